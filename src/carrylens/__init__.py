@@ -1,0 +1,1 @@
+"""Train small transformers on addition and test how they carry."""

@@ -1,0 +1,1 @@
+"""Column addition: questions, the five tasks, exact shares and samplers. NumPy only."""

@@ -1,0 +1,1 @@
+"""Functions from a model or its curves to tables."""

@@ -1,0 +1,1 @@
+"""The transformer: its shape, token layout, forward passes and interventions."""

@@ -1,0 +1,1 @@
+"""A study: recipes and seeds to runs, results, findings and a report."""

@@ -1,0 +1,1 @@
+"""Presets, training data and the one training loop."""
