@@ -1,0 +1,166 @@
+"""Read a CSV or TSV file, as people save them, into columns of numbers and columns of text."""
+
+import csv
+import re
+import warnings
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from carrylens.errors import InputError
+
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 1_000
+MAX_CELLS = 10_000_000
+
+_HEAD_LINES = 200  # the layout is worked out from these; pandas reads the rest
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
+_NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def require_size(path: Path, rows: int, columns: int) -> None:
+    """Refuse a table that would take too long or too much memory."""
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{path} has {rows:,} rows (steps) of {columns:,} columns; the limits are "
+            f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+        )
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """The file's non-empty rows, indexed by line number, and its non-empty columns.
+
+    Columns are labelled by the header's strings, or by integers if there is no header.
+    In a column of numbers, NaN is a blank cell and infinity is a logged "nan" or "inf".
+    """
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            separator, rows = _split(list(islice(file, _HEAD_LINES)))
+            start, names = _find_header(path, rows)
+            width = max(map(len, [names, *rows[start:]]))
+            breaks = sum(block.count("\n") for block in iter(lambda: file.read(2**20), ""))
+            require_size(path, len(rows) - start + breaks, width)
+            decimal = _decimal_mark(rows[start:], separator)
+            file.seek(0)
+            # Columns that mix numbers and text are sorted out cell by cell below.
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                table = pd.read_csv(
+                    file,
+                    sep=separator,
+                    decimal=decimal,
+                    skiprows=start,
+                    names=list(range(width)),
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    na_values=_MISSING,
+                )
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
+    except (csv.Error, pd.errors.ParserError) as error:
+        cause = str(error).rpartition("C error: ")[2].strip()
+        raise InputError(f"{path} has a stray separator or quote: {cause}") from None
+
+    table.index += start + 1
+    for column in range(width):
+        table[column] = _parse_column(path, table[column], decimal)
+    table = table.dropna(how="all").dropna(how="all", axis="columns")
+    if not names:
+        return table.set_axis(range(table.shape[1]), axis="columns")
+    labels = [(names + [""] * width)[int(column)] for column in table.columns]
+    for position, label in enumerate(labels):
+        if position and not label:  # only the first may be unnamed: pandas saves its index so
+            line = table.iloc[:, position].first_valid_index()
+            raise InputError(
+                f"{path}, line {line}: a value has no name above it in the header (line {start}). "
+                "Name every column; if commas mark decimals, change them to points"
+            )
+        if label in labels[:position]:
+            raise InputError(f"{path}, line {start}: two columns are named {label!r}; rename one")
+    return table.set_axis(labels, axis="columns")
+
+
+def _split(lines: list[str]) -> tuple[str, list[list[str]]]:
+    """Split at the first separator that most lines hold. Commas come last: they may be decimal."""
+    filled = [line for line in lines if line.strip()]
+    for separator in ";\t,":
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        # A tab at the end of a line or beside a comma is only padding.
+        padded = separator == "\t" and all(
+            re.search(r",\t|\t,|^[^\t]*,[^\t]*\t*$", line) for line in filled[-3:]
+        )
+        if not padded and 2 * sum(len(row) > 1 for row in rows) > len(filled):
+            break
+    return separator, [[cell.strip() for cell in row] for row in rows]
+
+
+def _is_text(cell: str) -> bool:
+    return cell not in _MISSING and not _NUMBER.fullmatch(cell)
+
+
+def _find_header(path: Path, rows: list[list[str]]) -> tuple[int, list[str]]:
+    """The number of lines up to and including the header, and its names (none if headerless)."""
+    if any("\0" in cell for row in rows for cell in row):
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
+    require_size(path, 0, max(map(len, rows), default=0))
+    numeric = [
+        sum(bool(_NUMBER.fullmatch(cell)) for cell in column) >= max(1, sum(map(_is_text, column)))
+        for column in zip_longest(*rows[len(rows) // 2 :], fillvalue="")
+    ]
+
+    def is_data(row: list[str]) -> bool:
+        cells = [cell for cell, is_numeric in zip(row, numeric, strict=False) if is_numeric]
+        return any(cells) and not any(map(_is_text, cells))
+
+    first = next((line for line, row in enumerate(rows) if is_data(row)), None)
+    if first is None:
+        raise InputError(
+            f"{path} has no rows of plain numbers separated by commas, semicolons or tabs "
+            f"(line {len(rows)} holds {str(rows[-1] if rows else [])[:80]})"
+        )
+    counted = [str(column) for column in range(len(rows[first]))]
+    if first == 0 and rows[0] in (counted, ["", *counted[:-1]]) and "." in str(rows[1:2]):
+        first = 1  # pandas heads unnamed columns 0, 1, 2, ...
+
+    def likeness(line: int) -> tuple[int, int, int]:
+        """A header names every column, which a title or a note above it seldom does."""
+        unnamed = abs(len(rows[first]) - sum(map(bool, rows[line])))
+        return -unnamed, sum(map(_is_text, rows[line])), line
+
+    above = [line for line in range(first) if any(rows[line])]
+    if not above:
+        return first, []
+    header = max(above, key=likeness)
+    return header + 1, [name.removeprefix("# ") for name in rows[header]]  # as np.savetxt writes
+
+
+def _decimal_mark(rows: list[list[str]], separator: str) -> str:
+    """A comma if some number shows it. "1,500" shows nothing, except between semicolons."""
+    commas = [cell for row in rows for cell in row if _COMMA_NUMBER.fullmatch(cell)]
+    return "," if any(separator == ";" or not _THOUSANDS.fullmatch(c) for c in commas) else "."
+
+
+def _parse_column(path: Path, column: pd.Series, decimal: str) -> pd.Series:
+    """Floats if the column is mostly numbers, else text. A stray word among numbers is an error."""
+    if column.dtype.kind in "fiu":
+        return column.astype(float)
+    is_word = column.map(type).isin([str, bool])
+    words = column[is_word].astype(str).str.strip()
+    words = words[~words.isin(_MISSING)]
+    plain = words.str.replace(".", "?").str.replace(",", ".") if decimal == "," else words
+    parsed = pd.to_numeric(plain, errors="coerce").astype(float)
+    parsed[words.str.fullmatch(r"[-+]?nan", case=False)] = np.inf
+    numbers = column[~is_word].astype(float).combine_first(parsed).reindex(column.index)
+    bad = words[parsed.isna()]
+    if bad.empty:
+        return numbers
+    if len(bad) > numbers.count() and not _NUMBER.fullmatch(bad.iloc[0]):
+        return words.reindex(column.index).fillna(numbers.dropna().astype(str))
+    raise InputError(
+        f"{path}, line {bad.index[0]}: cannot read {bad.iloc[0][:40]!r} as a number. Write it like "
+        f"1234{decimal}5, without units or thousands separators, or leave the cell blank"
+    )
