@@ -72,12 +72,23 @@ def test_the_way_a_table_is_saved_does_not_change_its_curve(read, text):
         ("Val Loss\n2.5\n1.25\n0.5\n", "Val Loss"),
         ("2.5\n1.25\n0.5\n", "value"),
         (",0\n0,2.5\n1,1.25\n2,0.5\n", "0"),
+        ("step,metric\n0,2.5\n1,1.25\n2,0.5\n", "metric"),
+        ("x,x__MIN,x__MAX,Step\n2.5,0,3,0\n1.25,0,3,1\n0.5,0,3,2\n", "x"),
         ("step,0.001\n0,2.5\n1,1.25\n2,0.5\n", "0.001"),
         ("step,loss/epoch\n0,2.5\n1,1.25\n2,0.5\n", "loss/epoch"),
     ],
 )
 def test_names(read, text, name):
     assert read(text) == {name: BY_ROW}
+
+
+def test_counting_rows_warns_where_it_may_mislead(read):
+    with pytest.warns(InputWarning, match="not counting blank rows"):
+        assert read("loss\n2.5\n\n1.25\n0.5\n") == {"loss": BY_ROW}
+    with pytest.warns(InputWarning, match="If 'tokens' holds the steps"):
+        assert read("tokens,loss\n8,2.5\n16,1.25\n24,0.5\n")["loss"] == BY_ROW
+    with pytest.warns(InputWarning, match="no curve has its length"):
+        assert read({"steps": [0, 10], "loss": BY_ROW[1]}, "run.pth") == {"loss": BY_ROW}
 
 
 def test_tensorboard_resume_keeps_the_later_branch(read):
@@ -116,6 +127,7 @@ def test_a_long_table_is_split_into_runs(read, text, names):
         ("0,2.5\n10,1.25\n20,0.5\n", "taken as the step"),
         ("step,loss,note\n0,2.5,up\n10,1.25,up\n20,0.5,down\n", "left out 'note'"),
         ("step,loss\n0,2.5\n10,1.25\n20,0.5\n30,NaN\n40,inf\n", "2 of 5 steps, first at step 30"),
+        ("step,loss,note\n0,2.5,a;b\n10,1.25,c;d\n20,0.5,e;f\n", "left out 'note'"),
         ("step;loss\n0;2,5\n10;1,25\n20;0,5\n30;nan\n", "diverged"),
         ("step,loss\n0,2.5\n10,nan\n10,1.25\n20,0.5\n", "later branch"),
     ],

@@ -50,6 +50,7 @@ def read_curves(path: Path) -> list[Curve]:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
     curves = [curve for table in tables for curve in _table_curves(path, table)]
+    _require_few_curves(path, len(curves))
     if not curves:
         raise InputError(f"{path} holds no curve: no finite numbers besides steps and times")
     return curves
@@ -65,9 +66,9 @@ def _require_few_curves(path: Path, count: int) -> None:
 
 
 def _role(name: Hashable) -> str:
-    """One spelling for "Global Step", "trainer/global_step" and W&B's "run - global_step"."""
-    bare = re.sub(r"^.* - |^train(er|ing)?[/_ ]|\s*\(.*\)$", "", str(name).lower())
-    role = re.sub(r"[\s-]+", "_", bare).removesuffix("s")
+    """One spelling for "Global Steps", "trainer/global_step" and W&B's "run - global_step"."""
+    bare = re.sub(r"^.* - |^train(er|ing)?[/_ ]|\b\s*\(.*\)$|\Bs$", "", str(name).lower())
+    role = re.sub(r"[\s-]+", "_", bare)
     return "" if role == "unnamed:_0" else role
 
 
@@ -84,7 +85,7 @@ def _table_curves(path: Path, table: pd.DataFrame) -> list[Curve]:
         and not name.lower().endswith(("__min", "__max"))
     ]
     labels = [name for name in columns if _tells_runs_apart(table, name, axis)]
-    names = [name for name in columns if name not in labels and _role(name) not in _RUN_LABELS]
+    names = [name for name in columns if name not in labels and not _is_label(table[name])]
     for name in [name for name in names if table[name].dtype != float]:
         _warn(f"{path}: left out {name!r}, which holds text ({table[name].dropna().iloc[0]!r:.40})")
         names.remove(name)
@@ -110,7 +111,7 @@ def _name_columns(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     if table.shape[1] == 1:
         return table.set_axis(["value"], axis=1)
     names = [f"column {number}" for number in table.columns]
-    whole = [table[c].dtype == float and table[c].round().equals(table[c]) for c in table.columns]
+    whole = [_is_whole(table[number]) for number in table.columns]
     if whole[0] and (table[0].diff() > 0).mean() >= 0.5:
         _warn(f"{path} has no header; its first column counts up, so it is taken as the step")
         names[0] = "step"
@@ -124,8 +125,13 @@ def _find_axis(path: Path, table: pd.DataFrame) -> str | None:
     axes = [name for role in _AXES for name in table.columns if _role(name) == role]
     first = table.columns[0]
     if any(name.lower().endswith("__min") for name in table.columns):
-        axes.insert(0, first)  # a W&B chart starts with its x axis, whatever that is called
+        # In a W&B chart only the x axis, whatever it is called, comes without __MIN and __MAX.
+        stems = [name.lower().removesuffix("__min").removesuffix("__max") for name in table.columns]
+        alone = [name for name in table.columns if stems.count(name.lower()) == 1]
+        axes = [name for name in axes if name in alone] or alone or axes
     if not axes:
+        if table.index[-1] - table.index[0] >= len(table):
+            _warn(f"{path}: steps are row numbers, not counting blank rows. Add a 'step' column")
         if table.shape[1] > 1 and table[first].dtype == float and table[first].diff().min() > 0:
             _warn(f"{path}: steps are row numbers. If {first!r} holds the steps, name it 'step'")
         return None
@@ -146,10 +152,19 @@ def _find_axis(path: Path, table: pd.DataFrame) -> str | None:
     return axis
 
 
+def _is_whole(column: pd.Series) -> bool:
+    return column.dtype == float and column.round().equals(column)
+
+
+def _is_label(column: pd.Series) -> bool:
+    """Going by its name; but a "metric" column of fractions is a measurement."""
+    return _role(column.name) in _RUN_LABELS and (column.dtype != float or _is_whole(column))
+
+
 def _tells_runs_apart(table: pd.DataFrame, name: str, axis: str | None) -> bool:
     """Whether a column says which run, split or metric each row of a long table belongs to."""
     column = table[name]
-    if _role(name) in _RUN_LABELS:
+    if _is_label(column):
         return column.nunique() > 1
     if column.dtype == float or column.hasnans or not 1 < column.nunique() <= len(table) / 2:
         return False
@@ -222,7 +237,8 @@ def _torch_tables(path: Path) -> list[pd.DataFrame]:
         """The value's numbers, or an array that no check below accepts."""
         try:
             if isinstance(value, list | tuple):
-                value = torch.tensor(value, dtype=torch.float64)
+                with torch.no_grad():  # people append losses that still require gradients
+                    value = torch.tensor(value, dtype=torch.float64)
             if isinstance(value, torch.Tensor):
                 value = value.detach()
                 return (value.float() if value.dtype == torch.bfloat16 else value).numpy()
@@ -241,11 +257,15 @@ def _torch_tables(path: Path) -> list[pd.DataFrame]:
         # Bytes are the state of a random generator.
         if array.ndim == 1 and array.size and array.dtype.kind in "fiu" and array.dtype != np.uint8:
             columns[str(key)] = _array_table(path, array)[0]
-            _require_few_curves(path, len(columns))
+            require_size(path, sum(map(len, columns.values())) // len(columns), len(columns))
         elif isinstance(value, list | np.ndarray) or array.ndim > 1:
             _warn(f"{path}: left out {key!r}, which is not a flat list of numbers")
     if not columns:
         raise InputError(f"{path} has no list of numbers among its keys {list(saved)!r:.200}")
     # Lists of one length share a table, so that a list of steps is the axis of those it fits.
     lengths = dict.fromkeys(len(column) for column in columns.values())
-    return [pd.DataFrame({k: c for k, c in columns.items() if len(c) == n}) for n in lengths]
+    tables = [pd.DataFrame({k: c for k, c in columns.items() if len(c) == n}) for n in lengths]
+    for table in tables:
+        if all(_role(name) in _AXES for name in table.columns):
+            _warn(f"{path}: left out {table.columns[0]!r}, as no curve has its length")
+    return tables

@@ -85,17 +85,18 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def _split(lines: list[str]) -> tuple[str, list[list[str]]]:
-    """Split at the first separator that most lines hold. Commas come last: they may be decimal."""
-    filled = [line for line in lines if line.strip()]
-    for separator in ";\t,":
-        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        # A tab at the end of a line or beside a comma is only padding.
-        padded = separator == "\t" and all(
-            re.search(r",\t|\t,|^[^\t]*,[^\t]*\t*$", line) for line in filled[-3:]
-        )
-        if not padded and 2 * sum(len(row) > 1 for row in rows) > len(filled):
-            break
-    return separator, [[cell.strip() for cell in row] for row in rows]
+    """Split at whichever separator yields most numbers. Commas lose ties: they may be decimal."""
+    splits = {}
+    for separator in [mark for mark in ";\t" if mark in "".join(lines)] + [","]:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        splits[separator] = [[cell.strip() for cell in row] for row in reader]
+
+    def numbers(separator: str) -> int:
+        cells = [cell for row in splits[separator] if len(row) > 1 for cell in row]
+        return sum(bool(_NUMBER.fullmatch(cell)) and not cell.endswith(",") for cell in cells)
+
+    best = max(splits, key=numbers)
+    return best, splits[best]
 
 
 def _is_text(cell: str) -> bool:
@@ -148,19 +149,22 @@ def _parse_column(path: Path, column: pd.Series, decimal: str) -> pd.Series:
     """Floats if the column is mostly numbers, else text. A stray word among numbers is an error."""
     if column.dtype.kind in "fiu":
         return column.astype(float)
-    is_word = column.map(type).isin([str, bool])
-    words = column[is_word].astype(str).str.strip()
-    words = words[~words.isin(_MISSING)]
+    is_word = column.map(type).isin([str, bool]).to_numpy()
+    numbers = column.mask(is_word).to_numpy(float, na_value=np.nan, copy=True)
+    codes, distinct = pd.factorize(column[is_word])  # a million "nan" cells are parsed once
+    words = pd.Series(distinct.astype(str)).str.strip()
     plain = words.str.replace(".", "?").str.replace(",", ".") if decimal == "," else words
     parsed = pd.to_numeric(plain, errors="coerce").astype(float)
     parsed[words.str.fullmatch(r"[-+]?nan", case=False)] = np.inf
-    numbers = column[~is_word].astype(float).combine_first(parsed).reindex(column.index)
-    bad = words[parsed.isna()]
+    numbers[is_word] = parsed.to_numpy()[codes]
+    bad = column[is_word][(parsed.isna() & ~words.isin(_MISSING)).to_numpy()[codes]]
     if bad.empty:
-        return numbers
-    if len(bad) > numbers.count() and not _NUMBER.fullmatch(bad.iloc[0]):
-        return words.reindex(column.index).fillna(numbers.dropna().astype(str))
+        return pd.Series(numbers, column.index)
+    cell = str(bad.iloc[0]).strip()
+    if len(bad) > (~np.isnan(numbers)).sum() and not _NUMBER.fullmatch(cell):
+        text = column.dropna().astype(str).str.strip()
+        return text[~text.isin(_MISSING)]
     raise InputError(
-        f"{path}, line {bad.index[0]}: cannot read {bad.iloc[0][:40]!r} as a number. Write it like "
+        f"{path}, line {bad.index[0]}: cannot read {cell[:40]!r} as a number. Write it like "
         f"1234{decimal}5, without units or thousands separators, or leave the cell blank"
     )
