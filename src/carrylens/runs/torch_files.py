@@ -9,6 +9,7 @@ import torch
 from numpy._core.multiarray import _reconstruct, scalar  # type: ignore[attr-defined]
 
 from carrylens.errors import InputError
+from carrylens.runs.files import require_file
 
 MAX_BYTES = 2**30
 
@@ -23,17 +24,6 @@ _NUMPY_NUMBERS = [
         for core in ("core", "_core")
     ],
 ]
-
-
-def require_file(path: Path, max_bytes: int) -> None:
-    """Refuse a file that is missing, empty or too large, before any of it is read."""
-    if not path.is_file():
-        raise InputError(f"{path} is a folder" if path.is_dir() else f"{path} does not exist")
-    size = path.stat().st_size
-    if size == 0:
-        raise InputError(f"{path} is empty")
-    if size > max_bytes:
-        raise InputError(f"{path} is {size >> 20:,} MiB; the limit is {max_bytes >> 20:,} MiB")
 
 
 def load_torch(path: Path) -> object:

@@ -1,0 +1,74 @@
+"""The question families of the paper's section 2.8, each with a matched control."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from carrylens.addition.questions import Questions
+from carrylens.addition.samplers import FORCED, NINE, QUIET, from_pattern, pattern, redraw
+from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
+from carrylens.errors import InputError
+
+FAMILY_TASKS = (FORCE_CARRY, SUM9, USE_SUM9)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Questions that show a task in one column, or in all if `column` is None. The rest is quiet.
+
+    For UseSum9, `column` sums to 9 and the column below forces the carry that crosses it.
+    """
+
+    task: str
+    column: int | None
+    digits: int
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        """Where the task is scored: on the digit above its column."""
+        return tuple(range(1, self.digits + 1)) if self.column is None else (self.column + 1,)
+
+    def sample(self, rng: Generator, count: int) -> tuple[Questions, Questions]:
+        """Questions, and controls that differ only in having the telling column quiet.
+
+        The controls of UseSum9 keep the Sum9 column and lose the carry: they are near misses.
+        """
+        columns = np.arange(self.digits)
+        own = columns >= 0 if self.column is None else columns == self.column
+        kinds = pattern(count, self.digits, QUIET)
+        kinds[:, own] = FORCED if self.task == FORCE_CARRY else NINE
+        telling = own
+        if self.task == USE_SUM9:
+            telling = np.roll(own, -1)
+            kinds[:, telling] = FORCED
+        questions = from_pattern(rng, kinds)
+        return questions, redraw(rng, questions, telling, QUIET)
+
+
+def families(digits: int) -> list[Family]:
+    """Every family that exists with this many digits."""
+    columns = list(range(digits))
+    return [
+        *(Family(task, c, digits) for task in (FORCE_CARRY, SUM9) for c in [None, *columns]),
+        *(Family(USE_SUM9, c, digits) for c in columns[1:]),
+    ]
+
+
+def find_families(digits: int, task: str | None, column: int | None) -> list[Family]:
+    """The families that a user means. None stands for every task, or every column."""
+    names = {name.lower(): name for name in FAMILY_TASKS}
+    if task is not None and task.lower() not in names:
+        raise InputError(f"unknown task {task!r}; choose from {', '.join(FAMILY_TASKS)}")
+    found = [
+        family
+        for family in families(digits)
+        if (task is None or family.task == names[task.lower()])
+        and (column is None or family.column == column)
+    ]
+    if not found:
+        raise InputError(
+            f"{digits}-digit questions have columns 0 to {digits - 1}, and UseSum9 needs a column "
+            f"below its own: there is no {task or 'task'} for column {column}"
+        )
+    return found

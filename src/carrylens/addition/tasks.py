@@ -1,0 +1,68 @@
+"""The paper's five tasks, carry depth, and the algorithm that they make up.
+
+Base tasks are `[question, column]`. Everything about answer digits is `[question, place]`, with
+one more place than there are columns.
+"""
+
+import numpy as np
+
+from carrylens.addition.questions import Digits, Mask, Questions
+
+BASE_ADD, FORCE_CARRY, SUM9 = BASE_TASKS = ("BaseAdd", "ForceCarry", "Sum9")
+USE_FORCE_CARRY, USE_SUM9 = "UseForceCarry", "UseSum9"
+
+# The task of an answer digit at depth 0, 1, and 2 or more.
+DIGIT_TASKS = (BASE_ADD, USE_FORCE_CARRY, USE_SUM9)
+# Near misses are BaseAdd digits, but rare and telling enough to be scored apart as well.
+NEAR_MISS = "NearMiss"
+CASES = (*DIGIT_TASKS, NEAR_MISS)
+
+
+def base_add(questions: Questions) -> Digits:
+    return ((questions.a + questions.b) % 10).astype(np.int8)
+
+
+def force_carry(questions: Questions) -> Mask:
+    return questions.a + questions.b >= 10
+
+
+def sum9(questions: Questions) -> Mask:
+    return np.asarray(questions.a + questions.b == 9)
+
+
+def depth(questions: Questions) -> Digits:
+    """0 where no carry arrives; d where it was forced d columns below and crossed d - 1 Sum9s."""
+    forced, nine = force_carry(questions), sum9(questions)
+    depths = np.zeros((len(questions), questions.digits + 1), np.int8)
+    for column in range(questions.digits):
+        arriving = depths[:, column]
+        passed_on = np.where(nine[:, column] & (arriving > 0), arriving + 1, 0)
+        depths[:, column + 1] = np.where(forced[:, column], 1, passed_on)
+    return depths
+
+
+def digit_task(questions: Questions) -> Digits:
+    """Index into `DIGIT_TASKS`. A carry is scored on the digit that receives it."""
+    return np.minimum(depth(questions), 2)
+
+
+def near_miss(questions: Questions) -> Mask:
+    """Sum9 in the column below, as in UseSum9, yet no carry comes."""
+    return np.asarray(np.pad(sum9(questions), ((0, 0), (1, 0))) & (depth(questions) == 0))
+
+
+def is_case(questions: Questions, case: str) -> Mask:
+    if case == NEAR_MISS:
+        return near_miss(questions)
+    return np.asarray(digit_task(questions) == DIGIT_TASKS.index(case))
+
+
+def look_back(questions: Questions, k: int) -> Digits:
+    """The five-task algorithm's answer, blind to carries deeper than k."""
+    depths = depth(questions)
+    carried = (depths >= 1) & (depths <= k)
+    return ((np.pad(base_add(questions), ((0, 0), (0, 1))) + carried) % 10).astype(np.int8)
+
+
+def answer(questions: Questions) -> Digits:
+    return look_back(questions, questions.digits)

@@ -1,0 +1,76 @@
+"""A model's shape, and the weights that the shape calls for."""
+
+from dataclasses import dataclass
+
+from carrylens.errors import InputError
+from carrylens.model.layout import Layout
+
+ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
+MAX_PARAMETERS = 200_000_000
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    layout: Layout
+    layers: int
+    heads: int
+    d_model: int
+    d_head: int
+    d_mlp: int
+    vocabulary: int
+    outputs: int  # 10 for digits alone, or one for each token
+    context: int  # rows of the position embedding, of which the layout may use fewer
+    activation: str = "relu"
+    layer_norm: bool = False
+    attention_bias: bool = False
+    output_bias: bool = False
+
+    def __post_init__(self) -> None:
+        if self.activation not in ACTIVATIONS:
+            raise InputError(
+                f"unknown activation {self.activation!r}; choose from {', '.join(ACTIVATIONS)}"
+            )
+        needs = {"vocabulary": self.layout.vocabulary, "context": self.layout.length, "outputs": 10}
+        for name, least in needs.items():
+            if getattr(self, name) < least:
+                raise InputError(
+                    f"the layout '{self.layout}' needs {name} of at least {least}, and the model "
+                    f"has {getattr(self, name)}"
+                )
+        per_layer = 4 * self.heads * self.d_head + 2 * self.d_mlp
+        rows = self.layers * per_layer + self.vocabulary + self.context + self.outputs
+        if rows * self.d_model > MAX_PARAMETERS:
+            raise InputError(
+                f"this shape has {rows * self.d_model:,} weights; the limit is {MAX_PARAMETERS:,}"
+            )
+
+    @property
+    def digits(self) -> int:
+        return self.layout.digits
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        return tuple(range(self.digits + 1))
+
+
+def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
+    """Names and axes are those of TransformerLens's HookedTransformer."""
+    d, h, e, m = config.d_model, config.heads, config.d_head, config.d_mlp
+    block: dict[str, tuple[int, ...]] = {f"attn.W_{x}": (h, d, e) for x in "QKV"}
+    block |= {"attn.W_O": (h, e, d), "mlp.W_in": (d, m), "mlp.b_in": (m,)}
+    block |= {"mlp.W_out": (m, d), "mlp.b_out": (d,)}
+    shapes: dict[str, tuple[int, ...]] = {
+        "embed.W_E": (config.vocabulary, d),
+        "pos_embed.W_pos": (config.context, d),
+        "unembed.W_U": (d, config.outputs),
+    }
+    if config.attention_bias:
+        block |= {f"attn.b_{x}": (h, e) for x in "QKV"} | {"attn.b_O": (d,)}
+    if config.layer_norm:
+        block |= dict.fromkeys(["ln1.w", "ln1.b", "ln2.w", "ln2.b"], (d,))
+        shapes |= dict.fromkeys(["ln_final.w", "ln_final.b"], (d,))
+    if config.output_bias:
+        shapes["unembed.b_U"] = (config.outputs,)
+    for layer in range(config.layers):
+        shapes |= {f"blocks.{layer}.{name}": shape for name, shape in block.items()}
+    return shapes

@@ -1,0 +1,156 @@
+"""Run a model on questions: logits, activations and greedy answers, with any interventions."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from carrylens.addition.questions import Questions
+from carrylens.addition.tasks import answer
+from carrylens.errors import InputError
+from carrylens.model.folded import folded_forward
+from carrylens.model.interventions import Intervention, replaced, require_site, require_within
+from carrylens.model.transformer import Model, plain_forward, untouched
+
+# Questions go through in chunks of about this many numbers in the widest activation: few enough
+# to stay in the processor's cache, and to keep memory flat however many questions there are.
+CHUNK_NUMBERS = 2**20
+
+Site = tuple[int, str]  # layer and kind
+LOGITS: Site = (-1, "logits")
+
+
+def logits(
+    model: Model,
+    questions: Questions,
+    interventions: Sequence[Intervention] = (),
+    places: Sequence[int] | None = None,
+) -> Tensor:
+    """`[question, place, output]`, teacher-forced: each digit sees the true digits before it."""
+    return read(model, questions, [LOGITS], interventions, places)[0]
+
+
+def read(
+    model: Model,
+    questions: Questions,
+    sites: Sequence[Site],
+    interventions: Sequence[Intervention] = (),
+    places: Sequence[int] | None = None,
+    answers: NDArray[np.integer[Any]] | None = None,
+) -> list[Tensor]:
+    """The activation `[question, place, unit, ...]` at each site, where each place is predicted.
+
+    `answers` are the digits that the model reads as its own; the true ones by default.
+    """
+    config = model.config
+    places = config.places if places is None else places
+    _check(model, questions, sites, interventions, places)
+    kinds = [kind for _, kind in sites] + [change.kind for change in interventions]
+    folded = config.layers == 1 and "resid_pre" not in kinds
+    positions = [config.layout.positions[place] for place in places]
+    answers = answer(questions) if answers is None else answers
+
+    def source(change: Intervention, rows: slice) -> Tensor:
+        assert change.source is not None
+        donors, site = change.source[rows], (change.layer, change.kind)
+        return _one_pass(model, donors, answer(donors), positions, folded, [site], [])[0]
+
+    fixed: dict[Intervention, Tensor] = {}
+    for change in interventions:
+        if change.source is None:
+            fixed[change] = torch.tensor(0.0)
+        elif change.replacement == "mean":
+            sums = [source(change, rows).sum(0) for rows in _chunks(model, change.source, places)]
+            fixed[change] = torch.stack(sums).sum(0) / len(change.source)
+
+    parts = []
+    for rows in _chunks(model, questions, places):
+        changes = [(c, fixed[c] if c in fixed else source(c, rows)) for c in interventions]
+        seen = _one_pass(model, questions[rows], answers[rows], positions, folded, sites, changes)
+        # The plain pass computes every position; the folded one has only those asked for.
+        parts.append(
+            [
+                (x if folded or site == LOGITS else x[:, positions]).cpu()
+                for site, x in zip(sites, seen, strict=True)
+            ]
+        )
+    return [torch.cat(pieces) for pieces in zip(*parts, strict=True)]
+
+
+def generate(
+    model: Model, questions: Questions, interventions: Sequence[Intervention] = ()
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Greedy answers and their probabilities `[question, place]`. The model reads its own digits."""
+    config = model.config
+    digits = np.zeros((len(questions), config.digits + 1), np.int64)
+    confidence = np.zeros(digits.shape)
+    for place in np.argsort(config.layout.positions).tolist():
+        (out,) = read(model, questions, [LOGITS], interventions, [place], digits)
+        best = out[:, 0, : config.vocabulary].double().softmax(-1).max(-1)
+        digits[:, place], confidence[:, place] = best.indices.numpy(), best.values.numpy()
+    return digits, confidence
+
+
+@torch.no_grad()
+def _one_pass(
+    model: Model,
+    questions: Questions,
+    answers: NDArray[np.integer[Any]],
+    positions: list[int],
+    folded: bool,
+    sites: Sequence[Site],
+    changes: Sequence[tuple[Intervention, Tensor]],
+) -> list[Tensor]:
+    layout = model.config.layout
+    computed = positions if folded else range(layout.length)
+    seen: dict[Site, Tensor] = {}
+
+    def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
+        for change, new in changes:
+            if (change.layer, change.kind) == (layer, kind):
+                at = computed if change.places is None else [layout.positions[p] for p in change.places]
+                activation = replaced(change, activation, new, [p in at for p in computed])
+        if (layer, kind) in sites:
+            seen[layer, kind] = activation
+        return activation
+
+    tokens = torch.from_numpy(layout.tokens(questions, answers))
+    tokens = tokens.to(model.weights["embed.W_E"].device)
+    watched = bool(changes) or list(sites) != [LOGITS]
+    forward = folded_forward if folded else plain_forward
+    seen[LOGITS] = forward(model, tokens, positions, tap if watched else untouched)
+    return [seen[site] for site in sites]
+
+
+def _chunks(model: Model, questions: Questions, places: Sequence[int]) -> Iterator[slice]:
+    config = model.config
+    positions = len(places) if config.layers == 1 else config.layout.length
+    width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
+    size = max(CHUNK_NUMBERS // (positions * width), 256)
+    return (slice(start, start + size) for start in range(0, len(questions), size))
+
+
+def _check(
+    model: Model,
+    questions: Questions,
+    sites: Sequence[Site],
+    interventions: Sequence[Intervention],
+    places: Sequence[int],
+) -> None:
+    config = model.config
+    require_within("place", places, config.digits + 1)
+    for layer, kind in set(sites) - {LOGITS}:
+        require_site(config, kind, layer, None)
+    for change in interventions:
+        require_site(config, change.kind, change.layer, change.units)
+        require_within("place", change.places, config.digits + 1)
+        if change.replacement == "donor" and len(change.source or ()) != len(questions):
+            raise InputError(f"{len(questions)} questions need {len(questions)} donors, one each")
+    for given in [questions, *(c.source for c in interventions if c.source is not None)]:
+        if len(given) == 0:
+            raise InputError("there are no questions to run")
+        if given.digits != config.digits:
+            raise InputError(f"the model adds {config.digits} digits, not {given.digits}")

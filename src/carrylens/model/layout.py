@@ -1,0 +1,89 @@
+"""The order of tokens in a question. No other code turns a place into a token position."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carrylens.addition.questions import Questions, require_digits
+from carrylens.errors import InputError
+
+# `a`, `b` and `c` stand for whole numbers written high digit first; `~` writes one backwards.
+NAMED_LAYOUTS = {
+    "standard": "a 10 b 11 c",
+    "reversed-answer": "a 10 b 11 ~c",
+    "reversed": "~a 10 ~b 11 ~c",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Slots such as `a1 a0 10 b1 b0 11 c2 c1 c0`: digits by place, and literal token ids."""
+
+    slots: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for slot in self.slots:
+            if not re.fullmatch(r"[abc]?(0|[1-9][0-9]{0,4})", slot):
+                raise InputError(
+                    f"{slot!r} is neither a layout slot (such as a4, b0, c5 or a token id) nor a "
+                    f"layout's name ({', '.join(NAMED_LAYOUTS)})"
+                )
+        require_digits(self.digits)
+        used = Counter(slot for slot in self.slots if not slot.isdigit())
+        needed = Counter(slot for number in "abc" for slot in _spell(number, self.digits))
+        if used != needed:
+            faults = [f"lacks {s}" for s in needed - used] + [f"has {s} over" for s in used - needed]
+            raise InputError(f"the layout of {self.digits}-digit sums {', '.join(faults)}")
+        if any(slot[0] in "ab" for slot in self.slots[min(self.positions) + 1 :]):
+            raise InputError("the layout must give both numbers before the answer")
+
+    @staticmethod
+    def parse(text: str, digits: int) -> "Layout":
+        """Read slots, which carry their own digit count, or a name, which takes `digits`."""
+        text = text.strip().lower()
+        if text not in NAMED_LAYOUTS:
+            return Layout(tuple(text.replace(",", " ").split()))
+        require_digits(digits)
+        return Layout(tuple(s for word in NAMED_LAYOUTS[text].split() for s in _spell(word, digits)))
+
+    def __str__(self) -> str:
+        return " ".join(self.slots)
+
+    @cached_property
+    def digits(self) -> int:
+        return sum(slot[0] == "a" for slot in self.slots)
+
+    @cached_property
+    def positions(self) -> tuple[int, ...]:
+        """For each place, the position that predicts it: the one before its own slot."""
+        return tuple(self.slots.index(f"c{place}") - 1 for place in range(self.digits + 1))
+
+    @property
+    def length(self) -> int:
+        """How many tokens the model reads. Nothing follows from the last answer digit."""
+        return max(self.positions) + 1
+
+    @property
+    def vocabulary(self) -> int:
+        return max([9, *(int(slot) for slot in self.slots if slot.isdigit())]) + 1
+
+    def tokens(self, questions: Questions, answers: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
+        """`[question, position]` token ids, with `answers` in the answer's slots."""
+        numbers: dict[str, NDArray[Any]] = {"a": questions.a, "b": questions.b, "c": answers}
+        tokens = np.empty((len(questions), self.length), np.int64)
+        for position, slot in enumerate(self.slots[: self.length]):
+            tokens[:, position] = int(slot) if slot.isdigit() else numbers[slot[0]][:, int(slot[1:])]
+        return tokens
+
+
+def _spell(word: str, digits: int) -> list[str]:
+    if word.isdigit():
+        return [word]
+    number = word[-1]
+    slots = [f"{number}{place}" for place in range(digits + (number == "c"))]
+    return slots if word.startswith("~") else slots[::-1]

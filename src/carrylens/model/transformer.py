@@ -1,0 +1,103 @@
+"""The plain transformer: the definition that every faster path is held to.
+
+Axes: q question, p position that reads, k position that is read, h head, d d_model, e d_head.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from carrylens.model.config import ModelConfig
+
+LAYER_NORM_EPS = 1e-5
+
+# Activations that can be read or changed, in the order they are computed. Each is
+# [question, position, unit, ...], where a unit is a head, a neuron or a residual dimension.
+KINDS = ("resid_pre", "pattern", "z", "resid_mid", "mlp.pre", "mlp.post", "resid_post")
+
+# Sees each activation with its layer and kind, and returns the one to go on with.
+Tap = Callable[[int, str, Tensor], Tensor]
+
+
+def untouched(layer: int, kind: str, activation: Tensor) -> Tensor:
+    return activation
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A shape and its weights, under the names that `weight_shapes` lists."""
+
+    config: ModelConfig
+    weights: dict[str, Tensor] = field(repr=False)
+
+    def biased(self, x: Tensor, name: str) -> Tensor:
+        """Add a bias, if this model has it."""
+        return x + self.weights[name] if name in self.weights else x
+
+    def normed(self, x: Tensor, name: str) -> Tensor:
+        """Apply a LayerNorm, if this model has them."""
+        if not self.config.layer_norm:
+            return x
+        scale, shift = self.weights[f"{name}.w"], self.weights[f"{name}.b"]
+        return F.layer_norm(x, x.shape[-1:], scale, shift, LAYER_NORM_EPS)
+
+
+def plain_forward(
+    model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap = untouched
+) -> Tensor:
+    """Logits `[question, len(positions), output]` from tokens `[question, position]`."""
+    w = model.weights
+    resid = F.embedding(tokens, w["embed.W_E"]) + w["pos_embed.W_pos"][: tokens.shape[1]]
+    for layer in range(model.config.layers):
+        resid = tap(layer, "resid_pre", resid)
+        resid = finish_block(model, layer, resid, attend(model, layer, resid, tap), tap)
+    return unembed(model, resid[:, list(positions)])
+
+
+def attend(model: Model, layer: int, resid: Tensor, tap: Tap) -> Tensor:
+    """What each head gathers from the positions up to its own: z, `[q, p, h, e]`."""
+    x = model.normed(resid, f"blocks.{layer}.ln1")
+    query, key, value = (project(model, layer, x, name) for name in "QKV")
+    scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
+    position = torch.arange(resid.shape[1], device=resid.device)
+    future = position[None, None, :] > position[:, None, None]
+    pattern = tap(layer, "pattern", scores.masked_fill(future, -math.inf).softmax(-1))
+    return torch.einsum("qphk,qkhe->qphe", pattern, value)
+
+
+def project(model: Model, layer: int, x: Tensor, name: str) -> Tensor:
+    """Queries, keys or values `[..., h, e]` of vectors `[..., d]`."""
+    per_head = torch.einsum("...d,hde->...he", x, model.weights[f"blocks.{layer}.attn.W_{name}"])
+    return model.biased(per_head, f"blocks.{layer}.attn.b_{name}")
+
+
+def finish_block(model: Model, layer: int, resid: Tensor, z: Tensor, tap: Tap) -> Tensor:
+    """Write the heads into the residual stream, then the MLP. Each position works alone."""
+    w, block = model.weights, f"blocks.{layer}"
+    heads = tap(layer, "z", z).flatten(-2) @ w[f"{block}.attn.W_O"].flatten(0, 1)
+    resid = tap(layer, "resid_mid", resid + model.biased(heads, f"{block}.attn.b_O"))
+    pre = model.normed(resid, f"{block}.ln2") @ w[f"{block}.mlp.W_in"] + w[f"{block}.mlp.b_in"]
+    post = tap(layer, "mlp.post", activate(model, tap(layer, "mlp.pre", pre)))
+    out = post @ w[f"{block}.mlp.W_out"] + w[f"{block}.mlp.b_out"]
+    return tap(layer, "resid_post", resid + out)
+
+
+def activate(model: Model, pre: Tensor) -> Tensor:
+    if model.config.activation == "relu":
+        return pre.relu()
+    return F.gelu(pre, approximate="tanh" if model.config.activation == "gelu_tanh" else "none")
+
+
+def unembed(model: Model, resid: Tensor) -> Tensor:
+    logits = model.normed(resid, "ln_final") @ model.weights["unembed.W_U"]
+    return model.biased(logits, "unembed.b_U")
+
+
+def digit_loss(logits: Tensor, digits: Tensor) -> Tensor:
+    """Cross-entropy of each digit. In float32, a confident model's loss rounds to 0."""
+    # The softmax runs down the first axis, where PyTorch vectorises it across the questions.
+    return -logits.movedim(-1, 0).double().log_softmax(0).gather(0, digits[None])[0]

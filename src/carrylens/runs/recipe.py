@@ -1,0 +1,109 @@
+"""Every setting of a training run except its seed."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from carrylens.addition.mixes import parse_curriculum
+from carrylens.errors import InputError
+from carrylens.model.config import ModelConfig
+from carrylens.model.layout import Layout
+
+Count = Annotated[int, Field(gt=0, le=1_000_000)]
+CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Beta = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Stored runs lack settings that were added later, so a default here can never change."""
+
+    # The questions.
+    digits: Count = 5
+    layout: str = "standard"  # a name or slots
+    train_size: CountOrZero = 0  # fixed questions; 0 draws fresh ones at every step
+    sum9_batches: Share = 0.0  # in this share of batches...
+    sum9_columns: Share = 0.0  # ...this share of columns is made to sum to 9
+    curriculum: str = ""  # such as "no-carry:300,no-cascade:600"
+
+    # The model.
+    layers: Count = 1
+    heads: Count = 4
+    d_model: Count = 64
+    d_mlp: Count = 256
+    outputs: Count = 10
+    activation: str = "relu"
+    layer_norm: bool = False
+    attention_bias: bool = False
+    output_bias: bool = False
+    init_scale: Positive = 1.0  # weights start with this deviation over sqrt(d_model)...
+    unembed_std: Positive | None = None  # ...but for W_U, if this is set
+
+    # AdamW.
+    steps: Count = 3000
+    batch_size: Count = 64
+    lr: Positive = 3e-3
+    weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.1
+    beta1: Beta = 0.9
+    beta2: Beta = 0.98
+    warmup_steps: CountOrZero = 10
+    cooldown: Share = 0.0  # the last share of steps, over which lr falls to 0
+
+    # What is recorded. Both are spaced densely at first.
+    evaluations: Count = 150
+    checkpoints: Count = 20
+    folded: bool = True  # False trains a one-layer model through the plain forward pass
+
+    def model_config(self) -> ModelConfig:
+        layout = Layout.parse(self.layout, self.digits)
+        return ModelConfig(
+            layout=layout,
+            layers=self.layers,
+            heads=self.heads,
+            d_model=self.d_model,
+            d_head=self.d_model // self.heads,
+            d_mlp=self.d_mlp,
+            vocabulary=max(layout.vocabulary, self.outputs),
+            outputs=self.outputs,
+            context=len(layout.slots),
+            activation=self.activation,
+            layer_norm=self.layer_norm,
+            attention_bias=self.attention_bias,
+            output_bias=self.output_bias,
+        )
+
+
+def make_recipe(settings: Mapping[str, Any]) -> Recipe:
+    """Check settings from a user or a file. Text such as "3e-4" or "true" is converted."""
+    names = [field.name for field in fields(Recipe)]
+    for name in settings.keys() - set(names):
+        near = difflib.get_close_matches(name, names, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
+        raise InputError(f"unknown setting {name!r}; {hint}")
+    try:
+        recipe = TypeAdapter(Recipe).validate_python(dict(settings))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].replace("Input should", "it must")
+        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {cause}") from None
+    if recipe.d_model % recipe.heads:
+        raise InputError(f"{recipe.heads} heads do not divide a d_model of {recipe.d_model}")
+    if (digits := recipe.model_config().digits) != recipe.digits:
+        raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")
+    stages = parse_curriculum(recipe.curriculum)
+    if recipe.train_size and (stages or recipe.sum9_batches):
+        raise InputError("a fixed set (train_size) cannot have a curriculum or Sum9 enrichment")
+    return recipe
+
+
+def differences(stored: Recipe, asked: Recipe) -> list[str]:
+    return [
+        f"{name} is {value!r} there, not {getattr(asked, name)!r}"
+        for name, value in asdict(stored).items()
+        if value != getattr(asked, name)
+    ]

@@ -1,0 +1,153 @@
+"""A run on disk. `docs/formats.md` describes its files.
+
+`run.json` is written last and names the step reached. Whatever other files hold beyond that step
+is the remains of a kill, and is ignored.
+"""
+
+import os
+import platform
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+import safetensors.torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from carrylens.errors import InputError
+from carrylens.model.config import ModelConfig, weight_shapes
+from carrylens.model.layout import Layout
+from carrylens.model.transformer import Model
+from carrylens.runs.files import owning, read_json, read_table, write_atomic, write_json
+from carrylens.runs.recipe import Recipe, make_recipe
+
+RUN_FORMAT = 1
+MANIFEST = "run.json"
+TRAINING, COMPLETE, DIVERGED = "training", "complete", "diverged"
+
+
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("carrylens", "torch", "numpy")}
+    return packages | {"python": platform.python_version()}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained, imported or hand-built model, with whatever history it has."""
+
+    path: Path
+    config: ModelConfig = field(repr=False)
+    origin: str  # the preset it was trained from, or the file it was imported from
+    status: str = COMPLETE
+    step: int = 0  # optimiser steps taken
+    checkpoints: tuple[int, ...] = field(default=(0,), repr=False)
+    recipe: Recipe | None = field(default=None, repr=False)  # None unless trained here
+    seed: int | None = None
+    versions: dict[str, str] = field(default_factory=_versions, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def model(self, step: int | None = None) -> Model:
+        """The model at a checkpoint; by default the last."""
+        if not self.checkpoints:
+            raise InputError(f"{self.path} has no checkpoint yet; resume its training")
+        if step is not None and step not in self.checkpoints:
+            raise InputError(f"no checkpoint at step {step}; there are {list(self.checkpoints)}")
+        path = self.checkpoint_path(self.checkpoints[-1] if step is None else step)
+        weights = read_tensors(path)
+        shapes = weight_shapes(self.config)
+        if {name: tuple(w.shape) for name, w in weights.items()} != shapes:
+            raise InputError(f"the weights in {path} do not fit the shape in {MANIFEST}")
+        return Model(self.config, {name: weights[name] for name in shapes})
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"{step:07}.safetensors"
+
+    def losses(self) -> pd.DataFrame:
+        """Training loss at every step: `step`, `place_0`, `place_1`, ..."""
+        table = self._history("train")
+        table = table[table.step < self.step]
+        if len(table) != self.step or table.isna().any(axis=None):
+            raise InputError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
+        return table
+
+    def heldout(self) -> pd.DataFrame:
+        """Teacher-forced loss and accuracy on held-out questions, by step, place and task."""
+        table = self._history("heldout")
+        return table[table.step <= self.step]
+
+    def answers(self) -> pd.DataFrame:
+        """Loss and whole-answer accuracy by step, on training and on test questions."""
+        table = self._history("answers")
+        return table[table.step <= self.step]
+
+    def _history(self, name: str) -> pd.DataFrame:
+        if self.recipe is None:
+            raise InputError(f"{self.path} is a bare model, with no training history")
+        if not self.checkpoints:
+            raise InputError(f"{self.path} has recorded nothing yet; resume its training")
+        return read_table(self.path / f"{name}.csv")
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a folder written by `train`, `import` or `study`."""
+    path = Path(path)
+    if not (path / MANIFEST).is_file():
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        hint = "import it first" if path.is_file() else f"it has no {MANIFEST}"
+        if (path / "runs").is_dir():
+            hint = f"a study keeps its runs in {path / 'runs'}"
+        raise InputError(f"{path} is not a run: {hint}")
+    stored = read_json(path / MANIFEST, RUN_FORMAT)
+    try:
+        layout = Layout(tuple(stored["config"]["layout"].split()))
+        return Run(
+            path=path,
+            config=ModelConfig(**stored["config"] | {"layout": layout}),
+            recipe=stored["recipe"] and make_recipe(stored["recipe"]),
+            checkpoints=tuple(stored["checkpoints"]),
+            **{key: stored[key] for key in ("origin", "status", "step", "seed", "versions")},
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path / MANIFEST} is damaged: {error!r}") from error
+
+
+def save_manifest(run: Run) -> None:
+    stored = asdict(run)
+    del stored["path"]
+    stored["config"]["layout"] = str(run.config.layout)
+    write_json(run.path / MANIFEST, {"format": RUN_FORMAT} | stored)
+
+
+def save_model(model: Model, origin: str, out: Path) -> Run:
+    """Store a bare model as a run. Storing the same model there again changes nothing."""
+    run = Run(out, model.config, origin)
+    with owning(out, MANIFEST):
+        if (out / MANIFEST).exists():
+            there = load_run(out)
+            if there.config != model.config or not all(
+                weight.equal(model.weights[name]) for name, weight in there.model().weights.items()
+            ):
+                raise InputError(f"{out} already holds another run; choose a new folder")
+            return there
+        write_tensors(run.checkpoint_path(0), model.weights)
+        save_manifest(run)
+    return run
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomic(path, safetensors.torch.save(plain))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing") from None
+    except SafetensorError as error:
+        raise InputError(f"{path} is truncated or damaged: {error}") from error

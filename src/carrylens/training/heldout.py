@@ -1,0 +1,73 @@
+"""The fixed questions on which a run is scored while it trains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import default_rng
+from torch import Tensor
+
+from carrylens.addition import samplers, tasks
+from carrylens.addition.questions import Questions, join
+from carrylens.model.forward import logits
+from carrylens.model.transformer import Model, digit_loss
+
+PER_CASE = 128  # a rare case gets as many questions as a common one
+WHOLE_ANSWERS = 512
+_STREAM = 2**40  # beyond any run's seed
+
+HELDOUT_COLUMNS = ["step", "place", "task", "count", "loss", "accuracy", "up_to_carry"]
+ANSWER_COLUMNS = ["step", "split", "count", "loss", "accuracy"]
+
+Row = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Heldout:
+    cases: list[dict[str, Questions]]  # by place; a case that cannot occur there is absent
+    splits: dict[str, Questions]
+
+
+def make_heldout(digits: int, train: Questions) -> Heldout:
+    """The same questions for every run with this many digits, less any that it trains on."""
+    rng = default_rng(_STREAM)
+    cases = []
+    for place in range(digits + 1):
+        drawn = {c: samplers.with_case(rng, 4 * PER_CASE, digits, place, c) for c in tasks.CASES}
+        unseen = {case: samplers.without(q, train)[:PER_CASE] for case, q in drawn.items()}
+        cases.append({case: questions for case, questions in unseen.items() if len(questions)})
+    test = samplers.without(samplers.uniform(rng, 4 * WHOLE_ANSWERS, digits), train)
+    splits = {"train": train[: 2 * WHOLE_ANSWERS], "test": test[:WHOLE_ANSWERS]}
+    return Heldout(cases, {name: questions for name, questions in splits.items() if len(questions)})
+
+
+def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
+    """Rows of `HELDOUT_COLUMNS`. `up_to_carry` forgives a wrong guess about the carry."""
+    rows: list[Row] = []
+    for place, cases in enumerate(heldout.cases):
+        if not cases:
+            continue
+        questions = join(list(cases.values()))
+        out = logits(model, questions, places=[place])[:, 0]
+        true, said = _answers(questions)[:, place], out.argmax(-1)
+        added = (said.numpy() - tasks.look_back(questions, 0)[:, place]) % 10
+        near = (added <= min(place, 1)) & (said.numpy() < 10)
+        scores = np.stack([digit_loss(out, true).numpy(), (said == true).numpy(), near])
+        ends = np.cumsum([len(q) for q in cases.values()])
+        for case, part in zip(cases, np.split(scores, ends[:-1], axis=1), strict=True):
+            rows.append((step, place, case, part.shape[1], *part.mean(1).tolist()))
+    return rows
+
+
+def score_answers(model: Model, heldout: Heldout, step: int) -> list[Row]:
+    """Rows of `ANSWER_COLUMNS`."""
+    rows: list[Row] = []
+    for split, questions in heldout.splits.items():
+        out, true = logits(model, questions), _answers(questions)
+        right = (out.argmax(-1) == true).all(1).double().mean().item()
+        rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))
+    return rows
+
+
+def _answers(questions: Questions) -> Tensor:
+    return torch.from_numpy(tasks.answer(questions)).long()

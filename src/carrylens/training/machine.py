@@ -1,0 +1,34 @@
+"""Which device and how many threads the work runs on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from carrylens.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` never picks Apple's MPS, which lacks the float64 that the loss needs."""
+    name = name.lower()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (not index or index.isdecimal())):
+        raise InputError(f"unknown device {name!r}; choose from cpu, cuda, cuda:N and auto")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"no {name} device: PyTorch sees {torch.cuda.device_count()} GPUs")
+    return torch.device(name)
+
+
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    """Use this many threads, and treat denormal numbers as 0: they are many times slower."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)

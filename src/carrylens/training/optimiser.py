@@ -1,0 +1,64 @@
+"""One AdamW step, with its state as plain tensors that are easy to store."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from carrylens.model.folded import folded_forward
+from carrylens.model.transformer import Model, digit_loss, plain_forward
+from carrylens.runs.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class State:
+    """All that training changes, in place."""
+
+    model: Model
+    first_moments: dict[str, Tensor]
+    second_moments: dict[str, Tensor]
+
+    def tensors(self) -> dict[str, Tensor]:
+        groups = {"w": self.model.weights, "m": self.first_moments, "v": self.second_moments}
+        return {f"{g}.{name}": t for g, group in groups.items() for name, t in group.items()}
+
+
+def new_state(model: Model, device: torch.device) -> State:
+    weights = {name: w.to(device, copy=True).requires_grad_() for name, w in model.weights.items()}
+    first, second = ({name: torch.zeros_like(w) for name, w in weights.items()} for _ in range(2))
+    return State(Model(model.config, weights), first, second)
+
+
+def learning_rate(recipe: Recipe, step: int) -> float:
+    warming = (step + 1) / max(recipe.warmup_steps, 1)
+    cooling = (recipe.steps - step) / max(recipe.cooldown * recipe.steps, 1)
+    return recipe.lr * min(warming, cooling, 1)
+
+
+def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: Tensor) -> Tensor:
+    """Update the state from one batch, and return each place's loss before the update."""
+    model, weights = state.model, list(state.model.weights.values())
+    device = weights[0].device
+    forward = folded_forward if recipe.folded and recipe.layers == 1 else plain_forward
+    logits = forward(model, tokens.to(device), model.config.layout.positions)
+    losses = digit_loss(logits, digits.to(device)).mean(0)
+    gradients = torch.autograd.grad(losses.mean(), weights, materialize_grads=True)
+    with torch.no_grad():
+        adamw(
+            weights,
+            [gradient.contiguous() for gradient in gradients],  # the fused kernel ignores strides
+            list(state.first_moments.values()),
+            list(state.second_moments.values()),
+            [],
+            list(torch.full([len(weights)], float(step), device=device)),
+            fused=True,
+            amsgrad=False,
+            beta1=recipe.beta1,
+            beta2=recipe.beta2,
+            lr=learning_rate(recipe, step),
+            weight_decay=recipe.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+    return losses.detach()

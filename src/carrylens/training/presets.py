@@ -1,0 +1,37 @@
+"""Named recipes. `docs/training.md` says what each is for and what it reaches."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from carrylens.errors import InputError
+from carrylens.runs.recipe import Recipe, make_recipe
+
+_QUICK = Recipe(steps=5000, cooldown=0.4)
+
+PRESETS = {
+    "quick": _QUICK,
+    # Nanda's published notebook.
+    "nanda": Recipe(d_model=512, d_mlp=2048, unembed_std=10**-0.5, lr=1e-4),
+    # Quirke and Barez, "Understanding Addition in Transformers", ICLR 2024.
+    "quirke": Recipe(
+        heads=3,
+        d_model=510,
+        d_mlp=2040,
+        outputs=12,
+        layer_norm=True,
+        attention_bias=True,
+        output_bias=True,
+        init_scale=0.8,
+        steps=5000,
+        lr=8e-5,
+        sum9_batches=0.2,
+        sum9_columns=0.2,
+    ),
+}
+
+
+def preset_recipe(preset: str, settings: Mapping[str, Any]) -> Recipe:
+    if preset not in PRESETS:
+        raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+    return make_recipe(asdict(PRESETS[preset]) | dict(settings))
