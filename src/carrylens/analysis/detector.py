@@ -4,6 +4,7 @@ Spikes are set aside. A drop is then a peak in the rate at which the loss falls,
 ever wider smoothing. A logistic curve fitted around each peak gives its position and width.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -11,7 +12,14 @@ from itertools import pairwise
 import numpy as np
 from scipy import optimize, signal, special, stats
 
-from carrylens.analysis.noise import Floats, Spike, correlation_factor, find_spikes, local_variance
+from carrylens.analysis.noise import (
+    NOISE_POINTS,
+    Floats,
+    Spike,
+    correlation_factor,
+    find_spikes,
+    local_variance,
+)
 
 __all__ = ["Change", "Detection", "Spike", "detect"]
 
@@ -23,24 +31,36 @@ MIN_DROP = 0.04
 MIN_NOISE = 1e-3
 # A drop is at least this many times faster than the slowest stretch on each side of it.
 SPEED_RATIO = 1.8
-# Standard errors added to the largest that pure noise is expected to reach.
-SAFETY_MARGIN = 0.3
+# The chance that noise breaks the error bound somewhere, at one block size.
+ERROR_RATE = 0.001
 # Fewer blocks than this cannot tell correlated noise from the shape of the curve.
-MIN_BLOCKS = 20
+MIN_BLOCKS = 36
 # A fall that starts within this many points, and within its own width, follows no plateau.
 WARM_UP_POINTS = 10
 # The fit reaches this many widths each side of the midpoint, where a logistic is 99.6 % done.
 FIT_REACH = 1.25
+# The peak gives a rough window and each fit a better one. More rounds creep along slow tails.
+FIT_ROUNDS = 3
 # Longer stretches are averaged down to this many points, which bounds the cost of a fit.
 FIT_POINTS = 400
 # Points added to each side of a fit, so that a drop between two points has levels to go by.
 EXTRA_POINTS = 3
-# Of the range of the fitted points: how far beyond them a fitted level may lie.
-LEVEL_SLACK = 0.05
 # Residuals of a smooth curve have a correlation near 1, which would give endless intervals.
 MAX_CORRELATION = 0.95
 # The best level before a drop is the lowest of this many means, as single points are too noisy.
 LEVEL_BLOCKS = 10
+# No mean is over more points than this, so that a brief low in a long curve still counts.
+LEVEL_POINTS = 100
+# Rate at the midpoint over rate at the onset: 1 for a straight line, 2.4 for a logistic.
+MIN_BEND = 1.3
+# The fewest points whose slope or median is steady enough to overrule a drop.
+FEW_POINTS = 8
+# At this many error bounds, noise no longer shapes a peak, and more smoothing would only blur it.
+CLEAR = 2.5
+# A peak ends where the rate is down to this share of it; a logistic's 10 % and 90 % are at 0.36.
+PEAK_FOOT = 0.3
+# A real drop is at least as deep as the fall across its middle. The rest allows for noise.
+LASTING_SHARE = 0.7
 # A logistic goes from 10 % to 90 % over this much of its argument.
 LOGISTIC_WIDTH = 2 * float(special.logit(0.9))
 
@@ -75,10 +95,13 @@ class Detection:
 
 @dataclass(frozen=True, order=True)
 class _Peak:
-    """The steps between which the loss falls at over half of its locally fastest rate."""
+    """A stretch of steps in which the loss falls fast."""
 
     start: float
     stop: float
+    earliest: float  # before this step, the loss is still in an earlier fall
+    fall: float  # from one block to the next, where it is fastest
+    strength: float  # its lead over the slower stretches on both sides, in error bounds
 
 
 def detect(steps: Floats, values: Floats) -> Detection:
@@ -120,46 +143,69 @@ def _rates(
     """
     count = len(steps)
     totals = np.pad(np.cumsum([steps - steps[0], loss, variance], axis=1), ((0, 0), (1, 0)))
+    between = (steps[:-1] + steps[1:]) / 2
     factor = 1.0
     sizes = np.unique(np.round(2 ** np.arange(0, np.log2(count / 4), 0.5)).astype(int))
     for size in sizes:
         if count // size >= MIN_BLOCKS:
             at, mean, spread = np.diff(totals[:, ::size]) / size
             factor = max(factor, correlation_factor(at, mean, np.sqrt(spread / size)))
-        edges = np.arange(size, count - size + 1, max(1, size // 4))
-        left = (totals[:, edges] - totals[:, edges - size]) / size
-        right = (totals[:, edges + size] - totals[:, edges]) / size
-        # The largest of m standard normal values is near sqrt(2 ln m): the bound holds for all.
-        sigmas = np.sqrt(2 * np.log(count / size)) + SAFETY_MARGIN
-        bound = sigmas * factor * np.sqrt((left[2] + right[2]) / size)
-        yield (steps[edges - 1] + steps[edges]) / 2, left[1] - right[1], right[0] - left[0], bound
+        before, middle, after = (
+            totals[:, shift : count + 1 - 2 * size + shift : max(1, size // 4)]
+            for shift in (0, size, 2 * size)
+        )
+        duration, rise = (after[:2] - 2 * middle[:2] + before[:2]) / size
+        # One chance of error is shared among all blocks. Student's t, as the noise is estimated.
+        sigmas = stats.t.isf(ERROR_RATE * size / count, NOISE_POINTS / 3 + size)
+        bound = sigmas * factor * np.sqrt(after[2] - before[2]) / size
+        yield between[size - 1 : count - size : max(1, size // 4)], -rise, duration, bound
 
 
 def _find_peaks(steps: Floats, loss: Floats, variance: Floats) -> list[_Peak]:
-    """Where the loss surely falls faster than on both sides, each at the finest size to show it."""
+    """Every lasting peak in the rate of fall, each from the finest blocks that show it clearly."""
     found: list[_Peak] = []
-    for at, fall, duration, bound in _rates(steps, loss, variance):
-        # A last rate of zero lets a drop count when the curve ends in the middle of it.
-        at = np.append(at, steps[-1])
-        rate, error = np.append(fall / duration, 0.0), np.append(bound / duration, 0.0)
-        tops, _ = signal.find_peaks(rate)
-        tops = tops[fall[tops] > np.maximum(bound[tops], MIN_DROP / 2)]
-        # The slowest point on each side, looking no further than the next faster one.
-        _, lefts, rights = signal.peak_prominences(rate, tops)
-        for top, left, right in zip(tops, lefts, rights, strict=True):
-            slow = max(rate[left], rate[right], 0.0)
-            at_most = max((rate + error)[left:top].min(), (rate + error)[top : right + 1].min())
-            if rate[top] < SPEED_RATIO * slow or rate[top] - error[top] < at_most:
+    for rates in _rates(steps, loss, variance):
+        for peak in _peaks_in(*rates):
+            rivals = [old for old in found if old.start < peak.stop and peak.start < old.stop]
+            # Two rivals are two drops that these blocks blur together. A faint one may be only a
+            # fragment of its drop, so a stronger view of the same place replaces it.
+            if len(rivals) > 1 or (rivals and rivals[0].strength >= min(peak.strength, CLEAR)):
                 continue
-            slower = left + np.flatnonzero(rate[left : right + 1] < (rate[top] + slow) / 2)
-            peak = _Peak(at[slower[slower < top][-1]], at[slower[slower > top][0]])
-            if all(peak.stop <= other.start or other.stop <= peak.start for other in found):
-                found.append(peak)
+            if _lasts(steps, loss, peak):
+                found = [old for old in found if old not in rivals] + [peak]
     return sorted(found)
 
 
-def _logistic(x: Floats, middle: float, width: float, before: float, after: float) -> Floats:
-    return after + (before - after) * special.expit(LOGISTIC_WIDTH * (middle - x) / width)
+def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iterator[_Peak]:
+    """Where the loss falls clearly and surely faster than it does on both sides."""
+    # A last rate of zero lets a drop count when the curve ends in the middle of it.
+    at = np.append(at, at[-1] + duration[-1])
+    rate, error = np.append(fall / duration, 0.0), np.append(bound / duration, 0.0)
+    tops, _ = signal.find_peaks(rate)
+    tops = tops[fall[tops] > np.maximum(bound[tops], MIN_DROP / 2)]
+    # The slowest point on each side, looking no further than the next faster one.
+    _, lefts, rights = signal.peak_prominences(rate, tops)
+    for top, left, right in zip(tops, lefts, rights, strict=True):
+        slow = max(rate[left], rate[right], 0.0)
+        near = np.arange(left, right + 1)
+        lead = (rate[top] - np.maximum(rate[near], 0)) / np.hypot(error[top], error[near])
+        strength = min(lead[near < top].max(), lead[near > top].max())
+        if rate[top] < SPEED_RATIO * slow or strength < 1:
+            continue
+        foot = slow + PEAK_FOOT * (rate[top] - slow)
+        below = near[rate[near] < foot]
+        first, last = below[below < top][-1], below[below > top][0]
+        # An opening fall is no peak, so it is no neighbour, yet the fit must stay clear of it.
+        fast = np.flatnonzero(rate[:first] - error[:first] / 2 > foot)
+        earliest = (at[fast[-1]] + at[first]) / 2 if fast.size else -np.inf
+        yield _Peak(at[first], at[last], earliest, fall[top], strength)
+
+
+def _lasts(steps: Floats, loss: Floats, peak: _Peak) -> bool:
+    """Whether most of the fall is still there a few points out. That of an outlier is not."""
+    first, last = np.searchsorted(steps, [peak.start, min(peak.stop, steps[-1])])
+    before, after = loss[max(0, first - FEW_POINTS) : first], loss[last : last + FEW_POINTS]
+    return bool(np.median(before) - np.median(after) > LASTING_SHARE * peak.fall)
 
 
 def _fit_drop(
@@ -167,13 +213,13 @@ def _fit_drop(
 ) -> Change:
     """Fit a logistic to the drop at `peak`, using only the points within `limits`."""
     middle, width = (peak.start + peak.stop) / 2, peak.stop - peak.start
-    for _ in range(2):  # the peak gives a rough window, and the first fit a better one
-        start = max(limits[0], min(peak.start, middle - FIT_REACH * width))
+    for _ in range(FIT_ROUNDS):
+        start = max(limits[0], peak.earliest, min(peak.start, middle - FIT_REACH * width))
         stop = min(limits[1], max(peak.stop, middle + FIT_REACH * width))
         first = max(0, int(np.searchsorted(steps, start)) - EXTRA_POINTS)
         last = min(len(steps), int(np.searchsorted(steps, stop, side="right")) + EXTRA_POINTS)
         window = np.array([steps[first:last], loss[first:last], variance[first:last]])
-        size = -(-(last - first) // FIT_POINTS)
+        size = math.ceil((last - first) / FIT_POINTS)
         at, level, spread = window[:, : (last - first) // size * size].reshape(3, -1, size).mean(2)
         (middle, width, before, after), margins = _fit_logistic(at, level, np.sqrt(spread))
 
@@ -192,11 +238,16 @@ def _fit_logistic(steps: Floats, loss: Floats, noise: Floats) -> tuple[Floats, F
     """Midpoint, width and both levels; and the 95 % margins of midpoint, onset and end."""
     length = steps[-1] - steps[0]
     x = (steps - steps[0]) / length
-    # Bounds keep a drop whose plateau is out of sight from being extrapolated far past the data.
-    slack = LEVEL_SLACK * np.ptp(loss) + MIN_NOISE
-    low, high = loss.min() - slack, loss.max() + slack
+    # Bounds keep a drop whose plateau is out of sight from being extrapolated past the data.
+    low, high = loss.min(), loss.max() + MIN_NOISE
+
+    def residuals(guess: Floats) -> Floats:
+        middle, width, before, after = guess
+        left = special.expit(LOGISTIC_WIDTH * (middle - x) / width)
+        return np.asarray((after + (before - after) * left - loss) / noise)
+
     fit = optimize.least_squares(
-        lambda p: (_logistic(x, *p) - loss) / noise,
+        residuals,
         x0=[0.5, 0.3, loss[:2].mean(), loss[-2:].mean()],
         bounds=([0, np.diff(x).min() / 2, low, low], [1, 1, high, high]),
         ftol=1e-6,
@@ -204,14 +255,30 @@ def _fit_logistic(steps: Floats, loss: Floats, noise: Floats) -> tuple[Floats, F
     # Correlated residuals, from noise or from a drop of another shape, count as fewer points.
     squares = fit.fun @ fit.fun + np.finfo(float).tiny
     correlation = np.clip(fit.fun[1:] @ fit.fun[:-1] / squares, 0, MAX_CORRELATION)
-    inflation = (1 + correlation) / (1 - correlation)
+    inflation = float((1 + correlation) / (1 - correlation))
     spare = max(len(x) - len(fit.x), 1)
-    covariance = np.linalg.pinv(fit.jac.T @ fit.jac) * inflation * squares / spare
+    jacobian = np.asarray(fit.jac, dtype=np.float64)
+    covariance = np.linalg.pinv(jacobian.T @ jacobian) * inflation * squares / spare
     marks = np.array([[1, 0, 0, 0], [1, -0.5, 0, 0], [1, 0.5, 0, 0]])
     errors = np.sqrt(np.abs(np.diag(marks @ covariance @ marks.T)))
-    margins = stats.t.ppf(0.975, max(spare / inflation, 2)) * errors * length
+    margins = stats.t.ppf(0.975, max(spare / inflation, 2.0)) * errors * length
     middle, width, before, after = fit.x
     return np.array([steps[0] + middle * length, width * length, before, after]), margins
+
+
+def _is_straight(steps: Floats, loss: Floats, change: Change) -> bool:
+    """Whether the loss falls about as fast at the onset as at the midpoint.
+
+    A logistic fits a piece of a straight line well, so this asks the data and not the fit.
+    """
+    reach = (change.end - change.onset) / 4
+    rates = []
+    for centre in (change.onset, change.step):
+        first, last = np.searchsorted(steps, [centre - reach, centre + reach])
+        if last - first < FEW_POINTS:
+            return False
+        rates.append(-stats.linregress(steps[first:last], loss[first:last]).slope)
+    return bool(rates[1] < MIN_BEND * rates[0])
 
 
 def _is_phase_change(steps: Floats, loss: Floats, change: Change) -> bool:
@@ -219,6 +286,8 @@ def _is_phase_change(steps: Floats, loss: Floats, change: Change) -> bool:
     earlier = loss[: np.searchsorted(steps, change.onset, side="right")]
     if len(earlier) < WARM_UP_POINTS and change.onset - steps[0] < change.end - change.onset:
         return False
-    size = max(1, len(earlier) // LEVEL_BLOCKS)
+    if _is_straight(steps, loss, change):
+        return False
+    size = int(np.clip(len(earlier) // LEVEL_BLOCKS, 1, LEVEL_POINTS))
     best = earlier[len(earlier) % size :].reshape(-1, size).mean(axis=1).min()
     return bool(min(best, change.before) - change.after >= MIN_DROP)

@@ -12,9 +12,13 @@ Floats = NDArray[np.float64]
 NOISE_POINTS = 41
 # The median size of a standard normal variable: turns a median into a standard deviation.
 MEDIAN_SIZE = float(stats.norm.ppf(0.75))
+# A point rougher than this many standard deviations is the corner of a drop, not noise.
+CORNER_SIGMAS = 4.0
 # A spike is over within a tenth of the curve and this many points. Anything longer is a rise.
 SPIKE_POINTS = 201
-# Noise sits about 2.5 standard deviations above its lower edge, so this is about 7 above the mean.
+# Noise sits about this many standard deviations above its own lower edge.
+NOISE_EDGE = 2.5
+# A spike is this many times higher above that edge: 7.5 standard deviations above the mean.
 SPIKE_NOISE_RATIO = 4.0
 # Of the curve's range. Near zero loss, one hard question in a batch makes a smaller blip.
 SPIKE_MIN_SHARE = 0.1
@@ -39,9 +43,17 @@ def roughness(steps: Floats, values: Floats) -> Floats:
     return np.pad(np.abs(miss) / np.sqrt(1 + share**2 + (1 - share) ** 2), 1, mode="edge")
 
 
+def _typical(rough: Floats) -> Floats:
+    """A local standard deviation that a few corners or spikes cannot move."""
+    return ndimage.median_filter(rough, NOISE_POINTS, mode="mirror") / MEDIAN_SIZE
+
+
 def local_variance(steps: Floats, values: Floats) -> Floats:
     """The variance of the point-to-point noise around each point."""
-    return np.maximum(ndimage.uniform_filter1d(roughness(steps, values) ** 2, NOISE_POINTS), 0.0)
+    rough = roughness(steps, values)
+    capped = np.minimum(rough, CORNER_SIGMAS * _typical(rough))
+    # The running sum behind the filter can round to just under zero.
+    return np.maximum(ndimage.uniform_filter1d(capped**2, NOISE_POINTS), 0.0)
 
 
 def correlation_factor(steps: Floats, means: Floats, errors: Floats) -> float:
@@ -59,15 +71,14 @@ def find_spikes(steps: Floats, values: Floats) -> tuple[tuple[Spike, ...], NDArr
     # Padding with the end values keeps a fall at the start, or a last rise, from being a peak.
     floor = ndimage.grey_opening(np.pad(values, window, mode="edge"), window)[window:-window]
     excess = values - floor
-    stride = max(1, window // 10)
+    stride = max(1, window // 15)
     usual = ndimage.median_filter(excess[::stride], NOISE_POINTS).repeat(stride)[: len(values)]
     # On a steep stretch the floor hugs the curve, and `usual` is zero however noisy it is.
-    jitter = ndimage.median_filter(roughness(steps, values), NOISE_POINTS) / MEDIAN_SIZE
-    height = excess - usual
-    tall = excess > SPIKE_NOISE_RATIO * np.maximum(usual, 2 * jitter)
-    tall &= height > SPIKE_MIN_SHARE * np.ptp(floor)
+    jitter = _typical(roughness(steps, values))
+    noise_band = np.maximum(usual, NOISE_EDGE * jitter)
+    tall = excess > np.maximum(SPIKE_NOISE_RATIO * noise_band, SPIKE_MIN_SHARE * np.ptp(floor))
 
-    runs, _ = ndimage.label(height > 0)
+    runs, _ = ndimage.label(excess > noise_band)
     extents = ndimage.find_objects(runs * np.isin(runs, runs[tall]))
     spikes = []
     keep = np.ones(len(values), dtype=bool)
