@@ -125,13 +125,21 @@ def detect(steps: Floats, values: Floats) -> Detection:
 
     peaks = _find_peaks(steps, loss, variance)
     borders = [(a.stop + b.start) / 2 for a, b in pairwise(peaks)]
-    changes = []
+    changes: list[Change] = []
     for peak, limits in zip(peaks, pairwise([steps[0], *borders, steps[-1]]), strict=False):
         change = _fit_drop(steps, loss, variance, peak, limits)
+        # The fits of two peaks that are a point or two apart can settle on the same drop.
+        if changes and (
+            change.step <= changes[-1].step or changes[-1].after - change.after < MIN_DROP
+        ):
+            continue
         if _is_phase_change(steps, loss, change):
-            before, after = lowest + span * change.before, lowest + span * change.after
-            changes.append(replace(change, before=before, after=after))
-    return Detection(tuple(changes), spikes)
+            changes.append(change)
+    in_loss_units = (
+        replace(change, before=lowest + span * change.before, after=lowest + span * change.after)
+        for change in changes
+    )
+    return Detection(tuple(in_loss_units), spikes)
 
 
 def _rates(
