@@ -11,3 +11,7 @@ class InputWarning(UserWarning):
 
 class DivergedError(RuntimeError):
     """The training loss stopped being a number. The run is kept up to that step."""
+
+
+class StudyError(RuntimeError):
+    """Some runs of a study failed. The others are kept and reported."""

@@ -6,16 +6,18 @@ import numpy as np
 from numpy.random import Generator
 
 from carrylens.addition.questions import Questions
-from carrylens.addition.samplers import FORCED, NINE, QUIET, from_pattern, pattern, redraw
+from carrylens.addition.samplers import ANY, FORCED, NINE, QUIET, from_pattern, pattern, redraw
 from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
 from carrylens.errors import InputError
 
 FAMILY_TASKS = (FORCE_CARRY, SUM9, USE_SUM9)
+# The paper keeps the other columns quiet. Uniform ones show whether a result survives company.
+SURROUNDS = ("quiet", "uniform")
 
 
 @dataclass(frozen=True)
 class Family:
-    """Questions that show a task in one column, or in all if `column` is None. The rest is quiet.
+    """Questions that show a task in one column, or in all if `column` is None.
 
     For UseSum9, `column` sums to 9 and the column below forces the carry that crosses it.
     """
@@ -23,6 +25,7 @@ class Family:
     task: str
     column: int | None
     digits: int
+    surround: str = "quiet"
 
     @property
     def places(self) -> tuple[int, ...]:
@@ -36,23 +39,23 @@ class Family:
         """
         columns = np.arange(self.digits)
         own = columns >= 0 if self.column is None else columns == self.column
-        kinds = pattern(count, self.digits, QUIET)
+        below = np.append(own[1:], False)
+        kinds = pattern(count, self.digits, QUIET if self.surround == "quiet" else ANY)
+        if self.task != FORCE_CARRY:
+            kinds[:, below] = FORCED if self.task == USE_SUM9 else QUIET
         kinds[:, own] = FORCED if self.task == FORCE_CARRY else NINE
-        telling = own
-        if self.task == USE_SUM9:
-            telling = np.roll(own, -1)
-            kinds[:, telling] = FORCED
         questions = from_pattern(rng, kinds)
-        return questions, redraw(rng, questions, telling, QUIET)
+        return questions, redraw(rng, questions, below if self.task == USE_SUM9 else own, QUIET)
 
 
 def families(digits: int) -> list[Family]:
     """Every family that exists with this many digits."""
-    columns = list(range(digits))
-    return [
-        *(Family(task, c, digits) for task in (FORCE_CARRY, SUM9) for c in [None, *columns]),
-        *(Family(USE_SUM9, c, digits) for c in columns[1:]),
-    ]
+    found = []
+    for task in FAMILY_TASKS:
+        found += [Family(task, None, digits)] if task != USE_SUM9 else []
+        columns = range(task == USE_SUM9, digits)
+        found += [Family(task, c, digits, surround) for c in columns for surround in SURROUNDS]
+    return found
 
 
 def find_families(digits: int, task: str | None, column: int | None) -> list[Family]:

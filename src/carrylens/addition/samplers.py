@@ -90,3 +90,9 @@ def fixed_set(rng: Generator, count: int, digits: int) -> Questions:
 
 def without(questions: Questions, excluded: Questions) -> Questions:
     return questions[~np.isin(keys(questions), keys(excluded))]
+
+
+def half(rng: Generator, questions: Questions) -> Mask:
+    """A random half. Copies of a question stay together, so none lands on both sides."""
+    distinct, which = np.unique(keys(questions), return_inverse=True)
+    return np.asarray(rng.permutation(len(distinct))[which] % 2 == 0)

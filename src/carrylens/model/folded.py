@@ -80,14 +80,20 @@ def _normed_rows(model: Model, rows: Tensor, tokens: Tensor) -> tuple[Tensor, Te
     return centred * model.weights["blocks.0.ln1.w"], scale[:, None]
 
 
-def _logits_from_rows(model: Model, rows: Tensor, value: Tensor, mix: Tensor, own: Tensor) -> Tensor:
+def _logits_from_rows(
+    model: Model, rows: Tensor, value: Tensor, mix: Tensor, own: Tensor
+) -> Tensor:
     """With nothing in between, neighbouring matrices multiply out and d_model drops away."""
     w = model.weights
     amounts = torch.cat([mix.flatten(2), own], -1).flatten(0, 1)  # resid_mid = amounts @ basis
     basis = torch.cat([(value @ w["blocks.0.attn.W_O"]).flatten(0, 1), rows])
-    # multi_dot picks the cheaper order: wide models fold W_in into the basis, narrow ones don't.
-    pre = torch.linalg.multi_dot([amounts, basis, w["blocks.0.mlp.W_in"]])
-    post = activate(model, pre + w["blocks.0.mlp.b_in"])
-    to_logits = w["unembed.W_U"]
-    logits: Tensor = post @ (w["blocks.0.mlp.W_out"] @ to_logits) + amounts @ (basis @ to_logits)
-    return (logits + unembed(model, w["blocks.0.mlp.b_out"])).view(*own.shape[:2], -1)
+    into, bias = w["blocks.0.mlp.W_in"], w["blocks.0.mlp.b_in"]
+    # Folding W_in into the basis pays when the model is wider than the basis is tall.
+    left, right = (
+        (amounts, basis @ into) if len(into) > 1.5 * len(basis) else (amounts @ basis, into)
+    )
+    post = activate(model, torch.addmm(bias, left, right))
+    # Transposed, since a matrix product with as few as ten columns runs several times slower.
+    out = w["unembed.W_U"].T
+    logits: Tensor = out @ w["blocks.0.mlp.W_out"].T @ post.T + out @ basis.T @ amounts.T
+    return (logits.T + unembed(model, w["blocks.0.mlp.b_out"])).view(*own.shape[:2], -1)

@@ -111,7 +111,11 @@ def _one_pass(
     def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
         for change, new in changes:
             if (change.layer, change.kind) == (layer, kind):
-                at = computed if change.places is None else [layout.positions[p] for p in change.places]
+                at = (
+                    computed
+                    if change.places is None
+                    else [layout.positions[p] for p in change.places]
+                )
                 activation = replaced(change, activation, new, [p in at for p in computed])
         if (layer, kind) in sites:
             seen[layer, kind] = activation

@@ -37,7 +37,9 @@ class Layout:
         used = Counter(slot for slot in self.slots if not slot.isdigit())
         needed = Counter(slot for number in "abc" for slot in _spell(number, self.digits))
         if used != needed:
-            faults = [f"lacks {s}" for s in needed - used] + [f"has {s} over" for s in used - needed]
+            faults = [f"lacks {s}" for s in needed - used] + [
+                f"has {s} over" for s in used - needed
+            ]
             raise InputError(f"the layout of {self.digits}-digit sums {', '.join(faults)}")
         if any(slot[0] in "ab" for slot in self.slots[min(self.positions) + 1 :]):
             raise InputError("the layout must give both numbers before the answer")
@@ -49,7 +51,9 @@ class Layout:
         if text not in NAMED_LAYOUTS:
             return Layout(tuple(text.replace(",", " ").split()))
         require_digits(digits)
-        return Layout(tuple(s for word in NAMED_LAYOUTS[text].split() for s in _spell(word, digits)))
+        return Layout(
+            tuple(s for word in NAMED_LAYOUTS[text].split() for s in _spell(word, digits))
+        )
 
     def __str__(self) -> str:
         return " ".join(self.slots)
@@ -77,7 +81,9 @@ class Layout:
         numbers: dict[str, NDArray[Any]] = {"a": questions.a, "b": questions.b, "c": answers}
         tokens = np.empty((len(questions), self.length), np.int64)
         for position, slot in enumerate(self.slots[: self.length]):
-            tokens[:, position] = int(slot) if slot.isdigit() else numbers[slot[0]][:, int(slot[1:])]
+            tokens[:, position] = (
+                int(slot) if slot.isdigit() else numbers[slot[0]][:, int(slot[1:])]
+            )
         return tokens
 
 

@@ -78,13 +78,17 @@ class Recipe:
         )
 
 
-def make_recipe(settings: Mapping[str, Any]) -> Recipe:
-    """Check settings from a user or a file. Text such as "3e-4" or "true" is converted."""
+def require_settings(settings: Mapping[str, Any]) -> None:
     names = [field.name for field in fields(Recipe)]
     for name in settings.keys() - set(names):
         near = difflib.get_close_matches(name, names, n=1)
         hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
         raise InputError(f"unknown setting {name!r}; {hint}")
+
+
+def make_recipe(settings: Mapping[str, Any]) -> Recipe:
+    """Check settings from a user or a file. Text such as "3e-4" or "true" is converted."""
+    require_settings(settings)
     try:
         recipe = TypeAdapter(Recipe).validate_python(dict(settings))
     except ValidationError as error:

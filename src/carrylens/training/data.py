@@ -46,19 +46,35 @@ def train_set(recipe: Recipe, seed: int) -> Questions:
 
 def batches(recipe: Recipe, seed: int, start: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Tokens and true digits for each step from `start` on."""
-    layout, fixed = recipe.model_config().layout, train_set(recipe, seed)
-    size = min(recipe.batch_size, len(fixed) or recipe.batch_size)
-    span = max(_QUESTIONS_AT_ONCE // size, 1)
-    for first in range(start - start % span, recipe.steps, span):
-        rng = default_rng([seed, _BATCHES, first])
-        if len(fixed):
-            questions = fixed[np.concatenate([rng.choice(len(fixed), size, replace=False) for _ in range(span)])]
-        else:
-            questions = _fresh(rng, recipe, first, span)
+    layout, size = recipe.model_config().layout, _batch_size(recipe)
+    for questions in _stretches(recipe, seed, start, recipe.steps):
         digits = answer(questions).astype(np.int64)
         tokens = torch.from_numpy(layout.tokens(questions, digits))
-        prepared = zip(tokens.split(size), torch.from_numpy(digits).split(size), strict=True)
-        yield from list(prepared)[max(start - first, 0) : recipe.steps - first]
+        yield from zip(tokens.split(size), torch.from_numpy(digits).split(size), strict=True)
+
+
+def last_seen(recipe: Recipe, seed: int, step: int, count: int) -> Questions:
+    """The last questions trained on before a step."""
+    start = max(step - math.ceil(count / _batch_size(recipe)), 0)
+    return join(list(_stretches(recipe, seed, start, step)))[-count:]
+
+
+def _batch_size(recipe: Recipe) -> int:
+    return min(recipe.batch_size, recipe.train_size or recipe.batch_size)
+
+
+def _stretches(recipe: Recipe, seed: int, start: int, stop: int) -> Iterator[Questions]:
+    """The questions of the steps from `start` up to `stop`, many batches at a time."""
+    fixed, size = train_set(recipe, seed), _batch_size(recipe)
+    span = max(_QUESTIONS_AT_ONCE // size, 1)
+    for first in range(start - start % span, stop, span):
+        rng = default_rng([seed, _BATCHES, first])
+        if len(fixed):
+            picks = [rng.choice(len(fixed), size, replace=False) for _ in range(span)]
+            questions = fixed[np.concatenate(picks)]
+        else:
+            questions = _fresh(rng, recipe, first, span)
+        yield questions[max(start - first, 0) * size : (stop - first) * size]
 
 
 def _fresh(rng: np.random.Generator, recipe: Recipe, first: int, span: int) -> Questions:

@@ -16,7 +16,16 @@ PER_CASE = 128  # a rare case gets as many questions as a common one
 WHOLE_ANSWERS = 512
 _STREAM = 2**40  # beyond any run's seed
 
-HELDOUT_COLUMNS = ["step", "place", "task", "count", "loss", "accuracy", "up_to_carry"]
+HELDOUT_COLUMNS = [
+    "step",
+    "place",
+    "task",
+    "count",
+    "loss",
+    "accuracy",
+    "base_loss",
+    "base_accuracy",
+]
 ANSWER_COLUMNS = ["step", "split", "count", "loss", "accuracy"]
 
 Row = tuple[object, ...]
@@ -42,7 +51,7 @@ def make_heldout(digits: int, train: Questions) -> Heldout:
 
 
 def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
-    """Rows of `HELDOUT_COLUMNS`. `up_to_carry` forgives a wrong guess about the carry."""
+    """Rows of `HELDOUT_COLUMNS`. The `base_` scores forgive any guess about the carry."""
     rows: list[Row] = []
     for place, cases in enumerate(heldout.cases):
         if not cases:
@@ -50,19 +59,21 @@ def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
         questions = join(list(cases.values()))
         out = logits(model, questions, places=[place])[:, 0]
         true, said = _answers(questions)[:, place], out.argmax(-1)
-        added = (said.numpy() - tasks.look_back(questions, 0)[:, place]) % 10
-        near = (added <= min(place, 1)) & (said.numpy() < 10)
-        scores = np.stack([digit_loss(out, true).numpy(), (said == true).numpy(), near])
+        base = torch.from_numpy(tasks.look_back(questions, 0)[:, place]).long()
+        either = torch.stack([base, (base + 1) % 10] if place else [base], 1)
+        base_loss = -out.double().log_softmax(1).gather(1, either).logsumexp(1)
+        base_right = (said[:, None] == either).any(1)
+        scores = np.stack([digit_loss(out, true), said == true, base_loss, base_right])
         ends = np.cumsum([len(q) for q in cases.values()])
         for case, part in zip(cases, np.split(scores, ends[:-1], axis=1), strict=True):
             rows.append((step, place, case, part.shape[1], *part.mean(1).tolist()))
     return rows
 
 
-def score_answers(model: Model, heldout: Heldout, step: int) -> list[Row]:
+def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list[Row]:
     """Rows of `ANSWER_COLUMNS`."""
     rows: list[Row] = []
-    for split, questions in heldout.splits.items():
+    for split, questions in splits.items():
         out, true = logits(model, questions), _answers(questions)
         right = (out.argmax(-1) == true).all(1).double().mean().item()
         rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))

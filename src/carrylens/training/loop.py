@@ -120,7 +120,7 @@ def _train(
     def observe(step: int) -> None:
         if step in evaluations:
             record.cases.extend(heldout.score_cases(state.model, questions, step))
-            record.answers.extend(heldout.score_answers(state.model, questions, step))
+            record.answers.extend(heldout.score_answers(state.model, questions.splits, step))
         if step in checkpoints and all(w.isfinite().all() for w in state.model.weights.values()):
             write_tensors(run.checkpoint_path(step), state.model.weights)
             record.checkpoints.append(step)
@@ -153,8 +153,12 @@ def _save(run: Run, state: State, record: _Record) -> Run:
     run = replace(run, checkpoints=tuple(record.checkpoints))
     losses = pd.DataFrame(record.losses[: run.step]).add_prefix("place_")
     write_table(run.path / "train.csv", losses.reset_index(names="step"))
-    write_table(run.path / "heldout.csv", pd.DataFrame(record.cases, columns=heldout.HELDOUT_COLUMNS))
-    write_table(run.path / "answers.csv", pd.DataFrame(record.answers, columns=heldout.ANSWER_COLUMNS))
+    write_table(
+        run.path / "heldout.csv", pd.DataFrame(record.cases, columns=heldout.HELDOUT_COLUMNS)
+    )
+    write_table(
+        run.path / "answers.csv", pd.DataFrame(record.answers, columns=heldout.ANSWER_COLUMNS)
+    )
     if run.status == TRAINING:
         write_tensors(_state_path(run), state.tensors())
     save_manifest(run)

@@ -24,6 +24,9 @@ def choose_device(name: str) -> torch.device:
 @contextmanager
 def cpu_threads(count: int) -> Iterator[None]:
     """Use this many threads, and treat denormal numbers as 0: they are many times slower."""
+    # Once it has freed a block this large, glibc's malloc keeps memory between steps instead of
+    # handing it back and faulting it in again, which costs up to a third of a step.
+    bytes(30 * 2**20)
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     torch.set_flush_denormal(True)

@@ -28,6 +28,22 @@ PRESETS = {
         sum9_batches=0.2,
         sum9_columns=0.2,
     ),
+    # Larger starting weights make the model memorise first; strong decay then wears that away.
+    "grokking": Recipe(
+        train_size=700,
+        batch_size=700,
+        init_scale=1.5,
+        steps=8000,
+        lr=2.5e-3,
+        weight_decay=1.0,
+        cooldown=0.2,
+    ),
+    "fifteen": Recipe(
+        digits=15, steps=20_000, batch_size=128, lr=4e-3, weight_decay=0.2, cooldown=0.25
+    ),
+    # The quick recipe with the order of the tasks forced: as in the paper, and with the last first.
+    "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
+    "sum9-first": replace(_QUICK, curriculum="cascades:1000"),
 }
 
 

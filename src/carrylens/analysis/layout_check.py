@@ -1,0 +1,49 @@
+"""Does an imported model really read the layout it was given?"""
+
+from dataclasses import replace
+
+from numpy.random import default_rng
+
+from carrylens.addition import samplers, tasks
+from carrylens.errors import InputError
+from carrylens.model.forward import logits
+from carrylens.model.layout import NAMED_LAYOUTS, Layout
+from carrylens.model.transformer import Model
+
+QUESTIONS = 1000
+CLEARLY_BETTER = 0.02  # well beyond what equally good layouts differ by on the same questions
+
+
+def layout_doubt(model: Model) -> str | None:
+    """A wrong layout can still score well, so the usual alternatives are tried too."""
+    given = model.config.layout
+    named = [Layout.parse(name, given.digits) for name in NAMED_LAYOUTS]
+    scores = {
+        other: _accuracy(model, other)
+        for layout in [given, *named]
+        for other in (layout, _swapped(layout))
+    }
+    best = max(scores, key=lambda layout: scores[layout])
+    said = f"the model gets {scores[given]:.1%} of answers right with the layout '{given}'"
+    if scores[best] > scores[given] + CLEARLY_BETTER:
+        return f"{said}, but {scores[best]:.1%} with --layout '{best}'"
+    if scores[given] < 0.5:
+        return f"{said}; unless it is meant to be that weak, check --layout and --activation"
+    return None
+
+
+def _swapped(layout: Layout) -> Layout:
+    """The first two literal tokens exchanged: + and =, as a rule."""
+    signs = [slot for slot in dict.fromkeys(layout.slots) if slot.isdigit()][:2]
+    exchange = dict(zip(signs, signs[::-1], strict=True))
+    return Layout(tuple(exchange.get(slot, slot) for slot in layout.slots))
+
+
+def _accuracy(model: Model, layout: Layout) -> float:
+    try:
+        other = replace(model, config=replace(model.config, layout=layout))
+    except InputError:  # the model has too few tokens or positions for it
+        return 0
+    questions = samplers.uniform(default_rng(13), QUESTIONS, layout.digits)
+    said = logits(other, questions).argmax(-1).numpy()
+    return float((said == tasks.answer(questions)).all(1).mean())

@@ -1,0 +1,108 @@
+"""Section 2.8, first half: which neurons does a family of questions single out?
+
+The paper takes the most active neurons. The controlled method takes those whose activation
+exceeds that on matched controls by the most. Both choose on one set of questions and are scored
+on another.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator, default_rng
+from numpy.typing import NDArray
+
+from carrylens.addition import samplers
+from carrylens.addition.families import FAMILY_TASKS, SURROUNDS, Family
+from carrylens.addition.questions import Questions
+from carrylens.errors import InputError
+from carrylens.model.patching import Neurons, neuron_activations
+from carrylens.model.transformer import Model
+
+ACTIVATION, CONTRAST, RANDOM = METHODS = ("activation", "contrast", "random")
+QUESTIONS = 1000
+TOP = 8
+RANDOM_SETS = 30
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Neurons ranked on one set of a family's questions, and another set to test them on."""
+
+    rankings: dict[str, Neurons]
+    favouring: int  # how many neurons are more active on the family than on its controls
+    chosen_on: tuple[Questions, Questions]  # questions and their controls
+    held_out: tuple[Questions, Questions]
+
+
+def family_rng(family: Family) -> Generator:
+    """A family gets the same questions whether it is run alone or with the others."""
+    column = family.digits if family.column is None else family.column
+    return default_rng(
+        [12, FAMILY_TASKS.index(family.task), column, SURROUNDS.index(family.surround)]
+    )
+
+
+def labels(family: Family) -> dict[str, object]:
+    return {"task": family.task, "column": family.column, "surround": family.surround}
+
+
+def select(model: Model, family: Family, rng: Generator) -> Selection:
+    questions, controls = family.sample(rng, 2 * QUESTIONS)
+    first = samplers.half(rng, questions)
+    chosen_on, held_out = ((questions[h], controls[h]) for h in (first, ~first))
+    on, off = (_activity(model, q, family).mean(0) for q in chosen_on)
+    rankings = {
+        ACTIVATION: np.argsort(-on, kind="stable"),
+        CONTRAST: np.argsort(off - on, kind="stable"),
+        RANDOM: rng.permutation(len(on)),
+    }
+    return Selection(rankings, int((on > off).sum()), chosen_on, held_out)
+
+
+def neuron_table(model: Model, families: Sequence[Family], top: int = TOP) -> pd.DataFrame:
+    """Each method's top neurons, with their activation on held-out questions and controls.
+
+    `selectivity` is the share of a neuron's activation that is gone on the controls.
+    `set_selectivity` is the same for the top neurons together, and `set_error` its standard error.
+    """
+    if top < 1:
+        raise InputError(f"top must be at least 1, not {top}")
+    rows = []
+    for family in families:
+        rng = family_rng(family)
+        selection = select(model, family, rng)
+        on, off = (_activity(model, q, family) for q in selection.held_out)
+        for method, ranking in selection.rankings.items():
+            sets = [ranking[:top]]
+            if method == RANDOM:  # one small random set would be a noisy yardstick
+                sets += [rng.permutation(ranking)[:top] for _ in range(RANDOM_SETS - 1)]
+            scores = [_selectivity(on[:, units].sum(1), off[:, units].sum(1)) for units in sets]
+            together, error = np.mean(scores, axis=0)
+            for rank, neuron in enumerate(ranking[:top].tolist()):
+                layer, index = divmod(neuron, model.config.d_mlp)
+                rows.append(
+                    labels(family)
+                    | {"method": method, "rank": rank, "layer": layer, "neuron": index}
+                    | {"activation": on[:, neuron].mean(), "control": off[:, neuron].mean()}
+                    | {"selectivity": _selectivity(on[:, neuron], off[:, neuron])[0]}
+                    | {"set_selectivity": together, "set_error": error}
+                )
+    return pd.DataFrame(rows).astype({"column": "Int64"})
+
+
+def _activity(model: Model, questions: Questions, family: Family) -> NDArray[np.float32]:
+    """`[question, neuron]` at the family's places. GELU's small negative dip counts as silence."""
+    firing = neuron_activations(model, questions, family.places).clamp(min=0)
+    return firing.mean(1).nan_to_num(0, 0).numpy()
+
+
+def _selectivity(on: NDArray[np.float32], off: NDArray[np.float32]) -> tuple[float, float]:
+    """From 1 (silent on the controls) to -1 (silent on the family), and its standard error."""
+    larger = float(max(on.mean(), off.mean()))
+    if larger == 0:
+        return 0.0, 0.0
+    value = float(on.mean() - off.mean()) / larger
+    residual = (on - off) - value * (on if value >= 0 else off)  # the delta method, for a ratio
+    return value, float(residual.std() / np.sqrt(len(on))) / larger

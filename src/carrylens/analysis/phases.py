@@ -1,0 +1,112 @@
+"""Phase changes of a run's digits or of anyone's curves, as tables."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
+from carrylens.analysis.delay import delays
+from carrylens.analysis.detector import Change, Spike, detect
+from carrylens.analysis.timeline import cascade_loss, loss_by_skill
+from carrylens.runs.curves import Curve
+from carrylens.runs.run import Run
+
+MEAN = "mean"  # the curve of all places together
+POINTS = 300  # enough to draw a curve
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """The phase changes of some curves. Rows name theirs in `curve`."""
+
+    names: tuple[str, ...]
+    changes: pd.DataFrame  # step, onset, end, before, after, and intervals; for a run, task too
+    spikes: pd.DataFrame  # step, peak, level
+    curves: pd.DataFrame  # step, value: averaged down for drawing
+    grokking: pd.DataFrame  # for each pair of a train and a test loss: fitted, generalised, delay
+    digits: int | None = None  # set if the curves are a run's
+
+
+def place_name(place: int) -> str:
+    return f"place {place}"
+
+
+def curve_phases(curves: Sequence[Curve]) -> Phases:
+    found = {curve.name: detect(curve.steps, curve.values) for curve in curves}
+    changes = [{"curve": name} | asdict(c) for name, d in found.items() for c in d.changes]
+    spikes = [{"curve": name} | asdict(s) for name, d in found.items() for s in d.spikes]
+    return Phases(
+        tuple(found),
+        pd.DataFrame(changes, columns=["curve", *(field.name for field in fields(Change))]),
+        pd.DataFrame(spikes, columns=["curve", *(field.name for field in fields(Spike))]),
+        pd.concat([_thinned(curve) for curve in curves], ignore_index=True),
+        delays(curves),
+    )
+
+
+def run_phases(run: Run) -> Phases:
+    """Changes in each place's training loss, each named after the task whose loss fell most."""
+    losses, heldout = run.losses(), run.heldout()
+    steps = losses.pop("step").to_numpy(float)
+    curves = [Curve(place_name(p), steps, losses[c].to_numpy(float)) for p, c in enumerate(losses)]
+    phases = curve_phases([*curves, Curve(MEAN, steps, losses.to_numpy(float).mean(1))])
+    skills = {place_name(place): loss_by_skill(heldout, place) for place in run.config.places}
+    skills[MEAN] = pd.concat(skills.values()).groupby("step").mean()
+    # On a fixed set, the training loss can fall while nothing is learnt that holds elsewhere.
+    unexplained = "Memorising" if run.recipe and run.recipe.train_size else "Unclear"
+    rows = []
+    for change in phases.changes.to_dict("records"):
+        fallen = _fallen(skills[change["curve"]], change["onset"], change["end"])
+        general = fallen.sum() >= (change["before"] - change["after"]) / 4
+        task = fallen.idxmax() if general else unexplained
+        rows.append({"task": task, **fallen.add_prefix("fall_")})
+    named = pd.DataFrame(rows, columns=["task", *(f"fall_{task}" for task in DIGIT_TASKS)])
+    splits = [
+        Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
+        for split, rows in run.answers().dropna().groupby("split")
+    ]
+    changes = phases.changes.join(named)
+    return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
+
+
+def cascade_phases(heldout: pd.DataFrame) -> Phases:
+    """Changes in the UseSum9-only curve, which the other tasks drown out in the training loss."""
+    loss = cascade_loss(heldout).dropna()
+    return curve_phases([Curve(USE_SUM9, loss.index.to_numpy(float), loss.to_numpy(float))])
+
+
+def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Each place's largest drop, indexed by place. A place with no change has a row of NaN."""
+    by_size = changes.loc[(changes.after - changes.before).sort_values().index]
+    largest = by_size.drop_duplicates("curve").set_index("curve")
+    return largest.reindex([place_name(p) for p in range(digits + 1)]).reset_index(drop=True)
+
+
+def separable(changes: pd.DataFrame) -> np.ndarray[tuple[int, int], np.dtype[np.bool_]]:
+    """`[i, j]`: whether change i is clearly before change j, with neither midpoint in the other."""
+    step, onset, end = (changes[name].to_numpy(float) for name in ("step", "onset", "end"))
+    return np.asarray((step[:, None] < onset) & (end[:, None] < step))
+
+
+def distinct_moments(changes: pd.DataFrame) -> int:
+    """The size of the largest set of changes that are all separable from one another."""
+    before = separable(changes.dropna(subset="step").sort_values("step"))
+    longest: list[int] = []  # the longest chain that ends at each change
+    for later in range(len(before)):
+        longest.append(1 + max((longest[i] for i in np.flatnonzero(before[:, later])), default=0))
+    return max(longest, default=0)
+
+
+def _fallen(skills: pd.DataFrame, onset: float, end: float) -> "pd.Series[float]":
+    ends = {task: np.interp([onset, end], skills.index, skills[task]) for task in DIGIT_TASKS}
+    return pd.Series({task: start - stop for task, (start, stop) in ends.items()})
+
+
+def _thinned(curve: Curve) -> pd.DataFrame:
+    """Means over stretches that grow with the step, as most happens early."""
+    stretch = (np.sqrt(np.arange(len(curve.steps)) / max(len(curve.steps), 1)) * POINTS).astype(int)
+    table = pd.DataFrame({"step": curve.steps, "value": curve.values})
+    table = table.groupby(stretch).mean() if len(table) > POINTS else table
+    return table.assign(curve=curve.name)[["curve", "step", "value"]]

@@ -1,0 +1,99 @@
+"""When a run learnt each task at each place, from its held-out record."""
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.schedule import schedule
+from carrylens.addition.shares import case_shares
+from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis.statistics import rank_agreement
+
+# A model that has the task but none beyond it can be held to 90 %, as a tenth of the cases hinge
+# on one more Sum9 column. Guessing the carry gives 50 %.
+MASTERY = 0.85
+HOLD = 3  # evaluations in a row, so that one lucky score is not mastery
+DIGIT = "Digit"  # a place as a whole, on uniform questions
+
+
+def tasks_at(digits: int, place: int) -> list[str]:
+    """The tasks that there are to learn. The leading place has no column to add."""
+    possible = [task for task in DIGIT_TASKS if case_shares(place)[task]]
+    return possible[1:] if place == digits else possible
+
+
+def first_held(values: "pd.Series[float]", level: float) -> float:
+    """The first step from which the values stay at the level for a while; NaN if none."""
+    held = values[::-1].rolling(HOLD, min_periods=1).min()[::-1] >= level
+    return float(held.idxmax()) if held.any() else np.nan
+
+
+def uniform_mean(heldout: pd.DataFrame, place: int, score: str) -> "pd.Series[float]":
+    """A score by step, as it would be on uniform questions, where the cases are not equal."""
+    by_case = _by_case(heldout, place, score)
+    shares = pd.Series({task: float(case_shares(place)[task]) for task in DIGIT_TASKS})
+    shares = shares[shares.index.isin(by_case.columns)]
+    return by_case[shares.index] @ (shares / shares.sum())
+
+
+def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """`place`, `task`, `step`. A carry task counts only once its carry-free twin is right too."""
+    rows = []
+    for place in range(digits + 1):
+        right = _by_case(heldout, place, "accuracy").reindex(columns=[*DIGIT_TASKS, NEAR_MISS])
+        scores = {
+            BASE_ADD: uniform_mean(heldout, place, "base_accuracy"),
+            USE_FORCE_CARRY: right[[USE_FORCE_CARRY, BASE_ADD]].min(axis=1, skipna=False),
+            USE_SUM9: right[[USE_SUM9, NEAR_MISS]].min(axis=1, skipna=False),
+            DIGIT: uniform_mean(heldout, place, "accuracy"),
+        }
+        for task in [*tasks_at(digits, place), DIGIT]:
+            rows.append((place, task, first_held(scores[task], MASTERY)))
+    return pd.DataFrame(rows, columns=["place", "task", "step"])
+
+
+def mastery_steps(mastery: pd.DataFrame) -> pd.DataFrame:
+    """By place and task: infinite if never mastered, NaN where there is no such task."""
+    steps = mastery.fillna({"step": np.inf}).pivot(index="place", columns="task", values="step")
+    return steps.reindex(columns=list(DIGIT_TASKS))
+
+
+def training_time(mastery: pd.DataFrame, steps: int) -> float:
+    """When UseSum9 is mastered at half the places and the rest at all; at most all the `steps`.
+
+    The last UseSum9 place often waits for the learning rate to fall, which would hide any effect.
+    """
+    mastered = mastery_steps(mastery).clip(1, steps)
+    return float(np.nanmax([mastered.pop(USE_SUM9).median(), mastered.max().max()]))
+
+
+def schedule_agreement(mastery: pd.DataFrame, digits: int) -> float:
+    """Kendall's tau between the rounds that section 2.6 predicts and the measured steps."""
+    steps = mastery_steps(mastery)
+    pieces = [piece for piece in schedule(digits) if piece.task in DIGIT_TASKS]
+    return rank_agreement([p.round for p in pieces], [steps[p.task][p.place] for p in pieces])
+
+
+def cascade_loss(heldout: pd.DataFrame) -> "pd.Series[float]":
+    """By step, doubt about the carry on the digits that hinge on UseSum9: its own and near misses."""
+    hinging = heldout[heldout.task.isin([USE_SUM9, NEAR_MISS]) & (heldout.place >= 2)]
+    return (hinging.loss - hinging.base_loss).groupby(hinging.step).mean()
+
+
+def loss_by_skill(heldout: pd.DataFrame, place: int) -> pd.DataFrame:
+    """A place's loss on uniform questions by step, split into three parts that add up to it.
+
+    BaseAdd: not knowing the column's sum. The rest is doubt about the carry, which belongs to
+    UseSum9 where the column below sums to 9, and to UseForceCarry elsewhere.
+    """
+    base = uniform_mean(heldout, place, "base_loss")
+    carry = uniform_mean(heldout, place, "loss") - base
+    doubt = _by_case(heldout, place, "loss") - _by_case(heldout, place, "base_loss")
+    cascade = 0 * base
+    if USE_SUM9 in doubt and NEAR_MISS in doubt:
+        for case in (USE_SUM9, NEAR_MISS):
+            cascade += doubt[case] * float(case_shares(place)[case])
+    return pd.DataFrame({BASE_ADD: base, USE_FORCE_CARRY: carry - cascade, USE_SUM9: cascade})
+
+
+def _by_case(heldout: pd.DataFrame, place: int, score: str) -> pd.DataFrame:
+    return heldout[heldout.place == place].pivot(index="step", columns="task", values=score)

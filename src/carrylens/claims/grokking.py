@@ -1,0 +1,79 @@
+"""Claims about training on a small fixed set of questions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from carrylens.analysis.generalisation import FITTED, GENERALISED, LOW, WAIT, grokking, head_start
+from carrylens.analysis.results import Group
+from carrylens.claims.finding import Claim, Evidence, Needs
+from carrylens.claims.needs import HISTORY, no_history, not_ordinary
+from carrylens.claims.parts import MOST, count_part, mean_part, tally
+
+
+def _fresh_data(group: Group) -> str | None:
+    if group.recipe and not group.recipe.train_size:
+        return "It needs runs on a fixed set of questions; `--preset full` has them."
+    return no_history(group)
+
+
+def _grokking(group: Group, _: Sequence[Group]) -> Evidence:
+    times = {run.name: grokking(run["answers"]) for run in group.runs}
+    groks = count_part("Fits, waits, then generalises", group, lambda run: times[run.name].groks)
+    fits = count_part("Fits the training set", group, lambda r: np.isfinite(times[r.name].fitted))
+    learns = count_part(
+        f"Passes {GENERALISED:.0%} on test questions",
+        group,
+        lambda run: np.isfinite(times[run.name].generalised),
+    )
+    sentence = f"{tally(groks)} seeds grok."
+    if grokked := [time for time in times.values() if time.groks]:
+        fitted, generalised = np.median([(t.fitted, t.generalised) for t in grokked], axis=0)
+        sentence += (
+            f" In the median they fit the training set at step {fitted:,.0f}, and pass "
+            f"{GENERALISED:.0%} on new questions at step {generalised:,.0f}."
+        )
+    return Evidence(sentence, (groks, fits.aside(), learns.aside()))
+
+
+def _memorise_first(group: Group, groups: Sequence[Group]) -> Evidence:
+    lead = mean_part(
+        "Largest lead of training over test accuracy before the tasks are mastered",
+        MOST,
+        group,
+        lambda run: head_start(run["answers"], run["mastery"]),
+    )
+    sentence = (
+        f"Before it has mastered the tasks, the model answers {lead} more of its training "
+        "questions than of new ones."
+    )
+    fresh = [g for g in groups if not not_ordinary(g) and g.has("recall", "mastery")]
+    gaps = [head_start(run["recall"], run["mastery"]) for g in fresh for run in g.runs]
+    if gaps:
+        lead = lead.against("fresh questions", float(np.mean(gaps)))
+        sentence += f" On fresh questions the lead is {np.mean(gaps):.0%}."
+    return Evidence(sentence, (lead,))
+
+
+_FIXED_SET = Needs(("grokking",), HISTORY, _fresh_data)
+
+GROKKING = Claim(
+    "grokking",
+    "abstract",
+    "Trained on a few hundred fixed questions, the model groks: it generalises long after it fits.",
+    f"In most seeds the training set is fitted ({FITTED:.0%} of whole answers), test accuracy "
+    f"then stays under {LOW:.0%} for {WAIT} times as long as that took, and later passes "
+    f"{GENERALISED:.0%}.",
+    _FIXED_SET,
+    _grokking,
+)
+MEMORISE_FIRST = Claim(
+    "memorise-first",
+    "2.2, 2.6",
+    "The model memorises its training questions before it learns the tasks.",
+    "Before BaseAdd and UseForceCarry are mastered at every place, whole-answer accuracy on "
+    "training questions leads that on test questions by at least 50 points: most of the set is "
+    "answered by rote. Runs on fresh questions, scored on those they last saw, are the control.",
+    _FIXED_SET,
+    _memorise_first,
+)

@@ -1,0 +1,151 @@
+"""Section 2.8: families of questions single out neurons, and zeroing those removes the carry."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
+from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
+from carrylens.analysis.results import Group, Results
+from carrylens.analysis.statistics import Reading, mean_of, mean_of_shares
+from carrylens.claims.finding import Claim, Evidence
+from carrylens.claims.needs import any_model
+from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part, mean_part
+
+SELECTIVE = Bar(0.5, unit="index")  # at least twice as active as on the controls
+
+
+def _rows(
+    table: pd.DataFrame, task: str, method: str, every: bool = False, surround: str = "quiet"
+) -> pd.DataFrame:
+    """One task's families: the one with the task in `every` column, or else one per column."""
+    chosen = (table.task == task) & (table.method == method) & (table.surround == surround)
+    return table[chosen & (table.column.isna() == every)]
+
+
+def _neurons(task: str, group: Group, _: Sequence[Group]) -> Evidence:
+    def part(name: str, method: str, every: bool = False, surround: str = "quiet") -> Part:
+        def selectivity(method: str, run: Results) -> Reading:
+            sets = _rows(run["neurons"], task, method, every, surround).query("rank == 0")
+            return mean_of(sets.set_selectivity.tolist(), sets.set_error.tolist())
+
+        chance = float(np.mean([selectivity(RANDOM, run).value for run in group.runs]))
+        measured = mean_part(name, SELECTIVE, group, partial(selectivity, method))
+        return measured.against("random neurons", chance)
+
+    controlled = part("One column: selectivity of the neurons chosen by contrast", CONTRAST)
+    papers = part("One column: the paper's method, the most active neurons", ACTIVATION)
+    company = part("One column, others uniform: chosen by contrast", CONTRAST, surround="uniform")
+    parts = [controlled, papers.aside(), company.aside()]
+    if task != USE_SUM9:
+        parts.insert(1, part("Every column: chosen by contrast", CONTRAST, every=True))
+        parts.append(part("Every column: the paper's method", ACTIVATION, every=True).aside())
+    return Evidence(
+        f"On held-out questions, the {TOP} neurons chosen by contrast have a selectivity of "
+        f"{controlled} (0.5 means twice as active as on the controls; random neurons have "
+        f"{controlled.control:.2f}). The paper's method, taking the most active, gives {papers}.",
+        tuple(parts),
+    )
+
+
+def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
+    def share(
+        run: Results,
+        score: str,
+        method: str = CONTRAST,
+        ablation: str = "zero",
+        every: bool = False,
+        surround: str = "quiet",
+    ) -> Reading:
+        rows = _rows(run["ablation"], task, method, every, surround)
+        rows = rows[rows.ablation == ablation]
+        rows = rows[rows["size"] == 0] if score == "right" else rows[rows.best]
+        return mean_of_shares(rows[score].tolist(), rows["count"].tolist())
+
+    def part(name: str, bar: Bar, score: str, **which: object) -> Part:
+        measure = partial(share, score=score, **which)  # type: ignore[arg-type]
+        chance = float(np.mean([measure(run, method=RANDOM).value for run in group.runs]))
+        return mean_part(name, bar, group, measure).against("as many random neurons", chance)
+
+    def over_random(run: Results) -> Reading:
+        chosen, chance = share(run, "too_low"), share(run, "too_low", RANDOM)
+        return Reading(chosen.value - chance.value, float(np.hypot(chosen.error, chance.error)))
+
+    lost = part("Digits exactly 1 too low after zeroing", NEARLY_ALL, "too_low")
+    damage = part("Carry-free control digits that are wrong", HARDLY_ANY, "damage")
+    parts = [
+        mean_part("The intact model makes this carry", MOST, group, partial(share, score="right")),
+        lost,
+        mean_part("Lead over as many random neurons", Bar(0, unit="index"), group, over_random),
+        damage,
+    ]
+    sentence = (
+        f"Zeroing the chosen neurons loses the carry in {lost} of cases (as many random neurons: "
+        f"{lost.control:.0%}), with {damage} of carry-free digits wrong."
+    )
+    if task == USE_SUM9:
+        parts.append(part("Depth-1 carries that survive", NEARLY_ALL, "shallow_right"))
+        sentence += f" Of the depth-1 carries, {parts[-1]} survive."
+    asides: dict[str, dict[str, object]] = {
+        "the paper's most active neurons": {"method": ACTIVATION},
+        "mean ablation": {"ablation": "mean"},
+        "resample ablation": {"ablation": "resample"},
+        "other columns uniform": {"surround": "uniform"},
+    }
+    if task == FORCE_CARRY:
+        asides["a carry in every column"] = {"every": True}
+    for name, which in asides.items():
+        parts.append(part(f"1 too low: {name}", NEARLY_ALL, "too_low", **which).aside())
+    return Evidence(sentence, tuple(parts))
+
+
+def _neuron_claim(id: str, task: str, statement: str, controls: str) -> Claim:
+    rule = (
+        f"The {TOP} neurons whose activation most exceeds that on matched controls ({controls}) "
+        "are, on held-out questions, at least twice as active as on the controls: a selectivity "
+        "of 0.5, averaged over columns. They are read at the digit above the column."
+    )
+    needs = any_model("neurons", digits=1 + (task == USE_SUM9))
+    return Claim(id, "2.8", statement, rule, needs, partial(_neurons, task))
+
+
+def _ablation_claim(id: str, task: str, statement: str) -> Claim:
+    rule = (
+        "The neurons and their number (up to half of all) are chosen on one half of each "
+        "one-column family, to lose the most carries for the least harm. On the other half, the "
+        "intact model makes most of these carries, and zeroing leaves at least 90 % of them "
+        "exactly 1 too low, no fewer than random neurons do, with at most 10 % of control digits "
+        "wrong." + " At least 90 % of depth-1 carries survive." * (task == USE_SUM9)
+    )
+    needs = any_model("ablation", digits=1 + (task == USE_SUM9))
+    return Claim(id, "2.8", statement, rule, needs, partial(_ablation, task))
+
+
+FORCECARRY_NEURONS = _neuron_claim(
+    "forcecarry-neurons",
+    FORCE_CARRY,
+    "Questions with a carry in every column, or in just one, single out carry neurons.",
+    "the same sums without the carry",
+)
+FORCECARRY_ABLATION = _ablation_claim(
+    "forcecarry-ablation", FORCE_CARRY, "Zero the carry neurons, and the carry does not happen."
+)
+SUM9_NEURONS = _neuron_claim(
+    "sum9-neurons",
+    SUM9,
+    "Questions where every column, or just one, sums to 9 single out Sum9 neurons.",
+    "the same sums with less than 9 there",
+)
+USESUM9_NEURONS = _neuron_claim(
+    "usesum9-neurons",
+    USE_SUM9,
+    "Questions where a carry crosses a Sum9 column single out UseSum9 neurons.",
+    "near misses: the same Sum9 column, and no carry",
+)
+USESUM9_ABLATION = _ablation_claim(
+    "usesum9-ablation",
+    USE_SUM9,
+    "Zero the UseSum9 neurons, and a carry no longer crosses a Sum9 column.",
+)

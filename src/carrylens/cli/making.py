@@ -1,0 +1,123 @@
+"""Commands that write a run or a study."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import carrylens
+from carrylens.cli.options import Device, Digits, Json, Layers, Settings, Steps, settings_from
+from carrylens.cli.output import print_json
+
+RunOut = Annotated[Path, Option(metavar="RUN", help="The folder for the run.")]
+
+
+def study(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the study.")],
+    runs: Annotated[
+        list[Path] | None, Argument(metavar="[RUN]...", help="Study these, and train nothing.")
+    ] = None,
+    preset: Annotated[
+        list[str] | None,
+        Option(help="quick (default), full, or any preset of train. Repeatable."),
+    ] = None,
+    seeds: Annotated[int | None, Option(help="Seeds of each recipe. Default: 8.")] = None,
+    jobs: Annotated[int | None, Option(help="Runs at a time. Default: one per core.")] = None,
+    steps: Steps = None,
+    digits: Digits = None,
+    layers: Layers = None,
+    assignments: Settings = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Train many seeds, test the paper's claims and write the report. Run again to resume."""
+    settings = settings_from(assignments, steps=steps, digits=digits, layers=layers)
+    done = carrylens.study(
+        *runs or (), out=out, preset=preset, seeds=seeds, jobs=jobs, device=device, **settings
+    )
+    _print_study(done, as_json)
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder made by study.")],
+    as_json: Json = False,
+) -> None:
+    """Write a study's findings, page and figures again, from its saved results."""
+    _print_study(carrylens.report(folder), as_json)
+
+
+def train(
+    out: RunOut,
+    preset: Annotated[
+        str, Option(help="quick, nanda, quirke, grokking, fifteen, paper-order or sum9-first.")
+    ] = "quick",
+    seed: Annotated[int, Option(help="Picks the starting weights and the questions.")] = 0,
+    steps: Steps = None,
+    digits: Digits = None,
+    layers: Layers = None,
+    heads: Annotated[int | None, Option(help="Attention heads; they must divide d-model.")] = None,
+    d_model: Annotated[int | None, Option(help="Width of the residual stream.")] = None,
+    lr: Annotated[float | None, Option(help="Learning rate.")] = None,
+    curriculum: Annotated[
+        str | None, Option(help="Mixes and their last steps, such as no-carry:300,no-cascade:600.")
+    ] = None,
+    assignments: Settings = None,
+    device: Device = "cpu",
+    threads: Annotated[int | None, Option(help="Default: 1 for small models, else all.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train one model. Run again to resume."""
+    flags = {"steps": steps, "digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
+    settings = settings_from(assignments, **flags, lr=lr, curriculum=curriculum)
+    run = carrylens.train(preset, out=out, seed=seed, device=device, threads=threads, **settings)
+    _print_run(run, as_json)
+
+
+def import_run(
+    file: Annotated[Path, Argument(help="A PyTorch checkpoint in Nanda's format.")],
+    out: RunOut,
+    layout: Annotated[
+        str,
+        Option(
+            metavar="SLOTS",
+            help="standard, reversed-answer, reversed, or slots such as 'a1 a0 10 b1 b0 11 c2 c1 c0'.",
+        ),
+    ] = "standard",
+    heads: Annotated[int | None, Option(help="Checked against the weights.")] = None,
+    activation: Annotated[str, Option(help="relu, gelu or gelu_tanh.")] = "relu",
+    as_json: Json = False,
+) -> None:
+    """Turn a checkpoint into a run."""
+    run = carrylens.import_run(file, out=out, layout=layout, heads=heads, activation=activation)
+    _print_run(run, as_json)
+
+
+def _print_run(run: "carrylens.Run", as_json: bool) -> None:
+    config, scores = run.config, carrylens.evaluate(run, questions=10_000)
+    if as_json:
+        print_json({"run": str(run.path), "step": run.step, "accuracy": scores.accuracy})
+        return
+    print(
+        f"{run.path}: {config.layers} layer{'s' * (config.layers > 1)} of {config.heads} heads and "
+        f"{config.d_mlp} neurons ({config.activation}), layout '{config.layout}'\n"
+        f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
+    )
+
+
+def _print_study(done: "carrylens.Study", as_json: bool) -> None:
+    from carrylens.studies.study import findings_document
+
+    if as_json:
+        print_json(findings_document(done))
+        return
+    for finding in done.findings:
+        start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
+        print(
+            textwrap.fill(finding.sentence, 110, initial_indent=start, subsequent_indent=" " * 35)
+        )
+    print()
+    for recipe, runs in done.runs.groupby("recipe", sort=False):
+        kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
+        print(f"{recipe}: {runs.accuracy.median():.2%} of whole answers right ({kind})")
+    print(f"Report: {done.report}")

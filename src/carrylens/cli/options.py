@@ -1,0 +1,45 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from carrylens.errors import InputError
+
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder made by train, import or study.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Step = Annotated[int | None, Option(help="Use this checkpoint instead of the last.")]
+Device = Annotated[str, Option(help="Where to train: cpu, cuda, cuda:N or auto.")]
+Task = Annotated[str | None, Option(help="ForceCarry, Sum9 or UseSum9. Default: each in turn.")]
+Column = Annotated[int | None, Option(help="0 is the units. Default: each in turn.")]
+
+Steps = Annotated[int | None, Option(help="Training steps.")]
+Digits = Annotated[int | None, Option(help="Digits in each number, 1 to 30.")]
+Layers = Annotated[int | None, Option(help="Transformer layers.")]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Override any setting, such as d_mlp=512. Repeatable; docs/training.md lists them.",
+    ),
+]
+
+
+def settings_from(assignments: Sequence[str] | None, **flags: object) -> dict[str, Any]:
+    """`--set` assignments, and the settings that have a flag of their own, as one mapping."""
+    from carrylens.runs.recipe import require_settings
+
+    settings = {name: value for name, value in flags.items() if value is not None}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        name = name.strip().lower().replace("-", "_")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
+        if name in settings:
+            raise InputError(f"{name} is set twice")
+        settings[name] = None if value.strip().lower() == "none" else value.strip()
+    require_settings(settings)
+    return settings

@@ -1,0 +1,155 @@
+"""Charts of loss and accuracy over training."""
+
+from collections.abc import Mapping
+
+import altair as alt
+import pandas as pd
+
+from carrylens.addition.shares import loss_shelves
+from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis.phases import MEAN, place_name
+from carrylens.analysis.results import Group, Results
+from carrylens.analysis.timeline import MASTERY, cascade_loss
+from carrylens.reporting.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    TASK_COLOURS,
+    Chart,
+    colour,
+    step_axis,
+)
+
+MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
+
+
+def layered(**tables: pd.DataFrame) -> alt.Chart:
+    """Several tables as one, as facets require. `only` picks a table out again."""
+    parts = [table.assign(layer=name) for name, table in tables.items() if len(table)]
+    return alt.Chart(pd.concat(parts, ignore_index=True) if parts else pd.DataFrame())
+
+
+def only(chart: alt.Chart, layer: str) -> alt.Chart:
+    return chart.transform_filter(alt.datum.layer == layer)
+
+
+def phase_chart(
+    curves: pd.DataFrame,
+    changes: pd.DataFrame,
+    spikes: pd.DataFrame | None = None,
+    digits: int | None = None,
+) -> Chart:
+    """A panel per curve. With `digits`, the curves are a run's and get their shelves and tasks."""
+    names = list(dict.fromkeys(curves.curve))
+    shelves = pd.DataFrame(
+        [
+            {"curve": place_name(place), "shelf": shelf, "value": loss}
+            for place in range(0 if digits is None else digits + 1)
+            for shelf, loss in loss_shelves(digits or 0, place).items()
+        ]
+    )
+    base = layered(
+        curve=curves,
+        shelf=shelves,
+        change=changes.assign(value=(changes.before + changes.after) / 2),
+        spike=pd.DataFrame() if spikes is None else spikes.rename(columns={"peak": "value"}),
+    )
+    x = alt.X("step:Q", title="step", scale=alt.Scale(zero=False, nice=False))
+    y, tint = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False)), alt.ColorValue(BLUE)
+    layers = []
+    if digits is not None:
+        x, y = (
+            step_axis(_last_step(curves)),
+            alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt")),
+        )
+        tasks = dict.fromkeys([*DIGIT_TASKS, *changes.task])
+        tint = colour(
+            "task", {t: TASK_COLOURS.get(t, GREY) for t in tasks}, "phase change, by task"
+        )
+        shelf = only(base, "shelf").encode(y=y)
+        layers += [
+            shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
+            shelf.mark_text(align="right", dy=-6, color="#666", fontSize=10).encode(
+                x=alt.value("width"), text="shelf:N"
+            ),
+        ]
+    change = only(base, "change").encode(color=tint)
+    layers += [
+        change.mark_rect(opacity=0.25).encode(x=alt.X("onset:Q"), x2="end:Q"),
+        only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y),
+        change.mark_point(filled=True, size=70, opacity=1).encode(x=x, y=y),
+        only(base, "spike").mark_point(shape="triangle-down", color=RED, size=25).encode(x=x, y=y),
+    ]
+    size = {"width": 520, "height": 260} if len(names) == 1 else {"width": 260, "height": 140}
+    panels = (
+        alt.layer(*layers).properties(**size).facet(alt.Facet("curve:N", sort=names), columns=3)
+    )
+    return panels if digits is not None else panels.resolve_scale(x="independent", y="independent")
+
+
+def digit_losses(run: Results, digits: int) -> Chart:
+    places = (run[name][run[name].curve != MEAN] for name in ("curves", "changes"))
+    return phase_chart(*places, digits=digits)
+
+
+def task_accuracy(group: Group) -> Chart:
+    table = pd.concat(run["heldout"] for run in group.runs)
+    medians = table.groupby(["place", "task", "step"], as_index=False).accuracy.median()
+    medians["panel"] = medians.place.map(place_name)
+    y = alt.Y("accuracy:Q", axis=alt.Axis(format="%", tickCount=5), scale=alt.Scale(domain=[0, 1]))
+    base = layered(
+        curve=medians, level=medians[["panel"]].drop_duplicates().assign(accuracy=MASTERY)
+    )
+    lines = only(base, "curve").mark_line(strokeWidth=1.5)
+    return (
+        alt.layer(
+            only(base, "level").mark_rule(color=GREY, strokeDash=[4, 3]).encode(y=y),
+            lines.encode(x=step_axis(_last_step(table)), y=y, color=colour("task", TASK_COLOURS)),
+        )
+        .properties(width=260, height=140)
+        .facet(alt.Facet("panel:N", sort=list(dict.fromkeys(medians.panel))), columns=3)
+    )
+
+
+def generalisation(group: Group) -> Chart:
+    table = _stacked({run.name: run["answers"] for run in group.runs[:MAX_LINES]})
+    lines = (
+        alt.Chart(table).mark_line(strokeWidth=1.2, opacity=0.8).properties(width=400, height=220)
+    )
+    lines = lines.encode(
+        x=step_axis(_last_step(table)),
+        detail="run:N",
+        color=colour("split", {"train": ORANGE, "test": BLUE}, "questions"),
+    )
+    return alt.hconcat(
+        lines.encode(y=alt.Y("accuracy:Q", title="whole answers right", axis=alt.Axis(format="%"))),
+        lines.encode(y=alt.Y("loss:Q", scale=alt.Scale(type="sqrt"))),
+    )
+
+
+def sum9_visibility(group: Group) -> Chart:
+    runs = group.runs[:MAX_LINES]
+    overall = _stacked({run.name: run["curves"][run["curves"].curve == MEAN] for run in runs})
+    alone = _stacked(
+        {run.name: cascade_loss(run["heldout"]).reset_index(name="value") for run in runs}
+    )
+
+    def panel(table: pd.DataFrame, title: str) -> alt.Chart:
+        chart = alt.Chart(table, title=alt.Title(title, fontSize=12), width=400, height=200)
+        return chart.mark_line(strokeWidth=1, opacity=0.6, color=BLUE).encode(
+            x=step_axis(_last_step(alone)), y=alt.Y("value:Q", title="loss"), detail="run:N"
+        )
+
+    return alt.hconcat(
+        panel(overall, "All digits"), panel(alone, "The carry on UseSum9 digits and near misses")
+    )
+
+
+def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([table.assign(run=name) for name, table in tables.items()])
+
+
+def _last_step(table: pd.DataFrame) -> float:
+    return float(table.step.max())

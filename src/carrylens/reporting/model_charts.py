@@ -1,0 +1,124 @@
+"""Charts of a trained model: accuracy, attention, and the experiments of section 2.8."""
+
+import altair as alt
+import pandas as pd
+
+from carrylens.addition.tasks import USE_SUM9
+from carrylens.analysis.ablation import ABLATIONS
+from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM
+from carrylens.analysis.results import Group, Results
+from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, Chart, colour
+
+_METHOD_NAMES = {
+    ACTIVATION: "most active (the paper)",
+    CONTRAST: "contrast with controls",
+    RANDOM: "random",
+}
+_METHODS = dict(zip(_METHOD_NAMES.values(), (ORANGE, BLUE, GREY), strict=True))
+_PERCENT = alt.Axis(format="%", tickCount=5)
+
+
+def depth_accuracy(group: Group) -> Chart:
+    table = pd.concat(run["depths"] for run in group.runs)
+    table = table.groupby(["place", "depth"], as_index=False).accuracy.mean()
+    base = alt.Chart(table).encode(
+        x=alt.X("depth:O", title="carry depth", axis=alt.Axis(labelAngle=0)), y="place:O"
+    )
+    shade = alt.Color("accuracy:Q", scale=alt.Scale(scheme="blues", domain=[0, 1]), legend=None)
+    ink = alt.when(alt.datum.accuracy > 0.6).then(alt.value("white")).otherwise(alt.value(INK))
+    return alt.layer(
+        base.mark_rect(stroke="white").encode(color=shade),
+        base.mark_text(fontSize=11).encode(text=alt.Text("accuracy:Q", format=".1%"), color=ink),
+    ).properties(width=alt.Step(52), height=alt.Step(26))
+
+
+def attention(run: Results) -> Chart:
+    table = run["attention"].astype({"slot": str})
+    slots = table.drop_duplicates("position").sort_values("position").slot
+    # Ids 10 and 11 are + and = in the standard layout. Other layouts keep their ids.
+    signs = {"10": "+", "11": "="} if [s for s in slots if s.isdigit()] == ["10", "11"] else {}
+    labels = [signs.get(slot, slot) for slot in slots]
+    table = table[table.weight > 0.01].assign(panel=head_names)
+    axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelAngle=0, labelFontSize=10)
+    long = len(labels) > 24
+    return (
+        alt.Chart(table[["panel", "position", "place", "weight"]])
+        .mark_rect()
+        .encode(
+            x=alt.X(
+                "position:O",
+                title="token read",
+                axis=axis,
+                scale=alt.Scale(domain=list(range(len(labels)))),
+            ),
+            y=alt.Y("place:O", title="place predicted", sort="descending"),
+            color=alt.Color(
+                "weight:Q", title="attention", scale=alt.Scale(scheme="blues", domain=[0, 1])
+            ),
+        )
+        .properties(width=alt.Step(19 if long else 22), height=alt.Step(12 if long else 18))
+        .facet("panel:N", columns=1 if long else 2)
+    )
+
+
+def head_names(table: pd.DataFrame) -> "pd.Series[str]":
+    heads = "head " + table["head"].astype(str)
+    return "layer " + table.layer.astype(str) + " " + heads if table.layer.any() else heads
+
+
+def selectivity(group: Group) -> Chart:
+    table = pd.concat(run["neurons"] for run in group.runs).query(
+        "rank == 0 and surround == 'quiet'"
+    )
+    table = table.assign(
+        method=table.method.map(_METHOD_NAMES),
+        column=["all" if pd.isna(column) else str(int(column)) for column in table.column],
+    )[["task", "column", "method", "set_selectivity"]]
+    base = alt.Chart(table).encode(
+        x=alt.X(
+            "column:N", axis=alt.Axis(labelAngle=0), sort=[*map(str, range(group.digits)), "all"]
+        ),
+        xOffset=alt.XOffset("method:N", sort=list(_METHODS)),
+        color=colour("method", _METHODS, "neurons chosen by"),
+    )
+    y = alt.Y("set_selectivity:Q", title="selectivity", scale=alt.Scale(domain=[-1, 1]))
+    return (
+        alt.layer(
+            base.mark_bar(opacity=0.35).encode(y=y.aggregate("mean")),
+            base.mark_point(filled=True, size=14, opacity=0.8).encode(y=y),
+        )
+        .properties(width=260, height=200)
+        .facet("task:N", columns=3)
+    )
+
+
+def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
+    """Effect and damage against the number of neurons, averaged over columns and seeds."""
+    scores = {"too_low": "carry lost", "damage": "controls wrong"}
+    if task == USE_SUM9:
+        scores["shallow_wrong"] = "depth-1 carries wrong"
+    table = pd.concat(run["ablation"] for run in group.runs).dropna(subset="column")
+    table = table[(table.task == task) & (table.surround == surround)]
+    table = table.assign(
+        method=table.method.map(_METHOD_NAMES), shallow_wrong=1 - table.shallow_right
+    )
+    means = table.groupby(["method", "ablation", "size"], as_index=False)[list(scores)].mean()
+    long = means.rename(columns=scores).melt(["method", "ablation", "size"], var_name="score")
+    return (
+        alt.Chart(long)
+        .mark_line(point=True)
+        .encode(
+            x=alt.X(
+                "size:O",
+                title="neurons removed, at most",
+                axis=alt.Axis(labelAngle=0, labelOverlap=True),
+            ),
+            y=alt.Y("value:Q", title=None, axis=_PERCENT, scale=alt.Scale(domain=[0, 1])),
+            color=colour("method", _METHODS, "neurons chosen by"),
+        )
+        .properties(width=255, height=125)
+        .facet(
+            row=alt.Row("score:N", sort=list(scores.values())),
+            column=alt.Column("ablation:N", sort=list(ABLATIONS)),
+        )
+    )

@@ -1,0 +1,94 @@
+"""Charts of the order in which digits and tasks are learnt."""
+
+from collections.abc import Sequence
+
+import altair as alt
+import pandas as pd
+
+from carrylens.addition.schedule import schedule
+from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis.phases import main_changes
+from carrylens.analysis.results import Group
+from carrylens.analysis.timeline import training_time
+from carrylens.reporting.curve_charts import MAX_LINES
+from carrylens.reporting.style import BLUE, GREY, INK, TASK_COLOURS, Chart, colour, step_axis
+
+_TASKS = {task: TASK_COLOURS[task] for task in DIGIT_TASKS}
+
+
+def digit_order(group: Group) -> Chart:
+    """A row per seed, with each place at the midpoint of its largest change."""
+    runs = group.runs[: 2 * MAX_LINES]
+    table = pd.concat(
+        main_changes(run["changes"], group.digits).reset_index(names="place").assign(run=run.name)
+        for run in runs
+    ).dropna(subset="step")[["run", "place", "step", "onset", "end"]]
+    y = alt.Y("run:N", title=None, sort=[run.name for run in runs], axis=alt.Axis(grid=True))
+    x = alt.X("step:Q", title="step", scale=alt.Scale(type="sqrt", nice=False))
+    tint = alt.Color("place:O", scale=alt.Scale(scheme="viridis"), legend=None)
+    base = alt.Chart(table).encode(y=y)
+    return alt.layer(
+        base.mark_rule(strokeWidth=5, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
+        base.mark_point(fill="white", size=260, opacity=0.9).encode(x=x, color=tint),
+        base.mark_text(color=INK, fontSize=11).encode(x=x, text="place:O"),
+    ).properties(width=780, height=alt.Step(30))
+
+
+def timeline(group: Group) -> Chart:
+    """The schedule that section 2.6 predicts, beside each seed's mastery steps."""
+    assert group.recipe is not None
+    predicted = pd.DataFrame(
+        (piece.task, piece.place, piece.round, float(piece.accuracy))
+        for piece in schedule(group.digits)
+        if piece.task in DIGIT_TASKS
+    ).set_axis(["task", "place", "round", "accuracy"], axis=1)
+    measured = pd.concat(run["mastery"] for run in group.runs).query("task in @DIGIT_TASKS")
+    measured = measured.fillna({"step": float("inf")})
+    medians = measured.groupby(["place", "task"], as_index=False).step.median()
+    y = alt.Y("place:O", scale=alt.Scale(domain=list(range(group.digits + 1))))
+    offset, tint = alt.YOffset("task:N", sort=list(DIGIT_TASKS)), colour("task", _TASKS)
+    size = {"width": 390, "height": (45 if group.digits < 9 else 36) * (group.digits + 1)}
+
+    pieces = alt.Chart(predicted).encode(
+        x=alt.X("round:O", axis=alt.Axis(labelAngle=0)), y=y, yOffset=offset
+    )
+    left = alt.layer(
+        pieces.mark_point(filled=True, size=90, opacity=1).encode(color=tint),
+        pieces.mark_text(align="left", dx=8, fontSize=10).encode(
+            text=alt.Text("accuracy:Q", format=".0%")
+        ),
+    )
+    x = step_axis(group.recipe.steps)
+
+    def dots(table: pd.DataFrame, size: int, opacity: float) -> alt.Chart:
+        reached = alt.Chart(table[table.step < float("inf")])
+        marks = reached.mark_point(filled=True, size=size, opacity=opacity)
+        return marks.encode(x=x, y=y, yOffset=offset, color=tint)
+
+    right = alt.layer(dots(measured, 18, 0.5), dots(medians, 90, 1))
+    return alt.hconcat(
+        left.properties(title=alt.Title("Predicted", fontSize=12), **size),
+        right.properties(title=alt.Title("Measured", fontSize=12), **size),
+    )
+
+
+def curricula(groups: Sequence[Group]) -> Chart:
+    """Steps to mastery under each curriculum, with a line joining the runs of one seed."""
+    table = pd.DataFrame(
+        {
+            "recipe": group.name,
+            "seed": run.seed,
+            "steps": training_time(run["mastery"], group.recipe.steps),
+        }
+        for group in groups
+        if group.recipe
+        for run in group.runs
+    )
+    base = alt.Chart(table).encode(
+        x=alt.X("steps:Q", title="steps until the tasks are mastered"),
+        y=alt.Y("recipe:N", title=None, sort=[group.name for group in groups]),
+    )
+    return alt.layer(
+        base.mark_line(color=GREY, strokeWidth=1, opacity=0.5).encode(detail="seed:N"),
+        base.mark_point(filled=True, color=BLUE, size=60),
+    ).properties(width=620, height=alt.Step(55))

@@ -1,0 +1,84 @@
+"""The report: one HTML file with no script and nothing to fetch, and its figures as SVG."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from carrylens.addition import tasks
+from carrylens.addition.questions import Questions, written
+from carrylens.analysis.results import Group
+from carrylens.claims.finding import Finding
+from carrylens.claims.parts import VERDICTS, Part, shown
+from carrylens.reporting.sections import figures
+from carrylens.reporting.style import Chart, save_chart
+from carrylens.runs.files import write_atomic
+
+EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
+
+
+def write_report(
+    path: Path, findings: Sequence[Finding], groups: Sequence[Group], unfinished: Sequence[str]
+) -> None:
+    def svg(chart: Chart, *names: str) -> Markup:
+        file = re.sub(r"[^\w-]+", "_", "-".join(names)) + ".svg"
+        return Markup(save_chart(chart, path.parent / "figures" / file))
+
+    environment = Environment(
+        loader=PackageLoader("carrylens.reporting", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    counts = Counter(finding.verdict for finding in findings)
+    page = environment.get_template("report.html.jinja").render(
+        findings=findings,
+        counts={verdict: counts[verdict] for verdict in VERDICTS},
+        groups=groups,
+        unfinished=unfinished,
+        example=_example(),
+        version=version("carrylens"),
+        figures=lambda group: figures(group, groups),
+        median_accuracy=lambda g: np.median([run["accuracy"].accuracy[0] for run in g.runs]),
+        settings=lambda group: asdict(group.recipe),
+        svg=svg,
+        shown=shown,
+        strip=_strip,
+    )
+    write_atomic(path, page)
+
+
+def _example() -> dict[str, list[object]]:
+    """The rows of a worked sum, high place first."""
+    question = Questions.parse(EXAMPLE, 5)
+    a, b = EXAMPLE.split("+")
+    return {
+        "place": list(range(5, -1, -1)),
+        "a": ["", *a],
+        "b": ["", *b],
+        "answer": list(written(tasks.answer(question))[0]),
+        "depth": tasks.depth(question)[0, ::-1].tolist(),
+        "task": [tasks.DIGIT_TASKS[task] for task in tasks.digit_task(question)[0, ::-1]],
+    }
+
+
+def _strip(part: Part) -> dict[str, object]:
+    """Where a part's marks go on a line from 0 to 100."""
+    values = [part.low, part.high, part.threshold, *part.seeds.values()]
+    least, most = {"share": (0, 1), "index": (-1, 1)}.get(part.unit, (min(0, *values), max(values)))
+
+    def at(value: float) -> float:
+        return round(100 * (value - least) / (most - least or 1), 1)
+
+    return {
+        "seeds": sorted({at(value) for value in part.seeds.values()}),
+        "passing": (at(part.threshold), 100) if part.at_least else (0, at(part.threshold)),
+        **{key: at(getattr(part, key)) for key in ("low", "high", "effect")},
+    }

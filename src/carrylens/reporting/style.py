@@ -1,0 +1,87 @@
+"""Colours and chart settings, and a chart's way to a file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import vl_convert
+
+from carrylens.addition.tasks import CASES
+from carrylens.errors import InputError
+from carrylens.runs.files import write_atomic
+
+Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, PINK, SKY, RED = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+)
+GREY, INK = "#8a8a8a", "#222222"
+TASK_COLOURS = dict(zip(CASES, (BLUE, ORANGE, GREEN, PINK), strict=True))
+
+_CONFIG = {
+    "aria": False,  # labels on thousands of marks triple the size; the page has captions instead
+    "font": "Helvetica, Arial, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "gridColor": "#eeeeee",
+        "titleFontWeight": "normal",
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+    },
+    "legend": {
+        "orient": "top",
+        "titleFontWeight": "normal",
+        "labelFontSize": 12,
+        "titleFontSize": 12,
+        "labelLimit": 300,
+    },
+    "header": {"labelFontSize": 12, "labelFontWeight": "bold", "title": None},
+}
+_WRITERS = {
+    ".svg": vl_convert.vegalite_to_svg,
+    ".pdf": vl_convert.vegalite_to_pdf,
+    ".png": lambda spec: vl_convert.vegalite_to_png(spec, scale=2),
+}
+
+
+def colour(field: str, colours: dict[str, str], title: str | None = None) -> alt.Color:
+    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+    return alt.Color(f"{field}:N", scale=scale, title=title, legend=alt.Legend(symbolOpacity=1))
+
+
+def step_axis(last: float, field: str = "step") -> alt.X:
+    """A square-root axis gives the early steps room without hiding step 0."""
+    ticks = [float(f"{last * share:.1g}") for share in (0, 0.02, 0.1, 0.3, 0.6)]
+    scale = alt.Scale(type="sqrt", domain=[0, max(last, 1)], nice=False)
+    return alt.X(
+        f"{field}:Q",
+        title="step",
+        scale=scale,
+        axis=alt.Axis(values=[*ticks, last], format="~s", labelOverlap=True),
+    )
+
+
+def require_chart_path(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
+
+
+def save_chart(chart: Chart, path: Path) -> str | bytes:
+    """Write a chart as SVG, PDF or PNG, by the path's ending, and return what was written."""
+    require_chart_path(path)
+    with alt.data_transformers.enable("default", max_rows=None):
+        spec: dict[str, Any] = chart.to_dict(validate=False) | {"config": _CONFIG}
+    content = _WRITERS[path.suffix.lower()](spec)
+    if isinstance(content, str):  # a tenth of a pixel is plenty
+        content = re.sub(
+            r' (d|transform)="[^"]*"', lambda m: re.sub(r"(\.\d)\d+", r"\1", m[0]), content
+        )
+    write_atomic(path, content)
+    return content
