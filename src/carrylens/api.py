@@ -127,7 +127,7 @@ def phases(source: RunLike) -> Phases:
 
 
 def plot(found: Phases, path: PathLike | None = None) -> Chart:
-    """An Altair chart of the curves and their changes, also saved if given an SVG, PNG or PDF path."""
+    """An Altair chart of curves and their changes, also saved if given an SVG, PNG or PDF path."""
     chart = phase_chart(found.curves, found.changes, found.spikes, found.digits)
     if path is not None:
         save_chart(chart, Path(path))
@@ -142,7 +142,7 @@ def neurons(
     top: int = TOP,
     step: int | None = None,
 ) -> pd.DataFrame:
-    """The neurons that each family of questions singles out, by the paper's method and by contrast."""
+    """The neurons that each question family singles out, by the paper's method and by contrast."""
     model = _open(run).model(step)
     return neuron_table(model, find_families(model.config.digits, task, column), top)
 
@@ -194,8 +194,15 @@ def study(
     else:
         members = plan_given(opened)
         given = {m.name: run.path.resolve() for m, run in zip(members, opened, strict=True)}
-    with progress_bar(f"studying {len(members)} runs", len(members), progress) as update:
-        return run_study(Path(out), members, given, jobs, device, lambda done: update(done, ""))
+    with progress_bar("study", len(members), progress) as update:
+        return run_study(
+            Path(out),
+            members,
+            given,
+            jobs,
+            device,
+            lambda done: update(done, f"of {len(members)} runs" * (len(members) > 1)),
+        )
 
 
 def _open(run: RunLike) -> Run:

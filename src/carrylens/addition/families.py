@@ -47,6 +47,11 @@ class Family:
         questions = from_pattern(rng, kinds)
         return questions, redraw(rng, questions, below if self.task == USE_SUM9 else own, QUIET)
 
+    def overshoot(self, rng: Generator, questions: Questions) -> Questions:
+        """Sum9's other control: the same questions with a carry forced where the 9 was."""
+        own = np.array([self.column in (None, column) for column in range(self.digits)])
+        return redraw(rng, questions, own, FORCED)
+
 
 def families(digits: int) -> list[Family]:
     """Every family that exists with this many digits."""

@@ -31,7 +31,7 @@ class Piece:
 
 
 def dependencies(digits: int) -> dict[Slot, set[Slot]]:
-    """What each task needs, by the paper's sections 2.2 and 2.4."""
+    """What each task needs, by the paper's sections 2.2, 2.4 and 2.6."""
     needs: dict[Slot, set[Slot]] = {(t, c): set() for t in BASE_TASKS for c in range(digits)}
     for place in range(1, digits + 1):
         # Adding 1 takes a digit to add it to, and word of the carry from the column below.
@@ -39,9 +39,9 @@ def dependencies(digits: int) -> dict[Slot, set[Slot]]:
         # The paper's column ordering: a column waits for the one below to carry properly.
         needs[USE_FORCE_CARRY, place] |= {(USE_FORCE_CARRY, place - 1)}
     for place in range(2, digits + 1):
-        # A carry must reach the Sum9 column, at any depth, before it can be passed on.
-        needs[USE_SUM9, place] = {(BASE_ADD, place), (SUM9, place - 1)}
-        needs[USE_SUM9, place] |= {(USE_FORCE_CARRY, place - 1), (USE_SUM9, place - 1)}
+        # Passing a carry on takes a place that can receive one, and the cascade up to below it.
+        needs[USE_SUM9, place] = {(USE_FORCE_CARRY, place), (SUM9, place - 1)}
+        needs[USE_SUM9, place] |= {(USE_SUM9, place - 1)}
     return {slot: wanted & needs.keys() for slot, wanted in needs.items()}
 
 

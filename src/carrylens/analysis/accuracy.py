@@ -57,7 +57,7 @@ def scored(right: int, count: int) -> dict[str, float]:
 
 
 def evaluate(model: Model, count: int, seed: int = 0) -> Evaluation:
-    """A greedy answer is right exactly when every teacher-forced digit is, so one pass is enough."""
+    """A greedy answer is right exactly when every teacher-forced digit is: one pass is enough."""
     if not 1 <= count <= MAX_QUESTIONS:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
     rng, digits = default_rng([seed, 10]), model.config.digits

@@ -11,7 +11,7 @@ QUESTIONS = 500
 
 
 def attention(model: Model) -> pd.DataFrame:
-    """Mean attention on uniform questions: `layer`, `head`, `place`, `position`, `slot`, `weight`."""
+    """Mean attention on uniform questions: layer, head, place, position, slot and weight."""
     config = model.config
     questions = samplers.uniform(default_rng(11), QUESTIONS, config.digits)
     patterns = read(model, questions, [(layer, "pattern") for layer in range(config.layers)])

@@ -46,7 +46,7 @@ def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float:
 
 
 def recall(run: Run) -> pd.DataFrame:
-    """Like `Run.answers`, for fresh data: at each checkpoint, `train` is the questions last seen."""
+    """`Run.answers` for fresh data: at each checkpoint, `train` is the questions last seen."""
     assert run.recipe is not None and run.seed is not None
     test = heldout.make_heldout(run.config.digits, data.train_set(run.recipe, run.seed)).splits
     rows = []

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from carrylens.addition import samplers
 from carrylens.addition.families import FAMILY_TASKS, SURROUNDS, Family
 from carrylens.addition.questions import Questions
+from carrylens.addition.tasks import SUM9
 from carrylens.errors import InputError
 from carrylens.model.patching import Neurons, neuron_activations
 from carrylens.model.transformer import Model
@@ -24,6 +25,8 @@ ACTIVATION, CONTRAST, RANDOM = METHODS = ("activation", "contrast", "random")
 QUESTIONS = 1000
 TOP = 8
 RANDOM_SETS = 30
+
+Activity = NDArray[np.float32]  # [question, neuron]
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ def select(model: Model, family: Family, rng: Generator) -> Selection:
     questions, controls = family.sample(rng, 2 * QUESTIONS)
     first = samplers.half(rng, questions)
     chosen_on, held_out = ((questions[h], controls[h]) for h in (first, ~first))
-    on, off = (_activity(model, q, family).mean(0) for q in chosen_on)
+    firing, controls_firing = _against_controls(model, family, rng, *chosen_on)
+    on, off = firing.mean(0), np.max([control.mean(0) for control in controls_firing], axis=0)
     rankings = {
         ACTIVATION: np.argsort(-on, kind="stable"),
         CONTRAST: np.argsort(off - on, kind="stable"),
@@ -73,33 +77,49 @@ def neuron_table(model: Model, families: Sequence[Family], top: int = TOP) -> pd
     for family in families:
         rng = family_rng(family)
         selection = select(model, family, rng)
-        on, off = (_activity(model, q, family) for q in selection.held_out)
+        on, offs = _against_controls(model, family, rng, *selection.held_out)
         for method, ranking in selection.rankings.items():
             sets = [ranking[:top]]
             if method == RANDOM:  # one small random set would be a noisy yardstick
                 sets += [rng.permutation(ranking)[:top] for _ in range(RANDOM_SETS - 1)]
-            scores = [_selectivity(on[:, units].sum(1), off[:, units].sum(1)) for units in sets]
+            scores = [min(_selectivity(on, off, units) for off in offs) for units in sets]
             together, error = np.mean(scores, axis=0)
             for rank, neuron in enumerate(ranking[:top].tolist()):
                 layer, index = divmod(neuron, model.config.d_mlp)
                 rows.append(
                     labels(family)
                     | {"method": method, "rank": rank, "layer": layer, "neuron": index}
-                    | {"activation": on[:, neuron].mean(), "control": off[:, neuron].mean()}
-                    | {"selectivity": _selectivity(on[:, neuron], off[:, neuron])[0]}
+                    | {
+                        "activation": on[:, neuron].mean(),
+                        "control": max(off[:, neuron].mean() for off in offs),
+                    }
+                    | {
+                        "selectivity": min(
+                            _selectivity(on, off, np.array([neuron])) for off in offs
+                        )[0]
+                    }
                     | {"set_selectivity": together, "set_error": error}
                 )
     return pd.DataFrame(rows).astype({"column": "Int64"})
 
 
-def _activity(model: Model, questions: Questions, family: Family) -> NDArray[np.float32]:
-    """`[question, neuron]` at the family's places. GELU's small negative dip counts as silence."""
+def _against_controls(
+    model: Model, family: Family, rng: Generator, questions: Questions, controls: Questions
+) -> tuple[Activity, list[Activity]]:
+    """Sum9 must stand out from both sides, or a neuron that merely likes large sums would pass."""
+    against = [controls, family.overshoot(rng, questions)] if family.task == SUM9 else [controls]
+    return _activity(model, questions, family), [_activity(model, q, family) for q in against]
+
+
+def _activity(model: Model, questions: Questions, family: Family) -> Activity:
+    """The mean over the family's places. GELU's small negative dip counts as silence."""
     firing = neuron_activations(model, questions, family.places).clamp(min=0)
     return firing.mean(1).nan_to_num(0, 0).numpy()
 
 
-def _selectivity(on: NDArray[np.float32], off: NDArray[np.float32]) -> tuple[float, float]:
+def _selectivity(on: Activity, off: Activity, units: Neurons) -> tuple[float, float]:
     """From 1 (silent on the controls) to -1 (silent on the family), and its standard error."""
+    on, off = on[:, units].sum(1), off[:, units].sum(1)
     larger = float(max(on.mean(), off.mean()))
     if larger == 0:
         return 0.0, 0.0

@@ -1,4 +1,4 @@
-"""Everything that a study measures about one run, as named tables. Claims and charts use only these."""
+"""All that a study measures about one run, as named tables. Claims and charts use only these."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

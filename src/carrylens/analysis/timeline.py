@@ -74,7 +74,7 @@ def schedule_agreement(mastery: pd.DataFrame, digits: int) -> float:
 
 
 def cascade_loss(heldout: pd.DataFrame) -> "pd.Series[float]":
-    """By step, doubt about the carry on the digits that hinge on UseSum9: its own and near misses."""
+    """By step, doubt about the carry where it hinges on UseSum9: its digits and near misses."""
     hinging = heldout[heldout.task.isin([USE_SUM9, NEAR_MISS]) & (heldout.place >= 2)]
     return (hinging.loss - hinging.base_loss).groupby(hinging.step).mean()
 

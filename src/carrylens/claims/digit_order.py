@@ -132,7 +132,7 @@ DIGIT_PHASES = Claim(
     "digit-phases",
     "1",
     "Each answer digit has a phase change of its own.",
-    "At least 90 % of places have a detected change, and for it to be their own, the largest "
+    "At least 90% of places have a detected change, and for it to be their own, the largest "
     f"changes of most pairs of places are separable. {SEPARABLE}",
     training(),
     _digit_phases,

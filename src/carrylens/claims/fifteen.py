@@ -17,7 +17,7 @@ PLACES = DIGITS + 1
 
 def _other_length(group: Group) -> str | None:
     if group.recipe and group.digits != DIGITS:
-        return f"It needs {DIGITS}-digit runs; `--preset full` has them."
+        return f"It needs {DIGITS}-digit runs, as in the full study (--preset full)."
     return not_ordinary(group)
 
 
@@ -77,7 +77,7 @@ FIFTEEN_DIGITS = Claim(
     "fifteen-digits",
     "1, 2.7",
     "Adding 15-digit numbers gives 16 separate phase changes.",
-    "As for digit-phases: at least 90 % of the 16 places have a detected change, and the largest "
+    "As for digit-phases: at least 90% of the 16 places have a detected change, and the largest "
     "changes of most pairs of places are separable.",
     _FIFTEEN,
     _sixteen_changes,
@@ -86,8 +86,8 @@ BASEADD_AT_ONCE = Claim(
     "baseadd-at-once",
     "2.7",
     "One of those changes is BaseAdd in all columns together; the other 15 are UseForceCarry.",
-    "At some moment, at least 90 % of the columns are between the onset and the end of a change "
-    "due to BaseAdd; and at 90 % of places 1 to 15, the largest change is due to UseForceCarry.",
+    "At some moment, at least 90% of the columns are between the onset and the end of a change "
+    "due to BaseAdd; and at 90% of places 1 to 15, the largest change is due to UseForceCarry.",
     _FIFTEEN,
     _baseadd_at_once,
 )

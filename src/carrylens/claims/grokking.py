@@ -13,7 +13,7 @@ from carrylens.claims.parts import MOST, count_part, mean_part, tally
 
 def _fresh_data(group: Group) -> str | None:
     if group.recipe and not group.recipe.train_size:
-        return "It needs runs on a fixed set of questions; `--preset full` has them."
+        return "It needs runs on a fixed set of questions, as in the full study (--preset full)."
     return no_history(group)
 
 

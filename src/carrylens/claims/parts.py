@@ -1,6 +1,6 @@
 """One measurable part of a claim: an effect, its interval, and the bar it must clear.
 
-A part is supported when its whole 95 % interval clears the bar, refuted when none of it does, and
+A part is supported when its whole 95% interval clears the bar, refuted when none of it does, and
 inconclusive otherwise.
 """
 
@@ -59,7 +59,7 @@ class Part:
 
 
 def shown(value: float, unit: str) -> str:
-    return f"{100 * value:.1f}".removesuffix(".0") + " %" if unit == "share" else f"{value:.2f}"
+    return f"{100 * value:.1f}".removesuffix(".0") + "%" if unit == "share" else f"{value:.2f}"
 
 
 def judged(name: str, bar: Bar, estimate: Estimate, seeds: Mapping[str, float]) -> Part:

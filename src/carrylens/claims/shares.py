@@ -19,10 +19,10 @@ def judge_shares(shares: Mapping[int, Mapping[str, Fraction]]) -> Evidence:
     for place, exact in shares.items():
         gap = float(max(abs(exact[task] - CLAIMED[task]) for task in DIGIT_TASKS))
         split = " / ".join(f"{float(100 * exact[task]):.4g}" for task in DIGIT_TASKS)
-        name = f"Place {place} is {split} %: largest gap from the claim"
+        name = f"Place {place} is {split}%: largest gap from the claim"
         parts.append(judged(name, ROUNDING, Estimate(gap, gap, gap), {}))
         if parts[-1].verdict != SUPPORTED:
-            misses.append(f" At place {place} the exact shares are {split} %.")
+            misses.append(f" At place {place} the exact shares are {split}%.")
     held = f"The split holds at {len(parts) - len(misses)} of {len(parts)} places."
     return Evidence(held + "".join(misses), tuple(parts))
 
@@ -30,7 +30,7 @@ def judge_shares(shares: Mapping[int, Mapping[str, Fraction]]) -> Evidence:
 TASK_SHARES = Claim(
     "task-shares",
     "2.3, 2.4",
-    "BaseAdd, UseForceCarry and UseSum9 settle 50, 45 and 5 % of the digits in every column but "
+    "BaseAdd, UseForceCarry and UseSum9 settle 50, 45 and 5% of the digits in every column but "
     "the units.",
     "At every place from 1 up to the top column, each exact share is within 1 point of the claim, "
     "as the paper gives whole percentages.",

@@ -115,9 +115,9 @@ def _ablation_claim(id: str, task: str, statement: str) -> Claim:
     rule = (
         "The neurons and their number (up to half of all) are chosen on one half of each "
         "one-column family, to lose the most carries for the least harm. On the other half, the "
-        "intact model makes most of these carries, and zeroing leaves at least 90 % of them "
-        "exactly 1 too low, no fewer than random neurons do, with at most 10 % of control digits "
-        "wrong." + " At least 90 % of depth-1 carries survive." * (task == USE_SUM9)
+        "intact model makes most of these carries, and zeroing leaves at least 90% of them "
+        "exactly 1 too low, no fewer than random neurons do, with at most 10% of control digits "
+        "wrong." + " At least 90% of depth-1 carries survive." * (task == USE_SUM9)
     )
     needs = any_model("ablation", digits=1 + (task == USE_SUM9))
     return Claim(id, "2.8", statement, rule, needs, partial(_ablation, task))
@@ -136,7 +136,7 @@ SUM9_NEURONS = _neuron_claim(
     "sum9-neurons",
     SUM9,
     "Questions where every column, or just one, sums to 9 single out Sum9 neurons.",
-    "the same sums with less than 9 there",
+    "the same sums with less than 9 there, and with more, whichever fires harder",
 )
 USESUM9_NEURONS = _neuron_claim(
     "usesum9-neurons",

@@ -147,7 +147,7 @@ def _order_efficiency(group: Group, groups: Sequence[Group]) -> Evidence | str:
     if not effects:
         return (
             f"It needs at least {MIN_SEEDS} seeds of one recipe, each trained with and without a "
-            "curriculum; `--preset full` has them."
+            "curriculum, as in the full study (--preset full)."
         )
     return Evidence(
         f"Against the same seeds with no curriculum, {' and '.join(text for _, text in effects)}.",
@@ -160,7 +160,7 @@ BASE_BEFORE_COMPOUND = Claim(
     "base-before-compound",
     "2.2, 2.5",
     "BaseAdd is learnt first, then UseForceCarry, then UseSum9.",
-    "At 90 % of places or more, each task is mastered strictly before the next. Mastering both at "
+    "At 90% of places or more, each task is mastered strictly before the next. Mastering both at "
     f"one evaluation, or neither, counts against. {MASTERED}",
     training(3),
     _base_before_compound,

@@ -32,7 +32,7 @@ def evaluate(
         print_json(overall | {"scoring": "teacher_forced", "places": places})
         return
     print(
-        f"Whole answers right: {scores.accuracy:.2%} (95 % interval {scores.low:.2%} to "
+        f"Whole answers right: {scores.accuracy:.2%} (95% interval {scores.low:.2%} to "
         f"{scores.high:.2%}, {scores.questions:,} uniform questions). Mean loss {scores.loss:.4f}."
         "\n\nDigits right, teacher-forced. Each depth has questions of its own:"
     )
@@ -82,7 +82,7 @@ def phases(
         return
     changes = found.changes.assign(**{"+-": (found.changes.step_high - found.changes.step_low) / 2})
     print(
-        "Phase changes. Step is the midpoint, with its 95 % margin; onset and end are 10 and 90 %."
+        "Phase changes. Step is the midpoint, with its 95% margin; onset and end are 10% and 90%."
     )
     print_table(changes.filter(["curve", "step", "+-", "onset", "end", "before", "after", "task"]))
     if steady := [name for name in found.names if name not in set(changes.curve)]:

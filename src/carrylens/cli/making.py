@@ -81,7 +81,7 @@ def import_run(
         str,
         Option(
             metavar="SLOTS",
-            help="standard, reversed-answer, reversed, or slots such as 'a1 a0 10 b1 b0 11 c2 c1 c0'.",
+            help="standard, reversed-answer, reversed, or slots as in 'a0 10 b0 11 c1 c0'.",
         ),
     ] = "standard",
     heads: Annotated[int | None, Option(help="Checked against the weights.")] = None,

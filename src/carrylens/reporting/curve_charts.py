@@ -62,7 +62,7 @@ def phase_chart(
     if digits is not None:
         x, y = (
             step_axis(_last_step(curves)),
-            alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt")),
+            alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False)),
         )
         tasks = dict.fromkeys([*DIGIT_TASKS, *changes.task])
         tint = colour(
@@ -71,8 +71,8 @@ def phase_chart(
         shelf = only(base, "shelf").encode(y=y)
         layers += [
             shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
-            shelf.mark_text(align="right", dy=-6, color="#666", fontSize=10).encode(
-                x=alt.value("width"), text="shelf:N"
+            shelf.mark_text(align="left", dx=3, dy=9, color="#666", fontSize=10).encode(
+                x=alt.value(0), text="shelf:N"
             ),
         ]
     change = only(base, "change").encode(color=tint)

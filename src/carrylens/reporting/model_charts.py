@@ -53,7 +53,11 @@ def attention(run: Results) -> Chart:
             ),
             y=alt.Y("place:O", title="place predicted", sort="descending"),
             color=alt.Color(
-                "weight:Q", title="attention", scale=alt.Scale(scheme="blues", domain=[0, 1])
+                "weight:Q",
+                title="attention",
+                scale=alt.Scale(
+                    range=["#f7fafc", BLUE, INK], domain=[0, 0.5, 1], interpolate="rgb"
+                ),
             ),
         )
         .properties(width=alt.Step(19 if long else 22), height=alt.Step(12 if long else 18))

@@ -128,7 +128,7 @@ def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
             f"What happens without the {task} neurons",
             "Neurons are set to zero (as in the paper), to their mean, or to their value on a "
             "random other question. A carry is lost when the digit comes out exactly 1 too low. "
-            "If the paper is right, the top row rises to 100 % while the rows below stay at 0. "
+            "If the paper is right, the top row rises to 100% while the rows below stay at 0. "
             "Means over columns and seeds, on held-out questions whose other columns are quiet.",
             model_charts.ablation(group, task),
             (("other columns uniform", model_charts.ablation(group, task, "uniform")),),

@@ -64,7 +64,7 @@ def step_axis(last: float, field: str = "step") -> alt.X:
         f"{field}:Q",
         title="step",
         scale=scale,
-        axis=alt.Axis(values=[*ticks, last], format="~s", labelOverlap=True),
+        axis=alt.Axis(values=[*ticks, last], format=",d", labelOverlap=True),
     )
 
 

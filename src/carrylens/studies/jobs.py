@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import loky
@@ -24,13 +24,11 @@ _TRAINING_SHARE = 0.7
 
 
 def run_member(folder: Path, member: Member, given: Path | None, device: str) -> None:
-    """Do whatever is left to do for one run. One thread each keeps results the same at any --jobs."""
+    """Do what is left to do for one run. One thread each keeps results the same at any --jobs."""
     if given is None:
         assert member.recipe is not None and member.seed is not None
-        try:
+        with suppress(DivergedError):  # a seed that never learns is a result, and is counted
             train_run(member.recipe, member.seed, run_path(folder, member), member.group, device, 1)
-        except DivergedError:
-            pass  # a seed that never learns is a result, and stays in the count
     run = load_run(given or run_path(folder, member))
     with cpu_threads(1):
         for name, table in measure(run, stored_tables(folder, member).__contains__):

@@ -45,7 +45,7 @@ def run_study(
     device: str,
     on_progress: OnProgress,
 ) -> Study:
-    """Finish whatever the folder lacks. `given` has the paths of runs that are not to be trained."""
+    """Finish whatever the folder lacks. `given` has the paths of runs not to be trained."""
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be at least 1, not {jobs}")
     choose_device(device)

@@ -1,0 +1,156 @@
+"""An adder whose weights are written down from the paper's five tasks: ground truth for the tools.
+
+One layer's neurons cannot feed one another, so the base tasks travel in the heads. At each place:
+
+- Two heads copy the two digits of the place's own column.
+- A pair forces a carry exactly when its digit further from 4.5 is the high one, and the two are
+  equally far only if they are equal or sum to 9. So a head that attends to the further digit and
+  reads whether it is high has ForceCarry, provided that ties go to the low digit. With ties to the
+  high digit it has "9 or more", and the difference of the two is Sum9.
+- A head for each column further down leaves ties alone, and reads +1, 0 or -1 for a forced carry,
+  Sum9 or neither. Weighted by halves, the nearest that is not 0 sets the sign of their sum.
+
+Each neuron is one rule for one digit pair. A BaseAdd neuron votes for (a + b) mod 10.
+UseForceCarry and UseSum9 neurons fire only with their kind of carry, and outvote it for one more.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from carrylens.addition.tasks import BASE_ADD, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
+from carrylens.errors import InputError
+from carrylens.model.config import ModelConfig, weight_shapes
+from carrylens.model.layout import Layout
+from carrylens.model.transformer import Model
+
+VARIANTS = ("plain", "shuffled", "no-usesum9")
+DECOY = "decoy"
+MAX_DIGITS = 12  # beyond this, the halves of the deepest carry drown in float32's rounding
+
+_TOKENS, _PLUS = 12, 10
+_SHARP = 32.0  # a gap in attention scores that leaves the loser nothing
+_VOTE = 16.0  # logits per unit of activation
+
+# The residual stream, in order. The positions' one-hot comes last, as its length varies.
+_TOKEN, _A, _B, _VOTES = (np.arange(12), np.arange(12, 22), np.arange(22, 32), np.arange(32, 42))
+_FORCED, _NINE_UP, _DEEP, _DECOY, _POSITION = range(42, 47)
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class HandBuilt:
+    """The model, and what each unit was built to do."""
+
+    model: Model
+    head_roles: tuple[tuple[str, int], ...]  # a task, and how many columns below the place
+    neuron_tasks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Head:
+    task: str
+    distance: int
+    numbers: str  # which operands it looks at
+    prefers: Floats  # by token
+    writes: Floats  # [token, residual dimension]
+
+
+@dataclass(frozen=True)
+class _Neuron:
+    task: str
+    reads: Floats
+    bias: float
+    writes: Floats
+
+
+def build_adder(variant: str = "plain", digits: int = 5, seed: int = 0) -> HandBuilt:
+    """`shuffled` hides the units among decoys that fire with a task and do nothing."""
+    if variant not in VARIANTS:
+        raise InputError(f"unknown variant {variant!r}; choose from {', '.join(VARIANTS)}")
+    if not 1 <= digits <= MAX_DIGITS:
+        raise InputError(f"the hand-built adder has 1 to {MAX_DIGITS} digits, not {digits}")
+    layout = Layout.parse("standard", digits)
+    width = _POSITION + len(layout.slots)
+    heads, neurons = _heads(digits, width), _neurons(digits, width)
+    if variant == "no-usesum9":
+        heads = [head for head in heads if head.distance < 2 and head.task != SUM9]
+        neurons = [neuron for neuron in neurons if neuron.task != USE_SUM9]
+    if variant == "shuffled":
+        rng, dead_end = np.random.default_rng(seed), np.eye(width)[_DECOY]
+        heads += [
+            replace(h, task=DECOY, writes=np.outer(h.writes.sum(1), dead_end)) for h in heads[2:5]
+        ]
+        # Decoy neurons fire harder than the real ones, and vote for every digit alike.
+        alike = dead_end + np.eye(width)[_VOTES].sum(0)
+        neurons += [_Neuron(DECOY, 2 * n.reads, 2 * n.bias, alike) for n in neurons[::2]]
+        heads = [heads[i] for i in rng.permutation(len(heads))]
+        neurons = [neurons[i] for i in rng.permutation(len(neurons))]
+    return HandBuilt(
+        _assemble(layout, width, heads, neurons),
+        tuple((head.task, head.distance) for head in heads),
+        tuple(neuron.task for neuron in neurons),
+    )
+
+
+def _heads(digits: int, width: int) -> list[_Head]:
+    unit, digit = np.eye(width), np.append(np.arange(10), [0, 0])  # + and = read as 0
+    high, far = (digit >= 5) * 1.0, np.abs(digit - 4.5)
+    heads = [
+        _Head(BASE_ADD, 0, "a", 0 * far, unit[_A[digit]]),
+        _Head(BASE_ADD, 0, "b", 0 * far, unit[_B[digit]]),
+        _Head(FORCE_CARRY, 1, "ab", 2 * far - high, np.outer(high, unit[_FORCED])),
+        _Head(SUM9, 1, "ab", 2 * far + high, np.outer(high, unit[_NINE_UP])),
+    ]
+    for distance in range(2, digits + 1):
+        signs = (2 * high - 1) * 2.0 ** (digits - distance)
+        heads.append(_Head(FORCE_CARRY, distance, "ab", far, np.outer(signs, unit[_DEEP])))
+    return heads
+
+
+def _neurons(digits: int, width: int) -> list[_Neuron]:
+    unit, gate = np.eye(width), 2.0 ** (digits + 1)  # a shut gate outweighs any sum of halves
+    sum9 = unit[_NINE_UP] - unit[_FORCED]
+    neurons = []
+    for a, b in np.ndindex(10, 10):
+        pair = unit[_A[a]] + unit[_B[b]]
+        same, more = (_VOTE * unit[_VOTES[(a + b + carry) % 10]] for carry in (0, 1))
+        neurons += [
+            _Neuron(BASE_ADD, 2 * pair, -3, same),
+            _Neuron(USE_FORCE_CARRY, 4 * (pair + unit[_FORCED]), -10, more),
+            _Neuron(USE_SUM9, 4 * (gate * (pair + sum9) + unit[_DEEP]), -12 * gate - 2, more),
+        ]
+    return neurons
+
+
+def _assemble(layout: Layout, width: int, heads: list[_Head], neurons: list[_Neuron]) -> Model:
+    length = len(layout.slots)
+    d_head = max(length + 1, _TOKENS)
+    config = ModelConfig(layout, 1, len(heads), width, d_head, len(neurons), _TOKENS, 10, length)
+    w = {name.rsplit(".")[-1]: np.zeros(shape) for name, shape in weight_shapes(config).items()}
+    w["W_E"], w["W_pos"] = np.eye(width)[_TOKEN], np.eye(width)[_POSITION:]
+    w["W_U"] = np.eye(width)[:, _VOTES]
+    for h, head in enumerate(heads):
+        # A key is its position, and last, how much the head prefers its token.
+        w["W_K"][h, _POSITION:, :length] = np.eye(length)
+        w["W_K"][h, _TOKEN, -1] = head.prefers
+        for place, position in enumerate(layout.positions):
+            # Where the column does not exist, the head reads the + sign instead.
+            slots = [f"{number}{place - head.distance}" for number in head.numbers]
+            wanted = [layout.slots.index(s if s in layout.slots else str(_PLUS)) for s in slots]
+            w["W_Q"][h, _POSITION + position, wanted] = 16  # more than any preference
+            w["W_Q"][h, _POSITION + position, -1] = 1
+        w["W_V"][h, _TOKEN, :_TOKENS] = np.eye(_TOKENS)
+        w["W_O"][h, :_TOKENS] = head.writes
+    w["W_Q"] *= _SHARP * math.sqrt(d_head)
+    w["W_in"] = np.stack([neuron.reads for neuron in neurons], 1)
+    w["b_in"] = np.array([neuron.bias for neuron in neurons])
+    w["W_out"] = np.stack([neuron.writes for neuron in neurons])
+    names = weight_shapes(config)
+    return Model(
+        config, {n: torch.tensor(w[n.rsplit(".")[-1]], dtype=torch.float32) for n in names}
+    )
