@@ -11,9 +11,15 @@ from carrylens.addition.tasks import SUM9
 from carrylens.analysis.ablation import ablation_table
 from carrylens.analysis.accuracy import evaluate
 from carrylens.analysis.attention import attention
+from carrylens.analysis.circuit import find_circuit
 from carrylens.analysis.generalisation import recall
+from carrylens.analysis.head_roles import head_groups
+from carrylens.analysis.independence import independence
+from carrylens.analysis.mistakes import find_mistakes
 from carrylens.analysis.neurons import neuron_table
 from carrylens.analysis.phases import cascade_phases, run_phases
+from carrylens.analysis.portraits import digit_maps, head_outputs
+from carrylens.analysis.probes import probe_table
 from carrylens.analysis.timeline import mastery
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
@@ -60,6 +66,9 @@ def measure(run: Run, have: Callable[[str], bool]) -> Iterator[tuple[str, pd.Dat
     model, digits = run.model(), run.config.digits
     scores = cache(lambda: evaluate(model, QUESTIONS))
     phases = cache(lambda: run_phases(run))
+    groups = cache(lambda: head_groups(model))
+    circuit = cache(lambda: find_circuit(model, groups()))
+    mistakes = cache(lambda: find_mistakes(model))
     overall = ("questions", "accuracy", "low", "high", "loss")
     makers: dict[str, Callable[[], pd.DataFrame]] = {
         "accuracy": lambda: pd.DataFrame([{key: getattr(scores(), key) for key in overall}]),
@@ -68,6 +77,19 @@ def measure(run: Run, have: Callable[[str], bool]) -> Iterator[tuple[str, pd.Dat
         "attention": lambda: attention(model),
         "neurons": lambda: neuron_table(model, families(digits)),
         "ablation": lambda: ablation_table(model, [f for f in families(digits) if f.task != SUM9]),
+        "roles": lambda: circuit().roles,
+        "variables": lambda: circuit().variables,
+        "neuron_sets": lambda: circuit().neuron_sets,
+        "set_members": lambda: circuit().neurons,
+        "sweeps": lambda: circuit().sweeps,
+        "faithfulness": lambda: circuit().faithfulness,
+        "digit_maps": lambda: digit_maps(model, circuit().neurons),
+        "head_outputs": lambda: head_outputs(model),
+        "independence": lambda: independence(model),
+        "cases": lambda: mistakes().cases,
+        "look_back": lambda: mistakes().look_back,
+        "scoring": lambda: mistakes().scoring,
+        "simplest": lambda: mistakes().simplest,
     }
     if run.recipe is not None and run.step:
         makers |= {
@@ -76,6 +98,7 @@ def measure(run: Run, have: Callable[[str], bool]) -> Iterator[tuple[str, pd.Dat
             "curves": lambda: phases().curves,
             "changes": lambda: phases().changes,
             "mastery": lambda: mastery(run.heldout(), digits),
+            "probes": lambda: probe_table(run, groups()),
             "cascade_changes": lambda: cascade_phases(run.heldout()).changes,
         }
         if not run.recipe.train_size:

@@ -1,6 +1,6 @@
 """The paper's claims. Each measures, then judges by a rule written beside it."""
 
-from carrylens.claims import digit_order, fifteen, grokking, shares, task_neurons, task_order
+from carrylens.claims import digit_order, fifteen, grokking, mechanism, shares, task_neurons, task_order
 
 CLAIMS = (
     shares.TASK_SHARES,
@@ -22,4 +22,8 @@ CLAIMS = (
     task_order.SUM9_INVISIBLE,
     task_order.ORDER_PER_DIGIT,
     task_order.ORDER_EFFICIENCY,
+    mechanism.BASE_TASKS_CAUSAL,
+    mechanism.STATE_BEFORE_USE,
+    mechanism.COMPOUND_INDEPENDENT,
+    mechanism.TASKS_SUFFICIENT,
 )

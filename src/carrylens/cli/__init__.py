@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from carrylens.cli import inspecting, making
+from carrylens.cli import inspecting, making, mechanism
 from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
 
 app = typer.Typer(
@@ -22,11 +22,15 @@ app = typer.Typer(
 app.command()(making.study)
 app.command()(making.train)
 app.command("import")(making.import_run)
+app.command()(making.handbuilt)
 app.command()(inspecting.evaluate)
 app.command()(inspecting.ask)
 app.command()(inspecting.phases)
-app.command()(inspecting.neurons)
-app.command()(inspecting.ablate)
+app.command()(inspecting.mistakes)
+app.command()(mechanism.neurons)
+app.command()(mechanism.ablate)
+app.command()(mechanism.circuit)
+app.command()(mechanism.probes)
 app.command()(making.report)
 
 _WRONG_PATH = (

@@ -1,16 +1,13 @@
-"""Commands that look at one run or one file."""
+"""Commands that look at what a model does, and at curves."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 import carrylens
-from carrylens.cli.options import Column, Json, RunPath, Step, Task
+from carrylens.cli.options import Json, RunPath, Step
 from carrylens.cli.output import print_json, print_table, records
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def evaluate(
@@ -95,68 +92,19 @@ def phases(
         print_table(found.grokking)
 
 
-def neurons(
-    run: RunPath,
-    task: Task = None,
-    column: Column = None,
-    top: Annotated[int, Option(help="How many neurons for each method.")] = 8,
-    step: Step = None,
-    as_json: Json = False,
-) -> None:
-    """Which neurons a task singles out: the paper's method beside the controlled one."""
-    table = carrylens.neurons(run, task=task, column=column, top=top, step=step)
+def mistakes(run: RunPath, step: Step = None, as_json: Json = False) -> None:
+    """Where the model errs, which algorithm it resembles, and its simplest failing sums."""
+    found = carrylens.mistakes(run, step=step)
     if as_json:
-        print_json({"neurons": records(table)})
+        print_json({name: records(table) for name, table in vars(found).items()})
         return
-    names = table.neuron.astype(str)
-    table["neurons"] = table.layer.astype(str) + "." + names if table.layer.any() else names
-    sets = _labelled(table).groupby(["task", "column", "surround", "method"], sort=False)
-    print("Selectivity on held-out questions: 1 is silent on matched controls, 0 just as active.")
-    summary = sets.agg(selectivity=("set_selectivity", "first"), neurons=("neurons", " ".join))
-    print_table(summary.reset_index())
-
-
-def ablate(
-    run: RunPath,
-    task: Task = None,
-    column: Column = None,
-    ablation: Annotated[
-        list[str] | None, Option(help="zero, mean or resample. Repeatable. Default: all three.")
-    ] = None,
-    size: Annotated[
-        list[int] | None, Option(help="How many top neurons. Repeatable. Default: 1, 2, 4, ...")
-    ] = None,
-    head: Annotated[list[int] | None, Option(help="Remove this head instead. Repeatable.")] = None,
-    neuron: Annotated[
-        list[int] | None, Option(help="Remove this neuron instead. Repeatable.")
-    ] = None,
-    layer: Annotated[int, Option(help="The layer of --head and --neuron.")] = 0,
-    step: Step = None,
-    as_json: Json = False,
-) -> None:
-    """Remove a task's neurons, or heads and neurons of your choice, and see if the carry goes."""
-    table = carrylens.ablate(
-        run,
-        task=task,
-        column=column,
-        ablations=ablation or ("zero", "mean", "resample"),
-        sizes=size,
-        heads=head or (),
-        neurons=neuron or (),
-        layer=layer,
-        step=step,
+    print(
+        "Digits right, teacher-forced. A near miss has the Sum9 columns of its depth, and no carry."
     )
-    if as_json:
-        print_json({"ablations": records(table)})
-        return
-    print("too_low: the carry is lost. damage: carry-free controls are wrong. Held-out questions.")
-    if "best" in table and size is None:
-        print("Each row is at the size that worked best; --size or --json gives the others.")
-        table = table[table.best]
-    table = _labelled(table).drop(columns=["best", "size", "count"], errors="ignore")
-    shares = ["right", "too_low", "damage", "shallow_right"]
-    print_table(table.dropna(axis="columns", how="all"), percent=shares)
-
-
-def _labelled(table: "pd.DataFrame") -> "pd.DataFrame":
-    return table.assign(column=table.column.astype(object).fillna("all"))
+    print_table(found.cases, percent=["accuracy", "low", "high"])
+    print("\nAgainst the algorithm blind beyond depth k, on questions rich in Sum9 columns:")
+    print_table(found.look_back, percent=["agreement", "explained"])
+    print("\nDigits right after the true digits, and after the model's own:")
+    print_table(found.scoring, percent=["teacher_forced", "free_running"])
+    print("\nThe simplest failing sums found:")
+    print_table(found.simplest)

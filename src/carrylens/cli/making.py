@@ -93,6 +93,19 @@ def import_run(
     _print_run(run, as_json)
 
 
+def handbuilt(
+    out: RunOut,
+    variant: Annotated[
+        str, Option(help="plain; shuffled, among decoys that do nothing; or no-usesum9.")
+    ] = "plain",
+    digits: Annotated[int, Option(help="Digits in each number, 1 to 12.")] = 5,
+    seed: Annotated[int, Option(help="Picks the shuffle.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Store the adder that is written down from the five tasks, so its circuit is known."""
+    _print_run(carrylens.handbuilt(variant, out=out, digits=digits, seed=seed), as_json)
+
+
 def _print_run(run: "carrylens.Run", as_json: bool) -> None:
     config, scores = run.config, carrylens.evaluate(run, questions=10_000)
     if as_json:

@@ -49,7 +49,7 @@ def folded_forward(
     # Biases of the keys shift all scores alike, so the softmax never sees them.
     table = (query @ key.mT / math.sqrt(config.d_head)).transpose(0, 1)  # [t * p, h, r]
     looked_up = table.flatten(1).index_select(0, which).view(count, -1, len(rows))
-    by_token, by_position = looked_up.split([vocabulary, length], -1)
+    by_token, by_position = torch.split(looked_up, [vocabulary, length], -1)
 
     present = F.embedding(tokens, one_hot[:vocabulary, :vocabulary])  # [q, k, t]
     scores = torch.baddbmm(by_position, by_token, present.mT)  # [q, p * h, k]
@@ -74,7 +74,7 @@ def _normed_rows(model: Model, rows: Tensor, tokens: Tensor) -> tuple[Tensor, Te
     if not model.config.layer_norm:
         return rows, None
     centred = rows - rows.mean(-1, keepdim=True)
-    by_token, by_position = centred.split([model.config.vocabulary, tokens.shape[1]])
+    by_token, by_position = torch.split(centred, [model.config.vocabulary, tokens.shape[1]])
     variance = (by_token[:, None] + by_position).square().mean(-1)  # [t, k]
     scale = (variance + LAYER_NORM_EPS).rsqrt().gather(0, tokens)
     return centred * model.weights["blocks.0.ln1.w"], scale[:, None]

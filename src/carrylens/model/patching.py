@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.addition.questions import Questions
+from carrylens.addition.tasks import answer
+from carrylens.model.folded import folded_forward
 from carrylens.model.forward import logits, read
 from carrylens.model.interventions import Intervention
-from carrylens.model.transformer import Model, unembed
+from carrylens.model.transformer import Model, plain_forward, unembed
+
+_GRADIENTS_AT_ONCE = 500
 
 Neurons = NDArray[np.int64]
 # The logits `[question, place, output]` with these neurons replaced.
@@ -37,11 +41,9 @@ def neuron_patch(
     config = model.config
 
     def through_every_layer(neurons: Neurons) -> Tensor:
-        layers, units = np.divmod(neurons, config.d_mlp)
-        changes = [
-            Intervention("mlp.post", units[layers == i].tolist(), i, places, replacement, source)
-            for i in np.unique(layers).tolist()
-        ]
+        changes = unit_interventions(
+            model, "mlp.post", neurons.tolist(), places, replacement, source
+        )
         return logits(model, questions, changes, places)
 
     if config.layers > 1:
@@ -62,3 +64,47 @@ def neuron_patch(
         return intact + (to_logits[chosen].T @ shift[chosen]).T.reshape(intact.shape)
 
     return from_the_neurons_on
+
+
+def neuron_gradients(
+    model: Model, questions: Questions, place: int, toward: Tensor, away: Tensor
+) -> Tensor:
+    """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
+    layout, folded = model.config.layout, model.config.layers == 1
+    position = layout.positions[place]
+    tokens = torch.from_numpy(layout.tokens(questions, answer(questions)))
+    posts: list[Tensor] = []
+
+    def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
+        if kind == "mlp.post":
+            posts.append(activation.requires_grad_())
+        return activation
+
+    parts = []
+    for rows in torch.split(torch.arange(len(questions)), _GRADIENTS_AT_ONCE):
+        posts.clear()
+        with torch.enable_grad():
+            out = (folded_forward if folded else plain_forward)(
+                model, tokens[rows], [position], tap
+            )
+            lead = out[:, 0].gather(1, torch.stack([toward[rows], away[rows]], 1))
+            gradients = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), posts)
+        parts.append(torch.cat([g[:, 0 if folded else position] for g in gradients], -1))
+    return torch.cat(parts)
+
+
+def unit_interventions(
+    model: Model,
+    kind: str,
+    units: Sequence[int],
+    places: Sequence[int],
+    replacement: str,
+    source: Questions | None,
+) -> list[Intervention]:
+    """One intervention per layer, for heads (`z`) or neurons numbered through the whole model."""
+    per_layer = model.config.heads if kind == "z" else model.config.d_mlp
+    layers, within = np.divmod(np.asarray(units, int), per_layer)
+    return [
+        Intervention(kind, within[layers == layer].tolist(), layer, places, replacement, source)
+        for layer in np.unique(layers).tolist()
+    ]

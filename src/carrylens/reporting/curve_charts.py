@@ -19,6 +19,7 @@ from carrylens.reporting.style import (
     TASK_COLOURS,
     Chart,
     colour,
+    share_axis,
     step_axis,
 )
 
@@ -57,7 +58,8 @@ def phase_chart(
         spike=pd.DataFrame() if spikes is None else spikes.rename(columns={"peak": "value"}),
     )
     x = alt.X("step:Q", title="step", scale=alt.Scale(zero=False, nice=False))
-    y, tint = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False)), alt.ColorValue(BLUE)
+    y = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False))
+    tint: alt.Color | alt.ColorValue = alt.ColorValue(BLUE)
     layers = []
     if digits is not None:
         x, y = (
@@ -90,15 +92,15 @@ def phase_chart(
 
 
 def digit_losses(run: Results, digits: int) -> Chart:
-    places = (run[name][run[name].curve != MEAN] for name in ("curves", "changes"))
-    return phase_chart(*places, digits=digits)
+    curves, changes = (run[name][run[name].curve != MEAN] for name in ("curves", "changes"))
+    return phase_chart(curves, changes, digits=digits)
 
 
 def task_accuracy(group: Group) -> Chart:
     table = pd.concat(run["heldout"] for run in group.runs)
-    medians = table.groupby(["place", "task", "step"], as_index=False).accuracy.median()
+    medians = table.groupby(["place", "task", "step"]).accuracy.median().reset_index()
     medians["panel"] = medians.place.map(place_name)
-    y = alt.Y("accuracy:Q", axis=alt.Axis(format="%", tickCount=5), scale=alt.Scale(domain=[0, 1]))
+    y = share_axis("accuracy", "accuracy")
     base = layered(
         curve=medians, level=medians[["panel"]].drop_duplicates().assign(accuracy=MASTERY)
     )

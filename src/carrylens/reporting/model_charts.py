@@ -3,11 +3,11 @@
 import altair as alt
 import pandas as pd
 
-from carrylens.addition.tasks import USE_SUM9
+from carrylens.addition.tasks import NEAR_MISS, USE_SUM9
 from carrylens.analysis.ablation import ABLATIONS
 from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.analysis.results import Group, Results
-from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, Chart, colour
+from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, PINK, Chart, colour, share_axis
 
 _METHOD_NAMES = {
     ACTIVATION: "most active (the paper)",
@@ -15,12 +15,11 @@ _METHOD_NAMES = {
     RANDOM: "random",
 }
 _METHODS = dict(zip(_METHOD_NAMES.values(), (ORANGE, BLUE, GREY), strict=True))
-_PERCENT = alt.Axis(format="%", tickCount=5)
 
 
 def depth_accuracy(group: Group) -> Chart:
     table = pd.concat(run["depths"] for run in group.runs)
-    table = table.groupby(["place", "depth"], as_index=False).accuracy.mean()
+    table = table.groupby(["place", "depth"]).accuracy.mean().reset_index()
     base = alt.Chart(table).encode(
         x=alt.X("depth:O", title="carry depth", axis=alt.Axis(labelAngle=0)), y="place:O"
     )
@@ -117,7 +116,7 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
                 title="neurons removed, at most",
                 axis=alt.Axis(labelAngle=0, labelOverlap=True),
             ),
-            y=alt.Y("value:Q", title=None, axis=_PERCENT, scale=alt.Scale(domain=[0, 1])),
+            y=share_axis("value", None),
             color=colour("method", _METHODS, "neurons chosen by"),
         )
         .properties(width=255, height=125)
@@ -126,3 +125,32 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
             column=alt.Column("ablation:N", sort=list(ABLATIONS)),
         )
     )
+
+
+def mistakes(group: Group) -> Chart:
+    cases = pd.concat(run["cases"] for run in group.runs)
+    cases["digits"] = cases.case.where(cases.case == NEAR_MISS, "with that depth")
+    cases = cases.groupby(["digits", "depth"]).accuracy.mean().reset_index()
+    names = {"agreement": "answers that agree", "explained": "wrong digits it shares"}
+    like = pd.concat(run["look_back"] for run in group.runs).groupby("k")[list(names)].mean()
+    like = like.rename(columns=names).reset_index().melt("k", value_name="share")
+
+    def lines(table: pd.DataFrame, x: str, y: str, tint: alt.Color) -> alt.Chart:
+        chart = alt.Chart(table, width=380, height=190).mark_line(point=True)
+        return chart.encode(
+            x=alt.X(f"{x}:O", axis=alt.Axis(labelAngle=0)),
+            y=share_axis(y, y),
+            color=tint,
+        )
+
+    return alt.hconcat(
+        lines(
+            cases, "depth", "accuracy", colour("digits", {"with that depth": BLUE, NEAR_MISS: PINK})
+        ),
+        lines(
+            like,
+            "k",
+            "share",
+            colour("variable", dict(zip(names.values(), (BLUE, ORANGE), strict=True))),
+        ),
+    ).resolve_scale(color="independent")

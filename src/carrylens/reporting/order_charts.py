@@ -11,7 +11,15 @@ from carrylens.analysis.phases import main_changes
 from carrylens.analysis.results import Group
 from carrylens.analysis.timeline import training_time
 from carrylens.reporting.curve_charts import MAX_LINES
-from carrylens.reporting.style import BLUE, GREY, INK, TASK_COLOURS, Chart, colour, step_axis
+from carrylens.reporting.style import (
+    BLUE,
+    GREY,
+    INK,
+    TASK_COLOURS,
+    Chart,
+    colour,
+    step_axis,
+)
 
 _TASKS = {task: TASK_COLOURS[task] for task in DIGIT_TASKS}
 
@@ -44,7 +52,7 @@ def timeline(group: Group) -> Chart:
     ).set_axis(["task", "place", "round", "accuracy"], axis=1)
     measured = pd.concat(run["mastery"] for run in group.runs).query("task in @DIGIT_TASKS")
     measured = measured.fillna({"step": float("inf")})
-    medians = measured.groupby(["place", "task"], as_index=False).step.median()
+    medians = measured.groupby(["place", "task"]).step.median().reset_index()
     y = alt.Y("place:O", scale=alt.Scale(domain=list(range(group.digits + 1))))
     offset, tint = alt.YOffset("task:N", sort=list(DIGIT_TASKS)), colour("task", _TASKS)
     size = {"width": 390, "height": (45 if group.digits < 9 else 36) * (group.digits + 1)}

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -37,6 +38,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
     counts = Counter(finding.verdict for finding in findings)
     page = environment.get_template("report.html.jinja").render(
         findings=findings,

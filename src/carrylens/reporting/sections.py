@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
+from carrylens.analysis.head_roles import shared_circuits
 from carrylens.analysis.neurons import TOP
+from carrylens.analysis.portraits import typical_place
 from carrylens.analysis.results import Group, with_curricula
 from carrylens.analysis.timeline import MASTERY
-from carrylens.reporting import curve_charts, model_charts, order_charts
+from carrylens.reporting import circuit_charts, curve_charts, model_charts, order_charts
 from carrylens.reporting.style import Chart
 
 MAX_SEEDS_DRAWN = 8  # charts of single seeds, for the first recipe; the others get one
@@ -18,7 +22,7 @@ class Figure:
     name: str  # of its file
     title: str
     caption: str
-    chart: Chart
+    content: Chart | pd.DataFrame
     more: tuple[tuple[str, Chart], ...] = ()  # the same for other seeds, folded away
 
 
@@ -28,6 +32,20 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
         yield from _learning(group, groups, seeds)
     if group.has("depths", "attention", "neurons", "ablation"):
         yield from _mechanism(group, seeds)
+    if group.has("roles", "neuron_sets", "sweeps", "faithfulness", "digit_maps", "head_outputs"):
+        yield from _circuit(group, seeds)
+    if group.has("probes"):
+        yield Figure(
+            "probes",
+            "When a variable appears, and when it is used",
+            "Means over columns and seeds, at each checkpoint. A probe is a linear read-out "
+            "trained on the model's insides; its controls are shuffled labels and the untrained "
+            "model at step 0. Interchange shows whether the model acts on the variable. Chance is "
+            "10% for BaseAdd and 50% for the others.",
+            circuit_charts.probes(group),
+        )
+    if group.has("cases", "look_back", "scoring", "simplest"):
+        yield from _mistakes(group)
 
 
 def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Figure]:
@@ -133,3 +151,102 @@ def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
             model_charts.ablation(group, task),
             (("other columns uniform", model_charts.ablation(group, task, "uniform")),),
         )
+
+
+def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
+    (first, *others), place = group.runs[:seeds], typical_place(group.digits)
+    yield Figure(
+        "circuit",
+        f"The circuit behind place {place}",
+        f"Found in {first.name} by interchange: a part of the model is given its value from a "
+        "question that differs in one variable, and the percentage says how often the digit then "
+        "changes as the five tasks predict. Heads joined by + only work together. The boxes are "
+        "found causally; the lines between them are the five tasks' own wiring.",
+        circuit_charts.diagram(first, place),
+        tuple((run.name, circuit_charts.diagram(run, place)) for run in others),
+    )
+    yield Figure(
+        "head-roles",
+        "Each head's role at each place",
+        f"The main role of each head of {first.name}. “ForceCarry -1” is ForceCarry of the column "
+        "1 below the place. The percentage is the interchange accuracy of the head's group; a "
+        "blank has no causal role.",
+        circuit_charts.roles(first, group.digits),
+    )
+    if len(group.runs) > 1:
+        casts = shared_circuits([run["roles"] for run in group.runs], range(group.digits + 1))
+        yield Figure(
+            "shared-circuits",
+            "How often the same circuit appears",
+            "The commonest casts of head roles at each place, whichever heads play them, and how "
+            f"many of the {len(group.runs)} seeds have each.",
+            casts.groupby("place").head(2),
+        )
+    yield Figure(
+        "neurons-or-directions",
+        "Does a task live in neurons or in a direction?",
+        "Interchange accuracy when only the best few neurons are patched, or only the main few "
+        "directions of the residual stream that the neurons read. A line that rises early has "
+        "found where the task lives. Means over seeds and the places that have a column.",
+        circuit_charts.sweeps(group),
+    )
+    yield Figure(
+        "faithfulness",
+        "Is the circuit enough?",
+        "Digits right when every head and neuron outside the circuit takes its value from an "
+        "unrelated question, beside a random circuit of the same size. Means over seeds. The "
+        "larger the circuit, the less this proves.",
+        _means(group, "faithfulness", "place").drop(columns=["count", "neurons"]),
+    )
+    if len(first["digit_maps"]):
+        yield Figure(
+            "digit-maps",
+            "What the top neurons respond to",
+            f"The first neurons found for each task at place {place} of {first.name}: mean "
+            "activation by the two digits of a column, darker for more. A stripe along a diagonal "
+            "is a fixed sum; a dark corner is a threshold such as ForceCarry.",
+            circuit_charts.digit_maps(first),
+        )
+    yield Figure(
+        "head-outputs",
+        "What each head writes",
+        f"Each dot is a question: the output of a head of {first.name} at place {place}, on its "
+        "two main components, coloured by the task the digit needs. Colours that part show what "
+        "the head knows.",
+        circuit_charts.head_outputs(first),
+    )
+
+
+def _mistakes(group: Group) -> Iterator[Figure]:
+    yield Figure(
+        "mistakes",
+        "An account of the errors",
+        "Left: teacher-forced accuracy by carry depth, beside the near misses with the same Sum9 "
+        "columns. Right: the model against look-back k, the five tasks blind to carries deeper "
+        "than k, on questions rich in Sum9 columns. Means over seeds.",
+        model_charts.mistakes(group),
+    )
+    yield Figure(
+        "scoring",
+        "Teacher-forced against free-running",
+        "Digits right on uniform questions when the model reads the true digits to the left, and "
+        "when it reads its own. Means over seeds.",
+        _means(group, "scoring", "place").drop(columns="count"),
+    )
+    if len(simplest := group.runs[0]["simplest"]):
+        yield Figure(
+            "simplest",
+            "The simplest sums it gets wrong",
+            f"Failures of {group.runs[0].name}, made plainer for as long as they still fail.",
+            simplest.head(5),
+        )
+
+
+def _means(group: Group, table: str, by: str) -> pd.DataFrame:
+    """For display: counts as they are, and shares as percentages."""
+    means = pd.concat(run[table] for run in group.runs).groupby(by).mean()
+    counts = means.columns.isin(["heads", "neurons", "count"])
+    text = (
+        means.loc[:, counts].map("{:.3g}".format).join(means.loc[:, ~counts].map("{:.1%}".format))
+    )
+    return text.reset_index()

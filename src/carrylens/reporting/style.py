@@ -1,6 +1,7 @@
 """Colours and chart settings, and a chart's way to a file."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ _CONFIG = {
     },
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "title": None},
 }
-_WRITERS = {
+_WRITERS: dict[str, Callable[[dict[str, Any]], str | bytes]] = {
     ".svg": vl_convert.vegalite_to_svg,
     ".pdf": vl_convert.vegalite_to_pdf,
     ".png": lambda spec: vl_convert.vegalite_to_png(spec, scale=2),
@@ -54,6 +55,11 @@ _WRITERS = {
 def colour(field: str, colours: dict[str, str], title: str | None = None) -> alt.Color:
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     return alt.Color(f"{field}:N", scale=scale, title=title, legend=alt.Legend(symbolOpacity=1))
+
+
+def share_axis(field: str, title: str | None) -> alt.Y:
+    axis = alt.Axis(format="%", tickCount=5)
+    return alt.Y(f"{field}:Q", title=title, axis=axis, scale=alt.Scale(domain=[0, 1]))
 
 
 def step_axis(last: float, field: str = "step") -> alt.X:

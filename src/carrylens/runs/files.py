@@ -1,5 +1,6 @@
 """Reading and writing files so that a kill, a full disk or a second process loses nothing."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from carrylens.errors import InputError
 
 LOCK = ".lock"
 _PARTIAL = ".partial"
+_TEXT_COLUMNS = dict.fromkeys(["answer", "expected"], str)  # digits whose leading zeros matter
 
 
 def require_file(path: Path, max_bytes: int) -> None:
@@ -66,7 +68,10 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     try:
-        return pd.read_csv(path, float_precision="round_trip")
+        content = path.read_bytes()
+        if not content.endswith(b"\n"):  # a number that is cut short is still a number
+            raise ValueError("its last line is unfinished")
+        return pd.read_csv(io.BytesIO(content), float_precision="round_trip", dtype=_TEXT_COLUMNS)
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except ValueError as error:

@@ -1,0 +1,87 @@
+"""A model's circuit: the heads and neurons behind each digit, and whether they are enough."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import default_rng
+
+from carrylens.addition import samplers, tasks
+from carrylens.analysis.accuracy import predictions
+from carrylens.analysis.head_roles import HeadGroup, role_table, variable_table
+from carrylens.analysis.neuron_sets import (
+    NeuronSet,
+    member_table,
+    neuron_sets,
+    set_table,
+    sweep_table,
+)
+from carrylens.model.patching import unit_interventions
+from carrylens.model.transformer import Model
+
+QUESTIONS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """`docs/circuits.md` explains each table's columns."""
+
+    roles: pd.DataFrame  # every role of every head
+    variables: pd.DataFrame  # the head group of every variable, causal or not
+    neuron_sets: pd.DataFrame  # one per place and task
+    neurons: pd.DataFrame  # their members
+    sweeps: pd.DataFrame  # interchange accuracy by number of neurons and of directions
+    faithfulness: pd.DataFrame
+
+    @property
+    def heads(self) -> pd.DataFrame:
+        """Each head's main role at each place where it has one."""
+        return self.roles[self.roles.main].drop(columns="main").reset_index(drop=True)
+
+
+def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
+    sets = neuron_sets(model)
+    return Circuit(
+        role_table(model, groups),
+        variable_table(model, groups),
+        set_table(sets),
+        member_table(model, sets),
+        sweep_table(sets),
+        pd.DataFrame(_faithfulness(model, place, groups, sets) for place in model.config.places),
+    )
+
+
+def _faithfulness(
+    model: Model, place: int, groups: Sequence[HeadGroup], sets: Sequence[NeuronSet]
+) -> dict[str, float]:
+    """Accuracy with all outside the circuit taken from unrelated questions, beside a random one."""
+    config, rng = model.config, default_rng([16, place])
+    questions, donors = (samplers.uniform(rng, QUESTIONS, config.digits) for _ in range(2))
+    inside = {
+        "z": {h for g in groups if g.causal and g.variable.place == place for h in g.heads},
+        "mlp.post": {n for s in sets if s.place == place for n in s.neurons.tolist()},
+    }
+    totals = {"z": config.layers * config.heads, "mlp.post": config.layers * config.d_mlp}
+    outside = {kind: np.setdiff1d(range(totals[kind]), list(inside[kind])) for kind in inside}
+    by_chance = {kind: rng.permutation(totals[kind])[: len(outside[kind])] for kind in inside}
+
+    def accuracy(resampled: dict[str, np.ndarray]) -> float:
+        changes = [
+            change
+            for kind, units in resampled.items()
+            for change in unit_interventions(model, kind, units.tolist(), [place], "donor", donors)
+        ]
+        said = predictions(model, questions, place, changes)
+        return float((said == tasks.answer(questions)[:, place]).mean())
+
+    return {
+        "place": place,
+        "heads": len(inside["z"]),
+        "neurons": len(inside["mlp.post"]),
+        "neuron_share": len(inside["mlp.post"]) / totals["mlp.post"],
+        "count": QUESTIONS,
+        "intact": accuracy({}),
+        "circuit": accuracy(outside),
+        "random": accuracy(by_chance),
+    }

@@ -1,0 +1,57 @@
+"""Can each compound task be taken out of the neurons while the other survives?"""
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.tasks import USE_FORCE_CARRY, USE_SUM9, depth
+from carrylens.analysis.interchange import Pairs
+from carrylens.analysis.neuron_sets import attributions, task_pairs
+from carrylens.model.patching import neuron_patch
+from carrylens.model.transformer import Model
+
+COLUMNS = ["place", "task", "size", "count", "removed", "other_survives"]
+SIZES = 16  # tried between one neuron and all of them
+
+
+def independence(model: Model) -> pd.DataFrame:
+    """Neurons take the values they have without the carry, on both kinds of carry alike.
+
+    The set is the one that best removes `task` and spares the other on the search pairs; the scores
+    are on held-out ones. All pairs count, as a carry that survives through a leak has survived.
+    """
+    rows = []
+    for place in range(2, model.config.digits + 1):
+        pairs = {
+            task: [_carrying(half) for half in task_pairs(model.config.digits, place, task)]
+            for task in (USE_FORCE_CARRY, USE_SUM9)
+        }
+        for task, other in ((USE_FORCE_CARRY, USE_SUM9), (USE_SUM9, USE_FORCE_CARRY)):
+            rows.append((place, task, *_remove(model, pairs[task], pairs[other])))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _carrying(pairs: Pairs) -> Pairs:
+    return pairs[np.asarray(depth(pairs.recipients)[:, pairs.place] > 0)]
+
+
+def _remove(model: Model, target: list[Pairs], spare: list[Pairs]) -> tuple[int, int, float, float]:
+    wanted, unwanted = (attributions(model, halves[0]).mean(0) for halves in (target, spare))
+    ranking = np.argsort(unwanted - wanted, kind="stable")
+
+    def scores(half: int, sizes: list[int]) -> list[tuple[float, float]]:
+        gone, kept = target[half], spare[half]
+        lose, keep = (
+            neuron_patch(model, p.recipients, [p.place], "donor", p.donors) for p in (gone, kept)
+        )
+        return [
+            (
+                float(gone.obeyed(lose(ranking[:size])).mean()),
+                float((keep(ranking[:size])[:, 0].numpy().argmax(-1) == kept.original).mean()),
+            )
+            for size in sizes
+        ]
+
+    favouring = int((wanted > unwanted).sum())
+    sizes = sorted({favouring, *np.geomspace(1, len(ranking), SIZES).round().astype(int).tolist()})
+    best = sizes[int(np.argmax([min(both) for both in scores(0, sizes)]))]
+    return best, min(len(target[1]), len(spare[1])), *scores(1, [best])[0]

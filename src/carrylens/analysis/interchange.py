@@ -1,0 +1,73 @@
+"""Interchange interventions: give a model one variable of another question, and watch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import default_rng
+from numpy.typing import NDArray
+from torch import Tensor
+
+from carrylens.addition import samplers
+from carrylens.addition.pairs import Variable, draw_pairs
+from carrylens.addition.questions import Mask, Questions
+from carrylens.addition.tasks import BASE_TASKS, answer
+from carrylens.model.forward import logits
+from carrylens.model.interventions import Intervention
+from carrylens.model.layout import Layout
+from carrylens.model.patching import unit_interventions
+from carrylens.model.transformer import Model
+
+MIN_PAIRS = 30  # with fewer, a variable is left untested
+
+
+@dataclass(frozen=True)
+class Pairs:
+    place: int
+    recipients: Questions
+    donors: Questions
+
+    def __len__(self) -> int:
+        return len(self.recipients)
+
+    def __getitem__(self, rows: slice | Mask) -> "Pairs":
+        return Pairs(self.place, self.recipients[rows], self.donors[rows])
+
+    @cached_property
+    def original(self) -> NDArray[np.int64]:
+        return answer(self.recipients)[:, self.place].astype(np.int64)
+
+    @cached_property
+    def counterfactual(self) -> NDArray[np.int64]:
+        return answer(self.donors)[:, self.place].astype(np.int64)
+
+    def obeyed(self, out: Tensor) -> Mask:
+        """Whether logits `[pair, 1, output]` give the algorithm's counterfactual digit."""
+        return np.asarray(out[:, 0].numpy().argmax(-1) == self.counterfactual)
+
+    def leak_free(self, layout: Layout) -> "Pairs":
+        """The pairs in which the answer digits already written are the same on both sides.
+
+        In the others, teacher forcing tells the model of the change by a second route.
+        """
+        written = np.array(layout.positions) < layout.positions[self.place]
+        return self[(answer(self.recipients) == answer(self.donors))[:, written].all(1)]
+
+
+def halves(digits: int, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
+    """About `count` pairs to search on, and as many to test on, with no recipient in common."""
+    rng = default_rng([14, variable.place, variable.column, BASE_TASKS.index(variable.task)])
+    pairs = Pairs(variable.place, *draw_pairs(rng, 2 * count, digits, variable))
+    first = samplers.half(rng, pairs.recipients)
+    return pairs[first], pairs[~first]
+
+
+def interchange_accuracy(model: Model, pairs: Pairs, changes: Sequence[Intervention]) -> float:
+    return float(pairs.obeyed(logits(model, pairs.recipients, changes, [pairs.place])).mean())
+
+
+def head_accuracy(model: Model, pairs: Pairs, heads: Sequence[int]) -> float:
+    """Heads are numbered through the whole model: layer * heads + index."""
+    changes = unit_interventions(model, "z", heads, [pairs.place], "donor", pairs.donors)
+    return interchange_accuracy(model, pairs, changes)

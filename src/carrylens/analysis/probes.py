@@ -1,0 +1,117 @@
+"""When a base task can first be read from a model, and when the model first acts on it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.random import default_rng
+from numpy.typing import NDArray
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from carrylens.addition import samplers, tasks
+from carrylens.addition.pairs import Variable, variables
+from carrylens.addition.questions import Questions
+from carrylens.analysis.head_roles import HeadGroup, head_pairs
+from carrylens.analysis.interchange import MIN_PAIRS, head_accuracy
+from carrylens.model.forward import read
+from carrylens.model.transformer import Model
+from carrylens.runs.run import Run
+
+QUESTIONS = 1500  # two thirds to fit on, the rest to score
+COMPONENTS = 48
+SHRINKAGE = 1e-3
+# Knowing only that a column's sum is large or small gives a Sum9 probe 75 %.
+READABLE = 0.85
+# A model that ignores a yes-or-no variable agrees with half of the counterfactuals by luck.
+USED = 0.6
+
+
+def probe_table(run: Run, groups: Sequence[HeadGroup]) -> pd.DataFrame:
+    """By checkpoint and variable: `probe`, its `shuffled`-label control, `interchange_accuracy`.
+
+    Interchange patches the heads that carry the variable in the final model, or all heads if none
+    do. The checkpoint at step 0 is the untrained control.
+    """
+    config, final = run.config, run.model()
+    probed = variables(config.digits, reach=1)
+    questions = {place: _questions(config.digits, place) for place in config.places}
+    pairs = {variable: head_pairs(final, variable)[1] for variable in probed}
+    carriers = {group.variable: group.heads for group in groups if group.causal}
+    everyone = range(config.layers * config.heads)
+    rows = []
+    for step in run.checkpoints:
+        model = run.model(step)
+        for place, asked in questions.items():
+            features = _features(model, asked, place)
+            for variable in (variable for variable in probed if variable.place == place):
+                labels, usable = _labels(asked, variable)
+                shuffled = default_rng([17, step]).permutation(labels[usable])
+                used = np.nan
+                if len(pairs[variable]) >= MIN_PAIRS:
+                    used = head_accuracy(model, pairs[variable], carriers.get(variable, everyone))
+                rows.append(
+                    {"step": step, **asdict(variable), "interchange_accuracy": used}
+                    | {"probe": probe_accuracy(features[usable], labels[usable])}
+                    | {"shuffled": probe_accuracy(features[usable], shuffled)}
+                )
+    return pd.DataFrame(rows)
+
+
+def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> float:
+    """Held-out balanced accuracy of a linear discriminant: chance is 1 over the classes."""
+    split = 2 * len(labels) // 3
+    if not features[:split].std(0).any():  # nothing varies, so there is nothing to fit
+        return 1 / len(np.unique(labels))
+    classes = len(np.unique(labels[:split]))
+    probe = LinearDiscriminantAnalysis(
+        solver="lsqr", shrinkage=SHRINKAGE, priors=np.full(classes, 1 / classes)
+    )
+    right = probe.fit(features[:split], labels[:split]).predict(features[split:]) == labels[split:]
+    return float(pd.Series(right).groupby(labels[split:]).mean().mean())
+
+
+def appearances(probes: pd.DataFrame) -> pd.DataFrame:
+    """The first checkpoint at which each variable is `readable`, and `used`; else NaN."""
+    firsts = probes.assign(
+        readable=probes.step.where(probes.probe >= READABLE),
+        used=probes.step.where(probes.interchange_accuracy >= USED),
+    )
+    return firsts.groupby(["place", "task", "column"], as_index=False)[["readable", "used"]].min()
+
+
+def _features(model: Model, questions: Questions, place: int) -> NDArray[np.float64]:
+    """The stream before and after the last neurons, as main components so that width is no help."""
+    sites = [(model.config.layers - 1, kind) for kind in ("resid_mid", "resid_post")]
+    parts = []
+    for stream in read(model, questions, sites, places=[place]):
+        x = stream[:, 0].nan_to_num(0, 0, 0).double()
+        x = x - x.mean(0)
+        x = x @ torch.linalg.eigh(x.T @ x).eigenvectors[:, -COMPONENTS:]
+        parts.append(x / x.std().clamp(min=1e-9))
+    return torch.cat(parts, 1).numpy()
+
+
+def _questions(digits: int, place: int) -> Questions:
+    """The column below is quiet, Sum9 or forced equally often."""
+    rng, kinds = default_rng([18, place]), samplers.pattern(QUESTIONS, digits, samplers.ANY)
+    if place:
+        kinds[:, place - 1] = rng.choice(
+            [samplers.QUIET, samplers.NINE, samplers.FORCED], QUESTIONS
+        )
+    return samplers.from_pattern(rng, kinds)
+
+
+def _labels(
+    questions: Questions, variable: Variable
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The variable, and the questions in which the digit to the left cannot give it away."""
+    task = {
+        tasks.BASE_ADD: tasks.base_add,
+        tasks.FORCE_CARRY: tasks.force_carry,
+        tasks.SUM9: tasks.sum9,
+    }
+    labels = task[variable.task](questions)[:, variable.column].astype(np.int64)
+    passes_on = np.pad(tasks.sum9(questions), ((0, 0), (0, 1)))[:, variable.place]
+    return labels, ~passes_on | (variable.task == tasks.BASE_ADD)

@@ -1,0 +1,17 @@
+"""What the public functions accept."""
+
+import os
+import warnings
+
+from carrylens.errors import InputWarning
+from carrylens.runs.run import TRAINING, Run, load_run
+
+PathLike = str | os.PathLike[str]
+RunLike = Run | PathLike
+
+
+def open_run(run: RunLike) -> Run:
+    run = run if isinstance(run, Run) else load_run(run)
+    if run.status == TRAINING:
+        warnings.warn(f"{run.path} has only trained up to step {run.step}", InputWarning, 3)
+    return run

@@ -1,0 +1,112 @@
+"""Public functions that look at one run or one file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from carrylens.addition.families import find_families
+from carrylens.addition.tasks import SUM9
+from carrylens.analysis import ablation as _ablation
+from carrylens.analysis import accuracy as _accuracy
+from carrylens.analysis.accuracy import Answer, Evaluation
+from carrylens.analysis.circuit import Circuit, find_circuit
+from carrylens.analysis.head_roles import head_groups
+from carrylens.analysis.mistakes import Mistakes, find_mistakes
+from carrylens.analysis.neurons import TOP, neuron_table
+from carrylens.analysis.phases import Phases, curve_phases, run_phases
+from carrylens.analysis.probes import probe_table
+from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.errors import InputError
+from carrylens.model.interventions import Intervention
+from carrylens.reporting.curve_charts import phase_chart
+from carrylens.reporting.style import Chart, save_chart
+from carrylens.runs.curves import read_curves
+from carrylens.runs.run import Run
+
+
+def evaluate(
+    run: RunLike, *, questions: int = 200_000, seed: int = 0, step: int | None = None
+) -> Evaluation:
+    """Accuracy on uniform questions: whole answers, each place, and each place by carry depth."""
+    return _accuracy.evaluate(open_run(run).model(step), questions, seed)
+
+
+def ask(
+    run: RunLike,
+    question: str,
+    interventions: Sequence[Intervention] = (),
+    *,
+    step: int | None = None,
+) -> Answer:
+    """The greedy answer to a sum such as "22662+22342"."""
+    return _accuracy.ask(open_run(run).model(step), question, interventions)
+
+
+def phases(source: RunLike) -> Phases:
+    """Phase changes in a run's digits, or in a file of curves."""
+    if isinstance(source, Run) or Path(source).is_dir():
+        return run_phases(open_run(source))
+    return curve_phases(read_curves(Path(source)))
+
+
+def plot(found: Phases, path: PathLike | None = None) -> Chart:
+    """An Altair chart of curves and their changes, also saved if given an SVG, PNG or PDF path."""
+    chart = phase_chart(found.curves, found.changes, found.spikes, found.digits)
+    if path is not None:
+        save_chart(chart, Path(path))
+    return chart
+
+
+def neurons(
+    run: RunLike,
+    *,
+    task: str | None = None,
+    column: int | None = None,
+    top: int = TOP,
+    step: int | None = None,
+) -> pd.DataFrame:
+    """The neurons that each question family singles out, by the paper's method and by contrast."""
+    model = open_run(run).model(step)
+    return neuron_table(model, find_families(model.config.digits, task, column), top)
+
+
+def ablate(
+    run: RunLike,
+    *,
+    task: str | None = None,
+    column: int | None = None,
+    ablations: Sequence[str] = tuple(_ablation.ABLATIONS),
+    sizes: Sequence[int] | None = None,
+    heads: Sequence[int] = (),
+    neurons: Sequence[int] = (),
+    layer: int = 0,
+    step: int | None = None,
+) -> pd.DataFrame:
+    """Remove a task's top neurons, or else the given heads and neurons, and score the carry."""
+    model = open_run(run).model(step)
+    families = find_families(model.config.digits, task, column)
+    if task is None:  # Sum9 questions have no carry to lose
+        families = [family for family in families if family.task != SUM9]
+    if not len(heads) and not len(neurons):
+        return _ablation.ablation_table(model, families, ablations, sizes)
+    if sizes is not None:
+        raise InputError("give either sizes, or heads and neurons, but not both")
+    return _ablation.ablate_units(model, families, ablations, layer, heads, neurons)
+
+
+def circuit(run: RunLike, *, step: int | None = None) -> Circuit:
+    """Which heads and neurons do which task for which digit, by interchange interventions."""
+    model = open_run(run).model(step)
+    return find_circuit(model, head_groups(model))
+
+
+def probes(run: RunLike) -> pd.DataFrame:
+    """At every checkpoint: can each base task be read from the model, and does the model use it?"""
+    opened = open_run(run)
+    return probe_table(opened, head_groups(opened.model()))
+
+
+def mistakes(run: RunLike, *, step: int | None = None) -> Mistakes:
+    """Where the model errs, which look-back it resembles, and its simplest failing sums."""
+    return find_mistakes(open_run(run).model(step))

@@ -1,0 +1,107 @@
+"""Public functions that write a run or a study."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from carrylens.analysis.layout_check import layout_doubt
+from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.errors import InputError, InputWarning
+from carrylens.model.handbuilt import build_adder
+from carrylens.progress import progress_bar
+from carrylens.runs.files import write_json
+from carrylens.runs.importers import read_model
+from carrylens.runs.run import Run, save_model
+from carrylens.studies.plan import plan_given, plan_training
+from carrylens.studies.study import Study, run_study
+from carrylens.training.loop import train_run
+from carrylens.training.presets import preset_recipe
+
+
+def train(
+    preset: str = "quick",
+    *,
+    out: PathLike,
+    seed: int = 0,
+    device: str = "cpu",
+    threads: int | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Train a preset, with any setting overridden, such as `steps=500`. Call again to resume."""
+    recipe = preset_recipe(preset, settings)
+    with progress_bar("training", recipe.steps, progress) as update:
+        return train_run(
+            recipe,
+            seed,
+            Path(out),
+            preset,
+            device,
+            threads,
+            lambda step, loss: update(step, f"step {step:,}, loss {loss:.3f}"),
+        )
+
+
+def import_run(
+    file: PathLike,
+    *,
+    out: PathLike,
+    layout: str = "standard",
+    heads: int | None = None,
+    activation: str = "relu",
+) -> Run:
+    """Store a checkpoint as a run. Warns if its accuracy suggests the wrong layout."""
+    model = read_model(Path(file), layout, heads, activation.lower())
+    run = save_model(model, Path(file).name, Path(out))
+    if doubt := layout_doubt(model):
+        warnings.warn(doubt, InputWarning, stacklevel=2)
+    return run
+
+
+def handbuilt(variant: str = "plain", *, out: PathLike, digits: int = 5, seed: int = 0) -> Run:
+    """Store the adder whose circuit is known: `plain`, `shuffled` or `no-usesum9`.
+
+    `planted.json` in the run says what each head and neuron was built to do.
+    """
+    if seed < 0:
+        raise InputError(f"the seed must be at least 0, not {seed}")
+    built = build_adder(variant.lower(), digits, seed)
+    run = save_model(built.model, f"hand-built ({variant.lower()})", Path(out))
+    heads = [{"task": task, "columns_below": distance} for task, distance in built.head_roles]
+    write_json(run.path / "planted.json", {"heads": heads, "neurons": built.neuron_tasks})
+    return run
+
+
+def study(
+    *runs: RunLike,
+    out: PathLike,
+    preset: str | Sequence[str] | None = None,
+    seeds: int | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    progress: bool = True,
+    **settings: Any,
+) -> Study:
+    """Judge every claim and write the report, on the given runs or else on newly trained ones.
+
+    By default it trains 8 seeds of `quick`. Called again, it does only what is left to do.
+    """
+    opened = [open_run(run) for run in runs]
+    if not opened:
+        presets = [preset] if isinstance(preset, str) else preset or ["quick"]
+        members, given = plan_training(presets, 8 if seeds is None else seeds, settings), {}
+    elif preset or seeds is not None or settings:
+        raise InputError("given runs are studied as they are: drop the preset, seeds and settings")
+    else:
+        members = plan_given(opened)
+        given = {m.name: run.path.resolve() for m, run in zip(members, opened, strict=True)}
+    with progress_bar("study", len(members), progress) as update:
+        return run_study(
+            Path(out),
+            members,
+            given,
+            jobs,
+            device,
+            lambda done: update(done, f"of {len(members)} runs" * (len(members) > 1)),
+        )

@@ -1,0 +1,172 @@
+"""Claims that the five tasks are how the model really adds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis.mistakes import SUM9_COLUMNS
+from carrylens.analysis.probes import READABLE, USED, appearances
+from carrylens.analysis.results import Group, Results
+from carrylens.analysis.statistics import Reading, mean_of_shares
+from carrylens.claims.finding import Claim, Evidence
+from carrylens.claims.needs import any_model, training
+from carrylens.claims.parts import MOST, NEARLY_ALL, Part, mean_part
+
+
+def _mean(rows: pd.DataFrame, share: str, count: str = "count") -> Reading:
+    return mean_of_shares(rows[share].tolist(), rows[count].tolist())
+
+
+def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
+    def nearest(run: Results, task: str) -> pd.DataFrame:
+        table = run["variables"]
+        return table[(table.task == task) & (table.place - table.column <= 1)]
+
+    def obeys(task: str, run: Results) -> Reading:
+        # Patching every head replaces the whole question, which any accurate model would obey.
+        rows, heads = nearest(run, task), len(run["attention"].groupby(["layer", "head"]))
+        shown = rows.interchange_accuracy.where((rows["size"] < heads) | (rows.place == 0), 0)
+        return _mean(rows.assign(shown=shown), "shown", "pairs")
+
+    if untested := [task for task in BASE_TASKS if nearest(group.runs[0], task).empty]:
+        return f"In this layout, the digits already written always give {untested[0]} away."
+    parts = [
+        mean_part(f"{task}: interchange accuracy", NEARLY_ALL, group, partial(obeys, task)).against(
+            "all the other heads",
+            float(np.mean([nearest(run, task).other_heads.mean() for run in group.runs])),
+        )
+        for task in BASE_TASKS
+    ]
+    return Evidence(
+        "When a few heads are given one variable from another question, the answer follows it in "
+        f"{parts[0]} of cases for BaseAdd, {parts[1]} for ForceCarry and {parts[2]} for Sum9.",
+        tuple(parts),
+    )
+
+
+def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence:
+    def early(task: str, run: Results) -> float:
+        steps = appearances(run["probes"]).query("task == @task", local_dict={"task": task})
+        return float(((steps.readable > 0) & (steps.readable < steps.used)).mean())
+
+    def probe(task: str, last: bool, score: str, run: Results) -> float:
+        table = run["probes"][run["probes"].task == task]
+        return float(table[score][table.step == (table.step.max() if last else 0)].mean())
+
+    def control(task: str, last: bool, score: str) -> float:
+        return float(np.mean([probe(task, last, score, run) for run in group.runs]))
+
+    parts: list[Part] = []
+    for task in (FORCE_CARRY, SUM9):
+        name = f"Columns whose {task} is readable before it is used"
+        trained = mean_part(f"{task} probe", NEARLY_ALL, group, partial(probe, task, True, "probe"))
+        parts += [
+            mean_part(name, MOST, group, partial(early, task)),
+            trained.against("untrained model", control(task, False, "probe")).aside(),
+        ]
+        shuffled = f"{task} probe on shuffled labels"
+        parts.append(
+            mean_part(shuffled, NEARLY_ALL, group, partial(probe, task, True, "shuffled")).aside()
+        )
+    return Evidence(
+        f"A probe can read ForceCarry before the model acts on it in {parts[0]} of columns, and "
+        f"Sum9 in {parts[3]}.",
+        tuple(parts),
+    )
+
+
+def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence:
+    def share(task: str, score: str, run: Results) -> Reading:
+        return _mean(run["independence"][run["independence"].task == task], score)
+
+    parts = tuple(
+        mean_part(name, NEARLY_ALL, group, partial(share, task, score))
+        for task, other in ((USE_FORCE_CARRY, USE_SUM9), (USE_SUM9, USE_FORCE_CARRY))
+        for name, score in (
+            (f"{task} is removed", "removed"),
+            (f"...and {other} survives", "other_survives"),
+        )
+    )
+    return Evidence(
+        f"The best neurons found remove {parts[0]} of UseForceCarry while {parts[1]} of UseSum9 "
+        f"survives, and remove {parts[2]} of UseSum9 while {parts[3]} of UseForceCarry survives.",
+        parts,
+    )
+
+
+def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence:
+    def closest(run: Results) -> pd.DataFrame:
+        return run["look_back"].query("k >= 2").nlargest(1, "agreement")
+
+    def explained(run: Results) -> Reading:
+        row = closest(run)
+        return _mean(row, "explained", "wrong_digits") if row.wrong_digits.any() else Reading(1)
+
+    agrees = mean_part(
+        "Whole answers that equal the closest look-back's",
+        NEARLY_ALL,
+        group,
+        lambda run: _mean(closest(run), "agreement"),
+    )
+    errors = mean_part("Wrong digits that it gets wrong the same way", MOST, group, explained)
+    faithful = mean_part(
+        "Digits right with all outside the circuit resampled",
+        NEARLY_ALL,
+        group,
+        lambda run: _mean(run["faithfulness"], "circuit"),
+    )
+    tables = pd.concat(run["faithfulness"] for run in group.runs)
+    return Evidence(
+        f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
+        f"algorithm, which accounts for {errors} of the wrong digits. The circuit alone, with "
+        f"{tables.neuron_share.mean():.0%} of the neurons, gets {faithful} of digits right.",
+        (agrees, errors, faithful.against("a random circuit of that size", tables.random.mean())),
+    )
+
+
+BASE_TASKS_CAUSAL = Claim(
+    "base-tasks-causal",
+    "2.3",
+    "BaseAdd, ForceCarry and Sum9 are variables that the model really uses.",
+    "For each, the smallest group of heads found is patched from a donor that differs in that "
+    "variable alone: BaseAdd in the digit's own column, the others in the column below. In at "
+    "least 90% of held-out pairs, the digit becomes what the algorithm would then give. A group "
+    "of all the heads isolates nothing and scores 0, except at the units, which have one variable.",
+    any_model("variables", "attention", digits=2),
+    _base_tasks_causal,
+)
+STATE_BEFORE_USE = Claim(
+    "state-before-use",
+    "2.3, 2.6",
+    "ForceCarry and Sum9 exist in the model before anything uses them.",
+    f"For each, in most columns, a linear probe reaches {READABLE:.0%} at an earlier checkpoint "
+    f"than interchange reaches {USED:.0%}, just above the 50% of a model that ignores it. A "
+    "variable that is readable in the untrained model, or is never used, counts against.",
+    replace(training(), tables=("probes",)),
+    _state_before_use,
+)
+COMPOUND_INDEPENDENT = Claim(
+    "compound-independent",
+    "2.4",
+    "UseForceCarry and UseSum9 are independent of each other.",
+    "For each, some set of neurons, when given the values it has without the carry, removes at "
+    "least 90% of that kind of carry and leaves at least 90% of the other. The set is chosen on "
+    "other pairs than it is scored on.",
+    any_model("independence", digits=2),
+    _compound_independent,
+)
+TASKS_SUFFICIENT = Claim(
+    "tasks-sufficient",
+    "2.5",
+    "The five tasks are the whole algorithm.",
+    f"On questions with {SUM9_COLUMNS:.0%} of columns made Sum9, at least 90% of answers equal "
+    "those of look-back k, the five tasks blind to carries deeper than k, for the closest k of 2 "
+    "or more. Most of the model's wrong digits are that algorithm's too. And at least 90% of "
+    "digits stay right when every head and neuron outside the circuit is resampled.",
+    any_model("look_back", "faithfulness", digits=2),
+    _tasks_sufficient,
+)

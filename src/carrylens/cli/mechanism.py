@@ -1,0 +1,116 @@
+"""Commands that look inside a model."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import carrylens
+from carrylens.cli.options import Column, Json, RunPath, Step, Task
+from carrylens.cli.output import print_json, print_table, records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def neurons(
+    run: RunPath,
+    task: Task = None,
+    column: Column = None,
+    top: Annotated[int, Option(help="How many neurons for each method.")] = 8,
+    step: Step = None,
+    as_json: Json = False,
+) -> None:
+    """Which neurons a task singles out: the paper's method beside the controlled one."""
+    table = carrylens.neurons(run, task=task, column=column, top=top, step=step)
+    if as_json:
+        print_json({"neurons": records(table)})
+        return
+    names = table.neuron.astype(str)
+    table["neurons"] = table.layer.astype(str) + "." + names if table.layer.any() else names
+    sets = _labelled(table).groupby(["task", "column", "surround", "method"], sort=False)
+    print("Selectivity on held-out questions: 1 is silent on matched controls, 0 just as active.")
+    summary = sets.agg(selectivity=("set_selectivity", "first"), neurons=("neurons", " ".join))
+    print_table(summary.reset_index())
+
+
+def ablate(
+    run: RunPath,
+    task: Task = None,
+    column: Column = None,
+    ablation: Annotated[
+        list[str] | None, Option(help="zero, mean or resample. Repeatable. Default: all three.")
+    ] = None,
+    size: Annotated[
+        list[int] | None, Option(help="How many top neurons. Repeatable. Default: 1, 2, 4, ...")
+    ] = None,
+    head: Annotated[list[int] | None, Option(help="Remove this head instead. Repeatable.")] = None,
+    neuron: Annotated[
+        list[int] | None, Option(help="Remove this neuron instead. Repeatable.")
+    ] = None,
+    layer: Annotated[int, Option(help="The layer of --head and --neuron.")] = 0,
+    step: Step = None,
+    as_json: Json = False,
+) -> None:
+    """Remove a task's neurons, or heads and neurons of your choice, and see if the carry goes."""
+    table = carrylens.ablate(
+        run,
+        task=task,
+        column=column,
+        ablations=ablation or ("zero", "mean", "resample"),
+        sizes=size,
+        heads=head or (),
+        neurons=neuron or (),
+        layer=layer,
+        step=step,
+    )
+    if as_json:
+        print_json({"ablations": records(table)})
+        return
+    print("too_low: the carry is lost. damage: carry-free controls are wrong. Held-out questions.")
+    if "best" in table and size is None:
+        print("Each row is at the size that worked best; --size or --json gives the others.")
+        table = table[table.best]
+    table = _labelled(table).drop(columns=["best", "size", "count"], errors="ignore")
+    shares = ["right", "too_low", "damage", "shallow_right"]
+    print_table(table.dropna(axis="columns", how="all"), percent=shares)
+
+
+def circuit(run: RunPath, step: Step = None, as_json: Json = False) -> None:
+    """Which heads and neurons do which task for which digit, with causal evidence."""
+    found = carrylens.circuit(run, step=step)
+    if as_json:
+        print_json({name: records(getattr(found, name)) for name in ["heads", *vars(found)]})
+        return
+    shares = ["interchange_accuracy", "other_heads", "random", "few_neurons", "few_directions"]
+    causal = found.variables[found.variables.causal]
+    print("Heads. Given a variable from another question, how often does the digit follow it?")
+    print("L0H0+L0H1 is a group that only works together.")
+    print_table(causal.filter(["place", "task", "column", "group", *shares]), percent=shares)
+    print(f"No heads carry the other {len(found.variables) - len(causal)} variables tested.")
+    print("\nThe smallest neuron sets found, beside the best 8 neurons and the best 8 directions.")
+    print_table(found.neuron_sets, percent=shares)
+    print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
+    table = found.faithfulness.drop(columns=["count", "neuron_share"])
+    print_table(table, percent=["intact", "circuit", "random"])
+
+
+def probes(run: RunPath, as_json: Json = False) -> None:
+    """When each base task can first be read from the model, and when it is first used."""
+    from carrylens.analysis.probes import READABLE, USED, appearances
+
+    table = carrylens.probes(run)
+    if as_json:
+        print_json({"probes": records(table), "appearances": records(appearances(table))})
+        return
+    print(
+        f"The first checkpoint with a probe at {READABLE:.0%}, and with interchange at {USED:.0%};"
+    )
+    print("then the scores of the last checkpoint. --json gives every checkpoint.")
+    last = table[table.step == table.step.max()].drop(columns="step")
+    print_table(
+        appearances(table).merge(last), percent=["probe", "shuffled", "interchange_accuracy"]
+    )
+
+
+def _labelled(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table.assign(column=table.column.astype(object).fillna("all"))

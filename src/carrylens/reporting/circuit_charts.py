@@ -1,0 +1,201 @@
+"""Charts of the circuit: its diagram, its units, and its arrival over training."""
+
+import altair as alt
+import pandas as pd
+
+from carrylens.addition.tasks import BASE_ADD, BASE_TASKS, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis.head_roles import role_names
+from carrylens.analysis.results import Group, Results
+from carrylens.reporting.model_charts import head_names
+from carrylens.reporting.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    TASK_COLOURS,
+    Chart,
+    colour,
+    share_axis,
+    step_axis,
+)
+
+_BASE_COLOURS = {
+    base: TASK_COLOURS[task] for base, task in zip(BASE_TASKS, DIGIT_TASKS, strict=True)
+}
+_BOX = (0.7, 0.72)  # width and height, where columns and rows are 1 apart
+
+
+def diagram(run: Results, place: int) -> Chart:
+    """Columns feed head groups, which feed the neuron sets of the tasks that need them."""
+    roles = run["roles"][run["roles"].place == place].drop_duplicates(["task", "column"])
+    roles = roles.sort_values(["column", "task"], ascending=[False, True])
+    sets = run["neuron_sets"].query("place == @place and size > 0")
+    nodes = {f"column {c}": (0, f"column {c}|a{c} and b{c}", GREY) for c in roles.column.unique()}
+    nodes["answer"], edges = (3, f"place {place}|answer digit", GREY), []
+    for row in sets.to_dict("records"):
+        text = f"{row['task']}|{row['size']} neurons, {row['interchange_accuracy']:.0%}"
+        nodes[row["task"]] = (2, text, TASK_COLOURS[row["task"]])
+        edges.append((row["task"], "answer"))
+    for row in roles.to_dict("records"):
+        name = f"{row['task']} of column {row['column']}"
+        heads = (
+            row["group"] if run["attention"].layer.any() else row["group"].replace("L0H", "head ")
+        )
+        nodes[name] = (
+            1,
+            f"{name}|{heads}, {row['interchange_accuracy']:.0%}",
+            _BASE_COLOURS[row["task"]],
+        )
+        edges.append((f"column {row['column']}", name))
+        edges += [
+            (name, task) for task in _users(row["task"], place - row["column"]) if task in nodes
+        ]
+
+    boxes = pd.DataFrame.from_dict(nodes, orient="index", columns=["x", "text", "tint"])
+    stacks = boxes.groupby("x").x
+    boxes["y"] = stacks.cumcount() - (stacks.transform("size") - 1) / 2
+    half_width, half_height, reach = _BOX[0] / 2, _BOX[1] / 2, max(boxes.y.max(), 0) + 0.5
+    lines = pd.DataFrame(
+        [
+            (boxes.x[a] + half_width, boxes.y[a], boxes.x[b] - half_width, boxes.y[b])
+            for a, b in edges
+        ],
+        columns=["x", "y", "x2", "y2"],
+    )
+    outlines = boxes.assign(
+        x=boxes.x - half_width,
+        x2=boxes.x + half_width,
+        y=boxes.y - half_height,
+        y2=boxes.y + half_height,
+    )
+    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[-0.4, 3.4], nice=False))
+    y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[reach, -reach], nice=False))
+    tint = {"fill": alt.Fill("tint:N", scale=None), "stroke": alt.Stroke("tint:N", scale=None)}
+    return alt.layer(
+        alt.Chart(lines).mark_rule(color=GREY).encode(x=x, y=y, x2="x2", y2="y2"),
+        alt.Chart(outlines)
+        .mark_rect(fillOpacity=0.15, cornerRadius=6)
+        .encode(x=x, y=y, x2="x2", y2="y2", **tint),
+        alt.Chart(boxes)
+        .mark_text(lineBreak="|", dy=-7, fontSize=12, color=INK)
+        .encode(x=x, y=y, text="text:N"),
+    ).properties(width=900, height=120 * reach)
+
+
+def _users(task: str, distance: int) -> tuple[str, ...]:
+    if task == BASE_ADD:
+        return DIGIT_TASKS
+    return (USE_FORCE_CARRY,) if distance == 1 and task == BASE_TASKS[1] else (USE_SUM9,)
+
+
+def roles(run: Results, digits: int) -> Chart:
+    table = run["roles"][run["roles"].main.astype(bool)]
+    everyone = run["attention"].drop_duplicates(["layer", "head"])[["layer", "head"]]
+    everyone = everyone.assign(name=head_names)
+    scores = table.interchange_accuracy.map("|{:.0%}".format).astype(str)
+    table = table.assign(text=role_names(table) + scores).merge(
+        everyone.astype(table[["layer", "head"]].dtypes)
+    )
+    base = alt.Chart(table[["place", "name", "task", "text"]]).encode(
+        x=alt.X(
+            "name:N",
+            title=None,
+            scale=alt.Scale(domain=everyone.name.tolist()),
+            axis=alt.Axis(labelAngle=0, orient="top"),
+        ),
+        y=alt.Y("place:O", scale=alt.Scale(domain=list(range(digits, -1, -1)))),
+    )
+    return alt.layer(
+        base.mark_rect(stroke="white", strokeWidth=2, opacity=0.3).encode(
+            color=colour("task", _BASE_COLOURS).legend(None)
+        ),
+        base.mark_text(lineBreak="|", dy=-6, fontSize=11, color=INK).encode(text="text:N"),
+    ).properties(width=alt.Step(min(120, max(880 // len(everyone), 80))), height=alt.Step(36))
+
+
+def sweeps(group: Group) -> Chart:
+    table = pd.concat(run["sweeps"] for run in group.runs)
+    table = table[table.place < group.digits].astype({"interchange_accuracy": float})
+    means = table.groupby(["task", "basis", "size"]).interchange_accuracy.mean().reset_index()
+    return (
+        alt.Chart(means)
+        .mark_line(point=True)
+        .encode(
+            x=alt.X("size:O", title="how many", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
+            y=share_axis("interchange_accuracy", "interchange accuracy"),
+            color=colour("basis", {"directions": ORANGE, "neurons": BLUE}),
+        )
+        .properties(width=260, height=160)
+        .facet(alt.Facet("task:N", sort=list(DIGIT_TASKS)), columns=3)
+    )
+
+
+def digit_maps(run: Results) -> Chart:
+    table = run["digit_maps"]
+    names = (table.layer.astype(str) + "." if table.layer.any() else "") + table.neuron.astype(str)
+    peak = table.groupby(["task", "rank"]).activation.transform("max").clip(lower=1e-9)
+    table = table.assign(
+        panel="neuron " + names + ", column " + table.column.astype(str),
+        shade=table.activation / peak,
+    )
+    axis = alt.Axis(labelAngle=0, labelFontSize=9, ticks=False, domain=False)
+    rows = [
+        alt.Chart(maps[["panel", "a", "b", "shade"]], width=115, height=115)
+        .mark_rect()
+        .encode(
+            x=alt.X("a:O", axis=axis),
+            y=alt.Y("b:O", axis=axis, sort="descending"),
+            color=alt.Color(
+                "shade:Q", scale=alt.Scale(range=["#f7fafc", "#003a5c"], domain=[0, 1]), legend=None
+            ),
+        )
+        .facet(
+            column=alt.Column(
+                "panel:N",
+                sort=maps.panel.unique().tolist(),
+                header=alt.Header(labelFontSize=11, labelFontWeight="normal"),
+            ),
+            title=alt.Title(str(task), fontSize=12),
+        )
+        for task, maps in table.groupby("task", sort=False)
+    ]
+    return alt.vconcat(*rows)
+
+
+def head_outputs(run: Results) -> Chart:
+    table = run["head_outputs"].assign(panel=head_names)
+    bare = alt.Axis(labels=False, ticks=False, grid=False)
+    return (
+        alt.Chart(table[["panel", "task", "x", "y"]])
+        .mark_point(filled=True, size=20, opacity=0.6)
+        .encode(
+            x=alt.X("x:Q", title="component 1", axis=bare),
+            y=alt.Y("y:Q", title="component 2", axis=bare),
+            color=colour("task", TASK_COLOURS),
+        )
+        .properties(width=195, height=170)
+        .facet(alt.Facet("panel:N", sort=table.panel.unique().tolist()), columns=4)
+    )
+
+
+def probes(group: Group) -> Chart:
+    names = {
+        "probe": "probe",
+        "shuffled": "probe, shuffled labels",
+        "interchange_accuracy": "interchange",
+    }
+    table = pd.concat(run["probes"] for run in group.runs)
+    means = (
+        table.groupby(["task", "step"], as_index=False)[list(names)].mean().rename(columns=names)
+    )
+    return (
+        alt.Chart(means.melt(["task", "step"]))
+        .mark_line(point=alt.OverlayMarkDef(size=14))
+        .encode(
+            x=step_axis(float(table.step.max())),
+            y=share_axis("value", "accuracy"),
+            color=colour("variable", dict(zip(names.values(), (BLUE, GREY, ORANGE), strict=True))),
+        )
+        .properties(width=260, height=170)
+        .facet(alt.Facet("task:N", sort=list(BASE_TASKS)), columns=3)
+    )
