@@ -55,7 +55,9 @@ def enrich(
 
 
 def with_depth(rng: Generator, count: int, digits: int, place: int, depth: int) -> Questions:
-    """Uniform questions, given that a place has this depth."""
+    """Uniform questions, given that a place has this depth. There are none if it never has."""
+    if depth > place:
+        return uniform(rng, 0, digits)
     if depth == 0:
         return with_case(rng, count, digits, place, tasks.BASE_ADD)
     kinds = pattern(count, digits, ANY)

@@ -83,7 +83,7 @@ def read(
 def generate(
     model: Model, questions: Questions, interventions: Sequence[Intervention] = ()
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Greedy answers and their probabilities `[question, place]`. The model reads its own digits."""
+    """Greedy answers and their probabilities `[question, place]`: the model reads its digits."""
     config = model.config
     digits = np.zeros((len(questions), config.digits + 1), np.int64)
     confidence = np.zeros(digits.shape)
@@ -146,11 +146,16 @@ def _check(
 ) -> None:
     config = model.config
     require_within("place", places, config.digits + 1)
+    if len(places) == 0:
+        raise InputError("there are no places to read")
     for layer, kind in set(sites) - {LOGITS}:
         require_site(config, kind, layer, None)
     for change in interventions:
         require_site(config, change.kind, change.layer, change.units)
         require_within("place", change.places, config.digits + 1)
+        width = config.d_mlp if change.kind.startswith("mlp") else config.d_model
+        if change.directions is not None and change.directions.shape[1:] != (width,):
+            raise InputError(f"directions in {change.kind} must be rows of {width} numbers")
         if change.replacement == "donor" and len(change.source or ()) != len(questions):
             raise InputError(f"{len(questions)} questions need {len(questions)} donors, one each")
     for given in [questions, *(c.source for c in interventions if c.source is not None)]:

@@ -15,6 +15,10 @@ from carrylens.errors import InputError
 
 LOCK = ".lock"
 _PARTIAL = ".partial"
+# pandas 3.1 reads floats exactly and warns about this option. Earlier versions need it.
+_EXACT_FLOATS: dict[str, Any] = {}
+if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
+    _EXACT_FLOATS["float_precision"] = "round_trip"
 _TEXT_COLUMNS = dict.fromkeys(["answer", "expected"], str)  # digits whose leading zeros matter
 
 
@@ -71,7 +75,7 @@ def read_table(path: Path) -> pd.DataFrame:
         content = path.read_bytes()
         if not content.endswith(b"\n"):  # a number that is cut short is still a number
             raise ValueError("its last line is unfinished")
-        return pd.read_csv(io.BytesIO(content), float_precision="round_trip", dtype=_TEXT_COLUMNS)
+        return pd.DataFrame(pd.read_csv(io.BytesIO(content), dtype=_TEXT_COLUMNS, **_EXACT_FLOATS))
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except ValueError as error:

@@ -42,6 +42,8 @@ def _state_dict(path: Path) -> dict[str, Tensor]:
             continue
         if not isinstance(value, Tensor) or not value.is_floating_point():
             raise InputError(f"{path}: {name} is not a floating-point tensor")
+        if value.is_meta or value.layout != torch.strided:
+            raise InputError(f"{path}: {name} is sparse or has no data; save a dense tensor")
         # A tensor can be a huge view of a tiny storage, which a small file then blows up into.
         if value.numel() * value.element_size() > path.stat().st_size:
             raise InputError(f"{path}: {name} claims more numbers than the file holds")

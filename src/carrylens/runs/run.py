@@ -6,7 +6,7 @@ is the remains of a kill, and is ignored.
 
 import os
 import platform
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -53,7 +53,7 @@ class Run:
     def model(self, step: int | None = None) -> Model:
         """The model at a checkpoint; by default the last."""
         if not self.checkpoints:
-            raise InputError(f"{self.path} has no checkpoint yet; resume its training")
+            raise InputError(f"{self.path} has no checkpoint yet; repeat the command that made it")
         if step is not None and step not in self.checkpoints:
             raise InputError(f"no checkpoint at step {step}; there are {list(self.checkpoints)}")
         path = self.checkpoint_path(self.checkpoints[-1] if step is None else step)
@@ -76,20 +76,30 @@ class Run:
 
     def heldout(self) -> pd.DataFrame:
         """Teacher-forced loss and accuracy on held-out questions, by step, place and task."""
-        table = self._history("heldout")
-        return table[table.step <= self.step]
+        return self._evaluations("heldout")
 
     def answers(self) -> pd.DataFrame:
         """Loss and whole-answer accuracy by step, on training and on test questions."""
-        table = self._history("answers")
-        return table[table.step <= self.step]
+        return self._evaluations("answers")
+
+    def _evaluations(self, name: str) -> pd.DataFrame:
+        table = self._history(name)
+        table = table[table.step <= self.step]
+        # Every evaluation has the same rows, and a complete run ends with one.
+        rows = table.step.value_counts()
+        if rows.nunique() != 1 or (self.status == COMPLETE and self.step not in rows):
+            raise InputError(f"{self.path / name}.csv is truncated: it lacks some evaluations")
+        return table
 
     def _history(self, name: str) -> pd.DataFrame:
         if self.recipe is None:
             raise InputError(f"{self.path} is a bare model, with no training history")
         if not self.checkpoints:
             raise InputError(f"{self.path} has recorded nothing yet; resume its training")
-        return read_table(self.path / f"{name}.csv")
+        table = read_table(self.path / f"{name}.csv")
+        if "step" not in table:
+            raise InputError(f"{self.path / name}.csv is damaged: it has no step column")
+        return table
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
@@ -127,20 +137,28 @@ def save_model(model: Model, origin: str, out: Path) -> Run:
     """Store a bare model as a run. Storing the same model there again changes nothing."""
     run = Run(out, model.config, origin)
     with owning(out, MANIFEST):
-        if (out / MANIFEST).exists():
-            there = load_run(out)
-            if there.config != model.config or not all(
-                weight.equal(model.weights[name]) for name, weight in there.model().weights.items()
+        there = load_run(out) if (out / MANIFEST).exists() else None
+        if there and (there.checkpoints or there.recipe):
+            if (
+                there.recipe
+                or there.config != model.config
+                or not all(
+                    weight.equal(model.weights[name])
+                    for name, weight in there.model().weights.items()
+                )
             ):
                 raise InputError(f"{out} already holds another run; choose a new folder")
             return there
+        # Claim the folder first, or the weights left by a kill would pass for someone else's files.
+        save_manifest(replace(run, checkpoints=()))
         write_tensors(run.checkpoint_path(0), model.weights)
         save_manifest(run)
     return run
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Copies, since safetensors refuses tied weights.
+    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     write_atomic(path, safetensors.torch.save(plain))
 
 

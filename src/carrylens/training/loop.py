@@ -56,8 +56,9 @@ def train_run(
     on_step: OnStep = lambda step, loss: None,
 ) -> Run:
     """Train into `out`, or finish what was started there with the same recipe and seed."""
-    if not 0 <= seed <= MAX_SEED:
-        raise InputError(f"the seed must be from 0 to {MAX_SEED}, not {seed}")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
+        raise InputError(f"the seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
+    seed = int(seed)  # JSON cannot store NumPy's integers
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
     # Small models are bound by the cost of each call, which more threads only raise.
@@ -126,7 +127,7 @@ def _train(
             record.checkpoints.append(step)
 
     if run.step:
-        _restore(run, state, record)
+        _restore(run, state, record, evaluations)
     else:
         observe(0)
     saved = time.monotonic()
@@ -169,11 +170,13 @@ def _save(run: Run, state: State, record: _Record) -> Run:
 
 
 @torch.no_grad()
-def _restore(run: Run, state: State, record: _Record) -> None:
+def _restore(run: Run, state: State, record: _Record, evaluations: set[int]) -> None:
     stored = read_tensors(_state_path(run))
     for name, tensor in state.tensors().items():
         tensor.copy_(stored[name])
     record.losses[: run.step] = run.losses().drop(columns="step")
-    record.cases.extend(run.heldout().itertuples(index=False, name=None))
-    record.answers.extend(run.answers().itertuples(index=False, name=None))
+    for rows, table in [(record.cases, run.heldout()), (record.answers, run.answers())]:
+        if any(step <= run.step for step in evaluations - set(table.step)):
+            raise InputError(f"{run.path} cannot resume: its record of evaluations is truncated")
+        rows.extend(table.itertuples(index=False, name=None))
     record.checkpoints.extend(run.checkpoints)

@@ -1,5 +1,6 @@
 """Which device and how many threads the work runs on."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,7 +15,7 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (not index or index.isdecimal())):
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", name):
         raise InputError(f"unknown device {name!r}; choose from cpu, cuda, cuda:N and auto")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"no {name} device: PyTorch sees {torch.cuda.device_count()} GPUs")
