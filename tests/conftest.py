@@ -1,7 +1,12 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+import carrylens
+from carrylens.model.handbuilt import build_adder
+from carrylens.runs.run import save_model
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +15,35 @@ def public_data():
     if not folder:
         pytest.skip("CARRYLENS_PUBLIC_DATA does not name a folder with the public runs")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_settings():
+    """A recipe that trains in a blink and learns next to nothing."""
+    shape = {"digits": 2, "d_model": 16, "heads": 2, "d_mlp": 8}
+    return shape | {"steps": 30, "evaluations": 5, "checkpoints": 2}
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_settings, tmp_path_factory):
+    """Shared, so copy it before changing it."""
+    return carrylens.train(out=tmp_path_factory.mktemp("tiny"), progress=False, **tiny_settings)
+
+
+@pytest.fixture(scope="session")
+def adder_run(tmp_path_factory):
+    """The 3-digit hand-built adder, as a bare model. Shared, like `tiny_run`."""
+    return save_model(build_adder(digits=3).model, "hand-built", tmp_path_factory.mktemp("adder"))
+
+
+@pytest.fixture(scope="session")
+def tiny_study(tiny_settings, tmp_path_factory):
+    """Two seeds, trained in worker processes. Shared, like `tiny_run`."""
+    out = tmp_path_factory.mktemp("study")
+    return carrylens.study(out=out, seeds=2, jobs=2, progress=False, **tiny_settings)
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Studies run in this process, which saves each worker's import of PyTorch."""
+    monkeypatch.setattr("carrylens.studies.study.local_workers", lambda _: ThreadPoolExecutor(1))

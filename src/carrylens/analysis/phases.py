@@ -74,7 +74,7 @@ def run_phases(run: Run) -> Phases:
 def cascade_phases(heldout: pd.DataFrame) -> Phases:
     """Changes in the UseSum9-only curve, which the other tasks drown out in the training loss."""
     loss = cascade_loss(heldout).dropna()
-    return curve_phases([Curve(USE_SUM9, loss.index.to_numpy(float), loss.to_numpy(float))])
+    return curve_phases([Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))])
 
 
 def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:

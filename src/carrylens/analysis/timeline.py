@@ -22,9 +22,9 @@ def tasks_at(digits: int, place: int) -> list[str]:
 
 
 def first_held(values: "pd.Series[float]", level: float) -> float:
-    """The first step from which the values stay at the level for a while; NaN if none."""
+    """The first step from which the values stay at the level for a while, or to the end."""
     held = values[::-1].rolling(HOLD, min_periods=1).min()[::-1] >= level
-    return float(held.idxmax()) if held.any() else np.nan
+    return float(held.index[int(held.argmax())]) if held.any() else np.nan
 
 
 def uniform_mean(heldout: pd.DataFrame, place: int, score: str) -> "pd.Series[float]":

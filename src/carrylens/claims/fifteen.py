@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
-from carrylens.analysis.phases import MEAN, distinct_moments, main_changes, separable
+from carrylens.analysis.phases import distinct_moments, main_changes, place_name, separable
 from carrylens.analysis.results import Group, Results
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, not_ordinary
@@ -48,7 +48,8 @@ def _sixteen_changes(group: Group, _: Sequence[Group]) -> Evidence:
 
 def _baseadd_at_once(group: Group, _: Sequence[Group]) -> Evidence:
     def together(run: Results) -> float:
-        changes = run["changes"][lambda table: (table.curve != MEAN) & (table.task == BASE_ADD)]
+        columns = [place_name(p) for p in range(DIGITS)]  # the leading place has none to add
+        changes = run["changes"][lambda table: table.curve.isin(columns) & (table.task == BASE_ADD)]
         busiest = (
             changes[(changes.onset <= s) & (s <= changes.end)].curve.nunique() for s in changes.step
         )

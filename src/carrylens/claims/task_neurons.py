@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,10 +65,11 @@ def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
         rows = rows[rows["size"] == 0] if score == "right" else rows[rows.best]
         return mean_of_shares(rows[score].tolist(), rows["count"].tolist())
 
-    def part(name: str, bar: Bar, score: str, **which: object) -> Part:
-        measure = partial(share, score=score, **which)  # type: ignore[arg-type]
-        chance = float(np.mean([measure(run, method=RANDOM).value for run in group.runs]))
-        return mean_part(name, bar, group, measure).against("as many random neurons", chance)
+    def part(name: str, bar: Bar, score: str, **which: Any) -> Part:
+        random: dict[str, Any] = which | {"method": RANDOM}
+        chance = float(np.mean([share(run, score, **random).value for run in group.runs]))
+        measured = mean_part(name, bar, group, lambda run: share(run, score, **which))
+        return measured.against("as many random neurons", chance)
 
     def over_random(run: Results) -> Reading:
         chosen, chance = share(run, "too_low"), share(run, "too_low", RANDOM)

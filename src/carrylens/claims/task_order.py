@@ -1,12 +1,12 @@
 """Claims about the order in which tasks and columns are learnt."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, pairwise
 
 import numpy as np
-import pandas as pd
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
@@ -25,8 +25,8 @@ from carrylens.claims.needs import HISTORY, MIN_SEEDS, no_history, training
 from carrylens.claims.parts import NEARLY_ALL, Bar, Part, count_part, mean_part, tally
 
 MASTERED = (
-    f"A task is mastered at {MASTERY:.0%} right for {HOLD} evaluations running; a carry task "
-    "needs its carry-free twin right too, and BaseAdd forgives a wrong carry."
+    f"A task is mastered at {MASTERY:.0%} right for {HOLD} evaluations running, or up to the last; "
+    "a carry task needs its carry-free twin right too, and BaseAdd forgives a wrong carry."
 )
 AGREEMENT = Bar(1 / 3, unit="index")  # twice as many pairs in the claimed order as against it
 SPEED_FACTOR = 1.1
@@ -131,12 +131,11 @@ def _order_efficiency(group: Group, groups: Sequence[Group]) -> Evidence | str:
         return training_time(run["mastery"], cap)
 
     def effect(forced: Group) -> tuple[Part, str]:
-        ratios = pd.Series({r.name: finished(r) / finished(plain[r.seed]) for r in forced.runs})
-        logs = np.log2(ratios) * (-1 if np.log2(ratios).mean() < 0 else 1)
-        way = "faster" if np.log2(ratios).mean() < 0 else "slower"
-        bar = Bar(float(np.log2(SPEED_FACTOR)), unit="number")
+        logs = {r.name: math.log2(finished(r) / finished(plain[r.seed])) for r in forced.runs}
+        sign, way = (-1, "faster") if sum(logs.values()) < 0 else (1, "slower")
+        bar = Bar(math.log2(SPEED_FACTOR), unit="number")
         name = f"{forced.name}: log2 of how many times {way}"
-        part = mean_part(name, bar, forced, lambda run: logs[run.name])
+        part = mean_part(name, bar, forced, lambda run: sign * logs[run.name])
         return part, f"{forced.name} is {2**part.effect:.2f} times {way}"
 
     paired = [

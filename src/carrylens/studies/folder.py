@@ -87,7 +87,10 @@ def _changes(stored: list[Member], asked: list[Member]) -> list[str]:
 
 
 def stored_tables(folder: Path, member: Member) -> set[str]:
-    return {path.stem for path in results_path(folder, member).glob("*.csv")}
+    """The tables that are there, less any that was cut short after the run was finished."""
+    path = results_path(folder, member)
+    recorded = _done(path)[1] if (path / _DONE).exists() else {}
+    return {name for name, lines in _lines(path).items() if lines >= recorded.get(name, 0)}
 
 
 def save_table(folder: Path, member: Member, name: str, table: pd.DataFrame) -> None:
@@ -95,7 +98,20 @@ def save_table(folder: Path, member: Member, name: str, table: pd.DataFrame) -> 
 
 
 def mark_done(folder: Path, member: Member, status: str) -> None:
-    write_json(results_path(folder, member) / _DONE, {"format": STUDY_FORMAT, "status": status})
+    path = results_path(folder, member)
+    write_json(path / _DONE, {"format": STUDY_FORMAT, "status": status, "lines": _lines(path)})
+
+
+def _lines(path: Path) -> dict[str, int]:
+    """Each table's length. A truncated CSV file still parses, and would change verdicts unseen."""
+    return {file.stem: file.read_bytes().count(b"\n") for file in sorted(path.glob("*.csv"))}
+
+
+def _done(path: Path) -> tuple[str, dict[str, int]]:
+    stored = read_json(path / _DONE, STUDY_FORMAT)
+    if "status" not in stored:
+        raise InputError(f"{path / _DONE} is damaged: it has no status")
+    return stored["status"], stored.get("lines", {})
 
 
 def read_groups(folder: Path) -> tuple[list[Group], list[str]]:
@@ -106,8 +122,13 @@ def read_groups(folder: Path) -> tuple[list[Group], list[str]]:
         if not (path / _DONE).exists():
             unfinished.append(member.name)
             continue
-        status = read_json(path / _DONE, STUDY_FORMAT)["status"]
-        tables = {name: read_table(path / f"{name}.csv") for name in stored_tables(folder, member)}
+        (status, recorded), whole = _done(path), stored_tables(folder, member)
+        if lost := sorted(recorded.keys() - whole):
+            raise InputError(
+                f"{path / lost[0]}.csv is missing or truncated; run the same study again to "
+                "measure it anew"
+            )
+        tables = {name: read_table(path / f"{name}.csv") for name in whole}
         results = Results(member.name, member.seed, status, tables)
         finished.setdefault(member.group, []).append(results)
     kinds = {member.group: member for member in members}

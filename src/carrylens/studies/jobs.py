@@ -12,8 +12,8 @@ from pathlib import Path
 import loky
 
 from carrylens.analysis.results import measure
-from carrylens.errors import DivergedError
-from carrylens.runs.run import MANIFEST, load_run
+from carrylens.errors import DivergedError, InputError
+from carrylens.runs.run import load_run
 from carrylens.studies.folder import Member, mark_done, run_path, save_table, stored_tables
 from carrylens.training.loop import train_run
 from carrylens.training.machine import cpu_threads
@@ -55,10 +55,10 @@ def run_members(
 
 
 def _trained(folder: Path, member: Member) -> float:
-    path = run_path(folder, member)
-    if member.recipe is None or not (path / MANIFEST).exists():
+    try:
+        return load_run(run_path(folder, member)).step / member.recipe.steps if member.recipe else 0
+    except InputError:  # not begun yet; or damaged, which its own job will report
         return 0
-    return load_run(path).step / member.recipe.steps
 
 
 @contextmanager

@@ -1,0 +1,203 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+
+import carrylens
+from carrylens.claims import CLAIMS
+from carrylens.claims.parts import VERDICTS
+from carrylens.errors import InputError, StudyError
+from carrylens.runs.files import owning
+from carrylens.runs.run import TRAINING, save_model
+from carrylens.studies.folder import PLAN
+from carrylens.studies.jobs import _trained
+from carrylens.studies.plan import plan_given, plan_training
+
+
+@pytest.fixture
+def folder(tiny_study, tmp_path):
+    return shutil.copytree(tiny_study.path, tmp_path / "study")
+
+
+@pytest.fixture
+def study(tiny_settings, no_workers):
+    """The call that made `tiny_study`, with any changes."""
+    return lambda out, **changes: carrylens.study(
+        out=out, progress=False, **tiny_settings | {"seeds": 2} | changes
+    )
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    """Drawing the charts takes longer than all else in a tiny study."""
+    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+
+
+def written(folder, pattern="**/*"):
+    """When each file was last written."""
+    files = [path for path in folder.glob(pattern) if path.is_file() and path.name != ".lock"]
+    assert files
+    return {path: path.stat().st_mtime_ns for path in files}
+
+
+def findings(folder):
+    return json.loads((folder / "findings.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_a_study_judges_every_claim(tiny_study):
+    found = findings(tiny_study.path)["findings"]
+    assert [finding["id"] for finding in found] == [claim.id for claim in CLAIMS]
+    assert all(finding["verdict"] in VERDICTS and finding["sentence"] for finding in found)
+    assert sorted(p.name for p in (tiny_study.path / "runs").iterdir()) == ["quick-0", "quick-1"]
+    assert tiny_study.verdicts.set_index("id").verdict["digit-phases"] == "refuted"
+
+
+def test_a_seed_in_the_pool_equals_the_same_seed_alone(tiny_study, tiny_run):
+    same, other = (carrylens.load_run(tiny_study.path / "runs" / f"quick-{s}") for s in (0, 1))
+    assert same.checkpoint_path(30).read_bytes() == tiny_run.checkpoint_path(30).read_bytes()
+    assert same.losses().equals(tiny_run.losses())
+    assert not other.losses().equals(tiny_run.losses())
+
+
+def test_run_again_it_trains_and_measures_nothing(study, folder, tiny_study, no_page):
+    before = written(folder, "runs/**/*"), written(folder, "results/*/*.csv")
+    assert study(folder).findings == tiny_study.findings
+    assert (written(folder, "runs/**/*"), written(folder, "results/*/*.csv")) == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [({"steps": 40}, "steps is 30 there, not 40"), ({"seeds": 3}, "2 of quick, not 3 of quick")],
+)
+def test_other_settings_overwrite_nothing(changes, reason, study, folder):
+    before = written(folder)
+    with pytest.raises(InputError, match=reason):
+        study(folder, **changes)
+    assert written(folder) == before
+
+
+def test_a_folder_of_other_files_is_left_alone(study, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="already holds other files"):
+        study(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_second_study_on_a_busy_folder_is_refused(study, folder):
+    with owning(folder, PLAN), pytest.raises(InputError, match="another carrylens process"):
+        study(folder)
+
+
+def test_the_report_needs_only_the_saved_results(folder, tiny_study):
+    shutil.rmtree(folder / "runs")
+    (folder / "report.html").unlink()
+    (folder / "findings.json").unlink()
+    assert carrylens.report(folder).report.stat().st_size > 10_000
+    assert findings(folder) == findings(tiny_study.path)
+
+
+@pytest.mark.parametrize("damage", ["missing", "truncated"])
+def test_a_damaged_table_is_named_and_then_measured_again(damage, study, folder, no_page):
+    table = folder / "results" / "quick-1" / "mastery.csv"
+    whole = table.read_text()
+    table.unlink()
+    if damage == "truncated":
+        table.write_text("".join(whole.splitlines(keepends=True)[:3]))
+    with pytest.raises(InputError, match=r"mastery\.csv is missing or truncated"):
+        carrylens.report(folder)
+    study(folder)
+    assert table.read_text() == whole
+
+
+def test_one_damaged_run_does_not_stop_the_others(study, folder, tiny_settings):
+    shutil.rmtree(folder / "results" / "quick-0")
+    (folder / "runs" / "quick-0" / "run.json").write_text("{")
+    assert _trained(folder, plan_training(["quick"], 1, tiny_settings)[0]) == 0
+    with pytest.raises(StudyError, match=r"1 of 2 runs failed:\s+quick-0: .* damaged"):
+        study(folder)
+    assert [run["run"] for run in findings(folder)["runs"]] == ["quick-1"]
+    assert "not counted: quick-0" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_killed_study_leaves_no_workers_and_is_finished_by_the_same_call(
+    study, tiny_study, tiny_settings, tmp_path, no_page
+):
+    settings = [f"--set={name}={value}" for name, value in tiny_settings.items()]
+    command = ["study", "--seeds=2", "--jobs=1", f"--out={tmp_path}", *settings]
+    with subprocess.Popen(
+        [sys.executable, "-m", "carrylens", *command], stderr=subprocess.PIPE
+    ) as driver:
+        while driver.poll() is None and not (tmp_path / "runs" / "quick-0" / "run.json").exists():
+            time.sleep(0.01)
+        driver.kill()
+        driver.communicate(timeout=60)  # the workers share the pipe, so it closes with the last
+    assert (tmp_path / "runs" / "quick-0").exists()
+    assert not (tmp_path / "results" / "quick-1" / "done.json").exists()
+    study(tmp_path)
+    assert findings(tmp_path) == findings(tiny_study.path)
+
+
+def test_diverged_seeds_stay_in_the_count(study, tmp_path):
+    done = study(tmp_path, lr=1e30)
+    assert done.runs.status.tolist() == ["diverged"] * 2
+    (judged,) = next(f for f in done.findings if f.id == "digit-phases").recipes
+    assert judged.parts[0].seeds == {"quick-0": 0, "quick-1": 0}
+    assert "2 diverged, and still count" in done.report.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("changes", "id", "verdict"),
+    [
+        ({"digits": 1, "steps": 1, "layout": "reversed"}, "usesum9-neurons", "not_tested"),
+        ({"digits": 1, "train_size": 99}, "grokking", "refuted"),
+    ],
+)
+def test_odd_recipes_get_a_report(changes, id, verdict, study, tmp_path):
+    done = study(tmp_path, seeds=1, **changes)
+    assert done.verdicts.set_index("id").verdict[id] == verdict
+    assert done.report.exists()
+
+
+def test_a_given_run_is_studied_as_it_is(tiny_run, tiny_study, tmp_path, no_workers, no_page):
+    before = written(tiny_run.path)
+    done = carrylens.study(tiny_run.path, out=tmp_path, progress=False)
+    assert done.runs.accuracy[0] == tiny_study.runs.accuracy[0]
+    assert written(tiny_run.path) == before
+    assert not (tmp_path / "runs").exists()
+    other = shutil.copytree(tiny_study.path / "runs" / "quick-1", tmp_path / "x" / tiny_run.name)
+    with pytest.raises(InputError, match="holds a study with other settings"):
+        carrylens.study(other, out=tmp_path, progress=False)
+
+
+def test_a_bare_model_is_judged_on_what_needs_no_history(tiny_run, tmp_path, no_workers):
+    bare = save_model(tiny_run.model(), "model.pth", tmp_path / "bare")
+    found = carrylens.study(bare, out=tmp_path / "study", progress=False).verdicts.set_index("id")
+    assert found.verdict["digit-phases"] == "not_tested"
+    assert "a bare model has none" in found.sentence["digit-phases"]
+    assert found.verdict["forcecarry-ablation"] == "refuted"
+
+
+def test_given_runs_are_grouped_by_recipe_under_distinct_names(
+    tiny_run, tiny_study, adder_run, tmp_path
+):
+    other = shutil.copytree(tiny_study.path / "runs" / "quick-1", tmp_path / tiny_run.name)
+    members = plan_given([tiny_run, adder_run, carrylens.load_run(other)])
+    assert [member.group for member in members] == ["quick", adder_run.name, "quick"]
+    assert len({member.name for member in members}) == 3
+
+
+def test_a_repeated_or_unfinished_run_is_refused(tiny_run):
+    with pytest.raises(InputError, match="same model"):
+        plan_given([tiny_run, tiny_run])
+    with pytest.raises(InputError, match="not finished training"):
+        plan_given([replace(tiny_run, status=TRAINING)])
+
+
+def test_the_full_study_trains_what_the_claims_need_once():
+    names = [member.name for member in plan_training(["full", "quick"], 1, {})]
+    assert len(set(names)) == len(names)
+    assert {"quick-0", "grokking-0", "fifteen-0", "sum9-first-0"} <= set(names)
