@@ -1,6 +1,6 @@
 """Run a model on questions: logits, activations and greedy answers, with any interventions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
 from carrylens.errors import InputError
 from carrylens.model.folded import folded_forward
+from carrylens.model.fused import can_fuse, fused_forward
 from carrylens.model.interventions import Intervention, replaced, require_site, require_within
-from carrylens.model.transformer import Model, plain_forward, untouched
+from carrylens.model.transformer import Model, plain_forward
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
@@ -21,6 +22,13 @@ CHUNK_NUMBERS = 2**20
 
 Site = tuple[int, str]  # layer and kind
 LOGITS: Site = (-1, "logits")
+
+
+def fastest_forward(model: Model) -> Callable[[Model, Tensor, Sequence[int]], Tensor]:
+    """All three compute the same logits, with the same gradients."""
+    if model.config.layers > 1:
+        return plain_forward
+    return fused_forward if can_fuse(model) else folded_forward
 
 
 def logits(
@@ -123,9 +131,10 @@ def _one_pass(
 
     tokens = torch.from_numpy(layout.tokens(questions, answers))
     tokens = tokens.to(model.weights["embed.W_E"].device)
-    watched = bool(changes) or list(sites) != [LOGITS]
-    forward = folded_forward if folded else plain_forward
-    seen[LOGITS] = forward(model, tokens, positions, tap if watched else untouched)
+    if changes or list(sites) != [LOGITS]:
+        seen[LOGITS] = (folded_forward if folded else plain_forward)(model, tokens, positions, tap)
+    else:
+        seen[LOGITS] = fastest_forward(model)(model, tokens, positions)
     return [seen[site] for site in sites]
 
 

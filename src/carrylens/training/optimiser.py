@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from carrylens.model.folded import folded_forward
+from carrylens.model.forward import fastest_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
 
@@ -40,7 +40,7 @@ def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: T
     """Update the state from one batch, and return each place's loss before the update."""
     model, weights = state.model, list(state.model.weights.values())
     device = weights[0].device
-    forward = folded_forward if recipe.folded and recipe.layers == 1 else plain_forward
+    forward = fastest_forward(model) if recipe.folded else plain_forward
     logits = forward(model, tokens.to(device), model.config.layout.positions)
     losses = digit_loss(logits, digits.to(device)).mean(0)
     gradients = torch.autograd.grad(losses.mean(), weights, materialize_grads=True)
