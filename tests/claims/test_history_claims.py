@@ -54,6 +54,7 @@ def seed(drops=UPWARDS, mastered=lambda task, place: PAPER[task] + 10 * place, m
         "changes": pd.DataFrame([*changes, *more], columns=CHANGE_COLUMNS),
         "mastery": pd.DataFrame(mastery, columns=["place", "task", "step"]).astype({"step": float}),
         "answers": answers(),
+        "late_changes": pd.DataFrame(more, columns=CHANGE_COLUMNS),
         "cascade_changes": pd.DataFrame(columns=CHANGE_COLUMNS),
     } | tables
 

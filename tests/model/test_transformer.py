@@ -10,7 +10,8 @@ from scipy.special import erf, softmax
 
 from carrylens.addition.tasks import answer
 from carrylens.model.folded import folded_forward
-from carrylens.model.forward import generate, logits
+from carrylens.model.forward import fastest_forward, generate, logits
+from carrylens.model.fused import fused_forward
 from carrylens.model.transformer import digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
 from carrylens.training.optimiser import new_state, take_step
@@ -87,26 +88,44 @@ def test_plain_matches_loops(random_model, batch, layers, extras, activation):
     np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
+def results(model, tokens, digits, forward, places):
+    weights = [weight.requires_grad_() for weight in model.weights.values()]
+    out = forward(model, tokens, [model.config.layout.positions[p] for p in places])
+    loss = digit_loss(out, digits[:, places]).mean()
+    gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+    return dict(zip(model.weights, gradients, strict=True)) | {"logits": out}
+
+
 @pytest.mark.parametrize("settings", list(random_settings()))
 def test_folded_has_the_logits_and_gradients_of_plain(random_model, batch, settings):
     model = random_model(**settings)
-    weights = [weight.requires_grad_() for weight in model.weights.values()]
     tokens, digits = batch(model, 9)
-
-    def results(forward, places, *tap):
-        out = forward(model, tokens, [model.config.layout.positions[p] for p in places], *tap)
-        loss = digit_loss(out, digits[:, places]).mean()
-        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-        return dict(zip(model.weights, gradients, strict=True)) | {"logits": out}
-
     for places in (list(model.config.places), [1], [model.config.digits, 0]):
-        expected = results(plain_forward, places)
-        assert_same_tensors(results(folded_forward, places), expected, 1e-9)
-        watched = results(folded_forward, places, lambda layer, kind, x: x)
-        assert_same_tensors(watched, expected, 1e-9)
+        found, expected = (
+            results(model, tokens, digits, forward, places)
+            for forward in (folded_forward, plain_forward)
+        )
+        assert_same_tensors(found, expected, 1e-9)
 
 
-@pytest.mark.parametrize("settings", list(random_settings())[::2])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("d_head", "output_bias"), [(2, False), (30, True)])
+def test_fused_has_the_logits_and_gradients_of_plain(
+    random_model, batch, layout, d_head, output_bias
+):
+    """Narrow heads go through z, and wide ones through their mix of rows."""
+    model = random_model(layout=layout, d_head=d_head, output_bias=output_bias)
+    assert fastest_forward(model) is fused_forward
+    tokens, digits = batch(model, 9)
+    for places in (list(model.config.places), [1], [model.config.digits, 0]):
+        found, expected = (
+            results(model, tokens, digits, forward, places)
+            for forward in (fused_forward, plain_forward)
+        )
+        assert_same_tensors(found, expected, 1e-9)
+
+
+@pytest.mark.parametrize("settings", [{}, *list(random_settings())[::2]])
 def test_ten_optimiser_steps_agree(random_model, batch, settings):
     model, moved = random_model(**settings), []
     for folded in (True, False):
@@ -121,7 +140,8 @@ def test_folded_agrees_in_float32_at_full_length(random_model, batch):
     slots = [f"{n}{p}" for n in "ab" for p in range(30)] + [f"c{p}" for p in range(31)]
     model = random_model(layout=" ".join(slots), dtype=torch.float32, d_model=64)
     arguments = model, batch(model, 4)[0], model.config.layout.positions
-    torch.testing.assert_close(folded_forward(*arguments), plain_forward(*arguments))
+    for forward in (folded_forward, fused_forward):
+        torch.testing.assert_close(forward(*arguments), plain_forward(*arguments))
 
 
 def test_a_confident_digit_keeps_its_tiny_loss():

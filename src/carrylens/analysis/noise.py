@@ -69,7 +69,7 @@ def find_spikes(steps: Floats, values: Floats) -> tuple[tuple[Spike, ...], NDArr
     window = int(np.clip(len(values) // 10, 5, SPIKE_POINTS)) | 1
     # An opening shaves off peaks narrower than the window and leaves drops of any width alone.
     # Padding with the end values keeps a fall at the start, or a last rise, from being a peak.
-    floor = ndimage.grey_opening(np.pad(values, window, mode="edge"), window)[window:-window]
+    floor = ndimage.grey_opening(np.pad(values, window, mode="edge"), (window,))[window:-window]
     excess = values - floor
     stride = max(1, window // 15)
     usual = ndimage.median_filter(excess[::stride], NOISE_POINTS).repeat(stride)[: len(values)]

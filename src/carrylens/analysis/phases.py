@@ -9,7 +9,7 @@ import pandas as pd
 from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
 from carrylens.analysis.delay import delays
 from carrylens.analysis.detector import Change, Spike, detect
-from carrylens.analysis.timeline import cascade_loss, loss_by_skill
+from carrylens.analysis.timeline import cascade_loss, loss_by_skill, mastery, mastery_steps
 from carrylens.runs.curves import Curve
 from carrylens.runs.run import Run
 
@@ -46,9 +46,9 @@ def curve_phases(curves: Sequence[Curve]) -> Phases:
     )
 
 
-def run_phases(run: Run) -> Phases:
+def run_phases(run: Run, start: float = 0) -> Phases:
     """Changes in each place's training loss, each named after the task whose loss fell most."""
-    losses, heldout = run.losses(), run.heldout()
+    losses, heldout = run.losses().query("step >= @start"), run.heldout()
     steps = losses.pop("step").to_numpy(float)
     curves = [Curve(place_name(p), steps, losses[c].to_numpy(float)) for p, c in enumerate(losses)]
     phases = curve_phases([*curves, Curve(MEAN, steps, losses.to_numpy(float).mean(1))])
@@ -69,6 +69,13 @@ def run_phases(run: Run) -> Phases:
     ]
     changes = phases.changes.join(named)
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
+
+
+def late_changes(run: Run) -> pd.DataFrame:
+    """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
+    steps = mastery_steps(mastery(run.heldout(), run.config.digits)).drop(columns=USE_SUM9)
+    changes = run_phases(run, steps.max().max()).changes
+    return changes[changes.curve == MEAN]
 
 
 def cascade_phases(heldout: pd.DataFrame) -> Phases:

@@ -17,7 +17,7 @@ from carrylens.analysis.head_roles import head_groups
 from carrylens.analysis.independence import independence
 from carrylens.analysis.mistakes import find_mistakes
 from carrylens.analysis.neurons import neuron_table
-from carrylens.analysis.phases import cascade_phases, run_phases
+from carrylens.analysis.phases import cascade_phases, late_changes, run_phases
 from carrylens.analysis.portraits import digit_maps, head_outputs
 from carrylens.analysis.probes import probe_table
 from carrylens.analysis.timeline import mastery
@@ -91,7 +91,7 @@ def measure(run: Run, have: Callable[[str], bool]) -> Iterator[tuple[str, pd.Dat
         "scoring": lambda: mistakes().scoring,
         "simplest": lambda: mistakes().simplest,
     }
-    if run.recipe is not None and run.step:
+    if run.recipe is not None:
         makers |= {
             "heldout": run.heldout,
             "answers": run.answers,
@@ -99,6 +99,7 @@ def measure(run: Run, have: Callable[[str], bool]) -> Iterator[tuple[str, pd.Dat
             "changes": lambda: phases().changes,
             "mastery": lambda: mastery(run.heldout(), digits),
             "probes": lambda: probe_table(run, groups()),
+            "late_changes": lambda: late_changes(run),
             "cascade_changes": lambda: cascade_phases(run.heldout()).changes,
         }
         if not run.recipe.train_size:

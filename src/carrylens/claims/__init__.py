@@ -1,6 +1,14 @@
 """The paper's claims. Each measures, then judges by a rule written beside it."""
 
-from carrylens.claims import digit_order, fifteen, grokking, mechanism, shares, task_neurons, task_order
+from carrylens.claims import (
+    digit_order,
+    fifteen,
+    grokking,
+    mechanism,
+    shares,
+    task_neurons,
+    task_order,
+)
 
 CLAIMS = (
     shares.TASK_SHARES,

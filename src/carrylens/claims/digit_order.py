@@ -49,8 +49,10 @@ def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
     )
 
 
-def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence:
+def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence | str:
     changes = _changes(group)
+    if all(table.step.count() < 2 for table in changes.values()):
+        return "No run had phase changes in two digits, so there is no order to compare."
     before = {name: separable(table) for name, table in changes.items()}
     steps = {
         name: table.step.astype(float).fillna(np.inf).tolist() for name, table in changes.items()

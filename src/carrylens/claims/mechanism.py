@@ -99,20 +99,20 @@ def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence:
 
 
 def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence:
-    def closest(run: Results) -> pd.DataFrame:
-        return run["look_back"].query("k >= 2").nlargest(1, "agreement")
+    def closest(run: Results, by: str) -> pd.DataFrame:
+        return run["look_back"].query("k >= 2").nlargest(1, by)
 
     def explained(run: Results) -> Reading:
-        row = closest(run)
+        row = closest(run, "explained")
         return _mean(row, "explained", "wrong_digits") if row.wrong_digits.any() else Reading(1)
 
     agrees = mean_part(
         "Whole answers that equal the closest look-back's",
         NEARLY_ALL,
         group,
-        lambda run: _mean(closest(run), "agreement"),
+        lambda run: _mean(closest(run, "agreement"), "agreement"),
     )
-    errors = mean_part("Wrong digits that it gets wrong the same way", MOST, group, explained)
+    errors = mean_part("Wrong digits that some look-back gets wrong alike", MOST, group, explained)
     faithful = mean_part(
         "Digits right with all outside the circuit resampled",
         NEARLY_ALL,
@@ -165,7 +165,7 @@ TASKS_SUFFICIENT = Claim(
     "The five tasks are the whole algorithm.",
     f"On questions with {SUM9_COLUMNS:.0%} of columns made Sum9, at least 90% of answers equal "
     "those of look-back k, the five tasks blind to carries deeper than k, for the closest k of 2 "
-    "or more. Most of the model's wrong digits are that algorithm's too. And at least 90% of "
+    "or more. For some such k, most of the model's wrong digits are its too. And at least 90% of "
     "digits stay right when every head and neuron outside the circuit is resampled.",
     any_model("look_back", "faithfulness", digits=2),
     _tasks_sufficient,

@@ -32,6 +32,10 @@ MOST = Bar(0.5)  # "tends to", "is likely"
 NEARLY_ALL = Bar(0.9)  # a flat statement, allowed one exception in ten
 HARDLY_ANY = Bar(0.1, at_least=False)
 
+# A few seeds can tie by luck, which says nothing of their spread. This many that agree are the
+# fewest for which Wilson's interval excludes a half.
+MIN_TIED = 4
+
 
 @dataclass(frozen=True)
 class Part:
@@ -65,6 +69,8 @@ def shown(value: float, unit: str) -> str:
 def judged(name: str, bar: Bar, estimate: Estimate, seeds: Mapping[str, float]) -> Part:
     least, most = {"share": (0, 1), "index": (-1, 1)}.get(bar.unit, (-np.inf, np.inf))
     low, high = max(estimate.low, least), min(estimate.high, most)
+    if 1 < len(seeds) < MIN_TIED and low == high and bar.unit != "number":
+        low, high = least, most
     clears = [end >= bar.threshold if bar.at_least else end <= bar.threshold for end in (low, high)]
     verdict = SUPPORTED if all(clears) else INCONCLUSIVE if any(clears) else REFUTED
     values = {run: float(value) for run, value in seeds.items()}

@@ -10,7 +10,6 @@ import numpy as np
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis.phases import MEAN
 from carrylens.analysis.results import Group, Results, with_curricula
 from carrylens.analysis.statistics import rank_agreement
 from carrylens.analysis.timeline import (
@@ -75,20 +74,18 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     def learnt(run: Results) -> bool:
         return bool(np.isfinite(mastery_steps(run["mastery"])[USE_SUM9]).any())
 
-    def unseen(run: Results) -> bool:
-        return not (run["changes"].task == USE_SUM9).any()
+    def unseen(table: str, run: Results) -> bool:
+        return not (run[table].task == USE_SUM9).any()
 
     if not any(learnt(run) for run in group.runs):
         return "No run mastered UseSum9 anywhere, so there was nothing to see."
     hidden = count_part(
-        "UseSum9 is mastered somewhere, and no change in the training loss is due to it",
+        "UseSum9 is mastered somewhere, yet makes no change in the overall loss, zoomed in",
         group,
-        lambda run: learnt(run) and unseen(run),
+        lambda run: learnt(run) and unseen("late_changes", run),
     )
     overall = count_part(
-        "No change in the loss of all places together is due to UseSum9",
-        group,
-        lambda run: not (run["changes"].query(f"curve == '{MEAN}'").task == USE_SUM9).any(),
+        "It makes no change in any place's loss, at full scale", group, partial(unseen, "changes")
     )
     own = count_part(
         "Doubt about the carry on UseSum9 digits and near misses alone has a change",
@@ -96,13 +93,17 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
         lambda run: len(run["cascade_changes"]),
     )
     return Evidence(
-        f"In {tally(hidden)} seeds UseSum9 is learnt without a phase change in any digit's loss. "
-        f"Scored on its own cases alone, it makes one in {tally(own)}.",
+        f"UseSum9 is learnt without a phase change in the overall loss in {tally(hidden)} seeds, "
+        f"looking closely at the loss's tail; at full scale it goes unseen in {tally(overall)}. "
+        f"On its own cases alone it makes one in {tally(own)}.",
         (hidden, overall.aside(), own.aside()),
     )
 
 
-def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence:
+def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence | str:
+    if all(run["mastery"].step.isna().all() for run in group.runs):
+        return "No run mastered any task, so there is no order to compare."
+
     def differs(run: Results) -> bool:
         steps = mastery_steps(run["mastery"])
         return any(
@@ -148,6 +149,8 @@ def _order_efficiency(group: Group, groups: Sequence[Group]) -> Evidence | str:
             f"It needs at least {MIN_SEEDS} seeds of one recipe, each trained with and without a "
             "curriculum, as in the full study (--preset full)."
         )
+    if all(finished(run) == cap for g in [group, *paired] for run in g.runs):
+        return "No run mastered the tasks, with or without a curriculum."
     return Evidence(
         f"Against the same seeds with no curriculum, {' and '.join(text for _, text in effects)}.",
         tuple(part for part, _ in effects),
@@ -179,8 +182,9 @@ SUM9_INVISIBLE = Claim(
     "2.7",
     "Learning UseSum9 gains too little to show as a phase change.",
     "In most seeds UseSum9 is mastered at some place, and yet is not the largest part of any "
-    "change detected in a place's training loss or in their mean.",
-    replace(training(), tables=(*HISTORY, "cascade_changes")),
+    "change in the mean training loss. The curve is searched from where UseForceCarry is mastered "
+    "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop.",
+    replace(training(), tables=(*HISTORY, "cascade_changes", "late_changes")),
     _sum9_invisible,
 )
 ORDER_PER_DIGIT = Claim(

@@ -4,7 +4,7 @@ With nothing between them, neighbouring matrices multiply out, and the residual 
 formed. What is left for each question is two compiled steps with their gradients written by hand.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def fused_forward(model: Model, tokens: Tensor, positions: Sequence[int]) -> Ten
     ids, at = tokens.numpy().astype(np.uint32), np.array(positions, np.uint32)
     which = np.ascontiguousarray(ids[:, at] * len(at) + np.arange(len(at), dtype=np.uint32))
     rows, inputs = input_rows(model, tokens.shape[1], positions)
-    mix = _Attend.apply(score_table(model, rows, inputs, rows), which, ids, at)  # [q * p, h, r]
+    mix = _attend(score_table(model, rows, inputs, rows), which, ids, at)  # [q * p, h, r]
 
     # The heads' work is described by whichever is shorter: their z, or their mix of rows.
     value, writes = rows @ w["blocks.0.attn.W_V"], w["blocks.0.attn.W_O"]
@@ -45,7 +45,7 @@ def fused_forward(model: Model, tokens: Tensor, positions: Sequence[int]) -> Ten
     bias = torch.cat([w["blocks.0.mlp.b_in"], unembed(model, w["blocks.0.mlp.b_out"])])
     to_logits = torch.cat([out.T @ w["blocks.0.mlp.W_out"].T, torch.eye(config.outputs).to(out)], 1)
     own = torch.addmm(bias, inputs, from_rows)
-    logits: Tensor = _Neurons.apply(mix.flatten(1), from_heads, own, to_logits, which.ravel())
+    logits = _neurons(mix.flatten(1), from_heads, own, to_logits, which.ravel())
     return logits.T.view(len(tokens), len(at), -1)
 
 
@@ -88,3 +88,7 @@ class _Neurons(torch.autograd.Function):
         d_pre, d_own = d_logits.T @ to_logits, torch.zeros_like(own)
         kernels.rectify_gradient(d_pre.numpy(), post.numpy(), which, neurons, d_own.numpy())
         return d_pre @ from_heads.T, heads.T @ d_pre, d_own, d_logits @ post, None
+
+
+_attend: Callable[..., Tensor] = _Attend.apply
+_neurons: Callable[..., Tensor] = _Neurons.apply

@@ -39,7 +39,9 @@ def diagram(run: Results, place: int) -> Chart:
     for row in roles.to_dict("records"):
         name = f"{row['task']} of column {row['column']}"
         heads = (
-            row["group"] if run["attention"].layer.any() else row["group"].replace("L0H", "head ")
+            row["group"]
+            if run["attention"].layer.any()
+            else row["group"].replace("L0H", "head ").replace("+", " + ")
         )
         nodes[name] = (
             1,
@@ -72,10 +74,10 @@ def diagram(run: Results, place: int) -> Chart:
     y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[reach, -reach], nice=False))
     tint = {"fill": alt.Fill("tint:N", scale=None), "stroke": alt.Stroke("tint:N", scale=None)}
     return alt.layer(
-        alt.Chart(lines).mark_rule(color=GREY).encode(x=x, y=y, x2="x2", y2="y2"),
+        alt.Chart(lines).mark_rule(color=GREY).encode(x=x, y=y, x2="x2:Q", y2="y2:Q"),
         alt.Chart(outlines)
         .mark_rect(fillOpacity=0.15, cornerRadius=6)
-        .encode(x=x, y=y, x2="x2", y2="y2", **tint),
+        .encode(x=x, y=y, x2="x2:Q", y2="y2:Q", **tint),
         alt.Chart(boxes)
         .mark_text(lineBreak="|", dy=-7, fontSize=12, color=INK)
         .encode(x=x, y=y, text="text:N"),

@@ -76,8 +76,8 @@ def read_table(path: Path) -> pd.DataFrame:
         if position and not label:  # only the first may be unnamed: pandas saves its index so
             line = table.iloc[:, position].first_valid_index()
             raise InputError(
-                f"{path}, line {line}: a value has no name above it in the header (line {start}). "
-                "Name every column; if commas mark decimals, change them to points"
+                f"{path}, line {line!s}: a value has no name above it in the header "
+                f"(line {start}). Name every column; if commas mark decimals, change them to points"
             )
         if label in labels[:position]:
             raise InputError(f"{path}, line {start}: two columns are named {label!r}; rename one")

@@ -3,10 +3,11 @@
 import pickle
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from numpy._core.multiarray import _reconstruct, scalar  # type: ignore[attr-defined]
+from numpy._core.multiarray import _reconstruct, scalar
 
 from carrylens.errors import InputError
 from carrylens.runs.files import require_file
@@ -14,7 +15,7 @@ from carrylens.runs.files import require_file
 MAX_BYTES = 2**30
 
 # What a pickled NumPy array of numbers needs, under the module names of NumPy 1 and 2.
-_NUMPY_NUMBERS = [
+_NUMPY_NUMBERS: list[Any] = [
     np.ndarray,
     np.dtype,
     *{type(np.dtype(code)) for code in "efdilq"},

@@ -50,7 +50,9 @@ def batches(recipe: Recipe, seed: int, start: int) -> Iterator[tuple[Tensor, Ten
     for questions in _stretches(recipe, seed, start, recipe.steps):
         digits = answer(questions).astype(np.int64)
         tokens = torch.from_numpy(layout.tokens(questions, digits))
-        yield from zip(tokens.split(size), torch.from_numpy(digits).split(size), strict=True)
+        yield from zip(
+            torch.split(tokens, size), torch.split(torch.from_numpy(digits), size), strict=True
+        )
 
 
 def last_seen(recipe: Recipe, seed: int, step: int, count: int) -> Questions:

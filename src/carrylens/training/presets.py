@@ -38,8 +38,9 @@ PRESETS = {
         weight_decay=1.0,
         cooldown=0.2,
     ),
+    # Without LayerNorm, the neurons fall silent at every place but the top two, and stay so.
     "fifteen": Recipe(
-        digits=15, steps=20_000, batch_size=128, lr=4e-3, weight_decay=0.2, cooldown=0.25
+        digits=15, layer_norm=True, steps=5000, batch_size=128, lr=1.5e-3, cooldown=0.3
     ),
     # The quick recipe with the order of the tasks forced: as in the paper, and with the last first.
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),

@@ -1,0 +1,62 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from carrylens.addition.questions import Questions
+from carrylens.addition.tasks import depth
+from carrylens.analysis.head_roles import head_groups
+from carrylens.analysis.mistakes import find_mistakes
+from carrylens.analysis.probes import appearances, probe_accuracy, probe_table
+from carrylens.model.handbuilt import build_adder
+from carrylens.runs.recipe import Recipe
+from carrylens.training.data import initial_model
+
+
+def test_probes_date_a_planted_arrival_before_a_planted_use():
+    built = build_adder(digits=3)
+    final, weights = built.model, built.model.weights
+    adding = np.array(built.neuron_tasks) == "BaseAdd"
+    muted = weights["blocks.0.mlp.W_out"] * torch.tensor(adding)[:, None]
+    stages = {
+        0: initial_model(Recipe(digits=3, heads=8), 0),
+        10: replace(final, weights=weights | {"blocks.0.mlp.W_out": muted}),  # known, not used
+        20: final,
+    }
+    run = SimpleNamespace(config=final.config, checkpoints=stages, model=lambda s=20: stages[s])
+    table = probe_table(run, head_groups(final))
+    steps = appearances(table).groupby("task")[["readable", "used"]].agg(set)
+    assert steps.readable.to_dict() == {"BaseAdd": {10}, "ForceCarry": {10}, "Sum9": {10}}
+    assert steps.used["ForceCarry"] == steps.used["Sum9"] == {20}
+    chance = table.task.map({"BaseAdd": 0.1, "ForceCarry": 0.5, "Sum9": 0.5})
+    assert (table.shuffled - chance).abs().max() < 0.1
+
+
+def test_a_probe_gains_nothing_from_a_common_class():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(3000) < 0.1).astype(int)
+    assert probe_accuracy(rng.normal(size=(3000, 5)), labels) == pytest.approx(0.5, abs=0.07)
+    assert probe_accuracy(np.ones((3000, 5)), labels) == 0.5
+
+
+def test_a_flawless_adder_has_no_mistakes():
+    found = find_mistakes(build_adder(digits=3).model)
+    assert found.cases.accuracy.min() == 1
+    assert found.look_back.agreement.idxmax() == 3
+    assert found.simplest.empty
+
+
+def test_an_adder_without_usesum9_is_look_back_1():
+    found = find_mistakes(build_adder("no-usesum9", digits=3).model)
+    accuracy = found.cases.groupby("case").accuracy.mean().to_dict()
+    assert accuracy == {"BaseAdd": 1, "UseForceCarry": 1, "UseSum9": 0, "NearMiss": 1}
+    assert found.look_back.query("agreement == 1 and explained == 1").k.tolist() == [1]
+    assert found.scoring.free_running[2] == pytest.approx(0.955, abs=0.01)
+    # A cascade takes three digits that are not 0, and they sum to 19 at the least.
+    simplest = found.simplest.question[0]
+    assert depth(Questions.parse(simplest, 3)).max() == 2
+    digits = [int(digit) for digit in simplest if digit not in "0+"]
+    assert (len(digits), sum(digits)) == (3, 19)
+    assert (found.simplest.answer != found.simplest.expected).all()
