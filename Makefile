@@ -2,7 +2,7 @@ PYTHON ?= python3
 OUT ?= out/quick
 BIN := .venv/bin
 
-.PHONY: study install test lint
+.PHONY: study install test lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
@@ -22,3 +22,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# TransformerLens brings much with it, so the benchmark has an environment of its own.
+benchmark: .venv-benchmark/.installed
+	.venv-benchmark/bin/python benchmarks/speed.py $(ARGS)
+
+.venv-benchmark/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-benchmark
+	.venv-benchmark/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
+	touch $@

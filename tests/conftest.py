@@ -46,4 +46,6 @@ def tiny_study(tiny_settings, tmp_path_factory):
 @pytest.fixture
 def no_workers(monkeypatch):
     """Studies run in this process, which saves each worker's import of PyTorch."""
-    monkeypatch.setattr("carrylens.studies.study.local_workers", lambda _: ThreadPoolExecutor(1))
+    monkeypatch.setattr("carrylens.studies.local._process", lambda: ThreadPoolExecutor(1))
+    monkeypatch.setattr("carrylens.studies.local._kill", ThreadPoolExecutor.shutdown)
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)

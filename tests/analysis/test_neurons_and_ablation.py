@@ -3,14 +3,19 @@
 import numpy as np
 import pytest
 
+import carrylens
+from carrylens.addition import samplers
 from carrylens.addition.families import Family
 from carrylens.addition.shares import look_back_accuracy
 from carrylens.addition.tasks import FORCE_CARRY, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis.ablation import ablate_units, ablation_table
+from carrylens.analysis.ablation import ablate_units, ablation_table, knockout_table
 from carrylens.analysis.accuracy import ask, evaluate
 from carrylens.analysis.layout_check import layout_doubt
 from carrylens.analysis.neurons import family_rng, neuron_table, select
+from carrylens.model.forward import logits
 from carrylens.model.handbuilt import DECOY, build_adder
+from carrylens.model.interventions import Intervention
+from carrylens.model.transformer import digit_loss
 from carrylens.runs.recipe import Recipe
 from carrylens.training.data import initial_model
 
@@ -99,3 +104,16 @@ def test_the_sweep_agrees_with_removing_the_same_neurons_by_name(settings):
 def test_the_layout_is_doubted_for_a_weak_model_only():
     assert layout_doubt(ADDER.model) is None
     assert "check --layout" in layout_doubt(initial_model(Recipe(digits=3), 0))
+
+
+@pytest.mark.parametrize("settings", [{}, {"layer_norm": True}, {"layers": 2}])
+def test_each_knockout_is_that_intervention(settings):
+    model = initial_model(Recipe(digits=2, d_model=8, d_mlp=3, **settings), 0)
+    questions = samplers.uniform(np.random.default_rng(22), 50, 2)
+    true = carrylens.expected(questions)
+    for row in knockout_table(model, 50).itertuples():
+        out = logits(
+            model, questions, [Intervention("mlp.post", [row.neuron], row.layer, range(3))]
+        )
+        assert row.loss == pytest.approx(digit_loss(out, true).mean().item(), rel=1e-5)
+        assert row.accuracy == pytest.approx((out.argmax(-1) == true).double().mean().item())

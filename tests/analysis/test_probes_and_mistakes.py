@@ -25,8 +25,8 @@ def test_probes_date_a_planted_arrival_before_a_planted_use():
         10: replace(final, weights=weights | {"blocks.0.mlp.W_out": muted}),  # known, not used
         20: final,
     }
-    run = SimpleNamespace(config=final.config, checkpoints=stages, model=lambda s=20: stages[s])
-    table = probe_table(run, head_groups(final))
+    run = SimpleNamespace(checkpoints=stages, model=stages.get)
+    table = probe_table(run, final, head_groups(final))
     steps = appearances(table).groupby("task")[["readable", "used"]].agg(set)
     assert steps.readable.to_dict() == {"BaseAdd": {10}, "ForceCarry": {10}, "Sum9": {10}}
     assert steps.used["ForceCarry"] == steps.used["Sum9"] == {20}

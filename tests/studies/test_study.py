@@ -1,11 +1,15 @@
+import errno
 import json
+import multiprocessing
+import os
 import shutil
-import subprocess
-import sys
-import time
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
+import torch
 
 import carrylens
 from carrylens.claims import CLAIMS
@@ -31,12 +35,6 @@ def study(tiny_settings, no_workers):
     )
 
 
-@pytest.fixture
-def no_page(monkeypatch):
-    """Drawing the charts takes longer than all else in a tiny study."""
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
-
-
 def written(folder, pattern="**/*"):
     """When each file was last written."""
     files = [path for path in folder.glob(pattern) if path.is_file() and path.name != ".lock"]
@@ -53,7 +51,7 @@ def test_a_study_judges_every_claim(tiny_study):
     assert [finding["id"] for finding in found] == [claim.id for claim in CLAIMS]
     assert all(finding["verdict"] in VERDICTS and finding["sentence"] for finding in found)
     assert sorted(p.name for p in (tiny_study.path / "runs").iterdir()) == ["quick-0", "quick-1"]
-    assert tiny_study.verdicts.set_index("id").verdict["digit-phases"] == "refuted"
+    assert tiny_study.verdicts.set_index("id").verdict["base-tasks-causal"] != "supported"
 
 
 def test_a_seed_in_the_pool_equals_the_same_seed_alone(tiny_study, tiny_run):
@@ -123,22 +121,61 @@ def test_one_damaged_run_does_not_stop_the_others(study, folder, tiny_settings):
     assert "not counted: quick-0" in (folder / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_killed_study_leaves_no_workers_and_is_finished_by_the_same_call(
-    study, tiny_study, tiny_settings, tmp_path, no_page
+@pytest.mark.parametrize("how", ["kill -9", "Ctrl-C"])
+def test_a_stopped_study_leaves_no_workers_and_is_finished_by_the_same_call(
+    how, study, driver, until, same_as_tiny_study, tmp_path, no_page
 ):
-    settings = [f"--set={name}={value}" for name, value in tiny_settings.items()]
-    command = ["study", "--seeds=2", "--jobs=1", f"--out={tmp_path}", *settings]
-    with subprocess.Popen(
-        [sys.executable, "-m", "carrylens", *command], stderr=subprocess.PIPE
-    ) as driver:
-        while driver.poll() is None and not (tmp_path / "runs" / "quick-0" / "run.json").exists():
-            time.sleep(0.01)
-        driver.kill()
-        driver.communicate(timeout=60)  # the workers share the pipe, so it closes with the last
-    assert (tmp_path / "runs" / "quick-0").exists()
+    process = driver(tmp_path, "--jobs=1")
+    until(lambda: (tmp_path / "runs" / "quick-0" / "run.json").exists())
+    process.kill() if how == "kill -9" else os.killpg(process.pid, signal.SIGINT)
+    # The workers share the pipe, so it closes only with the last of them.
+    assert "Traceback" not in process.communicate(timeout=60)[1]
     assert not (tmp_path / "results" / "quick-1" / "done.json").exists()
     study(tmp_path)
-    assert findings(tmp_path) == findings(tiny_study.path)
+    same_as_tiny_study(tmp_path)
+
+
+def test_a_killed_worker_costs_its_own_run_only(tiny_settings, until, tmp_path, no_page):
+    call = partial(carrylens.study, out=tmp_path, seeds=2, jobs=1, progress=False, **tiny_settings)
+    with ThreadPoolExecutor(1) as background:
+        running = background.submit(call)
+        until(lambda: (tmp_path / "runs" / "quick-0" / "run.json").exists())
+        (worker,) = [p for p in multiprocessing.active_children() if "Loky" in p.name]
+        os.kill(worker.pid, signal.SIGKILL)
+        with pytest.raises(StudyError, match=r"1 of 2 runs failed:\s+quick-0: its worker"):
+            running.result()
+    assert [run["run"] for run in findings(tmp_path)["runs"]] == ["quick-1"]
+
+
+def test_a_full_disk_leaves_nothing_half_written(
+    study, same_as_tiny_study, tmp_path, monkeypatch, no_page
+):
+    def filling(descriptor):
+        if (tmp_path / "runs" / "quick-1" / "train.csv").exists():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", filling)
+        with pytest.raises(OSError, match="No space"):
+            study(tmp_path)
+    assert not list(tmp_path.rglob("*.partial"))
+    kept = written(tmp_path, "*/quick-0/**/*")
+    study(tmp_path)
+    assert written(tmp_path, "*/quick-0/**/*") == kept
+    same_as_tiny_study(tmp_path)
+
+
+def test_stacked_seeds_give_the_same_study(study, tiny_study, tmp_path, no_page):
+    assert study(tmp_path, stack=2).runs.loss.tolist() == pytest.approx(
+        tiny_study.runs.loss.tolist(), rel=1e-4
+    )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_study_on_a_gpu_follows_the_cpu(study, tiny_study, tmp_path):
+    assert study(tmp_path, device="cuda").runs.loss.tolist() == pytest.approx(
+        tiny_study.runs.loss.tolist(), rel=1e-2
+    )
 
 
 def test_diverged_seeds_stay_in_the_count(study, tmp_path):
@@ -153,6 +190,7 @@ def test_diverged_seeds_stay_in_the_count(study, tmp_path):
     ("changes", "id", "verdict"),
     [
         ({"digits": 1, "steps": 1, "layout": "reversed"}, "usesum9-neurons", "not_tested"),
+        ({"init_scale": 1e30}, "digit-phases", "refuted"),
         ({"digits": 1, "train_size": 99}, "grokking", "refuted"),
     ],
 )

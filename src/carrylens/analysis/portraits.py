@@ -55,7 +55,7 @@ def head_outputs(model: Model) -> pd.DataFrame:
     for layer in range(config.layers):
         z = read(model, questions, [(layer, "z")], places=[place])[0][:, 0]
         for head, out in enumerate(model.weights[f"blocks.{layer}.attn.W_O"]):
-            writes = (z[:, head] @ out).nan_to_num(0, 0, 0).double().numpy()
+            writes = (z[:, head] @ out.cpu()).nan_to_num(0, 0, 0).double().numpy()
             left, spread, _ = np.linalg.svd(writes - writes.mean(0), full_matrices=False)
             x, y = np.pad(left * spread, ((0, 0), (0, 1)))[:, :2].T
             parts.append(pd.DataFrame({"layer": layer, "head": head, "task": case, "x": x, "y": y}))

@@ -28,13 +28,13 @@ READABLE = 0.85
 USED = 0.6
 
 
-def probe_table(run: Run, groups: Sequence[HeadGroup]) -> pd.DataFrame:
+def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     """By checkpoint and variable: `probe`, its `shuffled`-label control, `interchange_accuracy`.
 
     Interchange patches the heads that carry the variable in the final model, or all heads if none
     do. The checkpoint at step 0 is the untrained control.
     """
-    config, final = run.config, run.model()
+    config = final.config
     probed = variables(config.digits, reach=1)
     questions = {place: _questions(config.digits, place) for place in config.places}
     pairs = {variable: head_pairs(final, variable)[1] for variable in probed}
@@ -42,7 +42,7 @@ def probe_table(run: Run, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     everyone = range(config.layers * config.heads)
     rows = []
     for step in run.checkpoints:
-        model = run.model(step)
+        model = run.model(step).to(final.device)
         for place, asked in questions.items():
             features = _features(model, asked, place)
             for variable in (variable for variable in probed if variable.place == place):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 
@@ -63,6 +64,13 @@ def pairwise_mean(per_seed: Sequence[float]) -> Estimate:
 
 def rank_agreement(first: Sequence[float], second: Sequence[float]) -> float:
     """Kendall's tau: 1 for the same order, -1 for the reverse, 0 if either has no order."""
-    if len(set(first)) < 2 or len(set(second)) < 2:
-        return 0.0
-    return float(stats.kendalltau(stats.rankdata(first), stats.rankdata(second)).statistic)
+    return float(rank_agreements(np.array([first, second], float))[0, 1])
+
+
+def rank_agreements(orders: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The same for every two rows at once: a call to SciPy per pair is slow for many seeds."""
+    signs = (orders[:, :, None] > orders[:, None]) * 1.0 - (orders[:, :, None] < orders[:, None])
+    flat = signs.reshape(len(orders), -1)
+    products = flat @ flat.T
+    sizes = np.maximum(products.diagonal(), 1)
+    return np.asarray(products / np.sqrt(np.outer(sizes, sizes)))

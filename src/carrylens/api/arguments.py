@@ -4,10 +4,16 @@ import os
 import warnings
 
 from carrylens.errors import InputWarning
+from carrylens.model.transformer import Model
 from carrylens.runs.run import TRAINING, Run, load_run
+from carrylens.training.machine import choose_device
 
 PathLike = str | os.PathLike[str]
 RunLike = Run | PathLike
+
+
+def open_model(run: RunLike, step: int | None, device: str) -> Model:
+    return open_run(run).model(step).to(choose_device(device))
 
 
 def open_run(run: RunLike) -> Run:

@@ -10,10 +10,11 @@ from carrylens.addition import samplers, tasks
 from carrylens.addition.pairs import Variable, variables
 from carrylens.addition.questions import Questions, require_digits
 from carrylens.analysis.interchange import halves
-from carrylens.api.arguments import RunLike, open_run
+from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.errors import InputError
 from carrylens.model.forward import LOGITS, Site, read
 from carrylens.model.interventions import Intervention
+from carrylens.model.transformer import Model
 
 MAX_COUNT = 1_000_000
 Sums = Questions | str | Iterable[str]
@@ -63,10 +64,15 @@ def expected(questions: Questions) -> Tensor:
 
 
 def logits(
-    run: RunLike, sums: Sums, interventions: Sequence[Intervention] = (), *, step: int | None = None
+    run: RunLike,
+    sums: Sums,
+    interventions: Sequence[Intervention] = (),
+    *,
+    step: int | None = None,
+    device: str = "cpu",
 ) -> Tensor:
     """`[question, place, output]`, teacher-forced."""
-    return _read(run, sums, LOGITS, interventions, step)
+    return _read(open_model(run, step, device), sums, LOGITS, interventions)
 
 
 def activations(
@@ -77,15 +83,13 @@ def activations(
     *,
     layer: int = 0,
     step: int | None = None,
+    device: str = "cpu",
 ) -> Tensor:
     """`[question, place, unit, ...]` of one kind, as named in `Intervention`, teacher-forced."""
-    return _read(run, sums, (layer, kind), interventions, step)
+    return _read(open_model(run, step, device), sums, (layer, kind), interventions)
 
 
-def _read(
-    run: RunLike, sums: Sums, site: Site, interventions: Sequence[Intervention], step: int | None
-) -> Tensor:
-    model = open_run(run).model(step)
+def _read(model: Model, sums: Sums, site: Site, interventions: Sequence[Intervention]) -> Tensor:
     questions = sums if isinstance(sums, Questions) else Questions.parse(sums, model.config.digits)
     return read(model, questions, [site], interventions)[0]
 

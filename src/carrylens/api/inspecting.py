@@ -16,7 +16,7 @@ from carrylens.analysis.mistakes import Mistakes, find_mistakes
 from carrylens.analysis.neurons import TOP, neuron_table
 from carrylens.analysis.phases import Phases, curve_phases, run_phases
 from carrylens.analysis.probes import probe_table
-from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.api.arguments import PathLike, RunLike, open_model, open_run
 from carrylens.errors import InputError
 from carrylens.model.interventions import Intervention
 from carrylens.reporting.curve_charts import phase_chart
@@ -26,10 +26,15 @@ from carrylens.runs.run import Run
 
 
 def evaluate(
-    run: RunLike, *, questions: int = 200_000, seed: int = 0, step: int | None = None
+    run: RunLike,
+    *,
+    questions: int = 200_000,
+    seed: int = 0,
+    step: int | None = None,
+    device: str = "cpu",
 ) -> Evaluation:
     """Accuracy on uniform questions: whole answers, each place, and each place by carry depth."""
-    return _accuracy.evaluate(open_run(run).model(step), questions, seed)
+    return _accuracy.evaluate(open_model(run, step, device), questions, seed)
 
 
 def ask(
@@ -38,9 +43,10 @@ def ask(
     interventions: Sequence[Intervention] = (),
     *,
     step: int | None = None,
+    device: str = "cpu",
 ) -> Answer:
     """The greedy answer to a sum such as "22662+22342"."""
-    return _accuracy.ask(open_run(run).model(step), question, interventions)
+    return _accuracy.ask(open_model(run, step, device), question, interventions)
 
 
 def phases(source: RunLike) -> Phases:
@@ -65,9 +71,10 @@ def neurons(
     column: int | None = None,
     top: int = TOP,
     step: int | None = None,
+    device: str = "cpu",
 ) -> pd.DataFrame:
     """The neurons that each question family singles out, by the paper's method and by contrast."""
-    model = open_run(run).model(step)
+    model = open_model(run, step, device)
     return neuron_table(model, find_families(model.config.digits, task, column), top)
 
 
@@ -82,9 +89,10 @@ def ablate(
     neurons: Sequence[int] = (),
     layer: int = 0,
     step: int | None = None,
+    device: str = "cpu",
 ) -> pd.DataFrame:
     """Remove a task's top neurons, or else the given heads and neurons, and score the carry."""
-    model = open_run(run).model(step)
+    model = open_model(run, step, device)
     families = find_families(model.config.digits, task, column)
     if task is None:  # Sum9 questions have no carry to lose
         families = [family for family in families if family.task != SUM9]
@@ -95,18 +103,26 @@ def ablate(
     return _ablation.ablate_units(model, families, ablations, layer, heads, neurons)
 
 
-def circuit(run: RunLike, *, step: int | None = None) -> Circuit:
+def knockouts(
+    run: RunLike, *, questions: int = 1000, step: int | None = None, device: str = "cpu"
+) -> pd.DataFrame:
+    """Zero each neuron in turn, and score the model on uniform questions."""
+    return _ablation.knockout_table(open_model(run, step, device), questions)
+
+
+def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Circuit:
     """Which heads and neurons do which task for which digit, by interchange interventions."""
-    model = open_run(run).model(step)
+    model = open_model(run, step, device)
     return find_circuit(model, head_groups(model))
 
 
-def probes(run: RunLike) -> pd.DataFrame:
+def probes(run: RunLike, *, device: str = "cpu") -> pd.DataFrame:
     """At every checkpoint: can each base task be read from the model, and does the model use it?"""
     opened = open_run(run)
-    return probe_table(opened, head_groups(opened.model()))
+    model = open_model(opened, None, device)
+    return probe_table(opened, model, head_groups(model))
 
 
-def mistakes(run: RunLike, *, step: int | None = None) -> Mistakes:
+def mistakes(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Mistakes:
     """Where the model errs, which look-back it resembles, and its simplest failing sums."""
-    return find_mistakes(open_run(run).model(step))
+    return find_mistakes(open_model(run, step, device))

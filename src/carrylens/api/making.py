@@ -1,7 +1,8 @@
 """Public functions that write a run or a study."""
 
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from carrylens.progress import progress_bar
 from carrylens.runs.files import write_json
 from carrylens.runs.importers import read_model
 from carrylens.runs.run import Run, save_model
+from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.plan import plan_given, plan_training
 from carrylens.studies.study import Study, run_study
+from carrylens.studies.where import Where
 from carrylens.training.loop import train_run
 from carrylens.training.presets import preset_recipe
 
@@ -78,30 +81,37 @@ def study(
     out: PathLike,
     preset: str | Sequence[str] | None = None,
     seeds: int | None = None,
+    grid: Mapping[str, Sequence[Any]] | PathLike | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     device: str = "cpu",
+    stack: int | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Study:
     """Judge every claim and write the report, on the given runs or else on newly trained ones.
 
     By default it trains 8 seeds of `quick`. Called again, it does only what is left to do.
+    `grid` maps settings to lists of values, or is the path of a study file in TOML.
     """
     opened = [open_run(run) for run in runs]
     if not opened:
-        presets = [preset] if isinstance(preset, str) else preset or ["quick"]
-        members, given = plan_training(presets, 8 if seeds is None else seeds, settings), {}
-    elif preset or seeds is not None or settings:
+        asked = (
+            read_grid(Path(grid)) if isinstance(grid, str | os.PathLike) else Grid(grid=grid or {})
+        )
+        preset = preset or asked.preset
+        presets = [preset] if isinstance(preset, str) else preset
+        seeds = asked.seeds if seeds is None else seeds
+        members, given = (
+            plan_training(presets, seeds, {**asked.settings, **settings}, asked.grid),
+            {},
+        )
+    elif preset or seeds is not None or settings or grid:
         raise InputError("given runs are studied as they are: drop the preset, seeds and settings")
     else:
         members = plan_given(opened)
         given = {m.name: run.path.resolve() for m, run in zip(members, opened, strict=True)}
+    where = Where(jobs, scheduler, device, stack)
+    remark = f"of {len(members)} runs" * (len(members) > 1)
     with progress_bar("study", len(members), progress) as update:
-        return run_study(
-            Path(out),
-            members,
-            given,
-            jobs,
-            device,
-            lambda done: update(done, f"of {len(members)} runs" * (len(members) > 1)),
-        )
+        return run_study(Path(out), members, given, where, lambda done: update(done, remark))

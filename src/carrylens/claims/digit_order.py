@@ -1,18 +1,19 @@
 """Claims about the digits' phase changes and the order in which they come."""
 
 from collections.abc import Sequence
-from itertools import permutations
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from carrylens.analysis.phases import main_changes, separable
 from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import pairwise_mean, rank_agreement
+from carrylens.analysis.statistics import pairwise_mean, rank_agreements
 from carrylens.analysis.timeline import DIGIT, MASTERY
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import SEVERAL_SEEDS, training
-from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, count_part, judged, mean_part, tally
+from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part, count_part, judged, mean_part, tally
 
 SEPARABLE = (
     "Two changes are separable when neither's midpoint lies between the other's onset and end."
@@ -53,27 +54,22 @@ def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence | str:
     changes = _changes(group)
     if all(table.step.count() < 2 for table in changes.values()):
         return "No run had phase changes in two digits, so there is no order to compare."
-    before = {name: separable(table) for name, table in changes.items()}
-    steps = {
-        name: table.step.astype(float).fillna(np.inf).tolist() for name, table in changes.items()
-    }
-    pairs = pd.DataFrame(
-        [
-            (one, (before[one] & before[other].T).any(), rank_agreement(steps[one], steps[other]))
-            for one, other in permutations(changes, 2)
-        ],
-        columns=["run", "swapped", "tau"],
-    ).groupby("run", sort=False)
-    swapped, tau = (
-        judged(name, bar, pairwise_mean(seeds.tolist()), dict(zip(changes, seeds, strict=True)))
-        for name, bar, seeds in [
-            ("Pairs of seeds that clearly swap some two places", MOST, pairs.swapped.mean()),
-            (
-                "Rank agreement between seeds (Kendall's tau)",
-                Bar(0.9, False, "index"),
-                pairs.tau.mean(),
-            ),
-        ]
+    before = np.array([separable(table) for table in changes.values()], float)
+    steps = np.array([table.step.astype(float).fillna(np.inf) for table in changes.values()])
+
+    def against_the_others(name: str, bar: Bar, by_pair: NDArray[Any]) -> Part:
+        seeds = ((by_pair.sum(1) - by_pair.diagonal()) / (len(changes) - 1)).tolist()
+        return judged(name, bar, pairwise_mean(seeds), dict(zip(changes, seeds, strict=True)))
+
+    swapped = against_the_others(
+        "Pairs of seeds that clearly swap some two places",
+        MOST,
+        np.einsum("aij,bji->ab", before, before, optimize=True) > 0,
+    )
+    tau = against_the_others(
+        "Rank agreement between seeds (Kendall's tau)",
+        Bar(0.9, False, "index"),
+        rank_agreements(steps),
     )
     return Evidence(
         f"In {swapped} of the pairs of seeds, some two digits are learnt in clearly opposite "

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import carrylens
-from carrylens.cli.options import Json, RunPath, Step
+from carrylens.cli.options import Device, Json, RunPath, Step
 from carrylens.cli.output import print_json, print_table, records
 
 
@@ -15,10 +15,11 @@ def evaluate(
     questions: Annotated[int, Option(help="How many uniform questions.")] = 200_000,
     seed: Annotated[int, Option(min=0, help="Picks the questions.")] = 0,
     step: Step = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Accuracy on whole answers, at each place, and by carry depth."""
-    scores = carrylens.evaluate(run, questions=questions, seed=seed, step=step)
+    scores = carrylens.evaluate(run, questions=questions, seed=seed, step=step, device=device)
     by_depth = scores.depths.pivot(index="place", columns="depth", values="accuracy")
     if as_json:
         places = [
@@ -41,10 +42,11 @@ def ask(
     run: RunPath,
     question: Annotated[str, Argument(metavar="SUM", help="Such as 22662+22342.")],
     step: Step = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """The model's answer to one sum, with the task that each digit needs."""
-    said = carrylens.ask(run, question, step=step)
+    said = carrylens.ask(run, question, step=step, device=device)
     if as_json:
         texts = {"question": said.question, "answer": said.answer, "expected": said.expected}
         print_json(texts | {"places": records(said.places)})
@@ -92,9 +94,11 @@ def phases(
         print_table(found.grokking)
 
 
-def mistakes(run: RunPath, step: Step = None, as_json: Json = False) -> None:
+def mistakes(
+    run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False
+) -> None:
     """Where the model errs, which algorithm it resembles, and its simplest failing sums."""
-    found = carrylens.mistakes(run, step=step)
+    found = carrylens.mistakes(run, step=step, device=device)
     if as_json:
         print_json({name: records(table) for name, table in vars(found).items()})
         return

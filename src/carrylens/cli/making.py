@@ -23,6 +23,15 @@ def study(
         Option(help="quick (default), full, or any preset of train. Repeatable."),
     ] = None,
     seeds: Annotated[int | None, Option(help="Seeds of each recipe. Default: 8.")] = None,
+    grid: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Vary settings over the grid in this file.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, not locally.")
+    ] = None,
+    stack: Annotated[
+        int | None, Option(help="Seeds in one batched call. Default: 1, or 16 on a GPU.")
+    ] = None,
     jobs: Annotated[int | None, Option(help="Runs at a time. Default: one per core.")] = None,
     steps: Steps = None,
     digits: Digits = None,
@@ -34,7 +43,16 @@ def study(
     """Train many seeds, test the paper's claims and write the report. Run again to resume."""
     settings = settings_from(assignments, steps=steps, digits=digits, layers=layers)
     done = carrylens.study(
-        *runs or (), out=out, preset=preset, seeds=seeds, jobs=jobs, device=device, **settings
+        *runs or (),
+        out=out,
+        preset=preset,
+        seeds=seeds,
+        grid=grid,
+        jobs=jobs,
+        scheduler=scheduler,
+        device=device,
+        stack=stack,
+        **settings,
     )
     _print_study(done, as_json)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import carrylens
-from carrylens.cli.options import Column, Json, RunPath, Step, Task
+from carrylens.cli.options import Column, Device, Json, RunPath, Step, Task
 from carrylens.cli.output import print_json, print_table, records
 
 if TYPE_CHECKING:
@@ -18,10 +18,11 @@ def neurons(
     column: Column = None,
     top: Annotated[int, Option(help="How many neurons for each method.")] = 8,
     step: Step = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Which neurons a task singles out: the paper's method beside the controlled one."""
-    table = carrylens.neurons(run, task=task, column=column, top=top, step=step)
+    table = carrylens.neurons(run, task=task, column=column, top=top, step=step, device=device)
     if as_json:
         print_json({"neurons": records(table)})
         return
@@ -49,6 +50,7 @@ def ablate(
     ] = None,
     layer: Annotated[int, Option(help="The layer of --head and --neuron.")] = 0,
     step: Step = None,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Remove a task's neurons, or heads and neurons of your choice, and see if the carry goes."""
@@ -62,6 +64,7 @@ def ablate(
         neurons=neuron or (),
         layer=layer,
         step=step,
+        device=device,
     )
     if as_json:
         print_json({"ablations": records(table)})
@@ -75,9 +78,25 @@ def ablate(
     print_table(table.dropna(axis="columns", how="all"), percent=shares)
 
 
-def circuit(run: RunPath, step: Step = None, as_json: Json = False) -> None:
+def knockouts(
+    run: RunPath,
+    questions: Annotated[int, Option(help="How many uniform questions.")] = 1000,
+    step: Step = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Zero each neuron in turn, and see which the model misses most."""
+    table = carrylens.knockouts(run, questions=questions, step=step, device=device)
+    if as_json:
+        print_json({"knockouts": records(table)})
+        return
+    print(f"The most missed of {len(table):,} neurons. Accuracy is per digit, teacher-forced.")
+    print_table(table.nlargest(15, "loss_rise"), percent=["accuracy"])
+
+
+def circuit(run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False) -> None:
     """Which heads and neurons do which task for which digit, with causal evidence."""
-    found = carrylens.circuit(run, step=step)
+    found = carrylens.circuit(run, step=step, device=device)
     if as_json:
         print_json({name: records(getattr(found, name)) for name in ["heads", *vars(found)]})
         return
@@ -94,11 +113,11 @@ def circuit(run: RunPath, step: Step = None, as_json: Json = False) -> None:
     print_table(table, percent=["intact", "circuit", "random"])
 
 
-def probes(run: RunPath, as_json: Json = False) -> None:
+def probes(run: RunPath, device: Device = "cpu", as_json: Json = False) -> None:
     """When each base task can first be read from the model, and when it is first used."""
     from carrylens.analysis.probes import READABLE, USED, appearances
 
-    table = carrylens.probes(run)
+    table = carrylens.probes(run, device=device)
     if as_json:
         print_json({"probes": records(table), "appearances": records(appearances(table))})
         return

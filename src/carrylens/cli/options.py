@@ -11,7 +11,7 @@ from carrylens.errors import InputError
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder made by train, import or study.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Step = Annotated[int | None, Option(help="Use this checkpoint instead of the last.")]
-Device = Annotated[str, Option(help="Where to train: cpu, cuda, cuda:N or auto.")]
+Device = Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")]
 Task = Annotated[str | None, Option(help="ForceCarry, Sum9 or UseSum9. Default: each in turn.")]
 Column = Annotated[int | None, Option(help="0 is the units. Default: each in turn.")]
 
@@ -30,12 +30,12 @@ Settings = Annotated[
 
 def settings_from(assignments: Sequence[str] | None, **flags: object) -> dict[str, Any]:
     """`--set` assignments, and the settings that have a flag of their own, as one mapping."""
-    from carrylens.runs.recipe import require_settings
+    from carrylens.runs.recipe import require_settings, setting_name
 
     settings = {name: value for name, value in flags.items() if value is not None}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
-        name = name.strip().lower().replace("-", "_")
+        name = setting_name(name)
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
         if name in settings:

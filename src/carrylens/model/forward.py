@@ -119,18 +119,15 @@ def _one_pass(
     def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
         for change, new in changes:
             if (change.layer, change.kind) == (layer, kind):
-                at = (
-                    computed
-                    if change.places is None
-                    else [layout.positions[p] for p in change.places]
-                )
+                places = change.places
+                at = computed if places is None else [layout.positions[p] for p in places]
                 activation = replaced(change, activation, new, [p in at for p in computed])
         if (layer, kind) in sites:
             seen[layer, kind] = activation
         return activation
 
     tokens = torch.from_numpy(layout.tokens(questions, answers))
-    tokens = tokens.to(model.weights["embed.W_E"].device)
+    tokens = tokens.to(model.device)
     if changes or list(sites) != [LOGITS]:
         seen[LOGITS] = (folded_forward if folded else plain_forward)(model, tokens, positions, tap)
     else:

@@ -19,7 +19,7 @@ from carrylens.model.transformer import Model, unembed
 def can_fuse(model: Model) -> bool:
     config = model.config
     simple = not (config.layer_norm or config.attention_bias) and config.activation == "relu"
-    return simple and config.layers == 1 and model.weights["embed.W_E"].is_cpu
+    return simple and config.layers == 1 and model.device.type == "cpu"
 
 
 def fused_forward(model: Model, tokens: Tensor, positions: Sequence[int]) -> Tensor:

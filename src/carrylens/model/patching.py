@@ -52,16 +52,18 @@ def neuron_patch(
     post, resid = read(model, questions, [(0, "mlp.post"), (0, "resid_post")], places=places)
     new = torch.tensor(0.0) if source is None else neuron_activations(model, source, places)
     shift = (new.mean(0) if replacement == "mean" else new) - post
-    shift = shift.flatten(0, 1).T.contiguous()  # by neuron, so that a set is a cheap gather
+    # By neuron, so that a set is a cheap gather.
+    shift, resid = shift.flatten(0, 1).T.contiguous().to(model.device), resid.to(model.device)
     out = model.weights["blocks.0.mlp.W_out"].detach()
-    intact = unembed(model, resid)
+    intact = unembed(model, resid).flatten(0, 1).T.contiguous()
     to_logits = out @ model.weights["unembed.W_U"]
 
     def from_the_neurons_on(neurons: Neurons) -> Tensor:
-        chosen = torch.from_numpy(np.ascontiguousarray(neurons))
+        chosen = torch.from_numpy(np.ascontiguousarray(neurons)).to(model.device)
         if config.layer_norm:
-            return unembed(model, resid + (shift[chosen].T @ out[chosen]).view_as(resid))
-        return intact + (to_logits[chosen].T @ shift[chosen]).T.reshape(intact.shape)
+            return unembed(model, resid + (shift[chosen].T @ out[chosen]).view_as(resid)).cpu()
+        moved = torch.addmm(intact, to_logits[chosen].T, shift[chosen])
+        return moved.T.view(*resid.shape[:2], -1).cpu()
 
     return from_the_neurons_on
 
@@ -72,7 +74,8 @@ def neuron_gradients(
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
     layout, folded = model.config.layout, model.config.layers == 1
     position = layout.positions[place]
-    tokens = torch.from_numpy(layout.tokens(questions, answer(questions)))
+    tokens = torch.from_numpy(layout.tokens(questions, answer(questions))).to(model.device)
+    digits = torch.stack([toward, away], 1).to(model.device)
     posts: list[Tensor] = []
 
     def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
@@ -87,10 +90,10 @@ def neuron_gradients(
             out = (folded_forward if folded else plain_forward)(
                 model, tokens[rows], [position], tap
             )
-            lead = out[:, 0].gather(1, torch.stack([toward[rows], away[rows]], 1))
+            lead = out[:, 0].gather(1, digits[rows])
             gradients = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), posts)
         parts.append(torch.cat([g[:, 0 if folded else position] for g in gradients], -1))
-    return torch.cat(parts)
+    return torch.cat(parts).cpu()
 
 
 def unit_interventions(

@@ -34,6 +34,13 @@ class Model:
     config: ModelConfig
     weights: dict[str, Tensor] = field(repr=False)
 
+    @property
+    def device(self) -> torch.device:
+        return self.weights["embed.W_E"].device
+
+    def to(self, device: torch.device | str) -> "Model":
+        return Model(self.config, {name: w.to(device) for name, w in self.weights.items()})
+
     def biased(self, x: Tensor, name: str) -> Tensor:
         """Add a bias, if this model has it."""
         return x + self.weights[name] if name in self.weights else x

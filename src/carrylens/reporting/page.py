@@ -22,6 +22,7 @@ from carrylens.reporting.style import Chart, save_chart
 from carrylens.runs.files import write_atomic
 
 EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
+MAX_RECIPES_DRAWN = 6
 
 
 def write_report(
@@ -50,6 +51,7 @@ def write_report(
         figures=lambda group: figures(group, groups),
         median_accuracy=lambda g: np.median([run["accuracy"].accuracy[0] for run in g.runs]),
         settings=lambda group: asdict(group.recipe),
+        max_drawn=MAX_RECIPES_DRAWN,
         svg=svg,
         shown=shown,
         strip=_strip,

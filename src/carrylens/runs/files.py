@@ -19,6 +19,7 @@ _PARTIAL = ".partial"
 _EXACT_FLOATS: dict[str, Any] = {}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
     _EXACT_FLOATS["float_precision"] = "round_trip"
+_FORMULA = tuple("=+-@\t\r")
 _TEXT_COLUMNS = dict.fromkeys(["answer", "expected"], str)  # digits whose leading zeros matter
 
 
@@ -66,6 +67,11 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     return document
 
 
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Mark text that a spreadsheet would run as a formula, for tables that hold users' names."""
+    return table.map(lambda c: f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA) else c)
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     write_atomic(path, table.to_csv(index=False, lineterminator="\n"))
 
@@ -100,4 +106,6 @@ def owning(folder: Path, marker: str) -> Iterator[None]:
     except Timeout:
         raise InputError(f"another carrylens process is writing to {folder}") from None
     with held:
+        for remains in folder.glob(f"*{_PARTIAL}"):  # of a write that was killed
+            remains.unlink()
         yield

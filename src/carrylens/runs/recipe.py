@@ -78,6 +78,11 @@ class Recipe:
         )
 
 
+def setting_name(typed: str) -> str:
+    """`D-Model` means `d_model`."""
+    return typed.strip().lower().replace("-", "_")
+
+
 def require_settings(settings: Mapping[str, Any]) -> None:
     names = [field.name for field in fields(Recipe)]
     for name in settings.keys() - set(names):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.analysis.results import Group, Results
+from carrylens.analysis.results import Group, Results, table_names
 from carrylens.errors import InputError
 from carrylens.runs.files import read_json, read_table, write_json, write_table
 from carrylens.runs.recipe import Recipe, differences, make_recipe
@@ -14,7 +14,7 @@ from carrylens.runs.run import Run
 
 STUDY_FORMAT = 1
 PLAN = "study.json"
-_DONE = "done.json"
+DONE = "done.json"
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,13 @@ def _changes(stored: list[Member], asked: list[Member]) -> list[str]:
 def stored_tables(folder: Path, member: Member) -> set[str]:
     """The tables that are there, less any that was cut short after the run was finished."""
     path = results_path(folder, member)
-    recorded = _done(path)[1] if (path / _DONE).exists() else {}
+    recorded = _done(path)[1] if (path / DONE).exists() else {}
     return {name for name, lines in _lines(path).items() if lines >= recorded.get(name, 0)}
+
+
+def is_finished(folder: Path, member: Member) -> bool:
+    done = (results_path(folder, member) / DONE).exists()
+    return done and table_names(member.recipe) <= stored_tables(folder, member)
 
 
 def save_table(folder: Path, member: Member, name: str, table: pd.DataFrame) -> None:
@@ -99,7 +104,7 @@ def save_table(folder: Path, member: Member, name: str, table: pd.DataFrame) -> 
 
 def mark_done(folder: Path, member: Member, status: str) -> None:
     path = results_path(folder, member)
-    write_json(path / _DONE, {"format": STUDY_FORMAT, "status": status, "lines": _lines(path)})
+    write_json(path / DONE, {"format": STUDY_FORMAT, "status": status, "lines": _lines(path)})
 
 
 def _lines(path: Path) -> dict[str, int]:
@@ -108,9 +113,9 @@ def _lines(path: Path) -> dict[str, int]:
 
 
 def _done(path: Path) -> tuple[str, dict[str, int]]:
-    stored = read_json(path / _DONE, STUDY_FORMAT)
+    stored = read_json(path / DONE, STUDY_FORMAT)
     if "status" not in stored:
-        raise InputError(f"{path / _DONE} is damaged: it has no status")
+        raise InputError(f"{path / DONE} is damaged: it has no status")
     return stored["status"], stored.get("lines", {})
 
 
@@ -119,7 +124,7 @@ def read_groups(folder: Path) -> tuple[list[Group], list[str]]:
     members, finished, unfinished = read_plan(folder), dict[str, list[Results]](), []
     for member in members:
         path = results_path(folder, member)
-        if not (path / _DONE).exists():
+        if not (path / DONE).exists():
             unfinished.append(member.name)
             continue
         (status, recorded), whole = _done(path), stored_tables(folder, member)

@@ -1,7 +1,9 @@
 """Which runs a study is made of."""
 
+import math
+import re
 from collections.abc import Container, Mapping, Sequence
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 from carrylens.claims import CLAIMS
@@ -14,24 +16,55 @@ from carrylens.training.presets import PRESETS, preset_recipe
 
 FULL = "full"
 MAX_SEEDS = 1000
+MAX_RUNS = 10_000
+_LONGEST_NAME = 120
 
 
-def plan_training(presets: Sequence[str], seeds: int, settings: Mapping[str, Any]) -> list[Member]:
-    """Seeds 0, 1, ... of each preset. `full` stands for every preset that some claim needs."""
+def plan_training(
+    presets: Sequence[str],
+    seeds: int,
+    settings: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]] | None = None,
+) -> list[Member]:
+    """Seeds 0, 1, ... of each preset at each point of the grid.
+
+    `full` stands for every preset that some claim needs.
+    """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
     for preset in set(presets) - {FULL, *PRESETS}:
         raise InputError(f"unknown preset {preset!r}; choose from {FULL}, {', '.join(PRESETS)}")
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
-    names = [name for preset in presets for name in (needed if preset == FULL else [preset])]
-    recipes = {name: preset_recipe(name, settings) for name in names}
-    for recipe in recipes.values():
-        data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
+    names = dict.fromkeys(n for preset in presets for n in (needed if preset == FULL else [preset]))
+    grid = grid or {}
+    _require_grid(grid, settings, len(names) * seeds)
+
+    recipes: dict[str, Recipe] = {}
+    for name, values in product(names, product(*grid.values())):
+        point = dict(zip(grid, values, strict=True))
+        label = " ".join([name, *(f"{setting}={value}" for setting, value in point.items())])
+        if label in recipes:
+            raise InputError(f"the grid has {label} twice")
+        recipes[label] = preset_recipe(name, {**settings, **point})
+        data.train_set(recipes[label], 0)  # an impossible set is refused before any folder is made
+    stems: dict[str, str] = {}
+    for label in recipes:
+        stems[_unused(re.sub(r"[^\w.=-]+", "_", label)[:_LONGEST_NAME], stems)] = label
     return [
-        Member(f"{name}-{seed}", name, recipe.digits, recipe, seed)
-        for name, recipe in recipes.items()
+        Member(f"{stem}-{seed}", label, recipes[label].digits, recipes[label], seed)
+        for stem, label in stems.items()
         for seed in range(seeds)
     ]
+
+
+def _require_grid(grid: Mapping[str, Sequence[Any]], settings: Container[str], each: int) -> None:
+    for name, values in grid.items():
+        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+            raise InputError(f"the grid's {name} must be a list of values, not {values!r}")
+        if name in settings:
+            raise InputError(f"{name} is both set and varied by the grid")
+    if (runs := each * math.prod(len(values) for values in grid.values())) > MAX_RUNS:
+        raise InputError(f"this study has {runs:,} runs; the limit is {MAX_RUNS:,}")
 
 
 def plan_given(runs: Sequence[Run]) -> list[Member]:
@@ -54,5 +87,5 @@ def plan_given(runs: Sequence[Run]) -> list[Member]:
 
 
 def _unused(name: str, taken: Container[str]) -> str:
-    names = (f"{name}-{number}" if number > 1 else name for number in count(1))
+    names = (f"{name}~{number}" if number > 1 else name for number in count(1))
     return next(name for name in names if name not in taken)

@@ -5,18 +5,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import loky
 import pandas as pd
 
-from carrylens.analysis.results import Group
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.errors import InputError, StudyError
 from carrylens.reporting.page import write_report
-from carrylens.runs.files import owning, write_json
-from carrylens.studies.folder import PLAN, STUDY_FORMAT, Member, read_groups, read_plan, settle_plan
-from carrylens.studies.jobs import OnProgress, local_workers, run_members
-from carrylens.training.machine import choose_device
+from carrylens.runs.files import as_text, owning, write_json, write_table
+from carrylens.studies.folder import (
+    PLAN,
+    STUDY_FORMAT,
+    Member,
+    is_finished,
+    read_groups,
+    read_plan,
+    settle_plan,
+)
+from carrylens.studies.jobs import OnProgress, make_jobs, run_jobs
+from carrylens.studies.table import run_table
+from carrylens.studies.where import Where, open_workers, stack_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +32,7 @@ class Study:
 
     path: Path
     findings: tuple[Finding, ...] = field(repr=False)
-    runs: pd.DataFrame = field(repr=False)  # run, recipe, seed, status, accuracy, low, high, loss
+    runs: pd.DataFrame = field(repr=False)  # a row per run, as in results.csv
 
     @property
     def report(self) -> Path:
@@ -41,21 +48,22 @@ def run_study(
     folder: Path,
     members: Sequence[Member],
     given: Mapping[str, Path],
-    jobs: int | None,
-    device: str,
+    where: Where,
     on_progress: OnProgress,
 ) -> Study:
     """Finish whatever the folder lacks. `given` has the paths of runs not to be trained."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs must be at least 1, not {jobs}")
-    choose_device(device)
-    with owning(folder, PLAN):
+    with open_workers(where, len(members)) as workers, owning(folder, PLAN):
         settle_plan(folder, list(members))
-        with local_workers(min(jobs or loky.cpu_count(), len(members))) as workers:
-            failures = run_members(workers, folder.resolve(), members, given, device, on_progress)
+        left = [member for member in members if not is_finished(folder, member)]
+        jobs = make_jobs(folder.resolve(), left, given, where.device, stack_size(where))
+        failures = run_jobs(
+            workers, jobs, lambda done: on_progress(len(members) - len(left) + done)
+        )
         study = _conclude(folder) if len(failures) < len(members) else None
     if failures or study is None:
-        causes = "".join(f"\n  {name}: {error}" for name, error in failures.items())
+        causes = "".join(
+            f"\n  {name}: {str(error) or type(error).__name__}" for name, error in failures.items()
+        )
         kept = f"{study.report} covers the others. " if study else ""
         raise StudyError(
             f"{len(failures)} of {len(members)} runs failed:{causes}\n"
@@ -80,18 +88,8 @@ def _conclude(folder: Path) -> Study:
     groups, unfinished = read_groups(folder)
     if not groups:
         raise InputError(f"{folder} has no finished run yet; run the same study again to finish it")
-    study = Study(folder, tuple(find(claim, groups) for claim in CLAIMS), _run_table(groups))
+    study = Study(folder, tuple(find(claim, groups) for claim in CLAIMS), run_table(groups))
     write_json(folder / "findings.json", findings_document(study))
+    write_table(folder / "results.csv", as_text(study.runs))
     write_report(study.report, study.findings, groups, unfinished)
     return study
-
-
-def _run_table(groups: Sequence[Group]) -> pd.DataFrame:
-    rows = [
-        {"run": run.name, "recipe": group.name, "seed": run.seed, "status": run.status}
-        | dict(run["accuracy"].iloc[0][["accuracy", "low", "high", "loss"]])
-        for group in groups
-        for run in group.runs
-    ]
-    table = pd.DataFrame(rows).astype({"seed": "Int64"})
-    return table.replace(float("inf"), float("nan"))  # a diverged model's loss; JSON has no inf

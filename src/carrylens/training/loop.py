@@ -2,48 +2,36 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
-from numpy.typing import NDArray
 
 from carrylens.errors import DivergedError, InputError
-from carrylens.runs.files import owning, write_table
+from carrylens.runs.files import owning
 from carrylens.runs.recipe import Recipe, differences
-from carrylens.runs.run import (
-    COMPLETE,
-    DIVERGED,
-    MANIFEST,
-    TRAINING,
-    Run,
-    load_run,
-    read_tensors,
-    save_manifest,
-    write_tensors,
-)
+from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run, save_manifest
 from carrylens.training import data, heldout
 from carrylens.training.machine import choose_device, cpu_threads
-from carrylens.training.optimiser import State, new_state, take_step
+from carrylens.training.optimiser import new_state, stacked_state, take_step, unstacked
+from carrylens.training.record import (
+    Record,
+    add_checkpoint,
+    add_evaluation,
+    checkpoint_steps,
+    evaluation_steps,
+    restore,
+    save,
+)
 
-SAVE_SECONDS = 10.0  # the most work that a kill can cost
+SAVE_SECONDS = 10.0  # about the most work that a kill can cost
+SLOW_SAVE = 0.3  # seconds; a slower save is made less often, so that it stays 3 % of the time
 MAX_SEED = 2**32 - 1
 
 # Told the number of steps done and the latest loss.
 OnStep = Callable[[int, float], None]
-
-
-@dataclass(frozen=True)
-class _Record:
-    """The history so far, which grows in place."""
-
-    losses: NDArray[np.float32]  # [step, place]
-    cases: list[heldout.Row]
-    answers: list[heldout.Row]
-    checkpoints: list[int]
 
 
 def train_run(
@@ -58,17 +46,7 @@ def train_run(
     """Train into `out`, or finish what was started there with the same recipe and seed."""
     if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
         raise InputError(f"the seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
-    seed = int(seed)  # JSON cannot store NumPy's integers
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
-    # Small models are bound by the cost of each call, which more threads only raise.
-    threads = threads or (1 if recipe.d_model <= 128 else torch.get_num_threads())
-    chosen = choose_device(device)
-    questions = heldout.make_heldout(recipe.digits, data.train_set(recipe, seed))
-    with owning(out, MANIFEST), cpu_threads(threads):
-        run = _open(recipe, seed, out, origin)
-        if run.status == TRAINING:
-            run = _train(run, recipe, seed, chosen, questions, on_step)
+    (run,) = train_runs(recipe, {int(seed): out}, origin, device, threads, on_step)
     if run.status == DIVERGED:
         raise DivergedError(
             f"{out} diverged at step {run.step}: its loss is no longer a number. "
@@ -77,15 +55,34 @@ def train_run(
     return run
 
 
-def evaluation_steps(recipe: Recipe) -> set[int]:
-    """Spaced as squares: dense enough for early changes, without neglecting late ones."""
-    spaced = np.linspace(0, 1, recipe.evaluations + 1) ** 2 * recipe.steps
-    return set(spaced.round().astype(int).tolist())
+def train_runs(
+    recipe: Recipe,
+    outs: Mapping[int, Path],
+    origin: str,
+    device: str = "cpu",
+    threads: int | None = None,
+    on_step: OnStep = lambda step, loss: None,
+) -> list[Run]:
+    """Train each seed into its folder, all stacked in one batched call, as suits a GPU."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    chosen = choose_device(device)
+    questions = {s: heldout.make_heldout(recipe.digits, data.train_set(recipe, s)) for s in outs}
+    with cpu_threads(threads or default_threads(recipe)), ExitStack() as folders:
+        for out in outs.values():
+            folders.enter_context(owning(out, MANIFEST))
+        runs = {seed: _open(recipe, seed, out, origin) for seed, out in outs.items()}
+        # A kill between two saves leaves seeds at different steps, and a stack must be at one.
+        for start in {run.step for run in runs.values() if run.status == TRAINING}:
+            ready = {s: r for s, r in runs.items() if (r.step, r.status) == (start, TRAINING)}
+            _train(recipe, ready, start, questions, chosen, on_step)
+        return [load_run(out) for out in outs.values()]
 
 
-def checkpoint_steps(recipe: Recipe) -> set[int]:
-    spaced = np.geomspace(recipe.steps, min(10, recipe.steps), recipe.checkpoints)
-    return {0, *spaced.round().astype(int).tolist()}
+def default_threads(recipe: Recipe) -> int:
+    """A small step is bound by the cost of each call, which more threads only raise."""
+    work = recipe.batch_size * (recipe.digits + 1) * recipe.d_model * recipe.d_mlp
+    return 1 if work < 2e7 else torch.get_num_threads()
 
 
 def _open(recipe: Recipe, seed: int, out: Path, origin: str) -> Run:
@@ -107,76 +104,48 @@ def _open(recipe: Recipe, seed: int, out: Path, origin: str) -> Run:
 
 
 def _train(
-    run: Run,
     recipe: Recipe,
-    seed: int,
+    runs: Mapping[int, Run],
+    start: int,
+    questions: Mapping[int, heldout.Heldout],
     device: torch.device,
-    questions: heldout.Heldout,
     on_step: OnStep,
-) -> Run:
-    state = new_state(data.initial_model(recipe, seed), device)
-    record = _Record(np.zeros((recipe.steps, recipe.digits + 1), np.float32), [], [], [])
+) -> None:
+    models, alone = [data.initial_model(recipe, seed) for seed in runs], len(runs) == 1
+    state = new_state(models[0], device) if alone else stacked_state(models, device)
+    losses = np.zeros((len(runs), recipe.steps, recipe.digits + 1), np.float32)
+    records = [
+        Record(run, state if alone else unstacked(state, i), questions[seed], losses[i])
+        for i, (seed, run) in enumerate(runs.items())
+    ]
     evaluations, checkpoints = evaluation_steps(recipe), checkpoint_steps(recipe)
 
-    def observe(step: int) -> None:
+    def observe(record: Record, step: int) -> None:
         if step in evaluations:
-            record.cases.extend(heldout.score_cases(state.model, questions, step))
-            record.answers.extend(heldout.score_answers(state.model, questions.splits, step))
-        if step in checkpoints and all(w.isfinite().all() for w in state.model.weights.values()):
-            write_tensors(run.checkpoint_path(step), state.model.weights)
-            record.checkpoints.append(step)
+            add_evaluation(record, step)
+        if step in checkpoints:
+            add_checkpoint(record, step)
 
-    if run.step:
-        _restore(run, state, record, evaluations)
-    else:
-        observe(0)
-    saved = time.monotonic()
-    for step, (tokens, digits) in enumerate(data.batches(recipe, seed, run.step), run.step):
-        record.losses[step] = take_step(state, recipe, step, tokens, digits).cpu().numpy()
-        loss = float(record.losses[step].mean())
-        if not math.isfinite(loss):
-            return _save(replace(run, step=step, status=DIVERGED), state, record)
-        observe(step + 1)
-        if step + 1 < recipe.steps and time.monotonic() - saved >= SAVE_SECONDS:
-            _save(replace(run, step=step + 1), state, record)
-            saved = time.monotonic()
-        on_step(step + 1, loss)
-    status = COMPLETE if recipe.steps in record.checkpoints else DIVERGED
-    return _save(replace(run, step=recipe.steps, status=status), state, record)
-
-
-def _state_path(run: Run) -> Path:
-    # Named by step, so that the state which the manifest names outlives a kill in mid-save.
-    return run.path / f"resume-{run.step}.safetensors"
-
-
-def _save(run: Run, state: State, record: _Record) -> Run:
-    run = replace(run, checkpoints=tuple(record.checkpoints))
-    losses = pd.DataFrame(record.losses[: run.step]).add_prefix("place_")
-    write_table(run.path / "train.csv", losses.reset_index(names="step"))
-    write_table(
-        run.path / "heldout.csv", pd.DataFrame(record.cases, columns=heldout.HELDOUT_COLUMNS)
-    )
-    write_table(
-        run.path / "answers.csv", pd.DataFrame(record.answers, columns=heldout.ANSWER_COLUMNS)
-    )
-    if run.status == TRAINING:
-        write_tensors(_state_path(run), state.tensors())
-    save_manifest(run)
-    for path in run.path.glob("resume-*"):
-        if run.status != TRAINING or path != _state_path(run):
-            path.unlink()
-    return run
-
-
-@torch.no_grad()
-def _restore(run: Run, state: State, record: _Record, evaluations: set[int]) -> None:
-    stored = read_tensors(_state_path(run))
-    for name, tensor in state.tensors().items():
-        tensor.copy_(stored[name])
-    record.losses[: run.step] = run.losses().drop(columns="step")
-    for rows, table in [(record.cases, run.heldout()), (record.answers, run.answers())]:
-        if any(step <= run.step for step in evaluations - set(table.step)):
-            raise InputError(f"{run.path} cannot resume: its record of evaluations is truncated")
-        rows.extend(table.itertuples(index=False, name=None))
-    record.checkpoints.extend(run.checkpoints)
+    for record in records:
+        restore(record, evaluations) if start else observe(record, 0)
+    next_save = time.monotonic() + SAVE_SECONDS
+    streams = zip(*(data.batches(recipe, seed, start) for seed in runs), strict=True)
+    for step, batches in enumerate(streams, start):
+        batch = batches[0] if alone else map(torch.stack, zip(*batches, strict=True))
+        losses[:, step] = take_step(state, recipe, step, *batch).cpu().numpy()
+        for record in records:
+            if math.isfinite(record.losses[step].sum()):
+                observe(record, step + 1)
+            else:
+                save(record, step, DIVERGED)
+        # A diverged seed stays in the stack, where it cannot touch the others, but is not recorded.
+        if not (records := [record for record in records if record.run.status == TRAINING]):
+            return
+        if step + 1 < recipe.steps and (began := time.monotonic()) >= next_save:
+            for record in records:
+                save(record, step + 1, TRAINING)
+            now = time.monotonic()
+            next_save = now + SAVE_SECONDS * max((now - began) / SLOW_SAVE, 1)
+        on_step(step + 1, float(records[0].losses[step].mean()))
+    for record in records:
+        save(record, recipe.steps, COMPLETE if recipe.steps in record.checkpoints else DIVERGED)

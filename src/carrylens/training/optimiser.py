@@ -1,11 +1,13 @@
 """One AdamW step, with its state as plain tensors that are easy to store."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from carrylens.model.folded import folded_forward
 from carrylens.model.forward import fastest_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
@@ -30,6 +32,21 @@ def new_state(model: Model, device: torch.device) -> State:
     return State(Model(model.config, weights), first, second)
 
 
+def stacked_state(models: Sequence[Model], device: torch.device) -> State:
+    """Many seeds as one state, whose tensors have the seed as their first axis."""
+    weights = {name: torch.stack([m.weights[name] for m in models]) for name in models[0].weights}
+    return new_state(Model(models[0].config, weights), device)
+
+
+def unstacked(state: State, index: int) -> State:
+    """One seed's part of a stacked state. It is a view, and so stays up to date."""
+    weights, first, second = (
+        {name: tensor.detach()[index] for name, tensor in group.items()}
+        for group in (state.model.weights, state.first_moments, state.second_moments)
+    )
+    return State(Model(state.model.config, weights), first, second)
+
+
 def learning_rate(recipe: Recipe, step: int) -> float:
     warming = (step + 1) / max(recipe.warmup_steps, 1)
     cooling = (recipe.steps - step) / max(recipe.cooldown * recipe.steps, 1)
@@ -37,13 +54,15 @@ def learning_rate(recipe: Recipe, step: int) -> float:
 
 
 def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: Tensor) -> Tensor:
-    """Update the state from one batch, and return each place's loss before the update."""
-    model, weights = state.model, list(state.model.weights.values())
+    """Update the state from one batch, and return each place's loss before the update.
+
+    For a stacked state, the batch and the losses have the seed as their first axis too.
+    """
+    weights = list(state.model.weights.values())
     device = weights[0].device
-    forward = fastest_forward(model) if recipe.folded else plain_forward
-    logits = forward(model, tokens.to(device), model.config.layout.positions)
-    losses = digit_loss(logits, digits.to(device)).mean(0)
-    gradients = torch.autograd.grad(losses.mean(), weights, materialize_grads=True)
+    logits = _logits(state.model, recipe.folded, tokens.to(device))
+    losses = digit_loss(logits, digits.to(device)).mean(-2)
+    gradients = torch.autograd.grad(losses.mean(-1).sum(), weights, materialize_grads=True)
     with torch.no_grad():
         adamw(
             weights,
@@ -62,3 +81,13 @@ def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: T
             maximize=False,
         )
     return losses.detach()
+
+
+def _logits(model: Model, folded: bool, tokens: Tensor) -> Tensor:
+    config, positions = model.config, model.config.layout.positions
+    if tokens.ndim == 2:
+        return (fastest_forward(model) if folded else plain_forward)(model, tokens, positions)
+    forward = folded_forward if folded and config.layers == 1 else plain_forward
+    each_seed = torch.vmap(lambda weights, own: forward(Model(config, weights), own, positions))
+    logits: Tensor = each_seed(model.weights, tokens)
+    return logits

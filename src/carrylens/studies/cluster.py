@@ -1,0 +1,101 @@
+"""Workers behind a Dask scheduler. They share no disk with us, so files travel with the job."""
+
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from carrylens.errors import InputError, InputWarning, StudyError
+from carrylens.runs.files import LOCK, owning, write_atomic
+from carrylens.runs.run import MANIFEST
+from carrylens.studies.folder import DONE, results_path, run_path
+from carrylens.studies.jobs import Job, do_job
+
+CONNECT_SECONDS = 5
+
+Files = dict[str, bytes]  # by path within one folder
+Parcel = dict[str, Files]  # by the name of a run
+
+
+@dataclass(frozen=True)
+class ClusterWorkers:
+    executor: Executor
+
+    def start(self, job: Job) -> Future[Any]:
+        runs = {m.name: _packed(job.given or run_path(job.folder, m)) for m in job.members}
+        return self.executor.submit(do_job_elsewhere, job, runs, version("carrylens"))
+
+    def finish(self, job: Job, result: tuple[Parcel, Parcel]) -> None:
+        runs, results = result
+        for member in job.members:
+            if job.given is None:
+                _store_run(runs[member.name], run_path(job.folder, member))
+            _unpack(results[member.name], results_path(job.folder, member))
+
+
+@contextmanager
+def cluster_workers(address: str) -> Iterator[ClusterWorkers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs the dask extra: pip install '.[dask]'") from None
+    if not address.strip():  # Dask would start a cluster of its own
+        raise InputError("the scheduler's address is empty")
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():
+            warnings.warn(f"{address} has no workers yet; waiting for some", InputWarning, 2)
+        yield ClusterWorkers(client.get_executor(pure=False))
+
+
+def do_job_elsewhere(job: Job, runs: Parcel, drivers_version: str) -> tuple[Parcel, Parcel]:
+    """On a worker: do the job in a scratch folder, and send back its runs and its results."""
+    if version("carrylens") != drivers_version:
+        raise StudyError(f"its worker has carrylens {version('carrylens')}, not {drivers_version}")
+    with tempfile.TemporaryDirectory(prefix="carrylens-") as scratch:
+        folder = Path(scratch)
+        paths = {member.name: run_path(folder, member) for member in job.members}
+        for name, files in runs.items():
+            _unpack(files, paths[name])
+        do_job(replace(job, folder=folder, given=job.given and paths[job.members[0].name]))
+        trained = {} if job.given else {name: _packed(path) for name, path in paths.items()}
+        return trained, {m.name: _packed(results_path(folder, m)) for m in job.members}
+
+
+def _packed(folder: Path) -> Files:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def _unpack(files: Files, folder: Path) -> None:
+    """The file that vouches for the others goes last."""
+    for name in sorted(files, key=lambda name: name in (MANIFEST, DONE)):
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise StudyError(f"a worker sent a file from outside its run: {name}")
+        write_atomic(folder / name, files[name])
+
+
+def _store_run(files: Files, path: Path) -> None:
+    """A new run appears whole or not at all. One that was begun here is brought up to date."""
+    if (path / MANIFEST).exists():
+        with owning(path, MANIFEST):
+            _unpack(files, path)
+            for stale in path.glob("resume-*"):
+                stale.unlink()
+        return
+    arriving = path.with_name(f".{path.name}")
+    try:
+        _unpack(files, arriving)
+        (path / LOCK).unlink(missing_ok=True)  # all that a run killed at birth leaves
+        arriving.replace(path)
+    finally:
+        shutil.rmtree(arriving, ignore_errors=True)

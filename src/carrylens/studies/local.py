@@ -1,0 +1,87 @@
+"""Workers on this machine, which write straight into the study's folder."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import loky
+
+from carrylens.errors import StudyError
+from carrylens.studies.jobs import Job, do_job
+
+
+class LocalWorkers:
+    """Each lane is a thread with a process of its own, so that a crash costs one job only."""
+
+    def __init__(self, count: int) -> None:
+        self.lanes = ThreadPoolExecutor(count)
+        self.processes: dict[int, Executor] = {}
+        self.stopping = threading.Lock()
+        self.stopped = False
+
+    def start(self, job: Job) -> Future[Any]:
+        return self.lanes.submit(self._run, job)
+
+    def finish(self, job: Job, result: Any) -> None:
+        """Nothing to fetch."""
+
+    def stop(self) -> None:
+        self.lanes.shutdown(wait=False, cancel_futures=True)
+        with self.stopping:
+            self.stopped = True
+            for process in self.processes.values():
+                _kill(process)
+
+    def _run(self, job: Job) -> None:
+        lane = threading.get_ident()
+        with self.stopping:
+            if self.stopped:
+                return
+            if lane not in self.processes:
+                self.processes[lane] = _process()
+            running = self.processes[lane].submit(do_job, job)
+        try:
+            running.result()
+        except BrokenExecutor:
+            with self.stopping:
+                del self.processes[lane]
+            raise StudyError("its worker process was killed, perhaps for lack of memory") from None
+
+
+@contextmanager
+def local_workers(count: int) -> Iterator[LocalWorkers]:
+    workers = LocalWorkers(count)
+    try:
+        yield workers
+    finally:
+        workers.stop()
+
+
+def _process() -> Executor:
+    """Unlike the standard library's, it starts from a notebook or an unguarded script too."""
+    single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    process: Executor = loky.ProcessPoolExecutor(
+        1, initializer=_serve, initargs=(os.getpid(),), env=single
+    )
+    return process
+
+
+def _kill(process: Any) -> None:
+    process.shutdown(kill_workers=True)
+
+
+def _serve(driver: int) -> None:
+    """Leave Ctrl-C to the driver, and die with it: an orphan would keep its run locked."""
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,34 @@
+"""A study's one tidy table: a row per run, with the settings that vary and what came of them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis.results import Group, Results
+from carrylens.analysis.timeline import mastery_steps
+
+
+def run_table(groups: Sequence[Group]) -> pd.DataFrame:
+    recipes = [asdict(group.recipe) for group in groups if group.recipe]
+    varied = [name for name in (recipes or [{}])[0] if len({r[name] for r in recipes}) > 1]
+    table = pd.DataFrame(
+        {"run": run.name, "recipe": group.name, "seed": run.seed}
+        | {name: getattr(group.recipe, name, None) for name in varied}
+        | {"status": run.status}
+        | _outcome(run)
+        for group in groups
+        for run in group.runs
+    )
+    return table.astype({"seed": "Int64"}).replace(np.inf, np.nan)  # JSON has no infinity
+
+
+def _outcome(run: Results) -> dict[str, float]:
+    """Accuracy, and the step by which each task was mastered at every place."""
+    scores = run["accuracy"].iloc[0]
+    mastered = mastery_steps(run["mastery"]).max() if "mastery" in run.tables else pd.Series()
+    return {key: scores[key] for key in ("accuracy", "low", "high", "loss")} | {
+        f"{task.lower()}_step": mastered.get(task, np.nan) for task in DIGIT_TASKS
+    }

@@ -1,0 +1,133 @@
+"""Studies on a real scheduler with two worker processes, all on 127.0.0.1."""
+
+import errno
+import os
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import carrylens
+from carrylens.errors import InputError, StudyError
+from carrylens.studies import cluster as transport
+from carrylens.studies.jobs import make_jobs
+from carrylens.studies.plan import plan_training
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    """Where the workers keep their work."""
+    return tmp_path_factory.mktemp("workers")
+
+
+@pytest.fixture(scope="module")
+def client(scratch):
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            env={"TMPDIR": str(scratch)},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def study(client, tiny_settings, no_page):
+    address = client.scheduler.address
+    return lambda out, **changes: carrylens.study(
+        out=out, scheduler=address, progress=False, **tiny_settings | {"seeds": 2} | changes
+    )
+
+
+def finished(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("results/*/done.json")}
+
+
+def test_the_results_equal_the_local_ones(study, tmp_path, same_as_tiny_study):
+    study(tmp_path)
+    same_as_tiny_study(tmp_path)
+
+
+def test_a_given_run_travels_to_the_worker(client, tiny_run, tiny_study, tmp_path, no_page):
+    done = carrylens.study(tiny_run, out=tmp_path, scheduler=client.scheduler.address)
+    assert done.runs.accuracy[0] == tiny_study.runs.accuracy[0]
+
+
+def test_a_worker_never_touches_the_drivers_folder(tiny_settings, tmp_path):
+    (job,) = make_jobs(tmp_path, plan_training(["quick"], 1, tiny_settings), {}, "cpu", 1)
+    runs, results = transport.do_job_elsewhere(job, {}, carrylens.__version__)
+    assert "run.json" in runs["quick-0"]
+    assert "done.json" in results["quick-0"]
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(StudyError, match=r"its worker has carrylens .*, not 0\.0"):
+        transport.do_job_elsewhere(job, {}, "0.0")
+
+
+def test_a_full_disk_loses_no_finished_run(study, tmp_path, monkeypatch, same_as_tiny_study):
+    write = transport.write_atomic
+
+    def filling(path, content):
+        if "quick-1" in str(path) and path.name == "run.json":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(transport, "write_atomic", filling)
+        with pytest.raises(StudyError, match=r"1 of 2 runs failed:\s+quick-1: .*No space"):
+            study(tmp_path)
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["quick-0"]
+    kept = finished(tmp_path)
+    study(tmp_path)
+    assert len(kept) == 1
+    assert kept.items() <= finished(tmp_path).items()
+    same_as_tiny_study(tmp_path)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_driver_is_finished_by_the_same_command(
+    how, client, study, driver, until, tmp_path, same_as_tiny_study
+):
+    process = driver(tmp_path, f"--scheduler={client.scheduler.address}")
+    until(lambda: (tmp_path / "study.json").exists())
+    with pytest.raises(InputError, match="another carrylens process"):
+        study(tmp_path)
+    until(lambda: finished(tmp_path))
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode != 0
+    kept = finished(tmp_path)
+    study(tmp_path)
+    assert kept.items() <= finished(tmp_path).items()
+    same_as_tiny_study(tmp_path)
+
+
+def test_a_worker_killed_in_mid_run_costs_nothing(
+    client, study, scratch, until, tmp_path, same_as_tiny_study
+):
+    until(lambda: not list(scratch.glob("carrylens-*")))
+    workers = client.run(os.getpid)
+    with ThreadPoolExecutor(1) as background:
+        running = background.submit(study, tmp_path)
+        until(lambda: list(scratch.glob("carrylens-*")))
+        busy = next(address for address, tasks in client.processing().items() if tasks)
+        os.kill(workers[busy], signal.SIGKILL)
+        running.result()
+    same_as_tiny_study(tmp_path)
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(transport, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:  # bound, so that nothing else can be listening there
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"cannot reach a Dask scheduler at {address}"):
+            carrylens.study(out=tmp_path / "out", scheduler=address)
+    assert not (tmp_path / "out").exists()
