@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.pairs import Variable, variables
@@ -60,16 +59,20 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataF
 
 
 def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> float:
-    """Held-out balanced accuracy of a linear discriminant: chance is 1 over the classes."""
+    """Held-out balanced accuracy of Fisher's linear discriminant: chance is 1 over the classes.
+
+    A study fits thousands, where a library's checks of its input cost ten times the algebra.
+    """
     split = 2 * len(labels) // 3
-    if not features[:split].std(0).any():  # nothing varies, so there is nothing to fit
-        return 1 / len(np.unique(labels))
-    classes = len(np.unique(labels[:split]))
-    probe = LinearDiscriminantAnalysis(
-        solver="lsqr", shrinkage=SHRINKAGE, priors=np.full(classes, 1 / classes)
-    )
-    right = probe.fit(features[:split], labels[:split]).predict(features[split:]) == labels[split:]
-    return float(pd.Series(right).groupby(labels[split:]).mean().mean())
+    classes, index = np.unique(labels[:split], return_inverse=True)
+    members = np.eye(len(classes))[index]
+    means = members.T @ features[:split] / members.sum(0)[:, None]
+    within = features[:split] - means[index]
+    ridge = SHRINKAGE * (features.var(0).mean() or 1) * np.eye(features.shape[1])
+    weights = np.linalg.solve(within.T @ within / split + ridge, means.T)
+    guesses = classes[(features[split:] @ weights - (means.T * weights).sum(0) / 2).argmax(1)]
+    truth = labels[split:]
+    return float(np.mean([(guesses[truth == label] == label).mean() for label in np.unique(truth)]))
 
 
 def appearances(probes: pd.DataFrame) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def folded_forward(
     rows, inputs = input_rows(model, length, positions)
     which = (tokens[:, at] * reading + torch.arange(reading, device=at.device)).flatten()
     seen, scale = _normed_rows(model, rows, tokens)
-    table = score_table(model, rows, inputs, seen)
+    table = _score_table(model, rows, inputs, seen)
     looked_up = table.flatten(1).index_select(0, which).view(count, -1, len(rows))
     by_token, by_position = torch.split(looked_up, [vocabulary, length], -1)
 
@@ -67,18 +67,15 @@ def _inputs(vocabulary: int, length: int, positions: tuple[int, ...]) -> Tensor:
     return (one_hot[:vocabulary, None] + one_hot[vocabulary:][list(positions)]).flatten(0, 1)
 
 
-def score_table(model: Model, rows: Tensor, inputs: Tensor, seen: Tensor) -> Tensor:
+def _score_table(model: Model, rows: Tensor, inputs: Tensor, seen: Tensor) -> Tensor:
     """`[t * p, h, r]`: what each row, as the keys see it, adds to each input's attention scores.
 
     A bias of the keys shifts all scores alike, so the softmax never sees it.
     """
     config, w = model.config, model.weights
     key = seen @ w["blocks.0.attn.W_K"] / math.sqrt(config.d_head)  # [h, r, e]
-    if config.layer_norm or config.attention_bias:
-        query = project(model, 0, model.normed(inputs @ rows, "blocks.0.ln1"), "Q")
-        return torch.einsum("ihe,hre->ihr", query, key)
-    by_row = (rows @ w["blocks.0.attn.W_Q"] @ key.mT).transpose(0, 1)  # [r, h, r]
-    return (inputs @ by_row.flatten(1)).view(len(inputs), config.heads, -1)
+    query = project(model, 0, model.normed(inputs @ rows, "blocks.0.ln1"), "Q")
+    return torch.einsum("ihe,hre->ihr", query, key)
 
 
 def _normed_rows(model: Model, rows: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor | None]:

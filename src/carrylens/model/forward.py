@@ -1,6 +1,7 @@
 """Run a model on questions: logits, activations and greedy answers, with any interventions."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,10 @@ def generate(
     return digits, confidence
 
 
+class _AllSeen(Exception):
+    """Ends a pass early, once nothing later in it is wanted."""
+
+
 @torch.no_grad()
 def _one_pass(
     model: Model,
@@ -124,12 +129,16 @@ def _one_pass(
                 activation = replaced(change, activation, new, [p in at for p in computed])
         if (layer, kind) in sites:
             seen[layer, kind] = activation
+            if len(seen) == len(set(sites)):
+                raise _AllSeen
         return activation
 
     tokens = torch.from_numpy(layout.tokens(questions, answers))
     tokens = tokens.to(model.device)
     if changes or list(sites) != [LOGITS]:
-        seen[LOGITS] = (folded_forward if folded else plain_forward)(model, tokens, positions, tap)
+        with suppress(_AllSeen):
+            forward = folded_forward if folded else plain_forward
+            seen[LOGITS] = forward(model, tokens, positions, tap)
     else:
         seen[LOGITS] = fastest_forward(model)(model, tokens, positions)
     return [seen[site] for site in sites]

@@ -19,14 +19,14 @@ _compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 @_compiled
 def look_up_scores(table: Floats, which: Indices, tokens: Indices, at: Indices) -> Floats:
-    """`[q, p, h, k]` from `table[input, h, r]`, with the future masked."""
-    (count, reading), heads, length = which.shape, table.shape[1], tokens.shape[1]
+    """`[q, p, h, k]` from `table[h, input, r]`, with the future masked."""
+    (count, reading), heads, length = which.shape, len(table), tokens.shape[1]
     vocabulary = table.shape[2] - length
     scores = np.empty((count, reading, heads, length), table.dtype)
     for q in range(count):
         for p in range(reading):
             for h in range(heads):
-                row, out = table[which[q, p], h], scores[q, p, h]
+                row, out = table[h, which[q, p]], scores[q, p, h]
                 by_position = row[vocabulary:]
                 for k in range(length):
                     out[k] = row[tokens[q, k]] + by_position[k] if k <= at[p] else -np.inf
@@ -60,7 +60,7 @@ def table_gradient(
     for q in range(count):
         for p in range(reading):
             for h in range(heads):
-                taken, wanted, row = mix[q, p, h], d_mix[q, p, h], out[which[q, p], h]
+                taken, wanted, row = mix[q, p, h], d_mix[q, p, h], out[h, which[q, p]]
                 mean = mix.dtype.type(0)  # of the pattern's gradient, under the pattern
                 for r in range(rows):
                     mean += taken[r] * wanted[r]

@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
 from carrylens.model.folded import folded_forward
-from carrylens.model.forward import logits, read
+from carrylens.model.forward import read
 from carrylens.model.interventions import Intervention
-from carrylens.model.transformer import Model, plain_forward, unembed
+from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
 
 _GRADIENTS_AT_ONCE = 500
 
@@ -38,20 +39,17 @@ def neuron_patch(
     source: Questions | None,
 ) -> Patch:
     """Like an `Intervention` on `mlp.post` at `places`, with the neurons left open."""
+    new = torch.zeros(1) if source is None else neuron_activations(model, source, places)
+    new = new.mean(0, keepdim=True) if replacement == "mean" else new
+    patch = _one_layer if model.config.layers == 1 else _several_layers
+    return patch(model, questions, places, new)
+
+
+def _one_layer(model: Model, questions: Questions, places: Sequence[int], new: Tensor) -> Patch:
+    """Only the read-out follows the neurons, so their change can simply be added."""
     config = model.config
-
-    def through_every_layer(neurons: Neurons) -> Tensor:
-        changes = unit_interventions(
-            model, "mlp.post", neurons.tolist(), places, replacement, source
-        )
-        return logits(model, questions, changes, places)
-
-    if config.layers > 1:
-        return through_every_layer
-
     post, resid = read(model, questions, [(0, "mlp.post"), (0, "resid_post")], places=places)
-    new = torch.tensor(0.0) if source is None else neuron_activations(model, source, places)
-    shift = (new.mean(0) if replacement == "mean" else new) - post
+    shift = new - post
     # By neuron, so that a set is a cheap gather.
     shift, resid = shift.flatten(0, 1).T.contiguous().to(model.device), resid.to(model.device)
     out = model.weights["blocks.0.mlp.W_out"].detach()
@@ -66,6 +64,50 @@ def neuron_patch(
         return moved.T.view(*resid.shape[:2], -1).cpu()
 
     return from_the_neurons_on
+
+
+@torch.no_grad()
+def _several_layers(
+    model: Model, questions: Questions, places: Sequence[int], new: Tensor
+) -> Patch:
+    """Positions before the patched ones cannot change, so their keys and values are kept."""
+    config, device = model.config, model.device
+    positions = [config.layout.positions[place] for place in places]
+    first, stop = min(positions), max(positions) + 1
+    at = [position - first for position in positions]
+    tokens = torch.from_numpy(config.layout.tokens(questions, answer(questions)))[:, :stop]
+    seen: dict[tuple[int, str], Tensor] = {}
+
+    def keep(layer: int, kind: str, x: Tensor) -> Tensor:
+        return seen.setdefault((layer, kind), x) if kind in ("resid_pre", "z") else x
+
+    def by_head(layer: int, resid: Tensor, names: str) -> list[Tensor]:
+        x = model.normed(resid, f"blocks.{layer}.ln1")
+        return [project(model, layer, x, name).transpose(1, 2).contiguous() for name in names]
+
+    plain_forward(model, tokens.to(device), positions, keep)
+    kept = {i: by_head(i, seen[i, "resid_pre"], "KV") for i in range(1, config.layers)}
+    start, z = (seen[0, kind][:, first:].clone() for kind in ("resid_pre", "z"))
+    seen.clear()
+    visible = (torch.arange(stop) <= torch.arange(first, stop)[:, None]).to(device)
+    values = new.expand(len(questions), len(places), config.layers * config.d_mlp).to(start)
+
+    @torch.no_grad()
+    def from_the_first_neurons_on(neurons: Neurons) -> Tensor:
+        def tap(layer: int, kind: str, x: Tensor) -> Tensor:
+            own = neurons[neurons // config.d_mlp == layer]
+            for index, position in enumerate(at if kind == "mlp.post" else ()):
+                x[:, position, own % config.d_mlp] = values[:, index, own]
+            return x
+
+        resid = finish_block(model, 0, start, z, tap)
+        for layer, (keys, held) in kept.items():
+            query, keys[:, :, first:], held[:, :, first:] = by_head(layer, resid, "QKV")
+            gathered = F.scaled_dot_product_attention(query, keys, held, visible)
+            resid = finish_block(model, layer, resid, gathered.transpose(1, 2), tap)
+        return unembed(model, resid[:, at]).cpu()
+
+    return from_the_first_neurons_on
 
 
 def neuron_gradients(

@@ -87,9 +87,10 @@ def finish_block(model: Model, layer: int, resid: Tensor, z: Tensor, tap: Tap) -
     w, block = model.weights, f"blocks.{layer}"
     heads = tap(layer, "z", z).flatten(-2) @ w[f"{block}.attn.W_O"].flatten(0, 1)
     resid = tap(layer, "resid_mid", resid + model.biased(heads, f"{block}.attn.b_O"))
-    pre = model.normed(resid, f"{block}.ln2") @ w[f"{block}.mlp.W_in"] + w[f"{block}.mlp.b_in"]
+    x = model.normed(resid, f"{block}.ln2")
+    pre = F.linear(x, w[f"{block}.mlp.W_in"].T, w[f"{block}.mlp.b_in"])
     post = tap(layer, "mlp.post", activate(model, tap(layer, "mlp.pre", pre)))
-    out = post @ w[f"{block}.mlp.W_out"] + w[f"{block}.mlp.b_out"]
+    out = F.linear(post, w[f"{block}.mlp.W_out"].T, w[f"{block}.mlp.b_out"])
     return tap(layer, "resid_post", resid + out)
 
 

@@ -66,10 +66,8 @@ def phase_chart(
             step_axis(_last_step(curves)),
             alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False)),
         )
-        tasks = dict.fromkeys([*DIGIT_TASKS, *changes.task])
-        tint = colour(
-            "task", {t: TASK_COLOURS.get(t, GREY) for t in tasks}, "phase change, by task"
-        )
+        tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
+        tint = colour("task", {t: TASK_COLOURS.get(t, GREY) for t in tasks}, "task")
         shelf = only(base, "shelf").encode(y=y)
         layers += [
             shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
@@ -78,9 +76,10 @@ def phase_chart(
             ),
         ]
     change = only(base, "change").encode(color=tint)
+    line = only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y)
     layers += [
         change.mark_rect(opacity=0.25).encode(x=alt.X("onset:Q"), x2="end:Q"),
-        only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y),
+        line.encode(color=tint) if "task" in curves else line,
         change.mark_point(filled=True, size=70, opacity=1).encode(x=x, y=y),
         only(base, "spike").mark_point(shape="triangle-down", color=RED, size=25).encode(x=x, y=y),
     ]
@@ -94,6 +93,13 @@ def phase_chart(
 def digit_losses(run: Results, digits: int) -> Chart:
     curves, changes = (run[name][run[name].curve != MEAN] for name in ("curves", "changes"))
     return phase_chart(curves, changes, digits=digits)
+
+
+def task_losses(run: Results, digits: int) -> Chart:
+    heldout, changes = run["heldout"], run["changes"]
+    curves = heldout.assign(curve=heldout.place.map(place_name), value=heldout.loss)
+    curves = curves[["curve", "task", "step", "value"]]
+    return phase_chart(curves, changes[changes.curve != MEAN], digits=digits)
 
 
 def task_accuracy(group: Group) -> Chart:

@@ -71,6 +71,13 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
         tuple((run.name, curve_charts.digit_losses(run, group.digits)) for run in others),
     )
     yield Figure(
+        "task-loss",
+        "The same loss, task by task",
+        f"Loss of {first.name} on held-out digits that need each task, with the same phase changes "
+        "and shelves. Lines that linger at 0.69 are digits whose carry is still a coin toss.",
+        curve_charts.task_losses(first, group.digits),
+    )
+    yield Figure(
         "task-accuracy",
         "When each task is learnt",
         "Accuracy on held-out digits that need each task, teacher-forced, as the median over "

@@ -12,6 +12,8 @@ from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig
 from carrylens.model.layout import Layout
 
+MAX_ACTIVATIONS = 500_000_000
+
 Count = Annotated[int, Field(gt=0, le=1_000_000)]
 CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -104,6 +106,17 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
         raise InputError(f"{recipe.heads} heads do not divide a d_model of {recipe.d_model}")
     if (digits := recipe.model_config().digits) != recipe.digits:
         raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")
+    held = (
+        recipe.batch_size
+        * 3
+        * (recipe.digits + 1)
+        * recipe.layers
+        * (recipe.d_model + recipe.d_mlp)
+    )
+    if held > MAX_ACTIVATIONS:
+        raise InputError(
+            f"a batch of this shape has {held:,} activations; the limit is {MAX_ACTIVATIONS:,}"
+        )
     stages = parse_curriculum(recipe.curriculum)
     if recipe.train_size and (stages or recipe.sum9_batches):
         raise InputError("a fixed set (train_size) cannot have a curriculum or Sum9 enrichment")

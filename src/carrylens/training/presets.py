@@ -28,15 +28,15 @@ PRESETS = {
         sum9_batches=0.2,
         sum9_columns=0.2,
     ),
-    # Larger starting weights make the model memorise first; strong decay then wears that away.
+    # More neurons and larger starting weights let memorising win the race; decay then undoes it.
     "grokking": Recipe(
         train_size=700,
         batch_size=700,
-        init_scale=1.5,
-        steps=8000,
-        lr=2.5e-3,
+        d_mlp=384,
+        init_scale=1.9,
+        steps=7000,
         weight_decay=1.0,
-        cooldown=0.2,
+        cooldown=0.1,
     ),
     # Without LayerNorm, the neurons fall silent at every place but the top two, and stay so.
     "fifteen": Recipe(
