@@ -55,7 +55,10 @@ def hooked(model: Model):
     questions = samplers.uniform(np.random.default_rng(0), 8, c.digits)
     tokens, _ = _tokens(model, questions)
     torch.testing.assert_close(
-        lens(tokens)[:, c.layout.positions], logits(model, questions), atol=1e-3, rtol=1e-3
+        lens(tokens)[:, c.layout.positions],
+        plain_forward(model, tokens, c.layout.positions),
+        atol=1e-3,
+        rtol=1e-3,
     )
     return lens
 

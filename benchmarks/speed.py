@@ -25,6 +25,7 @@ import torch
 from contenders import LENS, OURS, PLAIN, SIDES
 from torch.utils.flop_counter import FlopCounterMode
 
+from carrylens.analysis.timeline import first_held
 from carrylens.training.loop import train_run
 from carrylens.training.machine import cpu_threads
 from carrylens.training.presets import PRESETS
@@ -141,12 +142,13 @@ def whole_run(seed):
         )
         total, test = time.perf_counter() - start, run.answers().query("split == 'test'")
     recorded = np.isin(np.arange(2, recipe.steps + 1), [*test.step, *run.checkpoints])
-    stepping = np.diff(stamps)[~recorded].mean() * recipe.steps
-    reached = test.step[test.accuracy >= 0.98]
+    bare = np.diff(stamps)[~recorded]
+    stepping = bare[bare < 10 * np.median(bare)].mean() * recipe.steps  # the long ones hold a save
+    reached = first_held(test.set_index("step").accuracy, 0.98)
     return (
         total,
         1 - stepping / total,
-        stamps[reached.min() - 1] - start if len(reached) else np.inf,
+        np.inf if np.isnan(reached) else stamps[int(reached) - 1] - start,
     )
 
 
@@ -157,8 +159,9 @@ def whole_runs(step_seconds):
         side: 3600 * CORES / (PRESETS["quick"].steps * s) for side, s in step_seconds.items()
     }
     print("\nSeeds of quick per hour, steps alone:", {s: round(n) for s, n in per_hour.items()})
+    print(f"With tracking and checkpoints, which the others lack: {3600 * CORES / total:.0f}")
     print(f"A whole run takes {total:.1f} s, of which tracking and checkpoints are {tracking:.0%}.")
-    print(f"It first gets 98% of held-out answers right after {reached:.1f} s.")
+    print(f"It holds 98% of held-out answers right after {reached:.1f} s.")
 
 
 def main(names):

@@ -14,6 +14,11 @@ from carrylens.addition.samplers import ANY, FORCED, NINE, QUIET
 from carrylens.errors import InputError
 
 
+def pattern_of(questions):
+    """Each column's kind: QUIET, NINE or FORCED."""
+    return np.sign(questions.a + questions.b - 9) + 1
+
+
 def sums(questions):
     return questions.a + questions.b
 
@@ -43,7 +48,7 @@ def test_every_pair_of_a_kind_is_equally_likely(rng, kind, low, high):
 
 def test_a_pattern_can_be_read_back(rng):
     kinds = rng.choice([QUIET, NINE, FORCED], (200, 7))
-    assert np.array_equal(samplers.pattern_of(samplers.from_pattern(rng, kinds)), kinds)
+    assert np.array_equal(pattern_of(samplers.from_pattern(rng, kinds)), kinds)
 
 
 @pytest.mark.parametrize("place", range(5))

@@ -71,7 +71,7 @@ def test_zeroing_the_cascade_neurons_loses_cascades_and_nothing_else():
     assert best.loc["contrast", ["too_low", "damage", "shallow_right"]].tolist() == [1, 0, 1]
     assert best.neurons["random"] == best.neurons["contrast"]
     assert best.too_low["random"] < 0.3
-    assert (table[table["size"] == 0].right == 1).all()
+    assert (table[table["set_size"] == 0].right == 1).all()
 
 
 @pytest.mark.parametrize(

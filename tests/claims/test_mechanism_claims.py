@@ -8,7 +8,7 @@ from carrylens.runs.run import save_model
 from carrylens.training.data import initial_model
 
 IDS = ["base-tasks-causal", "compound-independent", "tasks-sufficient"]
-TABLES = {"variables", "attention", "independence", "look_back", "faithfulness"}
+TABLES = {"variables", "attention", "independence", "look_back", "faithfulness", "neuron_sets"}
 MODELS = {
     "shuffled": lambda: build_adder("shuffled", 3).model,
     "no-usesum9": lambda: build_adder("no-usesum9", 3).model,
@@ -32,7 +32,7 @@ def test_a_group_of_every_head_shows_nothing(finding_of, group_of):
         variables = pd.DataFrame(rows, columns=["place", "task", "column"])
         return {
             "variables": variables.assign(
-                size=size, pairs=400, interchange_accuracy=1, other_heads=0
+                set_size=size, pairs=400, interchange_accuracy=1, other_heads=0
             ),
             "attention": pd.DataFrame({"layer": 0, "head": range(4)}),
         }
@@ -43,7 +43,13 @@ def test_a_group_of_every_head_shows_nothing(finding_of, group_of):
 
 @pytest.mark.parametrize(
     ("readable", "used", "verdict"),
-    [(10, 20, "supported"), (20, 20, "refuted"), (0, 20, "refuted"), (10, 99, "refuted")],
+    [
+        (10, 20, "supported"),
+        (20, 10, "refuted"),
+        (20, 20, "not_tested"),
+        (0, 20, "refuted"),
+        (10, 99, "refuted"),
+    ],
 )
 def test_state_before_use(readable, used, verdict, finding_of, group_of):
     probes = pd.DataFrame(

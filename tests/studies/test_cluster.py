@@ -63,7 +63,7 @@ def test_a_given_run_travels_to_the_worker(client, tiny_run, tiny_study, tmp_pat
 
 def test_a_worker_never_touches_the_drivers_folder(tiny_settings, tmp_path):
     (job,) = make_jobs(tmp_path, plan_training(["quick"], 1, tiny_settings), {}, "cpu", 1)
-    runs, results = transport.do_job_elsewhere(job, {}, carrylens.__version__)
+    runs, results, _ = transport.do_job_elsewhere(job, {}, carrylens.__version__)
     assert "run.json" in runs["quick-0"]
     assert "done.json" in results["quick-0"]
     assert not list(tmp_path.iterdir())

@@ -7,7 +7,9 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
@@ -156,13 +158,30 @@ def test_a_full_disk_leaves_nothing_half_written(
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", filling)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(StudyError, match=r"quick-1: .*No space"):
             study(tmp_path)
     assert not list(tmp_path.rglob("*.partial"))
     kept = written(tmp_path, "*/quick-0/**/*")
     study(tmp_path)
     assert written(tmp_path, "*/quick-0/**/*") == kept
     same_as_tiny_study(tmp_path)
+
+
+def test_one_damaged_run_does_not_sink_its_stack(study, folder, no_page):
+    shutil.rmtree(folder / "results")
+    (folder / "runs" / "quick-0" / "run.json").write_text("{")
+    with pytest.raises(StudyError, match=r"1 of 2 runs failed:\s+quick-0: .* damaged"):
+        study(folder, stack=2)
+    assert [run["run"] for run in findings(folder)["runs"]] == ["quick-1"]
+
+
+def test_the_stored_study_of_format_1_opens_whole(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures" / "study-format-1"
+    done = carrylens.report(shutil.copytree(stored, tmp_path / "study"))
+    accuracy = pd.read_csv(stored / "results" / "quick-0" / "accuracy.csv").accuracy[0]
+    assert done.runs.accuracy.tolist() == [pytest.approx(accuracy)]
+    assert not any("not stored" in finding.sentence for finding in done.findings)
+    assert "When each digit is learnt" in done.report.read_text(encoding="utf-8")
 
 
 def test_stacked_seeds_give_the_same_study(study, tiny_study, tmp_path, no_page):

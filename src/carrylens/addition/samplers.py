@@ -25,10 +25,6 @@ def pattern(count: int, digits: int, kind: int) -> Digits:
     return np.full((count, digits), kind, np.int8)
 
 
-def pattern_of(questions: Questions) -> Digits:
-    return (NINE * tasks.sum9(questions) + FORCED * tasks.force_carry(questions)).astype(np.int8)
-
-
 def from_pattern(rng: Generator, kinds: Digits) -> Questions:
     pairs = _PAIRS[rng.integers(_FIRST[kinds], _STOP[kinds])]
     return Questions(pairs[..., 0], pairs[..., 1])

@@ -61,7 +61,7 @@ def ablation_table(
     ablations: Sequence[str] = tuple(ABLATIONS),
     sizes: Sequence[int] | None = None,
 ) -> pd.DataFrame:
-    """The effect of removing each method's top `size` neurons at the family's places.
+    """The effect of removing each method's top `set_size` neurons at the family's places.
 
     `right` and `too_low` (by exactly 1, mod 10) are shares of the family's digits, `damage` is the
     share of control digits that are wrong, and `shallow_right` the accuracy on depth-1 carries.
@@ -101,7 +101,7 @@ def _sweep(
             for index, (size, count) in enumerate(zip(sizes, counts, strict=True)):
                 scores = [test(ranking[:count]) for ranking in draws]
                 rows.append(
-                    {"method": method, "ablation": ablation, "size": size, "neurons": count}
+                    {"method": method, "ablation": ablation, "set_size": size, "neurons": count}
                     | {"best": index == best, "count": scores[0].pop("count")}
                     | {key: sum(score[key] for score in scores) / len(draws) for key in scores[0]}
                 )

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
+from carrylens.addition.questions import Mask, join
 from carrylens.analysis.accuracy import predictions
 from carrylens.analysis.head_roles import HeadGroup, role_table, variable_table
 from carrylens.analysis.neuron_sets import (
@@ -57,7 +58,12 @@ def _faithfulness(
 ) -> dict[str, float]:
     """Accuracy with all outside the circuit taken from unrelated questions, beside a random one."""
     config, rng = model.config, default_rng([16, place])
-    questions, donors = (samplers.uniform(rng, QUESTIONS, config.digits) for _ in range(2))
+    uniform = samplers.uniform(rng, QUESTIONS, config.digits)
+    # Under a tenth of uniform digits hinge on UseSum9, too few to show a circuit that lacks it.
+    hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] * (place >= 2)
+    cascades = [samplers.with_case(rng, QUESTIONS // 4, config.digits, place, c) for c in hinging]
+    questions = join([uniform, *cascades])
+    donors = samplers.uniform(rng, len(questions), config.digits)
     inside = {
         "z": {h for g in groups if g.causal and g.variable.place == place for h in g.heads},
         "mlp.post": {n for s in sets if s.place == place for n in s.neurons.tolist()},
@@ -66,22 +72,23 @@ def _faithfulness(
     outside = {kind: np.setdiff1d(range(totals[kind]), list(inside[kind])) for kind in inside}
     by_chance = {kind: rng.permutation(totals[kind])[: len(outside[kind])] for kind in inside}
 
-    def accuracy(resampled: dict[str, np.ndarray]) -> float:
+    def right(resampled: dict[str, np.ndarray]) -> Mask:
         changes = [
             change
             for kind, units in resampled.items()
             for change in unit_interventions(model, kind, units.tolist(), [place], "donor", donors)
         ]
         said = predictions(model, questions, place, changes)
-        return float((said == tasks.answer(questions)[:, place]).mean())
+        return np.asarray(said == tasks.answer(questions)[:, place])
 
+    hits = {"intact": right({}), "circuit": right(outside), "random": right(by_chance)}
+    kept = hits["circuit"][QUESTIONS:][hits["intact"][QUESTIONS:]]
     return {
         "place": place,
         "heads": len(inside["z"]),
         "neurons": len(inside["mlp.post"]),
         "neuron_share": len(inside["mlp.post"]) / totals["mlp.post"],
         "count": QUESTIONS,
-        "intact": accuracy({}),
-        "circuit": accuracy(outside),
-        "random": accuracy(by_chance),
+        **{name: float(hit[:QUESTIONS].mean()) for name, hit in hits.items()},
+        "cascades_kept": kept.sum() / max(len(kept), 1) if cascades else np.nan,
     }

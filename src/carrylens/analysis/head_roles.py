@@ -76,11 +76,11 @@ def variable_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     scores = ["pairs", "accuracy", "other_heads", "unpatched", "causal"]
     rows = [
         asdict(group.variable)
-        | {"group": _names(model, group), "size": len(group.heads)}
+        | {"group": _names(model, group), "set_size": len(group.heads)}
         | {score: getattr(group, score) for score in scores}
         for group in groups
     ]
-    table = pd.DataFrame(rows, columns=["place", "task", "column", "group", "size", *scores])
+    table = pd.DataFrame(rows, columns=["place", "task", "column", "group", "set_size", *scores])
     return table.rename(columns={"accuracy": "interchange_accuracy"})
 
 

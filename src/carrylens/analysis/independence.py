@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import USE_FORCE_CARRY, USE_SUM9, depth
-from carrylens.analysis.interchange import Pairs
+from carrylens.analysis.accuracy import predictions
+from carrylens.analysis.interchange import MIN_PAIRS, Pairs
 from carrylens.analysis.neuron_sets import attributions, task_pairs
 from carrylens.model.patching import neuron_patch
 from carrylens.model.transformer import Model
 
-COLUMNS = ["place", "task", "size", "count", "removed", "other_survives"]
+COLUMNS = ["place", "task", "set_size", "count", "removed", "other_survives"]
 SIZES = 16  # tried between one neuron and all of them
 
 
@@ -22,7 +23,7 @@ def independence(model: Model) -> pd.DataFrame:
     rows = []
     for place in range(2, model.config.digits + 1):
         pairs = {
-            task: [_carrying(half) for half in task_pairs(model.config.digits, place, task)]
+            task: [_carrying(model, half) for half in task_pairs(model.config.digits, place, task)]
             for task in (USE_FORCE_CARRY, USE_SUM9)
         }
         for task, other in ((USE_FORCE_CARRY, USE_SUM9), (USE_SUM9, USE_FORCE_CARRY)):
@@ -30,11 +31,16 @@ def independence(model: Model) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _carrying(pairs: Pairs) -> Pairs:
-    return pairs[np.asarray(depth(pairs.recipients)[:, pairs.place] > 0)]
+def _carrying(model: Model, pairs: Pairs) -> Pairs:
+    """Only a carry that the intact model makes, and would otherwise not make, can be removed."""
+    carried = depth(pairs.recipients)[:, pairs.place] > 0
+    own, donors = (predictions(model, q, pairs.place) for q in (pairs.recipients, pairs.donors))
+    return pairs[np.asarray(carried & (own == pairs.original) & (donors == pairs.counterfactual))]
 
 
 def _remove(model: Model, target: list[Pairs], spare: list[Pairs]) -> tuple[int, int, float, float]:
+    if min(len(half) for half in [*target, *spare]) < MIN_PAIRS:
+        return 0, MIN_PAIRS, 0.0, 0.0  # a model that lacks one task has not got them independently
     wanted, unwanted = (attributions(model, halves[0]).mean(0) for halves in (target, spare))
     ranking = np.argsort(unwanted - wanted, kind="stable")
 
@@ -53,5 +59,6 @@ def _remove(model: Model, target: list[Pairs], spare: list[Pairs]) -> tuple[int,
 
     favouring = int((wanted > unwanted).sum())
     sizes = sorted({favouring, *np.geomspace(1, len(ranking), SIZES).round().astype(int).tolist()})
-    best = sizes[int(np.argmax([min(both) for both in scores(0, sizes)]))]
+    merits = [(min(both), sum(both)) for both in scores(0, sizes)]
+    best = sizes[merits.index(max(merits))]
     return best, min(len(target[1]), len(spare[1])), *scores(1, [best])[0]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Mask, Questions, join, keys, written
+from carrylens.addition.shares import look_back_accuracy
 from carrylens.analysis.accuracy import predictions, scored
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import Model
@@ -71,12 +72,13 @@ def _cases(model: Model, rng: Generator) -> pd.DataFrame:
 
 
 def _look_back(questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
-    """`agreement` is on whole answers; `explained` is the share of wrong digits k also gives."""
+    """`agreement`: every teacher-forced digit alike. `explained`: wrong digits that k gives too."""
     wrong, rows = said != tasks.answer(questions), []
     for k in range(questions.digits + 1):
         same = said == tasks.look_back(questions, k)
         rows.append(
-            {"k": k, "count": len(questions), "agreement": same.all(1).mean()}
+            {"k": k, "its_uniform_accuracy": float(look_back_accuracy(questions.digits, k))}
+            | {"count": len(questions), "agreement": same.all(1).mean()}
             | {"wrong_digits": wrong.sum(), "explained": same[wrong].mean() if wrong.any() else 1.0}
         )
     return pd.DataFrame(rows)

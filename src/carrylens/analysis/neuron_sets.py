@@ -39,11 +39,13 @@ class NeuronSet:
     neurons: Neurons  # in the order found; empty unless they are causal
     accuracy: float
     random: float  # the control: as many random neurons
-    by_size: dict[int, float]  # of the first so many neurons
+    by_size: dict[int, float]  # of the first so many neurons, or of the whole set if it is smaller
     by_rank: dict[int, float]  # of so many directions in the residual stream, before the neurons
 
     @property
     def lives_in(self) -> str:
+        if not self.by_size:
+            return "not tested"
         if any(score >= FEW_ENOUGH for size, score in self.by_size.items() if size <= FEW):
             return "a few neurons"
         for rank, score in self.by_rank.items():
@@ -114,7 +116,7 @@ def _search(model: Model, pairs: Pairs) -> Neurons:
     attainable = obeyed(np.arange(effects.shape[1]))
     target = KEEP * attainable.mean()
     chosen, before = np.arange(0), 0
-    while (right := obeyed(chosen)).mean() < target:
+    while (right := obeyed(chosen)).mean() < target and len(chosen) < effects.shape[1]:
         helps = (attainable & ~right).astype(np.float32) @ effects
         helps[chosen] = -np.inf
         count = min(math.ceil(GROWTH * len(chosen) + 0.5), effects.shape[1] - len(chosen))
@@ -153,7 +155,7 @@ def _subspaces(model: Model, search: Pairs, test: Pairs) -> dict[int, float]:
 
 def set_table(sets: Sequence[NeuronSet]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"place": s.place, "task": s.task, "size": len(s.neurons)}
+        {"place": s.place, "task": s.task, "set_size": len(s.neurons)}
         | {"interchange_accuracy": s.accuracy, "random": s.random}
         | {
             "few_neurons": s.by_size.get(FEW, s.accuracy),
@@ -180,4 +182,6 @@ def sweep_table(sets: Sequence[NeuronSet]) -> pd.DataFrame:
         for basis, scores in (("neurons", s.by_size), ("directions", s.by_rank))
         for size, accuracy in scores.items()
     ]
-    return pd.DataFrame(rows, columns=["place", "task", "basis", "size", "interchange_accuracy"])
+    return pd.DataFrame(
+        rows, columns=["place", "task", "basis", "set_size", "interchange_accuracy"]
+    )

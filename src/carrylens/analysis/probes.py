@@ -13,8 +13,9 @@ from carrylens.addition import samplers, tasks
 from carrylens.addition.pairs import Variable, variables
 from carrylens.addition.questions import Questions
 from carrylens.analysis.head_roles import HeadGroup, head_pairs
-from carrylens.analysis.interchange import MIN_PAIRS, head_accuracy
-from carrylens.model.forward import read
+from carrylens.analysis.interchange import MIN_PAIRS, Pairs, head_accuracy
+from carrylens.model.forward import logits, read
+from carrylens.model.patching import unit_interventions
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 
@@ -49,13 +50,26 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataF
                 shuffled = default_rng([17, step]).permutation(labels[usable])
                 used = np.nan
                 if len(pairs[variable]) >= MIN_PAIRS:
-                    used = head_accuracy(model, pairs[variable], carriers.get(variable, everyone))
+                    used = _acts_on(
+                        model, variable, pairs[variable], carriers.get(variable, everyone)
+                    )
                 rows.append(
                     {"step": step, **asdict(variable), "interchange_accuracy": used}
                     | {"probe": probe_accuracy(features[usable], labels[usable])}
                     | {"shuffled": probe_accuracy(features[usable], shuffled)}
                 )
     return pd.DataFrame(rows)
+
+
+def _acts_on(model: Model, variable: Variable, pairs: Pairs, heads: Sequence[int]) -> float:
+    """A carry is judged between the digit with and without it, so as not to wait for BaseAdd."""
+    if variable.task == tasks.BASE_ADD:
+        return head_accuracy(model, pairs, heads)
+    changes = unit_interventions(model, "z", heads, [pairs.place], "donor", pairs.donors)
+    out = logits(model, pairs.recipients, changes, [pairs.place])[:, 0].numpy()
+    base, rows = tasks.look_back(pairs.donors, 0)[:, pairs.place], np.arange(len(pairs))
+    carries = out[rows, (base + 1) % 10] > out[rows, base]
+    return float((carries == (pairs.counterfactual != base)).mean())
 
 
 def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> float:

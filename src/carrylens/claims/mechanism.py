@@ -29,7 +29,7 @@ def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
     def obeys(task: str, run: Results) -> Reading:
         # Patching every head replaces the whole question, which any accurate model would obey.
         rows, heads = nearest(run, task), len(run["attention"].groupby(["layer", "head"]))
-        shown = rows.interchange_accuracy.where((rows["size"] < heads) | (rows.place == 0), 0)
+        shown = rows.interchange_accuracy.where((rows["set_size"] < heads) | (rows.place == 0), 0)
         return _mean(rows.assign(shown=shown), "shown", "pairs")
 
     if untested := [task for task in BASE_TASKS if nearest(group.runs[0], task).empty]:
@@ -48,10 +48,19 @@ def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
     )
 
 
-def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence:
-    def early(task: str, run: Results) -> float:
-        steps = appearances(run["probes"]).query("task == @task", local_dict={"task": task})
-        return float(((steps.readable > 0) & (steps.readable < steps.used)).mean())
+def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
+    def leads(task: str, run: Results) -> "pd.Series[bool]":
+        steps = appearances(run["probes"])
+        steps = steps[(steps.task == task) & (steps.readable != steps.used)]
+        return (steps.readable > 0) & (steps.readable < steps.used)
+
+    def early(task: str) -> Part:
+        name = f"Columns whose {task} is readable before it is used"
+        told = replace(group, runs=tuple(run for run in group.runs if len(leads(task, run))))
+        return mean_part(name, MOST, told, lambda run: leads(task, run).mean())
+
+    if any(all(leads(task, run).empty for run in group.runs) for task in (FORCE_CARRY, SUM9)):
+        return "The checkpoints are too far apart to tell appearance from use."
 
     def probe(task: str, last: bool, score: str, run: Results) -> float:
         table = run["probes"][run["probes"].task == task]
@@ -62,10 +71,9 @@ def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence:
 
     parts: list[Part] = []
     for task in (FORCE_CARRY, SUM9):
-        name = f"Columns whose {task} is readable before it is used"
         trained = mean_part(f"{task} probe", NEARLY_ALL, group, partial(probe, task, True, "probe"))
         parts += [
-            mean_part(name, MOST, group, partial(early, task)),
+            early(task),
             trained.against("untrained model", control(task, False, "probe")).aside(),
         ]
         shuffled = f"{task} probe on shuffled labels"
@@ -98,7 +106,10 @@ def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence:
     )
 
 
-def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence:
+def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
+    if (group.runs[0]["neuron_sets"].lives_in == "not tested").any():
+        return "In this layout part of the circuit cannot be found without a leak."
+
     def closest(run: Results, by: str) -> pd.DataFrame:
         return run["look_back"].query("k >= 2").nlargest(1, by)
 
@@ -119,12 +130,25 @@ def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence:
         group,
         lambda run: _mean(run["faithfulness"], "circuit"),
     )
+    cascades = mean_part(
+        "Right UseSum9 digits and near misses that stay right",
+        NEARLY_ALL,
+        group,
+        lambda run: _mean(
+            run["faithfulness"].dropna().assign(count=lambda t: t["count"] // 2), "cascades_kept"
+        ),
+    )
     tables = pd.concat(run["faithfulness"] for run in group.runs)
     return Evidence(
         f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
-        f"algorithm, which accounts for {errors} of the wrong digits. The circuit alone, with "
+        f"algorithm. Blindness to deep carries explains {errors} of wrong digits. A circuit with "
         f"{tables.neuron_share.mean():.0%} of the neurons, gets {faithful} of digits right.",
-        (agrees, errors, faithful.against("a random circuit of that size", tables.random.mean())),
+        (
+            agrees,
+            errors,
+            faithful.against("a random circuit of that size", tables.random.mean()),
+            cascades,
+        ),
     )
 
 
@@ -135,7 +159,8 @@ BASE_TASKS_CAUSAL = Claim(
     "For each, the smallest group of heads found is patched from a donor that differs in that "
     "variable alone: BaseAdd in the digit's own column, the others in the column below. In at "
     "least 90% of held-out pairs, the digit becomes what the algorithm would then give. A group "
-    "of all the heads isolates nothing and scores 0, except at the units, which have one variable.",
+    "of all the heads isolates nothing and scores 0, except at the units, which have one variable. "
+    "A head that merely copies the column's digits also passes.",
     any_model("variables", "attention", digits=2),
     _base_tasks_causal,
 )
@@ -145,7 +170,8 @@ STATE_BEFORE_USE = Claim(
     "ForceCarry and Sum9 exist in the model before anything uses them.",
     f"For each, in most columns, a linear probe reaches {READABLE:.0%} at an earlier checkpoint "
     f"than interchange reaches {USED:.0%}, just above the 50% of a model that ignores it. A "
-    "variable that is readable in the untrained model, or is never used, counts against.",
+    "variable that is readable in the untrained model, or is never used, counts against. A "
+    "column where both happen at one checkpoint cannot tell, and is left out.",
     replace(training(), tables=("probes",)),
     _state_before_use,
 )
@@ -166,7 +192,9 @@ TASKS_SUFFICIENT = Claim(
     f"On questions with {SUM9_COLUMNS:.0%} of columns made Sum9, at least 90% of answers equal "
     "those of look-back k, the five tasks blind to carries deeper than k, for the closest k of 2 "
     "or more. For some such k, most of the model's wrong digits are its too. And at least 90% of "
-    "digits stay right when every head and neuron outside the circuit is resampled.",
-    any_model("look_back", "faithfulness", digits=2),
+    "digits stay right when every head and neuron outside the circuit is resampled, on "
+    "uniform questions and on cascades. A model with no errors passes the first two, whatever "
+    "its algorithm.",
+    any_model("look_back", "faithfulness", "neuron_sets", digits=3),
     _tasks_sufficient,
 )

@@ -62,7 +62,7 @@ def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     ) -> Reading:
         rows = _rows(run["ablation"], task, method, every, surround)
         rows = rows[rows.ablation == ablation]
-        rows = rows[rows["size"] == 0] if score == "right" else rows[rows.best]
+        rows = rows[rows["set_size"] == 0] if score == "right" else rows[rows.best]
         return mean_of_shares(rows[score].tolist(), rows["count"].tolist())
 
     def part(name: str, bar: Bar, score: str, **which: Any) -> Part:

@@ -100,14 +100,15 @@ def mistakes(
     """Where the model errs, which algorithm it resembles, and its simplest failing sums."""
     found = carrylens.mistakes(run, step=step, device=device)
     if as_json:
-        print_json({name: records(table) for name, table in vars(found).items()})
+        names = ["cases", "look_back", "scoring", "simplest"]
+        print_json({name: records(getattr(found, name)) for name in names})
         return
     print(
         "Digits right, teacher-forced. A near miss has the Sum9 columns of its depth, and no carry."
     )
     print_table(found.cases, percent=["accuracy", "low", "high"])
     print("\nAgainst the algorithm blind beyond depth k, on questions rich in Sum9 columns:")
-    print_table(found.look_back, percent=["agreement", "explained"])
+    print_table(found.look_back, percent=["its_uniform_accuracy", "agreement", "explained"])
     print("\nDigits right after the true digits, and after the model's own:")
     print_table(found.scoring, percent=["teacher_forced", "free_running"])
     print("\nThe simplest failing sums found:")

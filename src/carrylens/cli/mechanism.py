@@ -73,7 +73,7 @@ def ablate(
     if "best" in table and size is None:
         print("Each row is at the size that worked best; --size or --json gives the others.")
         table = table[table.best]
-    table = _labelled(table).drop(columns=["best", "size", "count"], errors="ignore")
+    table = _labelled(table).drop(columns=["best", "set_size", "count"], errors="ignore")
     shares = ["right", "too_low", "damage", "shallow_right"]
     print_table(table.dropna(axis="columns", how="all"), percent=shares)
 
@@ -98,19 +98,20 @@ def circuit(run: RunPath, step: Step = None, device: Device = "cpu", as_json: Js
     """Which heads and neurons do which task for which digit, with causal evidence."""
     found = carrylens.circuit(run, step=step, device=device)
     if as_json:
-        print_json({name: records(getattr(found, name)) for name in ["heads", *vars(found)]})
+        names = ["heads", "roles", "variables", "neuron_sets", "neurons", "sweeps", "faithfulness"]
+        print_json({name: records(getattr(found, name)) for name in names})
         return
     shares = ["interchange_accuracy", "other_heads", "random", "few_neurons", "few_directions"]
     causal = found.variables[found.variables.causal]
     print("Heads. Given a variable from another question, how often does the digit follow it?")
-    print("L0H0+L0H1 is a group that only works together.")
+    print("L0H0+L0H1 is a group whose heads are needed together.")
     print_table(causal.filter(["place", "task", "column", "group", *shares]), percent=shares)
     print(f"No heads carry the other {len(found.variables) - len(causal)} variables tested.")
-    print("\nThe smallest neuron sets found, beside the best 8 neurons and the best 8 directions.")
+    print("\nThe smallest neuron sets found, beside their first 8 and the 8 main directions.")
     print_table(found.neuron_sets, percent=shares)
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
-    print_table(table, percent=["intact", "circuit", "random"])
+    print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
 
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False) -> None:

@@ -29,11 +29,11 @@ def diagram(run: Results, place: int) -> Chart:
     """Columns feed head groups, which feed the neuron sets of the tasks that need them."""
     roles = run["roles"][run["roles"].place == place].drop_duplicates(["task", "column"])
     roles = roles.sort_values(["column", "task"], ascending=[False, True])
-    sets = run["neuron_sets"].query("place == @place and size > 0")
+    sets = run["neuron_sets"].query("place == @place and set_size > 0")
     nodes = {f"column {c}": (0, f"column {c}|a{c} and b{c}", GREY) for c in roles.column.unique()}
     nodes["answer"], edges = (3, f"place {place}|answer digit", GREY), []
     for row in sets.to_dict("records"):
-        text = f"{row['task']}|{row['size']} neurons, {row['interchange_accuracy']:.0%}"
+        text = f"{row['task']}|{row['set_size']} neurons, {row['interchange_accuracy']:.0%}"
         nodes[row["task"]] = (2, text, TASK_COLOURS[row["task"]])
         edges.append((row["task"], "answer"))
     for row in roles.to_dict("records"):
@@ -55,7 +55,7 @@ def diagram(run: Results, place: int) -> Chart:
 
     boxes = pd.DataFrame.from_dict(nodes, orient="index", columns=["x", "text", "tint"])
     stacks = boxes.groupby("x").x
-    boxes["y"] = stacks.cumcount() - (stacks.transform("size") - 1) / 2
+    boxes["y"] = stacks.cumcount() - (stacks.transform(len) - 1) / 2
     half_width, half_height, reach = _BOX[0] / 2, _BOX[1] / 2, max(boxes.y.max(), 0) + 0.5
     lines = pd.DataFrame(
         [
@@ -118,12 +118,12 @@ def roles(run: Results, digits: int) -> Chart:
 def sweeps(group: Group) -> Chart:
     table = pd.concat(run["sweeps"] for run in group.runs)
     table = table[table.place < group.digits].astype({"interchange_accuracy": float})
-    means = table.groupby(["task", "basis", "size"]).interchange_accuracy.mean().reset_index()
+    means = table.groupby(["task", "basis", "set_size"]).interchange_accuracy.mean().reset_index()
     return (
         alt.Chart(means)
         .mark_line(point=True)
         .encode(
-            x=alt.X("size:O", title="how many", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
+            x=alt.X("set_size:O", title="how many", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
             y=share_axis("interchange_accuracy", "interchange accuracy"),
             color=colour("basis", {"directions": ORANGE, "neurons": BLUE}),
         )

@@ -105,14 +105,14 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
     table = table.assign(
         method=table.method.map(_METHOD_NAMES), shallow_wrong=1 - table.shallow_right
     )
-    means = table.groupby(["method", "ablation", "size"], as_index=False)[list(scores)].mean()
-    long = means.rename(columns=scores).melt(["method", "ablation", "size"], var_name="score")
+    means = table.groupby(["method", "ablation", "set_size"], as_index=False)[list(scores)].mean()
+    long = means.rename(columns=scores).melt(["method", "ablation", "set_size"], var_name="score")
     return (
         alt.Chart(long)
         .mark_line(point=True)
         .encode(
             x=alt.X(
-                "size:O",
+                "set_size:O",
                 title="neurons removed, at most",
                 axis=alt.Axis(labelAngle=0, labelOverlap=True),
             ),

@@ -167,7 +167,7 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         f"The circuit behind place {place}",
         f"Found in {first.name} by interchange: a part of the model is given its value from a "
         "question that differs in one variable, and the percentage says how often the digit then "
-        "changes as the five tasks predict. Heads joined by + only work together. The boxes are "
+        "changes as the five tasks predict. Heads joined by + are needed together. The boxes are "
         "found causally; the lines between them are the five tasks' own wiring.",
         circuit_charts.diagram(first, place),
         tuple((run.name, circuit_charts.diagram(run, place)) for run in others),
@@ -193,7 +193,8 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         "neurons-or-directions",
         "Does a task live in neurons or in a direction?",
         "Interchange accuracy when only the best few neurons are patched, or only the main few "
-        "directions of the residual stream that the neurons read. A line that rises early has "
+        "directions of the residual stream that the neurons read; the neurons stop at the set "
+        "found. A line that rises early has "
         "found where the task lives. Means over seeds and the places that have a column.",
         circuit_charts.sweeps(group),
     )
@@ -202,7 +203,8 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         "Is the circuit enough?",
         "Digits right when every head and neuron outside the circuit takes its value from an "
         "unrelated question, beside a random circuit of the same size. Means over seeds. The "
-        "larger the circuit, the less this proves.",
+        "larger the circuit, the less this proves. The last column is for the digits that hinge "
+        "on UseSum9: the share of right ones that stay right.",
         _means(group, "faithfulness", "place").drop(columns=["count", "neurons"]),
     )
     if len(first["digit_maps"]):
@@ -254,6 +256,8 @@ def _means(group: Group, table: str, by: str) -> pd.DataFrame:
     means = pd.concat(run[table] for run in group.runs).groupby(by).mean()
     counts = means.columns.isin(["heads", "neurons", "count"])
     text = (
-        means.loc[:, counts].map("{:.3g}".format).join(means.loc[:, ~counts].map("{:.1%}".format))
+        means.loc[:, counts]
+        .map("{:.3g}".format)
+        .join(means.loc[:, ~counts].map("{:.1%}".format).replace("nan%", ""))
     )
     return text.reset_index()

@@ -15,7 +15,7 @@ from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.runs.files import LOCK, owning, write_atomic
 from carrylens.runs.run import MANIFEST
 from carrylens.studies.folder import DONE, results_path, run_path
-from carrylens.studies.jobs import Job, do_job
+from carrylens.studies.jobs import Failures, Job, do_job
 
 CONNECT_SECONDS = 5
 
@@ -31,12 +31,13 @@ class ClusterWorkers:
         runs = {m.name: _packed(job.given or run_path(job.folder, m)) for m in job.members}
         return self.executor.submit(do_job_elsewhere, job, runs, version("carrylens"))
 
-    def finish(self, job: Job, result: tuple[Parcel, Parcel]) -> None:
-        runs, results = result
-        for member in job.members:
+    def finish(self, job: Job, result: tuple[Parcel, Parcel, Failures]) -> Failures:
+        runs, results, failures = result
+        for member in (member for member in job.members if member.name not in failures):
             if job.given is None:
                 _store_run(runs[member.name], run_path(job.folder, member))
             _unpack(results[member.name], results_path(job.folder, member))
+        return failures
 
 
 @contextmanager
@@ -57,7 +58,9 @@ def cluster_workers(address: str) -> Iterator[ClusterWorkers]:
         yield ClusterWorkers(client.get_executor(pure=False))
 
 
-def do_job_elsewhere(job: Job, runs: Parcel, drivers_version: str) -> tuple[Parcel, Parcel]:
+def do_job_elsewhere(
+    job: Job, runs: Parcel, drivers_version: str
+) -> tuple[Parcel, Parcel, Failures]:
     """On a worker: do the job in a scratch folder, and send back its runs and its results."""
     if version("carrylens") != drivers_version:
         raise StudyError(f"its worker has carrylens {version('carrylens')}, not {drivers_version}")
@@ -66,9 +69,10 @@ def do_job_elsewhere(job: Job, runs: Parcel, drivers_version: str) -> tuple[Parc
         paths = {member.name: run_path(folder, member) for member in job.members}
         for name, files in runs.items():
             _unpack(files, paths[name])
-        do_job(replace(job, folder=folder, given=job.given and paths[job.members[0].name]))
+        given = job.given and paths[job.members[0].name]
+        failures = do_job(replace(job, folder=folder, given=given))
         trained = {} if job.given else {name: _packed(path) for name, path in paths.items()}
-        return trained, {m.name: _packed(results_path(folder, m)) for m in job.members}
+        return trained, {m.name: _packed(results_path(folder, m)) for m in job.members}, failures
 
 
 def _packed(folder: Path) -> Files:
@@ -93,9 +97,11 @@ def _store_run(files: Files, path: Path) -> None:
                 stale.unlink()
         return
     arriving = path.with_name(f".{path.name}")
+    shutil.rmtree(arriving, ignore_errors=True)  # left by a kill
     try:
         _unpack(files, arriving)
-        (path / LOCK).unlink(missing_ok=True)  # all that a run killed at birth leaves
+        with owning(path, MANIFEST):  # refuses foreign files, and clears a stillborn run's
+            (path / LOCK).unlink()
         arriving.replace(path)
     finally:
         shutil.rmtree(arriving, ignore_errors=True)

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
 from carrylens.analysis.results import measure
-from carrylens.errors import InputError
-from carrylens.runs.run import load_run
+from carrylens.errors import InputError, StudyError
+from carrylens.runs.run import Run, load_run
 from carrylens.studies.folder import Member, mark_done, run_path, save_table, stored_tables
 from carrylens.training.loop import train_runs
 from carrylens.training.machine import cpu_threads
 
 # Told how much is done, in runs. Training counts as most of a run, and measuring as the rest.
 OnProgress = Callable[[float], None]
-_TRAINING_SHARE = 0.6
+_TRAINING_SHARE = 0.5
+
+Failures = dict[str, str]  # what went wrong, by run
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Job:
 class Workers(Protocol):
     def start(self, job: Job) -> Future[Any]: ...
 
-    def finish(self, job: Job, result: Any) -> None:
+    def finish(self, job: Job, result: Any) -> Failures:
         """Afterwards the job's runs and results are in its folder."""
 
 
@@ -49,38 +52,49 @@ def make_jobs(
     ]
 
 
-def do_job(job: Job) -> None:
+def do_job(job: Job) -> Failures:
     """Do what is left to do. One thread each keeps results the same however jobs are spread."""
-    first = job.members[0]
-    if job.given is not None:
-        runs = [load_run(job.given)]
-    else:
-        assert first.recipe is not None
-        outs = {member.seed or 0: run_path(job.folder, member) for member in job.members}
-        # A seed that diverges is a result like any other, and is counted.
-        runs = train_runs(first.recipe, outs, first.group, job.device, threads=1)
-    with cpu_threads(1):
-        for member, run in zip(job.members, runs, strict=True):
-            have = stored_tables(job.folder, member).__contains__
-            for name, table in measure(run, have, job.device):
-                save_table(job.folder, member, name, table)
+    if len(job.members) > 1:
+        # One damaged or locked run stops the stack; below, each is then tried by itself.
+        with suppress(InputError, OSError):
+            _train(job, job.members)
+    failures = {}
+    for member in job.members:
+        try:
+            run = load_run(job.given) if job.given else _train(job, [member])[0]
+            with cpu_threads(1):
+                have = stored_tables(job.folder, member).__contains__
+                for name, table in measure(run, have, job.device):
+                    save_table(job.folder, member, name, table)
             mark_done(job.folder, member, run.status)
+        except Exception as error:
+            failures[member.name] = _cause(error)
+    return failures
 
 
-def run_jobs(
-    workers: Workers, jobs: Sequence[Job], on_progress: OnProgress
-) -> dict[str, BaseException]:
-    """Returns what went wrong, by run. One failure does not stop the others."""
+def _train(job: Job, members: Sequence[Member]) -> list[Run]:
+    """A seed that diverges is a result like any other, and is counted."""
+    assert members[0].recipe is not None
+    outs = {member.seed or 0: run_path(job.folder, member) for member in members}
+    return train_runs(members[0].recipe, outs, members[0].group, job.device, threads=1)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError | OSError | StudyError) else repr(error)
+
+
+def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> Failures:
+    """One failure does not stop the others."""
     pending, ended = {workers.start(job): job for job in jobs}, 0
-    failures: dict[str, BaseException] = {}
+    failures: Failures = {}
     while pending:
         for future in wait(pending, timeout=1, return_when=FIRST_COMPLETED).done:
             job = pending.pop(future)
             ended += len(job.members)
             try:
-                workers.finish(job, future.result())
+                failures |= workers.finish(job, future.result())
             except Exception as error:
-                failures |= {member.name: error.with_traceback(None) for member in job.members}
+                failures |= {member.name: _cause(error) for member in job.members}
         running = [job for future, job in pending.items() if future.running()]
         trained = sum(_trained(job.folder, member) for job in running for member in job.members)
         on_progress(ended + _TRAINING_SHARE * trained)

@@ -12,7 +12,7 @@ from typing import Any
 import loky
 
 from carrylens.errors import StudyError
-from carrylens.studies.jobs import Job, do_job
+from carrylens.studies.jobs import Failures, Job, do_job
 
 
 class LocalWorkers:
@@ -27,8 +27,8 @@ class LocalWorkers:
     def start(self, job: Job) -> Future[Any]:
         return self.lanes.submit(self._run, job)
 
-    def finish(self, job: Job, result: Any) -> None:
-        """Nothing to fetch."""
+    def finish(self, job: Job, result: Failures) -> Failures:
+        return result
 
     def stop(self) -> None:
         self.lanes.shutdown(wait=False, cancel_futures=True)
@@ -37,16 +37,16 @@ class LocalWorkers:
             for process in self.processes.values():
                 _kill(process)
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: Job) -> Failures:
         lane = threading.get_ident()
-        with self.stopping:
-            if self.stopped:
-                return
-            if lane not in self.processes:
-                self.processes[lane] = _process()
-            running = self.processes[lane].submit(do_job, job)
         try:
-            running.result()
+            with self.stopping:
+                if self.stopped:
+                    return {}
+                if lane not in self.processes:
+                    self.processes[lane] = _process()
+                running = self.processes[lane].submit(do_job, job)
+            return running.result()
         except BrokenExecutor:
             with self.stopping:
                 del self.processes[lane]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -59,17 +60,13 @@ def run_study(
         failures = run_jobs(
             workers, jobs, lambda done: on_progress(len(members) - len(left) + done)
         )
-        study = _conclude(folder) if len(failures) < len(members) else None
-    if failures or study is None:
-        causes = "".join(
-            f"\n  {name}: {str(error) or type(error).__name__}" for name, error in failures.items()
-        )
-        kept = f"{study.report} covers the others. " if study else ""
-        raise StudyError(
-            f"{len(failures)} of {len(members)} runs failed:{causes}\n"
-            f"{kept}The same command tries them again."
-        )
-    return study
+        if not failures:
+            return _conclude(folder)
+        lines = [f"{len(failures)} of {len(members)} runs failed:"]
+        lines += [f"  {name}: {cause}" for name, cause in failures.items()]
+        with suppress(InputError, OSError):  # no run is finished, or the disk is still full
+            lines.append(f"{_conclude(folder).report} covers the others.")
+    raise StudyError("\n".join([*lines, "The same command tries them again."]))
 
 
 def report(folder: str | os.PathLike[str]) -> Study:

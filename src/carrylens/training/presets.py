@@ -33,9 +33,9 @@ PRESETS = {
         train_size=700,
         batch_size=700,
         d_mlp=384,
-        init_scale=1.9,
-        steps=7000,
-        weight_decay=1.0,
+        init_scale=2.1,
+        steps=8000,
+        weight_decay=0.7,
         cooldown=0.1,
     ),
     # Without LayerNorm, the neurons fall silent at every place but the top two, and stay so.
