@@ -8,7 +8,7 @@ from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
 from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Mask, Questions, join, keys, written
+from carrylens.addition.questions import Mask, Questions, join, written
 from carrylens.addition.shares import look_back_accuracy
 from carrylens.analysis.accuracy import predictions, scored
 from carrylens.model.forward import generate, logits
@@ -125,7 +125,7 @@ def _edits(questions: Questions) -> Questions:
 
 
 def _plainest(questions: Questions, count: int) -> Questions:
-    """Fewest digits that are not 0, then the smallest digits. Repeats are dropped."""
-    distinct = questions[np.unique(keys(questions), return_index=True)[1]]
-    both = np.concatenate([distinct.a, distinct.b], 1)
-    return distinct[np.lexsort((both.sum(1), np.count_nonzero(both, axis=1)))[:count]]
+    """Fewest digits that are not 0, then the smallest. One of each set of column sums is kept."""
+    both = np.concatenate([questions.a, questions.b], 1)
+    ranked = questions[np.lexsort((both.sum(1), np.count_nonzero(both, axis=1)))]
+    return ranked[np.sort(np.unique(ranked.a + ranked.b, axis=0, return_index=True)[1])[:count]]

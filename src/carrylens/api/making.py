@@ -33,6 +33,7 @@ def train(
     **settings: Any,
 ) -> Run:
     """Train a preset, with any setting overridden, such as `steps=500`. Call again to resume."""
+    preset = preset.lower()
     recipe = preset_recipe(preset, settings)
     with progress_bar("training", recipe.steps, progress) as update:
         return train_run(

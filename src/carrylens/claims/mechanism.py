@@ -142,7 +142,7 @@ def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
     return Evidence(
         f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
         f"algorithm. Blindness to deep carries explains {errors} of wrong digits. A circuit with "
-        f"{tables.neuron_share.mean():.0%} of the neurons, gets {faithful} of digits right.",
+        f"{tables.neuron_share.mean():.0%} of the neurons gets {faithful} of digits right.",
         (
             agrees,
             errors,

@@ -160,4 +160,6 @@ def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _last_step(table: pd.DataFrame) -> float:
-    return float(table.step.max())
+    """Rounded up a little, since a smoothed curve stops just short of a round last step."""
+    last = float(table.step.max())
+    return max(last, float(f"{last:.2g}"))

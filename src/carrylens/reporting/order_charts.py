@@ -34,12 +34,12 @@ def digit_order(group: Group) -> Chart:
     y = alt.Y("run:N", title=None, sort=[run.name for run in runs], axis=alt.Axis(grid=True))
     x = alt.X("step:Q", title="step", scale=alt.Scale(type="sqrt", nice=False))
     tint = alt.Color("place:O", scale=alt.Scale(scheme="viridis"), legend=None)
-    base = alt.Chart(table).encode(y=y)
+    base = alt.Chart(table).encode(y=y, yOffset="place:O")  # staggered, so that ties stay legible
     return alt.layer(
-        base.mark_rule(strokeWidth=5, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
-        base.mark_point(fill="white", size=260, opacity=0.9).encode(x=x, color=tint),
+        base.mark_rule(strokeWidth=4, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
+        base.mark_point(fill="white", size=200, opacity=0.9).encode(x=x, color=tint),
         base.mark_text(color=INK, fontSize=11).encode(x=x, text="place:O"),
-    ).properties(width=780, height=alt.Step(30))
+    ).properties(width=780, height=52 * len(runs))
 
 
 def timeline(group: Group) -> Chart:

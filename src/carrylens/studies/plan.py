@@ -32,6 +32,7 @@ def plan_training(
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
+    presets = [preset.strip().lower() for preset in presets]
     for preset in set(presets) - {FULL, *PRESETS}:
         raise InputError(f"unknown preset {preset!r}; choose from {FULL}, {', '.join(PRESETS)}")
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
