@@ -183,7 +183,7 @@ def test_limits(read, monkeypatch):
 def test_arrays(read, name):
     assert read(np.array(BY_ROW[1], dtype=np.float32), name) == {"value": BY_ROW}
     both = read(np.array([BY_ROW[1], [3, 2, 1]]).T, name)
-    assert both == {"column 0": BY_ROW, "column 1": ([0, 1, 2], [3, 2, 1])}
+    assert both == {"curve 0": BY_ROW, "curve 1": ([0, 1, 2], [3, 2, 1])}
     with pytest.warns(InputWarning, match="first at step 1"):
         assert read(np.array([2, np.nan, 1]), name) == {"value": ([0, 2], [2, 1])}
 

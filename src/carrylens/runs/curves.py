@@ -110,7 +110,7 @@ def _name_columns(path: Path, table: pd.DataFrame) -> pd.DataFrame:
         return table
     if table.shape[1] == 1:
         return table.set_axis(["value"], axis=1)
-    names = [f"column {number}" for number in table.columns]
+    names = [f"curve {number}" for number in table.columns]
     whole = [_is_whole(table[number]) for number in table.columns]
     if whole[0] and (table[0].diff() > 0).mean() >= 0.5:
         _warn(f"{path} has no header; its first column counts up, so it is taken as the step")
