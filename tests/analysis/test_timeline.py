@@ -184,3 +184,10 @@ def test_recall_scores_the_questions_last_seen_beside_the_recorded_test_set(tiny
     recorded = tiny_run.answers().set_index(["step", "split"]).loss
     assert table[30, "test"] == pytest.approx(recorded[30, "test"])
     assert table[30, "train"] != table[30, "test"]
+
+
+def test_a_wild_starting_loss_does_not_pass_for_generalising():
+    steps = np.arange(1000.0)
+    train, test = (np.select([steps < 20, steps < at], [25, 2.3], 0.01) for at in (100, 800))
+    (row,) = delays([Curve("train", steps, train), Curve("test", steps, test)]).itertuples()
+    assert (row.fitted, row.generalised, row.test_peak) == (100, 800, 2.3)

@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass, fields
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from carrylens.runs.curves import Curve
 
-# Shares of a curve's first value, so that the loss's scale does not matter. From a guess among ten
-# digits, they come to about 0.05 and 0.5.
-FITTED = 0.02
-GENERALISED = 0.2
+# Shares of the loss at which the two curves part, so that neither the loss's scale nor a wild start
+# matters. From a guess among ten digits, they come to about 0.05 and 0.5.
+FITTED = 0.025
+GENERALISED = 0.25
+PARTED = 0.8  # the training loss, as a share of the test loss
 _STEADY = 5  # points in the running median, which keeps one lucky batch from counting
 
 
@@ -48,13 +50,22 @@ def _stem(name: str, word: str) -> str | None:
 
 
 def _delay(train: Curve, test: Curve) -> Delay:
-    fitted, generalised = _falls_to(train, FITTED), _falls_to(test, GENERALISED)
-    peak = int(test.values.argmax())
+    tested = np.interp(train.steps, test.steps, _steady(test))
+    parted = np.flatnonzero(_steady(train) < PARTED * tested)
+    start = int(parted[0]) if len(parted) else 0
+    level = float(min(tested[start], tested[0]))
+    fitted, generalised = _falls_to(train, FITTED * level), _falls_to(test, GENERALISED * level)
+    since = int(np.searchsorted(test.steps, train.steps[start], "right")) - 1
+    peak = max(since, 0) + int(test.values[max(since, 0) :].argmax())
     top = float(test.values[peak]), float(test.steps[peak])
     return Delay(train.name, test.name, fitted, generalised, generalised - fitted, *top)
 
 
-def _falls_to(curve: Curve, share: float) -> float:
-    steady = pd.Series(curve.values).rolling(_STEADY, center=True, min_periods=1).median()
-    below = curve.steps[steady.to_numpy() <= share * curve.values[0]]
+def _steady(curve: Curve) -> NDArray[np.float64]:
+    median = pd.Series(curve.values).rolling(_STEADY, center=True, min_periods=1).median()
+    return median.to_numpy(float)
+
+
+def _falls_to(curve: Curve, level: float) -> float:
+    below = curve.steps[_steady(curve) <= level]
     return float(below[0]) if len(below) else np.nan

@@ -59,7 +59,11 @@ def run_phases(run: Run, start: float = 0) -> Phases:
     rows = []
     for change in phases.changes.to_dict("records"):
         fallen = _fallen(skills[change["curve"]], change["onset"], change["end"])
-        general = fallen.sum() >= (change["before"] - change["after"]) / 4
+        # A sharp drop fits between two evaluations, so its size is read from those around it.
+        total = skills[change["curve"]].sum(axis=1)
+        before, after = total.loc[: change["onset"]], total.loc[change["end"] :]
+        around = before.iloc[-1] - (after.iloc[0] if len(after) else total.iloc[-1])
+        general = around >= (change["before"] - change["after"]) / 4
         task = fallen.idxmax() if general else unexplained
         rows.append({"task": task, **fallen.add_prefix("fall_")})
     named = pd.DataFrame(rows, columns=["task", *(f"fall_{task}" for task in DIGIT_TASKS)])

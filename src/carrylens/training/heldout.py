@@ -45,8 +45,10 @@ def make_heldout(digits: int, train: Questions) -> Heldout:
         drawn = {c: samplers.with_case(rng, 4 * PER_CASE, digits, place, c) for c in tasks.CASES}
         unseen = {case: samplers.without(q, train)[:PER_CASE] for case, q in drawn.items()}
         cases.append({case: questions for case, questions in unseen.items() if len(questions)})
-    test = samplers.without(samplers.uniform(rng, 4 * WHOLE_ANSWERS, digits), train)
-    splits = {"train": train[: 2 * WHOLE_ANSWERS], "test": test[:WHOLE_ANSWERS]}
+    # With a fixed set, the test curve is the result itself, and so is measured more finely.
+    count = WHOLE_ANSWERS * (8 if len(train) else 1)
+    test = samplers.without(samplers.uniform(rng, 4 * count, digits), train)
+    splits = {"train": train[: 2 * WHOLE_ANSWERS], "test": test[:count]}
     return Heldout(cases, {name: questions for name, questions in splits.items() if len(questions)})
 
 
