@@ -57,9 +57,7 @@ def test_the_columns_that_the_heads_read_at_place_3(run):
 
 def test_zeroing_the_most_selective_neurons_removes_only_some_carries(cli_json, run):
     which = ["--task=ForceCarry", "--column=2", "--ablation=zero"]
-    rows = cli_json("ablate", run.path, *which, "--size=8", "--set_size=64", "--set_size=128")[
-        "ablations"
-    ]
+    rows = cli_json("ablate", run.path, *which, "--size=8", "--size=64", "--size=128")["ablations"]
     table = pd.DataFrame(rows).query("surround == 'uniform' and set_size > 0").set_index("method")
     assert table.too_low["contrast"].tolist() == pytest.approx([0.19, 0.32, 0.59], abs=0.06)
     assert table.too_low["random"].tolist() == pytest.approx([0, 0, 0.04], abs=0.04)
