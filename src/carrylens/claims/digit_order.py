@@ -29,7 +29,8 @@ def _rank(steps: "pd.Series[float]", place: int) -> float:
     return float(steps.astype(float).rank(method="max", na_option="bottom")[place])
 
 
-def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
+def own_changes(group: Group) -> tuple[Part, Part]:
+    """Whether the places have phase changes, and whether those come at different times."""
     changes, places = _changes(group), group.digits + 1
     present = mean_part(
         "Places with a phase change",
@@ -43,6 +44,11 @@ def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
         group,
         lambda run: separable(changes[run.name]).sum() / (places * (places - 1) / 2),
     )
+    return present, apart
+
+
+def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
+    present, apart = own_changes(group)
     return Evidence(
         f"{present} of the answer digits have a phase change, and {apart} of the pairs of digits "
         "have theirs at clearly different times.",

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
-from carrylens.analysis.phases import distinct_moments, main_changes, place_name, separable
+from carrylens.analysis.phases import distinct_moments, main_changes, place_name
 from carrylens.analysis.results import Group, Results
+from carrylens.claims.digit_order import own_changes
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, not_ordinary
-from carrylens.claims.parts import MOST, NEARLY_ALL, mean_part
+from carrylens.claims.parts import NEARLY_ALL, mean_part
 
 DIGITS = 15
 PLACES = DIGITS + 1
@@ -22,21 +23,12 @@ def _other_length(group: Group) -> str | None:
 
 
 def _sixteen_changes(group: Group, _: Sequence[Group]) -> Evidence:
-    main = {run.name: main_changes(run["changes"], DIGITS) for run in group.runs}
-    present = mean_part(
-        "Places with a phase change", NEARLY_ALL, group, lambda r: main[r.name].step.notna().mean()
-    )
-    apart = mean_part(
-        "Pairs of places whose main changes are separable in time",
-        MOST,
-        group,
-        lambda run: separable(main[run.name]).sum() / (PLACES * DIGITS / 2),
-    )
+    present, apart = own_changes(group)
     moments = mean_part(
         "Largest set of main changes that are all separable, as a share of 16",
         NEARLY_ALL,
         group,
-        lambda run: distinct_moments(main[run.name]) / PLACES,
+        lambda run: distinct_moments(main_changes(run["changes"], DIGITS)) / PLACES,
     )
     return Evidence(
         f"On average {present.effect * PLACES:.1f} of the {PLACES} digits have a phase change. "
