@@ -2,7 +2,7 @@ PYTHON ?= python3
 OUT ?= out/quick
 BIN := .venv/bin
 
-.PHONY: study install test lint benchmark
+.PHONY: study install test test-lens3 lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
@@ -23,7 +23,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# TransformerLens brings much with it, so the benchmark has an environment of its own.
+# `make test` has TransformerLens 4. Version 3.9 needs an environment of its own.
+test-lens3: .venv-benchmark/.installed
+	.venv-benchmark/bin/pytest tests/exchange/test_lens.py
+
 benchmark: .venv-benchmark/.installed
 	.venv-benchmark/bin/python benchmarks/speed.py $(ARGS)
 

@@ -15,9 +15,9 @@ import torch
 
 from carrylens.addition import samplers, tasks
 from carrylens.analysis.ablation import knockout_table
+from carrylens.exchange.importing import Told, read_model
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, digit_loss, plain_forward
-from carrylens.runs.importers import read_model
 from carrylens.training import data
 from carrylens.training.optimiser import new_state, take_step
 from carrylens.training.presets import PRESETS
@@ -124,7 +124,7 @@ def ablating(side: str) -> Work:
 def public_model() -> Model:
     """Without the public data, a model of its shape: the weights do not change the time."""
     if folder := os.environ.get("CARRYLENS_PUBLIC_DATA"):
-        return read_model(Path(folder) / "5_digit_addition_infinite.pth", "standard", None, "relu")
+        return read_model(Path(folder) / "5_digit_addition_infinite.pth", Told())[0]
     return data.initial_model(replace(PRESETS["quick"], d_model=128, d_mlp=512), 0)
 
 

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.reporting.page import write_report
+from carrylens.studies.explored import read_explored
 from carrylens.studies.folder import read_groups
 
 
@@ -33,7 +34,7 @@ def test_the_page_fetches_nothing_and_its_links_lead_somewhere(tiny_study):
         f"#{id}" for id in page.values("id")
     }
     assert "#verdicts" in links
-    assert not {tag for tag, _ in page.tags} & {"script", "iframe", "object"}
+    assert not {tag for tag, _ in page.tags} & {"iframe", "object"}
     assert "@import" not in page.source
 
 
@@ -52,11 +53,12 @@ def test_each_chart_is_saved_as_svg_too(tiny_study):
 
 
 def test_a_name_that_holds_html_stays_text(tiny_study, tmp_path):
-    name = '../"><blink x="1">a & b</blink>'
+    name = '../"></script><blink x="1">a & b</blink>'
     (group,), _ = read_groups(tiny_study.path)
     groups = [replace(group, name=name, runs=(replace(group.runs[0], name=name),))]
     path = tmp_path / "study" / "report.html"
-    write_report(path, [find(claim, groups) for claim in CLAIMS], groups, [name])
+    explored = read_explored(tiny_study.path) | {"run": name}
+    write_report(path, [find(claim, groups) for claim in CLAIMS], groups, [name], (), explored)
     page = Page(path)
     assert name in page.text
     assert "blink" not in {tag for tag, _ in page.tags}

@@ -50,6 +50,21 @@ def enrich(
     return redraw(rng, questions, chosen[:, None] & (rng.random(questions.a.shape) < columns), NINE)
 
 
+def spread(rng: Generator, questions: Questions, most: float) -> Questions:
+    """Give each question its own share of Sum9 columns, so that the longest cascades are common."""
+    shares = rng.uniform(0, most, (len(questions), 1))
+    return redraw(rng, questions, rng.random(questions.a.shape) < shares, NINE)
+
+
+def enriched(rng: Generator, count: int, digits: int) -> Questions:
+    """The test questions of Quirke, Neo and Barez: in 40 % of them, 40 % of columns sum to 9.
+
+    They choose whole batches. Choosing single questions gives the same distribution, and keeps
+    the questions independent, as an interval needs.
+    """
+    return enrich(rng, uniform(rng, count, digits), 0.4, 0.4, 1)
+
+
 def with_depth(rng: Generator, count: int, digits: int, place: int, depth: int) -> Questions:
     """Uniform questions, given that a place has this depth. There are none if it never has."""
     if depth > place:

@@ -1,6 +1,6 @@
 """How often a model is right, and its answer to one sum."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -18,12 +18,13 @@ from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import Model, digit_loss
 
 MAX_QUESTIONS = 100_000_000
+DISTRIBUTIONS = {"uniform": samplers.uniform, "enriched": samplers.enriched}
 _AT_ONCE = 20_000  # keeps memory flat
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Whole answers on uniform questions, with a 95 % interval, and teacher-forced digits."""
+    """Whole answers, with a 95 % interval, and teacher-forced digits."""
 
     accuracy: float
     low: float
@@ -32,6 +33,8 @@ class Evaluation:
     questions: int
     places: pd.DataFrame  # place, count, accuracy, low, high, loss
     depths: pd.DataFrame  # place, depth, count, accuracy, low, high
+    distribution: str
+    wrong: int  # whole answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +59,30 @@ def scored(right: int, count: int) -> dict[str, float]:
     return {"count": count, "accuracy": estimate.value, "low": estimate.low, "high": estimate.high}
 
 
-def evaluate(model: Model, count: int, seed: int = 0) -> Evaluation:
+def evaluate(
+    model: Model,
+    count: int,
+    seed: int = 0,
+    distribution: str = "uniform",
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> Evaluation:
     """A greedy answer is right exactly when every teacher-forced digit is: one pass is enough."""
     if not 1 <= count <= MAX_QUESTIONS:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
+    if distribution not in DISTRIBUTIONS:
+        raise InputError(
+            f"unknown distribution {distribution!r}; choose from {', '.join(DISTRIBUTIONS)}"
+        )
     rng, digits = default_rng([seed, 10]), model.config.digits
     whole, right, loss = 0, np.zeros(digits + 1, int), np.zeros(digits + 1)
     for done in range(0, count, _AT_ONCE):
-        questions = samplers.uniform(rng, min(_AT_ONCE, count - done), digits)
+        questions = DISTRIBUTIONS[distribution](rng, min(_AT_ONCE, count - done), digits)
         out, true = logits(model, questions), torch.from_numpy(tasks.answer(questions)).long()
         hits = (out.argmax(-1) == true).numpy()
         whole += int(hits.all(1).sum())
         right += hits.sum(0)
         loss += digit_loss(out, true).sum(0).numpy() / count
+        on_progress(done + len(questions))
     places = [{"place": p, **scored(right[p], count), "loss": loss[p]} for p in range(digits + 1)]
     overall = asdict(proportion(whole, count))
     return Evaluation(
@@ -78,6 +92,8 @@ def evaluate(model: Model, count: int, seed: int = 0) -> Evaluation:
         questions=count,
         places=pd.DataFrame(places),
         depths=_by_depth(model, rng, min(max(count // (digits + 1) ** 2, 200), _AT_ONCE)),
+        distribution=distribution,
+        wrong=count - whole,
     )
 
 

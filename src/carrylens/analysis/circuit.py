@@ -10,6 +10,7 @@ from numpy.random import default_rng
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Mask, join
 from carrylens.analysis.accuracy import predictions
+from carrylens.analysis.carry_sources import carry_sources
 from carrylens.analysis.head_roles import HeadGroup, role_table, variable_table
 from carrylens.analysis.neuron_sets import (
     NeuronSet,
@@ -34,6 +35,7 @@ class Circuit:
     neurons: pd.DataFrame  # their members
     sweeps: pd.DataFrame  # interchange accuracy by number of neurons and of directions
     faithfulness: pd.DataFrame
+    carry_sources: pd.DataFrame  # the question, or the answer digits already written
 
     @property
     def heads(self) -> pd.DataFrame:
@@ -50,6 +52,7 @@ def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
         member_table(model, sets),
         sweep_table(sets),
         pd.DataFrame(_faithfulness(model, place, groups, sets) for place in model.config.places),
+        carry_sources(model),
     )
 
 

@@ -46,13 +46,14 @@ class Pairs:
         """Whether logits `[pair, 1, output]` give the algorithm's counterfactual digit."""
         return np.asarray(out[:, 0].numpy().argmax(-1) == self.counterfactual)
 
-    def leak_free(self, layout: Layout) -> "Pairs":
-        """The pairs in which the answer digits already written are the same on both sides.
-
-        In the others, teacher forcing tells the model of the change by a second route.
-        """
+    def leaks(self, layout: Layout) -> Mask:
+        """Where the answer digits already written differ: teacher forcing then tells the model of
+        the change by a second route."""
         written = np.array(layout.positions) < layout.positions[self.place]
-        return self[(answer(self.recipients) == answer(self.donors))[:, written].all(1)]
+        return np.asarray((answer(self.recipients) != answer(self.donors))[:, written].any(1))
+
+    def leak_free(self, layout: Layout) -> "Pairs":
+        return self[~self.leaks(layout)]
 
 
 def halves(digits: int, variable: Variable, count: int) -> tuple[Pairs, Pairs]:

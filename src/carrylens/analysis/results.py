@@ -52,6 +52,11 @@ class Group:
     def has(self, *tables: str) -> bool:
         return all(table in run.tables for run in self.runs for table in tables)
 
+    @property
+    def steps(self) -> int:
+        """How long its history is."""
+        return self.recipe.steps if self.recipe else int(self.runs[0]["heldout"].step.max())
+
 
 def with_curricula(plain: Group, groups: Sequence[Group]) -> list[Group]:
     """The groups whose recipe is this one's but for a curriculum."""
@@ -109,6 +114,7 @@ _OF_ANY_MODEL: _Makers = {
     "set_members": lambda s: s.circuit.neurons,
     "sweeps": lambda s: s.circuit.sweeps,
     "faithfulness": lambda s: s.circuit.faithfulness,
+    "carry_sources": lambda s: s.circuit.carry_sources,
     "digit_maps": lambda s: digit_maps(s.model, s.circuit.neurons),
     "head_outputs": lambda s: head_outputs(s.model),
     "independence": lambda s: independence(s.model),
@@ -130,14 +136,15 @@ _OF_A_HISTORY: _Makers = {
 _OF_FRESH_DATA: _Makers = {"recall": lambda s: recall(s.run)}
 
 
-def _makers(recipe: Recipe | None) -> _Makers:
+def _makers(recipe: Recipe | None, history: bool) -> _Makers:
     if recipe is None:
-        return _OF_ANY_MODEL
+        return _OF_ANY_MODEL | (_OF_A_HISTORY if history else {})
     return _OF_ANY_MODEL | _OF_A_HISTORY | ({} if recipe.train_size else _OF_FRESH_DATA)
 
 
-def table_names(recipe: Recipe | None) -> set[str]:
-    return set(_makers(recipe))
+def table_names(recipe: Recipe | None, history: bool = False) -> set[str]:
+    """`history` marks a run with no recipe that was imported with its checkpoints."""
+    return set(_makers(recipe, history))
 
 
 def measure(
@@ -145,4 +152,5 @@ def measure(
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each table that applies to the run, skipping those that `have` says are done."""
     subject = _Subject(run, run.model().to(choose_device(device)))
-    return ((name, make(subject)) for name, make in _makers(run.recipe).items() if not have(name))
+    makers = _makers(run.recipe, run.has_history)
+    return ((name, make(subject)) for name, make in makers.items() if not have(name))

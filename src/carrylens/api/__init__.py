@@ -5,10 +5,12 @@ from carrylens.analysis.accuracy import Answer, Evaluation
 from carrylens.analysis.circuit import Circuit
 from carrylens.analysis.mistakes import Mistakes
 from carrylens.analysis.phases import Phases
-from carrylens.api.experiments import activations, expected, logits, pairs, sample
+from carrylens.api.exchanging import export, import_run, to_transformer_lens
+from carrylens.api.experiments import activations, expected, logits, pairs, sample, tokens
 from carrylens.api.inspecting import (
     ablate,
     ask,
+    certify,
     circuit,
     evaluate,
     knockouts,
@@ -18,15 +20,17 @@ from carrylens.api.inspecting import (
     plot,
     probes,
 )
-from carrylens.api.making import handbuilt, import_run, study, train
+from carrylens.api.making import handbuilt, study, train
 from carrylens.claims.finding import Finding
 from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
 from carrylens.model.interventions import Intervention
+from carrylens.proof.certificate import Certificate
 from carrylens.runs.run import Run, load_run
 from carrylens.studies.study import Study, report
 
 __all__ = [
     "Answer",
+    "Certificate",
     "Circuit",
     "DivergedError",
     "Evaluation",
@@ -43,9 +47,11 @@ __all__ = [
     "ablate",
     "activations",
     "ask",
+    "certify",
     "circuit",
     "evaluate",
     "expected",
+    "export",
     "handbuilt",
     "import_run",
     "knockouts",
@@ -60,5 +66,7 @@ __all__ = [
     "report",
     "sample",
     "study",
+    "to_transformer_lens",
+    "tokens",
     "train",
 ]

@@ -63,6 +63,18 @@ def expected(questions: Questions) -> Tensor:
     return torch.from_numpy(tasks.answer(questions)).long()
 
 
+def tokens(run: RunLike, sums: Sums) -> Tensor:
+    """`[question, position]` token ids with the true answer, for another tool's forward pass.
+
+    `run.config.layout.positions[place]` is the position that predicts a place.
+    """
+    layout = open_run(run).config.layout
+    questions = _questions(sums, layout.digits)
+    if questions.digits != layout.digits:
+        raise InputError(f"the model adds {layout.digits} digits, not {questions.digits}")
+    return torch.from_numpy(layout.tokens(questions, tasks.answer(questions)))
+
+
 def logits(
     run: RunLike,
     sums: Sums,
@@ -90,8 +102,11 @@ def activations(
 
 
 def _read(model: Model, sums: Sums, site: Site, interventions: Sequence[Intervention]) -> Tensor:
-    questions = sums if isinstance(sums, Questions) else Questions.parse(sums, model.config.digits)
-    return read(model, questions, [site], interventions)[0]
+    return read(model, _questions(sums, model.config.digits), [site], interventions)[0]
+
+
+def _questions(sums: Sums, digits: int) -> Questions:
+    return sums if isinstance(sums, Questions) else Questions.parse(sums, digits)
 
 
 def _require_count(count: int) -> None:

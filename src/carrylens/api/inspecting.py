@@ -1,5 +1,6 @@
 """Public functions that look at one run or one file."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,10 +20,17 @@ from carrylens.analysis.probes import probe_table
 from carrylens.api.arguments import PathLike, RunLike, open_model, open_run
 from carrylens.errors import InputError
 from carrylens.model.interventions import Intervention
+from carrylens.progress import progress_bar
+from carrylens.proof.certificate import Certificate
+from carrylens.proof.stored import certify_run
+from carrylens.proof.tables import require_provable
 from carrylens.reporting.curve_charts import phase_chart
 from carrylens.reporting.style import Chart, save_chart
 from carrylens.runs.curves import read_curves
-from carrylens.runs.run import Run
+from carrylens.runs.files import owning
+from carrylens.runs.run import MANIFEST, Run
+
+_QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
 
 
 def evaluate(
@@ -30,11 +38,46 @@ def evaluate(
     *,
     questions: int = 200_000,
     seed: int = 0,
+    distribution: str = "uniform",
     step: int | None = None,
     device: str = "cpu",
+    progress: bool = True,
 ) -> Evaluation:
-    """Accuracy on uniform questions: whole answers, each place, and each place by carry depth."""
-    return _accuracy.evaluate(open_model(run, step, device), questions, seed)
+    """Accuracy on whole answers, at each place, and at each place by carry depth.
+
+    `distribution` is `uniform`, or `enriched` in Sum9 columns as in Quirke, Neo and Barez.
+    """
+    model, name = open_model(run, step, device), distribution.strip().lower()
+    with progress_bar("evaluating", questions, progress and questions > _QUIET_QUESTIONS) as update:
+        return _accuracy.evaluate(model, questions, seed, name, lambda done: update(done, ""))
+
+
+def certify(
+    run: RunLike,
+    *,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    step: int | None = None,
+    progress: bool = True,
+) -> Certificate:
+    """Prove how many of all questions a one-layer ReLU model without LayerNorm gets right.
+
+    It searches for at most `time_limit` seconds. Called again, it goes on where it stopped.
+    """
+    if time_limit is not None and not time_limit >= 0:
+        raise InputError(f"the time limit must be at least 0 seconds, not {time_limit}")
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
+    require_provable(opened.model(step))
+    with owning(opened.path, MANIFEST), progress_bar("certifying", 1, progress) as update:
+        return certify_run(
+            opened,
+            step,
+            seconds,
+            threads,
+            lambda share, wrong: update(share, f"{wrong:,} wrong so far"),
+        )
 
 
 def ask(
@@ -52,7 +95,10 @@ def ask(
 def phases(source: RunLike) -> Phases:
     """Phase changes in a run's digits, or in a file of curves."""
     if isinstance(source, Run) or Path(source).is_dir():
-        return run_phases(open_run(source))
+        run = open_run(source)
+        if not run.has_history and len(run.logged_losses()):
+            return curve_phases(read_curves(run.path / "logged.csv"))
+        return run_phases(run)
     return curve_phases(read_curves(Path(source)))
 
 

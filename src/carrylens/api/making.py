@@ -1,18 +1,15 @@
 """Public functions that write a run or a study."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from carrylens.analysis.layout_check import layout_doubt
 from carrylens.api.arguments import PathLike, RunLike, open_run
-from carrylens.errors import InputError, InputWarning
+from carrylens.errors import InputError
 from carrylens.model.handbuilt import build_adder
 from carrylens.progress import progress_bar
 from carrylens.runs.files import write_json
-from carrylens.runs.importers import read_model
 from carrylens.runs.run import Run, save_model
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.plan import plan_given, plan_training
@@ -43,24 +40,11 @@ def train(
             preset,
             device,
             threads,
-            lambda step, loss: update(step, f"step {step:,}, loss {loss:.3f}"),
+            lambda step, loss: update(
+                min(step, recipe.steps - (step != recipe.steps)), f"step {step:,}, loss {loss:.3f}"
+            ),
+            lambda share, wrong: update(share * recipe.steps, f"certifying, {wrong:,} wrong"),
         )
-
-
-def import_run(
-    file: PathLike,
-    *,
-    out: PathLike,
-    layout: str = "standard",
-    heads: int | None = None,
-    activation: str = "relu",
-) -> Run:
-    """Store a checkpoint as a run. Warns if its accuracy suggests the wrong layout."""
-    model = read_model(Path(file), layout, heads, activation.lower())
-    run = save_model(model, Path(file).name, Path(out))
-    if doubt := layout_doubt(model):
-        warnings.warn(doubt, InputWarning, stacklevel=2)
-    return run
 
 
 def handbuilt(variant: str = "plain", *, out: PathLike, digits: int = 5, seed: int = 0) -> Run:

@@ -9,7 +9,7 @@ from carrylens.analysis.phases import distinct_moments, main_changes, place_name
 from carrylens.analysis.results import Group, Results
 from carrylens.claims.digit_order import own_changes
 from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.needs import HISTORY, not_ordinary
+from carrylens.claims.needs import HISTORY, no_history, not_ordinary, too_coarse
 from carrylens.claims.parts import NEARLY_ALL, mean_part
 
 DIGITS = 15
@@ -17,9 +17,9 @@ PLACES = DIGITS + 1
 
 
 def _other_length(group: Group) -> str | None:
-    if group.recipe and group.digits != DIGITS:
+    if not no_history(group) and group.digits != DIGITS:
         return f"It needs {DIGITS}-digit runs, as in the full study (--preset full)."
-    return not_ordinary(group)
+    return not_ordinary(group) or too_coarse(group)
 
 
 def _sixteen_changes(group: Group, _: Sequence[Group]) -> Evidence:

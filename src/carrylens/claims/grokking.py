@@ -12,9 +12,11 @@ from carrylens.claims.parts import MOST, count_part, mean_part, tally
 
 
 def _fresh_data(group: Group) -> str | None:
-    if group.recipe and not group.recipe.train_size:
-        return "It needs runs on a fixed set of questions, as in the full study (--preset full)."
-    return no_history(group)
+    if group.recipe and group.recipe.train_size:
+        return None
+    return no_history(group) or (
+        "It needs runs trained here on a fixed set, as in the full study (--preset full)."
+    )
 
 
 def _grokking(group: Group, _: Sequence[Group]) -> Evidence:

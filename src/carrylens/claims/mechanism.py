@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis.carry_sources import QUESTION, WRITTEN, read_off
 from carrylens.analysis.mistakes import SUM9_COLUMNS
 from carrylens.analysis.probes import READABLE, USED, appearances
 from carrylens.analysis.results import Group, Results
@@ -106,7 +107,25 @@ def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence:
     )
 
 
+def _another_algorithm(group: Group) -> Evidence:
+    def follows(source: str, run: Results) -> Reading:
+        return _mean(run["carry_sources"].query("telling > 0.5"), f"follows_{source}", "pairs")
+
+    question, written = (
+        mean_part(f"Carries that follow {name}", NEARLY_ALL, group, partial(follows, source))
+        for source, name in (("question", QUESTION), ("written", WRITTEN))
+    )
+    return Evidence(
+        "The model reads carries off its own earlier digits, which none of the five tasks does. "
+        f"When those are made to contradict the question, {written} of carries follow them and "
+        f"{question} follow the question.",
+        (question, written.aside()),
+    )
+
+
 def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
+    if group.has("carry_sources") and any(len(read_off(r["carry_sources"])) for r in group.runs):
+        return _another_algorithm(group)
     if (group.runs[0]["neuron_sets"].lives_in == "not tested").any():
         return "In this layout part of the circuit cannot be found without a leak."
 
@@ -194,7 +213,8 @@ TASKS_SUFFICIENT = Claim(
     "or more. For some such k, most of the model's wrong digits are its too. And at least 90% of "
     "digits stay right when every head and neuron outside the circuit is resampled, on "
     "uniform questions and on cascades. A model with no errors passes the first two, whatever "
-    "its algorithm.",
+    "its algorithm. A model found to read most carries of some kind off the digits it has written "
+    "is judged instead on whether at least 90% of its carries follow the question.",
     any_model("look_back", "faithfulness", "neuron_sets", digits=3),
     _tasks_sufficient,
 )

@@ -1,5 +1,6 @@
 """The kinds of run that several claims need, each with its reason for turning a group down."""
 
+from carrylens.analysis.detector import MIN_POINTS
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Needs
 
@@ -9,8 +10,18 @@ MIN_SEEDS = 3  # the fewest that give an interval over pairs of seeds
 
 
 def no_history(group: Group) -> str | None:
-    if group.recipe is None:
+    if group.recipe is None and not group.has("heldout"):
         return "It needs a training history, and a bare model has none."
+    return None
+
+
+def too_coarse(group: Group) -> str | None:
+    """An imported history has a point per checkpoint, and a drop can hide between two."""
+    for run in group.runs if group.recipe is None and group.has("curves", "changes") else ():
+        for name, curve in run["curves"].groupby("curve"):
+            jumps = -curve.value.diff().min() > (curve.value.max() - curve.value.min()) / 4
+            if len(curve) < MIN_POINTS or (jumps and name not in set(run["changes"].curve)):
+                return "Its checkpoints are too few or too far apart to show phase changes."
     return None
 
 
@@ -36,6 +47,10 @@ def any_model(*tables: str, digits: int = 1) -> Needs:
 
 def training(digits: int = 2) -> Needs:
     return Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or too_short(g, digits))
+
+
+def phase_changes(digits: int = 2) -> Needs:
+    return Needs(MAIN_PRESETS, HISTORY, lambda g: training(digits).lacks(g) or too_coarse(g))
 
 
 SEVERAL_SEEDS = Needs(MAIN_PRESETS, HISTORY, few_seeds)

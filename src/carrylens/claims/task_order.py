@@ -20,7 +20,7 @@ from carrylens.analysis.timeline import (
     training_time,
 )
 from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.needs import HISTORY, MIN_SEEDS, no_history, training
+from carrylens.claims.needs import HISTORY, MIN_SEEDS, no_history, phase_changes, training
 from carrylens.claims.parts import NEARLY_ALL, Bar, Part, count_part, mean_part, tally
 
 MASTERED = (
@@ -125,8 +125,7 @@ def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 
 def _order_efficiency(group: Group, groups: Sequence[Group]) -> Evidence | str:
-    assert group.recipe is not None
-    plain, cap = {run.seed: run for run in group.runs}, group.recipe.steps
+    plain, cap = {run.seed: run for run in group.runs}, group.steps
 
     def finished(run: Results) -> float:
         return training_time(run["mastery"], cap)
@@ -184,7 +183,7 @@ SUM9_INVISIBLE = Claim(
     "In most seeds UseSum9 is mastered at some place, and yet is not the largest part of any "
     "change in the mean training loss. The curve is searched from where UseForceCarry is mastered "
     "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop.",
-    replace(training(), tables=(*HISTORY, "cascade_changes", "late_changes")),
+    replace(phase_changes(), tables=(*HISTORY, "cascade_changes", "late_changes")),
     _sum9_invisible,
 )
 ORDER_PER_DIGIT = Claim(

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from carrylens.cli import inspecting, making, mechanism
+from carrylens.cli import exchanging, inspecting, making, mechanism
 from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
 
 app = typer.Typer(
@@ -21,9 +21,11 @@ app = typer.Typer(
 )
 app.command()(making.study)
 app.command()(making.train)
-app.command("import")(making.import_run)
+app.command("import")(exchanging.import_run)
+app.command()(exchanging.export)
 app.command()(making.handbuilt)
 app.command()(inspecting.evaluate)
+app.command()(inspecting.certify)
 app.command()(inspecting.ask)
 app.command()(inspecting.phases)
 app.command()(inspecting.mistakes)

@@ -6,36 +6,91 @@ from typing import Annotated
 from typer import Argument, Option
 
 import carrylens
-from carrylens.cli.options import Device, Json, RunPath, Step
-from carrylens.cli.output import print_json, print_table, records
+from carrylens.cli.options import Csv, Device, Json, RunPath, Step
+from carrylens.cli.output import print_json, print_table, records, save_tables
+
+_EXAMPLES = 100  # in JSON; --csv has all that were kept
+_OVERALL = ("accuracy", "low", "high", "loss", "questions", "wrong", "distribution")
 
 
 def evaluate(
     run: RunPath,
-    questions: Annotated[int, Option(help="How many uniform questions.")] = 200_000,
+    questions: Annotated[int, Option(help="How many questions.")] = 200_000,
+    distribution: Annotated[
+        str, Option(help="uniform, or enriched: in 40% of questions, 40% of columns sum to 9.")
+    ] = "uniform",
     seed: Annotated[int, Option(min=0, help="Picks the questions.")] = 0,
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
+    csv: Csv = None,
 ) -> None:
     """Accuracy on whole answers, at each place, and by carry depth."""
-    scores = carrylens.evaluate(run, questions=questions, seed=seed, step=step, device=device)
+    scores = carrylens.evaluate(
+        run, questions=questions, seed=seed, distribution=distribution, step=step, device=device
+    )
+    overall = {key: getattr(scores, key) for key in _OVERALL}
+    accuracy = type(scores.places)([overall])
+    save_tables(csv, {"accuracy": accuracy, "places": scores.places, "depths": scores.depths})
     by_depth = scores.depths.pivot(index="place", columns="depth", values="accuracy")
     if as_json:
         places = [
             place | {"by_depth": by_depth.iloc[place["place"]].dropna().to_dict()}
             for place in records(scores.places)
         ]
-        overall = {k: getattr(scores, k) for k in ("accuracy", "low", "high", "loss", "questions")}
         print_json(overall | {"scoring": "teacher_forced", "places": places})
         return
     print(
         f"Whole answers right: {scores.accuracy:.2%} (95% interval {scores.low:.2%} to "
-        f"{scores.high:.2%}, {scores.questions:,} uniform questions). Mean loss {scores.loss:.4f}."
+        f"{scores.high:.2%}, {scores.questions:,} {scores.distribution} questions). "
+        f"Mean loss {scores.loss:.4f}.\n{scores.wrong:,} wrong: {1e6 * (1 - scores.accuracy):,.0f} "
+        f"in a million (95% interval {1e6 * (1 - scores.high):,.1f} to "
+        f"{1e6 * (1 - scores.low):,.1f})."
         "\n\nDigits right, teacher-forced. Each depth has questions of its own:"
     )
     table = scores.places[["place", "accuracy"]].join(by_depth.add_prefix("depth "))
     print_table(table, percent=table.columns[1:])
+
+
+def certify(
+    run: RunPath,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop searching after this long.")
+    ] = None,
+    threads: Annotated[int | None, Option(help="Default: one per core.")] = None,
+    step: Step = None,
+    as_json: Json = False,
+    csv: Csv = None,
+) -> None:
+    """Prove how many of all questions a one-layer model gets right. Run again to resume."""
+    proof = carrylens.certify(run, time_limit=time_limit, threads=threads, step=step)
+    examples = list(proof.counterexamples)
+    save_tables(
+        csv, {"places": proof.places, "counterexamples": type(proof.places)({"question": examples})}
+    )
+    if as_json:
+        print_json(
+            vars(proof) | {"places": records(proof.places), "counterexamples": examples[:_EXAMPLES]}
+        )
+        return
+    low, high, total = proof.correct_min, proof.correct_max, proof.questions
+    # Rounded outwards, so that the percentages are bounds too.
+    least, most = (low * 10**6 // total) / 10**4, -(-high * 10**6 // total) / 10**4
+    if low == high:
+        print(f"Proved: {low:,} of {total:,} questions get a wholly right answer ({least:.4f}%).")
+    else:
+        print(
+            f"Proved: from {low:,} to {high:,} of {total:,} questions get a wholly right answer "
+            f"({least:.4f}% to {most:.4f}%)."
+        )
+    if proof.undecided:
+        print(f"{proof.undecided:,} are undecided: their margin is too thin to tell from rounding.")
+    if not proof.finished:
+        print("The time ran out. The same command goes on from here.")
+    print("\nDigits right, teacher-forced:")
+    print_table(proof.places.map("{:,}".format))
+    if examples:
+        print(f"\nWrong, as the plain model confirms: {', '.join(examples[:5])}")
 
 
 def ask(
@@ -65,9 +120,11 @@ def phases(
     ],
     plot: Annotated[Path | None, Option(help="Draw them too: FILE.svg, .png or .pdf.")] = None,
     as_json: Json = False,
+    csv: Csv = None,
 ) -> None:
     """Find the phase changes in loss curves."""
     found = carrylens.phases(source)
+    save_tables(csv, {n: getattr(found, n) for n in ("curves", "changes", "spikes", "grokking")})
     if plot:
         carrylens.plot(found, plot)
     if as_json:
@@ -95,13 +152,13 @@ def phases(
 
 
 def mistakes(
-    run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False
+    run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False, csv: Csv = None
 ) -> None:
     """Where the model errs, which algorithm it resembles, and its simplest failing sums."""
     found = carrylens.mistakes(run, step=step, device=device)
+    save_tables(csv, vars(found))
     if as_json:
-        names = ["cases", "look_back", "scoring", "simplest"]
-        print_json({name: records(getattr(found, name)) for name in names})
+        print_json({name: records(table) for name, table in vars(found).items()})
         return
     print(
         "Digits right, teacher-forced. A near miss has the Sum9 columns of its depth, and no carry."

@@ -7,10 +7,17 @@ from typing import Annotated
 from typer import Argument, Option
 
 import carrylens
-from carrylens.cli.options import Device, Digits, Json, Layers, Settings, Steps, settings_from
-from carrylens.cli.output import print_json
-
-RunOut = Annotated[Path, Option(metavar="RUN", help="The folder for the run.")]
+from carrylens.cli.options import (
+    Device,
+    Digits,
+    Json,
+    Layers,
+    RunOut,
+    Settings,
+    Steps,
+    settings_from,
+)
+from carrylens.cli.output import print_json, print_run
 
 
 def study(
@@ -59,16 +66,23 @@ def study(
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder made by study.")],
+    figures: Annotated[
+        list[str] | None, Option(help="Save the figures as pdf or png too. Repeatable.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a study's findings, page and figures again, from its saved results."""
-    _print_study(carrylens.report(folder), as_json)
+    _print_study(carrylens.report(folder, figures=figures or ()), as_json)
 
 
 def train(
     out: RunOut,
     preset: Annotated[
-        str, Option(help="quick, nanda, quirke, grokking, fifteen, paper-order or sum9-first.")
+        str,
+        Option(
+            help="quick, nanda, quirke, grokking, fifteen, deep, flawless, paper-order or "
+            "sum9-first."
+        ),
     ] = "quick",
     seed: Annotated[int, Option(help="Picks the starting weights and the questions.")] = 0,
     steps: Steps = None,
@@ -89,26 +103,12 @@ def train(
     flags = {"steps": steps, "digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
     settings = settings_from(assignments, **flags, lr=lr, curriculum=curriculum)
     run = carrylens.train(preset, out=out, seed=seed, device=device, threads=threads, **settings)
-    _print_run(run, as_json)
-
-
-def import_run(
-    file: Annotated[Path, Argument(help="A PyTorch checkpoint in Nanda's format.")],
-    out: RunOut,
-    layout: Annotated[
-        str,
-        Option(
-            metavar="SLOTS",
-            help="standard, reversed-answer, reversed, or slots as in 'a0 10 b0 11 c1 c0'.",
-        ),
-    ] = "standard",
-    heads: Annotated[int | None, Option(help="Checked against the weights.")] = None,
-    activation: Annotated[str, Option(help="relu, gelu or gelu_tanh.")] = "relu",
-    as_json: Json = False,
-) -> None:
-    """Turn a checkpoint into a run."""
-    run = carrylens.import_run(file, out=out, layout=layout, heads=heads, activation=activation)
-    _print_run(run, as_json)
+    print_run(run, as_json)
+    if run.recipe and run.recipe.repairs and not as_json:
+        proof = carrylens.certify(run, progress=False)  # already stored by the last round
+        print(
+            f"Proved right after {run.step:,} steps: {proof.correct_min:,} of {proof.questions:,}"
+        )
 
 
 def handbuilt(
@@ -121,19 +121,7 @@ def handbuilt(
     as_json: Json = False,
 ) -> None:
     """Store the adder that is written down from the five tasks, so its circuit is known."""
-    _print_run(carrylens.handbuilt(variant, out=out, digits=digits, seed=seed), as_json)
-
-
-def _print_run(run: "carrylens.Run", as_json: bool) -> None:
-    config, scores = run.config, carrylens.evaluate(run, questions=10_000)
-    if as_json:
-        print_json({"run": str(run.path), "step": run.step, "accuracy": scores.accuracy})
-        return
-    print(
-        f"{run.path}: {config.layers} layer{'s' * (config.layers > 1)} of {config.heads} heads and "
-        f"{config.d_mlp} neurons ({config.activation}), layout '{config.layout}'\n"
-        f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
-    )
+    print_run(carrylens.handbuilt(variant, out=out, digits=digits, seed=seed), as_json)
 
 
 def _print_study(done: "carrylens.Study", as_json: bool) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import carrylens
-from carrylens.cli.options import Column, Device, Json, RunPath, Step, Task
-from carrylens.cli.output import print_json, print_table, records
+from carrylens.cli.options import Column, Csv, Device, Json, RunPath, Step, Task
+from carrylens.cli.output import print_json, print_table, records, save_tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,9 +20,11 @@ def neurons(
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
+    csv: Csv = None,
 ) -> None:
     """Which neurons a task singles out: the paper's method beside the controlled one."""
     table = carrylens.neurons(run, task=task, column=column, top=top, step=step, device=device)
+    save_tables(csv, {"neurons": table})
     if as_json:
         print_json({"neurons": records(table)})
         return
@@ -52,6 +54,7 @@ def ablate(
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
+    csv: Csv = None,
 ) -> None:
     """Remove a task's neurons, or heads and neurons of your choice, and see if the carry goes."""
     table = carrylens.ablate(
@@ -66,6 +69,7 @@ def ablate(
         step=step,
         device=device,
     )
+    save_tables(csv, {"ablations": table})
     if as_json:
         print_json({"ablations": records(table)})
         return
@@ -84,9 +88,11 @@ def knockouts(
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
+    csv: Csv = None,
 ) -> None:
     """Zero each neuron in turn, and see which the model misses most."""
     table = carrylens.knockouts(run, questions=questions, step=step, device=device)
+    save_tables(csv, {"knockouts": table})
     if as_json:
         print_json({"knockouts": records(table)})
         return
@@ -94,12 +100,15 @@ def knockouts(
     print_table(table.nlargest(15, "loss_rise"), percent=["accuracy"])
 
 
-def circuit(run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False) -> None:
+def circuit(
+    run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False, csv: Csv = None
+) -> None:
     """Which heads and neurons do which task for which digit, with causal evidence."""
     found = carrylens.circuit(run, step=step, device=device)
+    tables = {"heads": found.heads} | vars(found)
+    save_tables(csv, tables)
     if as_json:
-        names = ["heads", "roles", "variables", "neuron_sets", "neurons", "sweeps", "faithfulness"]
-        print_json({name: records(getattr(found, name)) for name in names})
+        print_json({name: records(table) for name, table in tables.items()})
         return
     shares = ["interchange_accuracy", "other_heads", "random", "few_neurons", "few_directions"]
     causal = found.variables[found.variables.causal]
@@ -112,13 +121,18 @@ def circuit(run: RunPath, step: Step = None, device: Device = "cpu", as_json: Js
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
+    print(
+        "\nWhere the digits written tell of a carry: which is followed if the question disagrees?"
+    )
+    print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
 
 
-def probes(run: RunPath, device: Device = "cpu", as_json: Json = False) -> None:
+def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:
     """When each base task can first be read from the model, and when it is first used."""
     from carrylens.analysis.probes import READABLE, USED, appearances
 
     table = carrylens.probes(run, device=device)
+    save_tables(csv, {"probes": table, "appearances": appearances(table)})
     if as_json:
         print_json({"probes": records(table), "appearances": records(appearances(table))})
         return

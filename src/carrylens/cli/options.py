@@ -9,6 +9,8 @@ from typer import Argument, Option
 from carrylens.errors import InputError
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder made by train, import or study.")]
+RunOut = Annotated[Path, Option(metavar="RUN", help="The folder for the run.")]
+Csv = Annotated[Path | None, Option(metavar="DIR", help="Also save each table there, as CSV.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Step = Annotated[int | None, Option(help="Use this checkpoint instead of the last.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")]

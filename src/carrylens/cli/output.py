@@ -1,8 +1,11 @@
 """Results as JSON or as text."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import carrylens
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +20,27 @@ def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
 def print_json(document: object) -> None:
     # Python writes NaN and Infinity, which are not JSON; reading them back makes them null.
     print(json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=1))
+
+
+def print_run(run: "carrylens.Run", as_json: bool) -> None:
+    config, scores = run.config, carrylens.evaluate(run, questions=10_000)
+    if as_json:
+        print_json({"run": str(run.path), "step": run.step, "accuracy": scores.accuracy})
+        return
+    print(
+        f"{run.path}: {config.layers} layer{'s' * (config.layers > 1)} of {config.heads} heads and "
+        f"{config.d_mlp} neurons ({config.activation}), layout '{config.layout}'\n"
+        f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
+    )
+
+
+def save_tables(folder: Path | None, tables: Mapping[str, "pd.DataFrame"]) -> None:
+    """For `--csv`. Names in a table can be the user's, and must not become formulas."""
+    from carrylens.runs.files import as_text, write_table
+
+    if folder is not None:
+        for name, table in tables.items():
+            write_table(folder / f"{name}.csv", as_text(table))
 
 
 def print_table(table: "pd.DataFrame", percent: Collection[object] = ()) -> None:

@@ -17,6 +17,7 @@ NAMED_LAYOUTS = {
     "standard": "a 10 b 11 c",
     "reversed-answer": "a 10 b 11 ~c",
     "reversed": "~a 10 ~b 11 ~c",
+    "quanta-maths": "a 10 b 12 10 c",  # the answer starts with its sign
 }
 
 
@@ -47,7 +48,7 @@ class Layout:
     @staticmethod
     def parse(text: str, digits: int) -> "Layout":
         """Read slots, which carry their own digit count, or a name, which takes `digits`."""
-        text = text.strip().lower()
+        text = text.strip().lower().replace("_", "-")
         if text not in NAMED_LAYOUTS:
             return Layout(tuple(text.replace(",", " ").split()))
         require_digits(digits)

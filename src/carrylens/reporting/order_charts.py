@@ -44,7 +44,6 @@ def digit_order(group: Group) -> Chart:
 
 def timeline(group: Group) -> Chart:
     """The schedule that section 2.6 predicts, beside each seed's mastery steps."""
-    assert group.recipe is not None
     predicted = pd.DataFrame(
         (piece.task, piece.place, piece.round, float(piece.accuracy))
         for piece in schedule(group.digits)
@@ -66,7 +65,7 @@ def timeline(group: Group) -> Chart:
             text=alt.Text("accuracy:Q", format=".0%")
         ),
     )
-    x = step_axis(group.recipe.steps)
+    x = step_axis(group.steps)
 
     def dots(table: pd.DataFrame, size: int, opacity: float) -> alt.Chart:
         reached = alt.Chart(table[table.step < float("inf")])

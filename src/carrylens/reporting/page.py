@@ -1,11 +1,12 @@
-"""The report: one HTML file with no script and nothing to fetch, and its figures as SVG."""
+"""The report: one HTML file with nothing to fetch, and its figures as SVG."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from carrylens.addition.questions import Questions, written
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Finding
 from carrylens.claims.parts import VERDICTS, Part, shown
-from carrylens.reporting.sections import figures
+from carrylens.reporting.explorer import explorer_data
+from carrylens.reporting.sections import figures, other_way
 from carrylens.reporting.style import Chart, save_chart
 from carrylens.runs.files import write_atomic
 
@@ -26,11 +28,21 @@ MAX_RECIPES_DRAWN = 6
 
 
 def write_report(
-    path: Path, findings: Sequence[Finding], groups: Sequence[Group], unfinished: Sequence[str]
+    path: Path,
+    findings: Sequence[Finding],
+    groups: Sequence[Group],
+    unfinished: Sequence[str],
+    formats: Sequence[str] = (),
+    explored: Mapping[str, Any] | None = None,
 ) -> None:
+    """`formats` are those in which the figures are saved besides SVG, and `explored` is the
+    model that the page runs."""
+
     def svg(chart: Chart, *names: str) -> Markup:
-        file = re.sub(r"[^\w-]+", "_", "-".join(names)) + ".svg"
-        return Markup(save_chart(chart, path.parent / "figures" / file))
+        file = path.parent / "figures" / re.sub(r"[^\w-]+", "_", "-".join(names))
+        for format in formats:
+            save_chart(chart, file.with_suffix(f".{format}"))
+        return Markup(save_chart(chart, file.with_suffix(".svg")))
 
     environment = Environment(
         loader=PackageLoader("carrylens.reporting", "."),
@@ -49,6 +61,9 @@ def write_report(
         example=_example(),
         version=version("carrylens"),
         figures=lambda group: figures(group, groups),
+        explorer=explorer_data(explored, groups),
+        source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
+        other_way=other_way,
         median_accuracy=lambda g: np.median([run["accuracy"].accuracy[0] for run in g.runs]),
         settings=lambda group: asdict(group.recipe),
         max_drawn=MAX_RECIPES_DRAWN,

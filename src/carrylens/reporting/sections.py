@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
+from carrylens.analysis.carry_sources import read_off
 from carrylens.analysis.head_roles import shared_circuits
 from carrylens.analysis.neurons import TOP
 from carrylens.analysis.portraits import typical_place
@@ -28,10 +29,20 @@ class Figure:
 
 def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     seeds = MAX_SEEDS_DRAWN if group is groups[0] else 1
-    if group.recipe and group.has("curves", "changes", "heldout", "mastery", "answers"):
+    if group.has("curves", "changes", "heldout", "mastery", "answers"):
         yield from _learning(group, groups, seeds)
     if group.has("depths", "attention", "neurons", "ablation"):
         yield from _mechanism(group, seeds)
+    if group.has("carry_sources") and len(group.runs[0]["carry_sources"]):
+        yield Figure(
+            "carry-sources",
+            "Where the carry comes from",
+            "The paper has every carry worked out from the question. But the answer digits already "
+            "written often give it away (“telling”), and a model may read it there. Here the two "
+            "are made to disagree, and the last columns say which one the digit follows. Means "
+            "over seeds.",
+            _means(group, "carry_sources", "task", "place").drop(columns="pairs"),
+        )
     if group.has("roles", "neuron_sets", "sweeps", "faithfulness", "digit_maps", "head_outputs"):
         yield from _circuit(group, seeds)
     if group.has("probes"):
@@ -48,10 +59,26 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
         yield from _mistakes(group)
 
 
+def other_way(group: Group) -> str:
+    """What to say first of models that do not carry as the paper describes."""
+    found = [read_off(run["carry_sources"]) for run in group.runs if "carry_sources" in run.tables]
+    if not (found := [rows for rows in found if len(rows)]):
+        return ""
+    who = "It reads" if len(group.runs) == 1 else f"{len(found)} of them read"
+    where = " and ".join(
+        f"{task} at place {', '.join(map(str, sorted(set(rows.place))))}"
+        for task, rows in pd.concat(found).groupby("task")
+    )
+    return (
+        f"{who} carries off the answer digits already written ({where}), which is not the paper's "
+        "algorithm. Read the verdicts on those tasks with that in mind."
+    )
+
+
 def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Figure]:
-    assert group.recipe is not None
     first, *others = group.runs[:seeds]
-    if group.recipe.train_size:
+    loss = "Training loss" if group.recipe else "Held-out loss at each checkpoint"
+    if group.recipe and group.recipe.train_size:
         yield Figure(
             "grokking",
             "Memorising, then generalising",
@@ -63,7 +90,7 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
     yield Figure(
         "digit-loss",
         "When each digit is learnt",
-        f"Training loss of {first.name}, smoothed; lower is better. A dot marks the midpoint of a "
+        f"{loss} of {first.name}, smoothed; lower is better. A dot marks the midpoint of a "
         "phase change, its band runs from onset to end, and its colour is the task whose loss "
         "fell most. Dashed shelves are the best a model can do knowing only that much. Both axes "
         "are square-root scaled.",
@@ -238,7 +265,7 @@ def _mistakes(group: Group) -> Iterator[Figure]:
     yield Figure(
         "scoring",
         "Teacher-forced against free-running",
-        "Digits right on uniform questions when the model reads the true digits to the left, and "
+        "Digits right on uniform questions when the model reads the true digits before each, and "
         "when it reads its own. Means over seeds.",
         _means(group, "scoring", "place").drop(columns="count"),
     )
@@ -251,9 +278,9 @@ def _mistakes(group: Group) -> Iterator[Figure]:
         )
 
 
-def _means(group: Group, table: str, by: str) -> pd.DataFrame:
+def _means(group: Group, table: str, *by: str) -> pd.DataFrame:
     """For display: counts as they are, and shares as percentages."""
-    means = pd.concat(run[table] for run in group.runs).groupby(by).mean()
+    means = pd.concat(run[table] for run in group.runs).groupby(list(by)).mean(numeric_only=True)
     counts = means.columns.isin(["heads", "neurons", "count"])
     text = (
         means.loc[:, counts]

@@ -1,7 +1,7 @@
 """Colours and chart settings, and a chart's way to a file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ _CONFIG = {
 _WRITERS: dict[str, Callable[[dict[str, Any]], str | bytes]] = {
     ".svg": vl_convert.vegalite_to_svg,
     ".pdf": vl_convert.vegalite_to_pdf,
-    ".png": lambda spec: vl_convert.vegalite_to_png(spec, scale=2),
+    ".png": lambda spec: vl_convert.vegalite_to_png(spec, ppi=300),
 }
 
 
@@ -72,6 +72,15 @@ def step_axis(last: float, field: str = "step") -> alt.X:
         scale=scale,
         axis=alt.Axis(values=[*ticks, last], format=",d", labelOverlap=True),
     )
+
+
+def figure_formats(names: str | Sequence[str]) -> list[str]:
+    """Read "pdf", ".PNG" or "pdf,png"."""
+    formats = re.findall(r"\w+", (names if isinstance(names, str) else " ".join(names)).lower())
+    for format in formats:
+        if f".{format}" not in _WRITERS:
+            raise InputError(f"figures are drawn as {', '.join(_WRITERS)}, not as {format}")
+    return formats
 
 
 def require_chart_path(path: Path) -> None:

@@ -31,6 +31,7 @@ class Recipe:
     train_size: CountOrZero = 0  # fixed questions; 0 draws fresh ones at every step
     sum9_batches: Share = 0.0  # in this share of batches...
     sum9_columns: Share = 0.0  # ...this share of columns is made to sum to 9
+    sum9_spread: Share = 0.0  # or each question draws its own share, from 0 up to this
     curriculum: str = ""  # such as "no-carry:300,no-cascade:600"
 
     # The model.
@@ -56,10 +57,18 @@ class Recipe:
     warmup_steps: CountOrZero = 10
     cooldown: Share = 0.0  # the last share of steps, over which lr falls to 0
 
+    # After `steps`, at most this many rounds on counterexamples, until it is proved to have none.
+    repairs: Annotated[int, Field(ge=0, le=100)] = 0
+    repair_steps: Annotated[int, Field(gt=0, le=10_000)] = 2000
+
     # What is recorded. Both are spaced densely at first.
     evaluations: Count = 150
     checkpoints: Count = 20
     folded: bool = True  # False trains a one-layer model through the plain forward pass
+
+    @property
+    def most_steps(self) -> int:
+        return self.steps + self.repairs * self.repair_steps
 
     def model_config(self) -> ModelConfig:
         layout = Layout.parse(self.layout, self.digits)
@@ -117,9 +126,19 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
         raise InputError(
             f"a batch of this shape has {held:,} activations; the limit is {MAX_ACTIVATIONS:,}"
         )
+    if recipe.repairs and (recipe.layers, recipe.layer_norm, recipe.activation) != (
+        1,
+        False,
+        "relu",
+    ):
+        raise InputError("repairs end in a proof, which needs one layer, ReLU and no LayerNorm")
     stages = parse_curriculum(recipe.curriculum)
-    if recipe.train_size and (stages or recipe.sum9_batches):
-        raise InputError("a fixed set (train_size) cannot have a curriculum or Sum9 enrichment")
+    if recipe.train_size and (
+        stages or recipe.sum9_batches or recipe.sum9_spread or recipe.repairs
+    ):
+        raise InputError(
+            "a fixed set (train_size) cannot have a curriculum or Sum9 enrichment, or repairs"
+        )
     return recipe
 
 

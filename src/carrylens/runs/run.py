@@ -4,8 +4,10 @@
 is the remains of a kill, and is ignored.
 """
 
+import hashlib
 import os
 import platform
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -19,12 +21,21 @@ from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
-from carrylens.runs.files import owning, read_json, read_table, write_atomic, write_json
+from carrylens.runs.files import (
+    owning,
+    read_json,
+    read_table,
+    write_atomic,
+    write_json,
+    write_table,
+)
 from carrylens.runs.recipe import Recipe, make_recipe
 
 RUN_FORMAT = 1
 MANIFEST = "run.json"
 TRAINING, COMPLETE, DIVERGED = "training", "complete", "diverged"
+
+Tables = Mapping[str, pd.DataFrame]  # by the name of their file
 
 
 def _versions() -> dict[str, str]:
@@ -50,6 +61,11 @@ class Run:
     def name(self) -> str:
         return self.path.resolve().name
 
+    @property
+    def has_history(self) -> bool:
+        """Whether it was trained here, or imported with several checkpoints."""
+        return self.recipe is not None or len(self.checkpoints) > 1
+
     def model(self, step: int | None = None) -> Model:
         """The model at a checkpoint; by default the last."""
         if not self.checkpoints:
@@ -67,12 +83,21 @@ class Run:
         return self.path / "checkpoints" / f"{step:07}.safetensors"
 
     def losses(self) -> pd.DataFrame:
-        """Training loss at every step: `step`, `place_0`, `place_1`, ..."""
+        """Training loss at every step: `step`, `place_0`, `place_1`, ...
+
+        For an imported history, the loss on held-out questions at every checkpoint.
+        """
         table = self._history("train")
-        table = table[table.step < self.step]
-        if len(table) != self.step or table.isna().any(axis=None):
+        table = table[table.step < self.step] if self.recipe else table
+        expected = self.step if self.recipe else len(self.checkpoints)
+        if len(table) != expected or table.isna().any(axis=None):
             raise InputError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
         return table
+
+    def logged_losses(self) -> pd.DataFrame:
+        """`step` and `loss` as an imported model's own tool logged them; no rows if it did not."""
+        path = self.path / "logged.csv"
+        return read_table(path) if path.exists() else pd.DataFrame(columns=["step", "loss"])
 
     def heldout(self) -> pd.DataFrame:
         """Teacher-forced loss and accuracy on held-out questions, by step, place and task."""
@@ -92,7 +117,7 @@ class Run:
         return table
 
     def _history(self, name: str) -> pd.DataFrame:
-        if self.recipe is None:
+        if not self.has_history:
             raise InputError(f"{self.path} is a bare model, with no training history")
         if not self.checkpoints:
             raise InputError(f"{self.path} has recorded nothing yet; resume its training")
@@ -126,6 +151,13 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         raise InputError(f"{path / MANIFEST} is damaged: {error!r}") from error
 
 
+def fingerprint(model: Model) -> str:
+    digest = hashlib.sha256(str(model.config).encode())
+    for weight in model.weights.values():
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()
+
+
 def save_manifest(run: Run) -> None:
     stored = asdict(run)
     del stored["path"]
@@ -134,26 +166,37 @@ def save_manifest(run: Run) -> None:
 
 
 def save_model(model: Model, origin: str, out: Path) -> Run:
-    """Store a bare model as a run. Storing the same model there again changes nothing."""
-    run = Run(out, model.config, origin)
+    return save_models(lambda _: model, [0], origin, out, {})
+
+
+def save_models(
+    model_at: Callable[[int], Model], steps: Sequence[int], origin: str, out: Path, tables: Tables
+) -> Run:
+    """Store models that were not trained here. Storing the same there again changes nothing."""
+    run = Run(out, model_at(steps[-1]).config, origin, COMPLETE, steps[-1], tuple(steps))
     with owning(out, MANIFEST):
         there = load_run(out) if (out / MANIFEST).exists() else None
         if there and (there.checkpoints or there.recipe):
-            if (
-                there.recipe
-                or there.config != model.config
-                or not all(
-                    weight.equal(model.weights[name])
-                    for name, weight in there.model().weights.items()
-                )
-            ):
+            alike = (there.recipe, there.config, there.checkpoints) == (
+                None,
+                run.config,
+                run.checkpoints,
+            )
+            if not (alike and all(_same(there.model(step), model_at(step)) for step in steps)):
                 raise InputError(f"{out} already holds another run; choose a new folder")
             return there
         # Claim the folder first, or the weights left by a kill would pass for someone else's files.
         save_manifest(replace(run, checkpoints=()))
-        write_tensors(run.checkpoint_path(0), model.weights)
+        for step in steps:
+            write_tensors(run.checkpoint_path(step), model_at(step).weights)
+        for name, table in tables.items():
+            write_table(out / f"{name}.csv", table)
         save_manifest(run)
     return run
+
+
+def _same(first: Model, second: Model) -> bool:
+    return all(weight.equal(second.weights[name]) for name, weight in first.weights.items())
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:

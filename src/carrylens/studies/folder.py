@@ -1,6 +1,5 @@
 """A study on disk: its plan, and each run's results. `docs/formats.md` describes the files."""
 
-import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from carrylens.analysis.results import Group, Results, table_names
 from carrylens.errors import InputError
 from carrylens.runs.files import read_json, read_table, write_json, write_table
 from carrylens.runs.recipe import Recipe, differences, make_recipe
-from carrylens.runs.run import Run
 
 STUDY_FORMAT = 1
 PLAN = "study.json"
@@ -27,13 +25,7 @@ class Member:
     recipe: Recipe | None
     seed: int | None
     fingerprint: str | None = None  # of the weights, for a run that was given and not trained
-
-
-def fingerprint(run: Run) -> str:
-    digest = hashlib.sha256(str(run.config).encode())
-    for weight in run.model().weights.values():
-        digest.update(weight.numpy().tobytes())
-    return digest.hexdigest()
+    history: bool = False  # whether it was imported with its checkpoints
 
 
 def run_path(folder: Path, member: Member) -> Path:
@@ -95,7 +87,7 @@ def stored_tables(folder: Path, member: Member) -> set[str]:
 
 def is_finished(folder: Path, member: Member) -> bool:
     done = (results_path(folder, member) / DONE).exists()
-    return done and table_names(member.recipe) <= stored_tables(folder, member)
+    return done and table_names(member.recipe, member.history) <= stored_tables(folder, member)
 
 
 def save_table(folder: Path, member: Member, name: str, table: pd.DataFrame) -> None:

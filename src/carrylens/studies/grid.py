@@ -18,7 +18,7 @@ MAX_BYTES = 2**20
 @dataclass(frozen=True)
 class Grid:
     preset: str | Sequence[str] = "quick"
-    seeds: StrictInt = 8
+    seeds: StrictInt | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # the same in every run
     grid: Mapping[str, Any] = field(default_factory=dict)  # lists; every combination is run
 

@@ -103,6 +103,10 @@ def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> 
 
 def _trained(folder: Path, member: Member) -> float:
     try:
-        return load_run(run_path(folder, member)).step / member.recipe.steps if member.recipe else 0
+        return (
+            load_run(run_path(folder, member)).step / member.recipe.most_steps
+            if member.recipe
+            else 0
+        )
     except InputError:  # not begun yet; or damaged, which its own job will report
         return 0

@@ -9,12 +9,15 @@ from typing import Any
 from carrylens.claims import CLAIMS
 from carrylens.errors import InputError
 from carrylens.runs.recipe import Recipe
-from carrylens.runs.run import TRAINING, Run
-from carrylens.studies.folder import Member, fingerprint
+from carrylens.runs.run import TRAINING, Run, fingerprint
+from carrylens.studies.folder import Member
 from carrylens.training import data
 from carrylens.training.presets import PRESETS, preset_recipe
 
 FULL = "full"
+SEEDS = 8
+# In a full study. These runs are the slowest, and their claims compare digits rather than seeds.
+FEWER_SEEDS = {"fifteen": 4}
 MAX_SEEDS = 1000
 MAX_RUNS = 10_000
 _LONGEST_NAME = 120
@@ -22,7 +25,7 @@ _LONGEST_NAME = 120
 
 def plan_training(
     presets: Sequence[str],
-    seeds: int,
+    seeds: int | None,
     settings: Mapping[str, Any],
     grid: Mapping[str, Sequence[Any]] | None = None,
 ) -> list[Member]:
@@ -30,7 +33,7 @@ def plan_training(
 
     `full` stands for every preset that some claim needs.
     """
-    if not 1 <= seeds <= MAX_SEEDS:
+    if seeds is not None and not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
     presets = [preset.strip().lower() for preset in presets]
     for preset in set(presets) - {FULL, *PRESETS}:
@@ -38,7 +41,8 @@ def plan_training(
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
     names = dict.fromkeys(n for preset in presets for n in (needed if preset == FULL else [preset]))
     grid = grid or {}
-    _require_grid(grid, settings, len(names) * seeds)
+    _require_grid(grid, settings, len(names) * (seeds or SEEDS))
+    fewer = {name: count for name, count in FEWER_SEEDS.items() if name not in presets}
 
     recipes: dict[str, Recipe] = {}
     for name, values in product(names, product(*grid.values())):
@@ -54,7 +58,7 @@ def plan_training(
     return [
         Member(f"{stem}-{seed}", label, recipes[label].digits, recipes[label], seed)
         for stem, label in stems.items()
-        for seed in range(seeds)
+        for seed in range(seeds or fewer.get(label.split()[0], SEEDS))
     ]
 
 
@@ -75,7 +79,7 @@ def plan_given(runs: Sequence[Run]) -> list[Member]:
     for run in runs:
         if run.status == TRAINING:
             raise InputError(f"{run.path} has not finished training; resume it first")
-        mark = fingerprint(run)
+        mark = fingerprint(run.model())
         for other in members.values():
             if other.fingerprint == mark:
                 raise InputError(f"{run.path} is the same model as {other.name}; give it once")
@@ -83,7 +87,10 @@ def plan_given(runs: Sequence[Run]) -> list[Member]:
         key = run.recipe or name
         if key not in groups:
             groups[key] = _unused(run.origin if run.recipe else name, groups.values())
-        members[name] = Member(name, groups[key], run.config.digits, run.recipe, run.seed, mark)
+        history = run.has_history and run.recipe is None
+        members[name] = Member(
+            name, groups[key], run.config.digits, run.recipe, run.seed, mark, history
+        )
     return list(members.values())
 
 

@@ -12,7 +12,9 @@ from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.errors import InputError, StudyError
 from carrylens.reporting.page import write_report
+from carrylens.reporting.style import figure_formats
 from carrylens.runs.files import as_text, owning, write_json, write_table
+from carrylens.studies.explored import read_explored, save_explored
 from carrylens.studies.folder import (
     PLAN,
     STUDY_FORMAT,
@@ -61,6 +63,7 @@ def run_study(
             workers, jobs, lambda done: on_progress(len(members) - len(left) + done)
         )
         if not failures:
+            save_explored(folder, members, given)
             return _conclude(folder)
         lines = [f"{len(failures)} of {len(members)} runs failed:"]
         lines += [f"  {name}: {cause}" for name, cause in failures.items()]
@@ -69,11 +72,15 @@ def run_study(
     raise StudyError("\n".join([*lines, "The same command tries them again."]))
 
 
-def report(folder: str | os.PathLike[str]) -> Study:
-    """Judge the claims and draw the report again, from a study's saved results alone."""
+def report(folder: str | os.PathLike[str], *, figures: str | Sequence[str] = ()) -> Study:
+    """Judge the claims and draw the report again, from a study's saved results alone.
+
+    Its figures are saved as SVG, and in the formats that `figures` names: "pdf", "png" or both.
+    """
+    formats = figure_formats(figures)
     read_plan(Path(folder))
     with owning(Path(folder), PLAN):
-        return _conclude(Path(folder))
+        return _conclude(Path(folder), formats)
 
 
 def findings_document(study: Study) -> dict[str, object]:
@@ -81,12 +88,12 @@ def findings_document(study: Study) -> dict[str, object]:
     return {"format": STUDY_FORMAT, "findings": [asdict(f) for f in study.findings], "runs": runs}
 
 
-def _conclude(folder: Path) -> Study:
+def _conclude(folder: Path, formats: Sequence[str] = ()) -> Study:
     groups, unfinished = read_groups(folder)
     if not groups:
         raise InputError(f"{folder} has no finished run yet; run the same study again to finish it")
     study = Study(folder, tuple(find(claim, groups) for claim in CLAIMS), run_table(groups))
     write_json(folder / "findings.json", findings_document(study))
     write_table(folder / "results.csv", as_text(study.runs))
-    write_report(study.report, study.findings, groups, unfinished)
+    write_report(study.report, study.findings, groups, unfinished, formats, read_explored(folder))
     return study

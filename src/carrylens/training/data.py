@@ -47,7 +47,7 @@ def train_set(recipe: Recipe, seed: int) -> Questions:
 def batches(recipe: Recipe, seed: int, start: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Tokens and true digits for each step from `start` on."""
     layout, size = recipe.model_config().layout, _batch_size(recipe)
-    for questions in _stretches(recipe, seed, start, recipe.steps):
+    for questions in _stretches(recipe, seed, start, recipe.most_steps):
         digits = answer(questions).astype(np.int64)
         tokens = torch.from_numpy(layout.tokens(questions, digits))
         yield from zip(
@@ -84,6 +84,8 @@ def _fresh(rng: np.random.Generator, recipe: Recipe, first: int, span: int) -> Q
     questions = samplers.uniform(rng, span * size, recipe.digits)
     if recipe.sum9_batches:
         questions = samplers.enrich(rng, questions, recipe.sum9_batches, recipe.sum9_columns, size)
+    if recipe.sum9_spread:
+        questions = samplers.spread(rng, questions, recipe.sum9_spread)
     parts, done = [], 0
     for mix, until in parse_curriculum(recipe.curriculum):
         stop = min(max(until - first, 0), span) * size

@@ -82,5 +82,9 @@ def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list
     return rows
 
 
+def place_losses(model: Model, questions: Questions) -> list[float]:
+    return digit_loss(logits(model, questions), _answers(questions)).mean(0).tolist()
+
+
 def _answers(questions: Questions) -> Tensor:
     return torch.from_numpy(tasks.answer(questions)).long()

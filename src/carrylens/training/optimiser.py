@@ -12,6 +12,8 @@ from carrylens.model.forward import fastest_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
 
+REPAIR_RATE = 0.3  # of the learning rate: enough to mend, too little to undo what was learnt
+
 
 @dataclass(frozen=True)
 class State:
@@ -48,6 +50,9 @@ def unstacked(state: State, index: int) -> State:
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:
+    if step >= recipe.steps:  # a round of repair
+        left = recipe.repair_steps - (step - recipe.steps) % recipe.repair_steps
+        return REPAIR_RATE * recipe.lr * left / recipe.repair_steps
     warming = (step + 1) / max(recipe.warmup_steps, 1)
     cooling = (recipe.steps - step) / max(recipe.cooldown * recipe.steps, 1)
     return recipe.lr * min(warming, cooling, 1)

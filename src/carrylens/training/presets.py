@@ -42,6 +42,15 @@ PRESETS = {
     "fifteen": Recipe(
         digits=15, layer_norm=True, steps=5000, batch_size=128, lr=1.5e-3, cooldown=0.3
     ),
+    # Uniform questions hold the longest cascade once in 20,000, too seldom to learn it from.
+    "deep": Recipe(
+        layers=2, d_mlp=128, layer_norm=True, sum9_spread=0.9, steps=12_000, lr=2e-3, cooldown=0.5
+    ),
+    # A head for each column that a carry can come from, and few to spare: a spare head attends
+    # everywhere, which loosens the bounds and makes the proof many times slower.
+    "flawless": Recipe(
+        heads=8, sum9_spread=0.9, steps=14_000, batch_size=128, cooldown=0.5, repairs=8
+    ),
     # The quick recipe with the order of the tasks forced: as in the paper, and with the last first.
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
     "sum9-first": replace(_QUICK, curriculum="cascades:1000"),

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.runs.files import write_table
 from carrylens.runs.recipe import Recipe
@@ -26,6 +27,7 @@ class Record:
     cases: list[heldout.Row] = field(default_factory=list)
     answers: list[heldout.Row] = field(default_factory=list)
     checkpoints: list[int] = field(default_factory=list)
+    errors: Questions | None = None  # fed back in rounds of repair
 
 
 def evaluation_steps(recipe: Recipe) -> set[int]:

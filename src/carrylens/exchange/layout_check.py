@@ -18,18 +18,28 @@ def layout_doubt(model: Model) -> str | None:
     """A wrong layout can still score well, so the usual alternatives are tried too."""
     given = model.config.layout
     named = [Layout.parse(name, given.digits) for name in NAMED_LAYOUTS]
-    scores = {
-        other: _accuracy(model, other)
-        for layout in [given, *named]
-        for other in (layout, _swapped(layout))
-    }
+    others = dict.fromkeys(other for x in [given, *named] for other in (x, _swapped(x)))
+    scores = {other: accuracy_with(model, other, QUESTIONS) for other in others}
     best = max(scores, key=lambda layout: scores[layout])
     said = f"the model gets {scores[given]:.1%} of answers right with the layout '{given}'"
     if scores[best] > scores[given] + CLEARLY_BETTER:
         return f"{said}, but {scores[best]:.1%} with --layout '{best}'"
     if scores[given] < 0.5:
-        return f"{said}; unless it is meant to be that weak, check --layout and --activation"
+        return (
+            f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
+            "and --zero-token"
+        )
     return None
+
+
+def accuracy_with(model: Model, layout: Layout, count: int) -> float:
+    try:
+        other = replace(model, config=replace(model.config, layout=layout))
+    except InputError:  # the model has too few tokens or positions for it
+        return 0
+    questions = samplers.uniform(default_rng(13), count, layout.digits)
+    said = logits(other, questions).argmax(-1).numpy()
+    return float((said == tasks.answer(questions)).all(1).mean())
 
 
 def _swapped(layout: Layout) -> Layout:
@@ -37,13 +47,3 @@ def _swapped(layout: Layout) -> Layout:
     signs = [slot for slot in dict.fromkeys(layout.slots) if slot.isdigit()][:2]
     exchange = dict(zip(signs, signs[::-1], strict=True))
     return Layout(tuple(exchange.get(slot, slot) for slot in layout.slots))
-
-
-def _accuracy(model: Model, layout: Layout) -> float:
-    try:
-        other = replace(model, config=replace(model.config, layout=layout))
-    except InputError:  # the model has too few tokens or positions for it
-        return 0
-    questions = samplers.uniform(default_rng(13), QUESTIONS, layout.digits)
-    said = logits(other, questions).argmax(-1).numpy()
-    return float((said == tasks.answer(questions)).all(1).mean())

@@ -5,13 +5,13 @@ import torch
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.errors import InputError
+from carrylens.exchange.importing import Told, read_model
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import digit_loss
-from carrylens.runs.importers import read_model
 
 
 def read(path, layout="standard", heads=None):
-    return read_model(path, layout, heads, "relu")
+    return read_model(path, Told(layout, heads))[0]
 
 
 def nanda_weights(layers=1, d_model=6):

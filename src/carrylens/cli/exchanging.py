@@ -1,0 +1,59 @@
+"""Commands that bring other tools' models in, and hand ours over."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import carrylens
+from carrylens.cli.options import Json, RunOut, RunPath, Step
+from carrylens.cli.output import print_json, print_run
+
+
+def import_run(
+    file: Annotated[
+        str,
+        Argument(help="A .pth, .pt or .safetensors file, a folder of them, or hf://owner/repo."),
+    ],
+    out: RunOut,
+    layout: Annotated[
+        str | None,
+        Option(
+            metavar="SLOTS",
+            help="standard (default), reversed-answer, reversed, quanta-maths, or slots as in "
+            "'a0 10 b0 11 c1 c0'.",
+        ),
+    ] = None,
+    heads: Annotated[int | None, Option(help="Needed for nanoGPT and TransformerLens 4.")] = None,
+    activation: Annotated[str | None, Option(help="relu, gelu or gelu_tanh.")] = None,
+    digits: Annotated[
+        int | None, Option(help="For a named layout. Default: the most that the model can add.")
+    ] = None,
+    zero_token: Annotated[int, Option(help="The token id of the digit 0; 1 to 9 follow.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Turn a model of TransformerLens, quanta_maths, nanoGPT or Nanda's notebook into a run."""
+    run = carrylens.import_run(
+        file,
+        out=out,
+        layout=layout,
+        heads=heads,
+        activation=activation,
+        digits=digits,
+        zero_token=zero_token,
+    )
+    print_run(run, as_json)
+
+
+def export(
+    run: RunPath,
+    out: Annotated[Path, Option(metavar="FILE.safetensors", help="The file for the weights.")],
+    step: Step = None,
+    as_json: Json = False,
+) -> None:
+    """Save a run's weights under HookedTransformer's names, with its config beside them."""
+    config = carrylens.export(run, out=out, step=step)
+    if as_json:
+        print_json({"weights": str(out), "config": str(config)})
+    else:
+        print(f"Weights: {out}\nConfig: {config}")

@@ -1,0 +1,101 @@
+"""To and from TransformerLens: its config, its files, and a live model of version 2, 3 or 4."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from carrylens.errors import InputError
+from carrylens.exchange.checkpoints import Checkpoint, clean_weights, stated_in
+from carrylens.exchange.formats import completed, with_all_biases
+from carrylens.exchange.importing import Told, make_model
+from carrylens.model.config import ModelConfig
+from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
+from carrylens.runs.files import write_json
+from carrylens.runs.run import write_tensors
+
+
+def lens_config(config: ModelConfig) -> dict[str, Any]:
+    """Arguments for `HookedTransformerConfig` or `TransformerBridgeConfig`."""
+    return {
+        "n_layers": config.layers,
+        "n_heads": config.heads,
+        "d_model": config.d_model,
+        "d_head": config.d_head,
+        "d_mlp": config.d_mlp,
+        "d_vocab": config.vocabulary,
+        "d_vocab_out": config.outputs,
+        "n_ctx": config.context,
+        "act_fn": "gelu_new" if config.activation == "gelu_tanh" else config.activation,
+        "normalization_type": "LN" if config.layer_norm else None,
+        "eps": LAYER_NORM_EPS,
+    }
+
+
+def export_model(model: Model, out: Path) -> Path:
+    """Write the weights, and return the path of the config beside them."""
+    if out.suffix.lower() != ".safetensors":
+        raise InputError(f"cannot export to {out}: the name must end in .safetensors")
+    beside, config = out.with_suffix(".json"), lens_config(model.config)
+    config["layout"] = str(model.config.layout)
+    # An earlier export may be replaced, and nothing else.
+    ours = beside.is_file() and all(f'"{key}"'.encode() in beside.read_bytes() for key in config)
+    for taken in (path for path in (beside, out) if path.exists() and not ours):
+        raise InputError(f"{taken} holds something else; remove it, or choose another name")
+    write_json(beside, config)
+    write_tensors(out, with_all_biases(model).weights)
+    return beside
+
+
+def to_lens(model: Model) -> Any:
+    try:
+        lens = import_module("transformer_lens")
+    except ImportError:
+        raise InputError("this needs TransformerLens: pip install '.[lens]'") from None
+    settings, weights = lens_config(model.config), with_all_biases(model).weights
+    with torch.random.fork_rng([]):  # building one draws starting weights
+        if int(version("transformer-lens").split(".")[0]) < 4:
+            live = lens.HookedTransformer(lens.HookedTransformerConfig(**settings, device="cpu"))
+            weights = live.state_dict() | weights  # its own mask buffers stay
+        else:
+            config = import_module("transformer_lens.config").TransformerBridgeConfig(**settings)
+            live = lens.TransformerBridge.boot_native(config, device="cpu")
+            conversion = import_module("transformer_lens.utilities.tl_checkpoint_conversion")
+            weights = conversion.convert_tl_checkpoint(weights, config)
+    live.load_state_dict(weights)
+    return live.eval()
+
+
+def from_lens(live: Any, told: Told) -> Model:
+    if not (isinstance(live, torch.nn.Module) and hasattr(live, "cfg")):
+        raise InputError(f"expected a path or a TransformerLens model, not {type(live).__name__}")
+    settings: Mapping[str, Any] = vars(live.cfg)
+    checkpoint = Checkpoint(clean_weights(live.state_dict()), stated_in(settings))
+
+    def read(told: Told) -> Model:
+        model = make_model(checkpoint, told)
+        if settings.get("normalization_type") == "LNPre":  # a LayerNorm with no weights
+            return completed(replace(model.config, layer_norm=True), model.weights)
+        return model
+
+    _require_same_logits(read(replace(told, zero_token=0)), live)
+    return read(told)
+
+
+@torch.no_grad()
+def _require_same_logits(model: Model, live: Any) -> None:
+    """Its config has dozens of options that leave no trace in the weights; this tests them all."""
+    length, generator = model.config.layout.length, torch.Generator().manual_seed(0)
+    tokens = torch.randint(model.config.vocabulary, (16, length), generator=generator)
+    theirs = live(tokens.to(next(live.parameters()).device)).cpu()
+    gap = (plain_forward(model, tokens, range(length)) - theirs).abs().max()
+    if not gap <= max(1e-3, 8 * torch.finfo(theirs.dtype).eps) * theirs.abs().max():
+        raise InputError(
+            f"the model's logits differ from those of its weights read as a plain transformer, by "
+            f"up to {gap:.2g}. It has hooks, or an option that carrylens lacks, such as another "
+            "attention scale, direction or kind of position."
+        )

@@ -1,0 +1,254 @@
+"""What every unit can be within a box. Axes as in `tables.py`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from carrylens.addition.questions import Mask
+from carrylens.proof.boxes import Ints, compiled
+from carrylens.proof.tables import Floats, Reader, Units
+
+
+class Free(NamedTuple):
+    """The positions whose token is open in a box."""
+
+    positions: Ints
+    allowed: Mask  # [k, t]
+    rows: Ints  # of those positions and their tokens
+    shares: Floats  # [h, r] of each row in what a head takes from them, outside its main column
+    main: Ints  # [h] the column that a head mostly attends to, if that is open; else -1
+    states: Ints  # [column, i] those that look different to the model; then -1
+
+
+class Spread(NamedTuple):
+    """What the open positions can give each head. The first axis is the least and the most.
+
+    A head's main column is tried state by state. Every other position adds a `mass` to the head's
+    denominator, and `mass * centre + residue` to its numerator.
+    """
+
+    main_mass: Floats  # [2, h]
+    main_mean: Floats  # [2, h, u]
+    mass: Floats  # [2, h]
+    residue: Floats  # [2, h, u]
+    centre: Floats  # [h, u]
+
+
+@compiled
+def spread(reader: Reader, value: Floats, free: Free) -> Spread:
+    heads, _, units = value.shape
+    weight, columns, vocabulary = reader.weight, reader.columns, reader.weight.shape[2]
+    positions, allowed, rows, shares, main, _ = free
+    mass, residue = np.zeros((2, heads)), np.zeros((2, heads, units))
+    centre, low, high = np.zeros((heads, units)), np.zeros(units), np.zeros(units)
+    for h in range(heads):
+        for r in rows:  # any centre is sound, and the mean is tight
+            share = shares[h, r]
+            for u in range(units):
+                centre[h, u] += share * value[h, r, u]
+        for k in positions:
+            if columns[k] == main[h]:
+                continue
+            least, most, own = np.inf, 0.0, vocabulary + k
+            for u in range(units):
+                low[u], high[u] = np.inf, -np.inf
+            for t in range(vocabulary):
+                if allowed[k, t]:
+                    w = weight[h, k, t]
+                    least, most = min(least, w), max(most, w)
+                    for u in range(units):
+                        x = w * (value[h, t, u] + value[h, own, u] - centre[h, u])
+                        low[u], high[u] = min(low[u], x), max(high[u], x)
+            mass[0, h] += least
+            mass[1, h] += most
+            for u in range(units):
+                residue[0, h, u] += low[u]
+                residue[1, h, u] += high[u]
+    main_mass, main_mean = main_columns(reader, value, free)
+    return Spread(main_mass, main_mean, mass, residue, centre)
+
+
+@compiled
+def main_columns(reader: Reader, value: Floats, free: Free) -> tuple[Floats, Floats]:
+    heads, _, units = value.shape
+    weight, tokens, vocabulary = reader.weight, reader.tokens, reader.weight.shape[2]
+    mass, mean, x = np.zeros((2, heads)), np.zeros((2, heads, units)), np.zeros(units)
+    for h in range(heads):
+        if free.main[h] < 0:
+            continue
+        own = [k for k in free.positions if reader.columns[k] == free.main[h]]
+        mass[0, h], mean[0, h], mean[1, h] = np.inf, np.inf, -np.inf
+        for state in free.states[free.main[h]]:
+            if state < 0:
+                break
+            total = 0.0
+            for k in own:
+                t = tokens[k, state]
+                w = weight[h, k, t]
+                total += w
+                for u in range(units):
+                    x[u] += w * (value[h, t, u] + value[h, vocabulary + k, u])
+            mass[0, h], mass[1, h] = min(mass[0, h], total), max(mass[1, h], total)
+            share = 1 / max(total, 1e-200)  # with less mass than that, the mean does not matter
+            for u in range(units):
+                y, x[u] = x[u] * share, 0
+                mean[0, h, u], mean[1, h, u] = min(mean[0, h, u], y), max(mean[1, h, u], y)
+    return mass, mean
+
+
+@compiled
+def gather(weight: Floats, value: Floats, positions: Ints, tokens: Ints, sums: Floats) -> None:
+    """Add known tokens `[k]` to each head's numerators `sums[h, u]`. The denominator comes last."""
+    heads, _, vocabulary = weight.shape
+    for h in range(heads):
+        for k in positions:
+            w, t, own = weight[h, k, tokens[k]], tokens[k], vocabulary + k
+            for u in range(value.shape[2]):
+                sums[h, u] += w * (value[h, t, u] + value[h, own, u])
+            sums[h, -1] += w
+
+
+@compiled
+def ranges(constant: Floats, sums: Floats, open: Spread, tolerance: float) -> tuple[Floats, Floats]:
+    """Each unit's least and greatest value, from the known positions and the open ones.
+
+    A head gives `mean + rest * (centre - mean) + offset / total`, where `mean` is its main
+    column's, `rest` the share of its attention that goes elsewhere, and `total` its denominator.
+    That is monotone in each of them, so its extremes are at their ends.
+    """
+    main_mass, main_mean, mass, residue, centre = open
+    low, high = np.zeros(len(constant)), np.zeros(len(constant))
+    slack = tolerance
+    for h in range(len(sums)):
+        known = sums[h, -1]
+        light, heavy = known + mass[0, h], known + mass[1, h]
+        less, more = light / (light + main_mass[1, h]), heavy / (heavy + main_mass[0, h])
+        small, large = 1 / (heavy + main_mass[1, h]), 1 / (light + main_mass[0, h])
+        slack += tolerance * heavy * large  # an offset's rounding grows with the largest mass
+        for u in range(len(low)):
+            mean, offset = main_mean[0, h, u], sums[h, u] - known * centre[h, u] + residue[0, h, u]
+            pull = centre[h, u] - mean
+            low[u] += mean + min(less * pull, more * pull) + min(small * offset, large * offset)
+        for u in range(len(high)):
+            mean, offset = main_mean[1, h, u], sums[h, u] - known * centre[h, u] + residue[1, h, u]
+            pull = centre[h, u] - mean
+            high[u] += mean + max(less * pull, more * pull) + max(small * offset, large * offset)
+    for u in range(len(constant)):
+        low[u] += constant[u] - slack
+        high[u] += constant[u] + slack
+    return low, high
+
+
+@compiled
+def rivals_left(
+    reader: Reader, units: Units, sums: Floats, free: Free, low: Floats, high: Floats
+) -> tuple[Ints, bool]:
+    """The margins that are not proved positive, and whether one of them is proved negative.
+
+    With a line in place of each ReLU, a margin is a unit like any other, in which terms can cancel.
+    """
+    rivals, left, beaten = _open_rivals(units.out, low, high), 0, False
+    if len(rivals):
+        factors, gaps = _lines(units.out, low, high, rivals)
+        value, constant = _combined(units, factors, free.rows, np.int64(0))  # type: ignore[arg-type]
+        known = np.zeros((len(sums), len(rivals) + 1))
+        for h in range(len(sums)):
+            known[h, -1] = sums[h, -1]
+            for i in range(len(rivals)):
+                total = 0.0
+                for u in range(factors.shape[1]):
+                    total += factors[i, u] * sums[h, u]
+                known[h, i] = total
+        least, most = ranges(constant, known, spread(reader, value, free), reader.tolerance)
+        for i in range(len(rivals)):
+            beaten |= most[i] + gaps[1, i] < 0
+            if least[i] + gaps[0, i] <= 0:
+                rivals[left], left = rivals[i], left + 1
+    return rivals[:left], beaten
+
+
+@compiled
+def narrowed(units: Units, low: Floats, high: Floats, rivals: Ints) -> Units:
+    """The same margins within a box, with only the neurons whose sign is open there."""
+    neurons, count = units.out.shape[1], 0
+    factors, kept = np.zeros((len(rivals), len(low))), np.zeros(neurons, np.int64)
+    for i, rival in enumerate(rivals):
+        factors[i, neurons + rival] = 1
+        for m in range(neurons):
+            factors[i, m] = units.out[rival, m] * (low[m] >= 0)
+    for m in range(neurons):
+        matters = False
+        for rival in rivals:
+            matters |= units.out[rival, m] != 0
+        if matters and low[m] < 0 < high[m]:
+            kept[count], count = m, count + 1
+    # Blank neurons round the units up to sixteens, as loops this short cannot afford a remainder.
+    room = count + -(count + len(rivals)) % 16
+    value, constant = _combined(units, factors, np.arange(units.value.shape[1]), room)
+    out = np.zeros((len(rivals), room))
+    for j in range(count):
+        constant[j] = units.constant[kept[j]]
+        for i, rival in enumerate(rivals):
+            out[i, j] = units.out[rival, kept[j]]
+    for h in range(value.shape[0]):
+        for r in range(value.shape[1]):
+            for j in range(count):
+                value[h, r, j] = units.value[h, r, kept[j]]
+    return Units(value, constant, out)
+
+
+@compiled
+def _open_rivals(out: Floats, low: Floats, high: Floats) -> Ints:
+    """The margins that are not plainly positive even with every neuron at its worst."""
+    (count, neurons), found = out.shape, 0
+    rivals = np.zeros(count, np.int64)
+    for i in range(count):
+        least = low[neurons + i]
+        for m in range(neurons):
+            least += min(out[i, m] * max(low[m], 0.0), out[i, m] * max(high[m], 0.0))
+        if least <= 0:
+            rivals[found], found = i, found + 1
+    return rivals[:found]
+
+
+@compiled
+def _lines(out: Floats, low: Floats, high: Floats, rivals: Ints) -> tuple[Floats, Floats]:
+    """A ReLU lies between a line of any slope from 0 to 1 and that line raised by a gap.
+
+    Returns each margin's factors for the units, and the least and most that the gaps add to it.
+    """
+    factors, gaps = np.zeros((len(rivals), len(low))), np.zeros((2, len(rivals)))
+    for i, rival in enumerate(rivals):
+        under = over = 0.0
+        for m in range(out.shape[1]):
+            down, up, weight = max(-low[m], 0.0), max(high[m], 0.0), out[rival, m]
+            # Where the gap counts against the margin, the smallest; else the likelier side.
+            slope = up / (up + down + 1e-300) if weight < 0 else 1.0 * (up > down)
+            added = weight * max(slope * down, (1 - slope) * up)
+            factors[i, m] = slope * weight
+            under, over = under + min(added, 0.0), over + max(added, 0.0)
+        factors[i, out.shape[1] + rival], gaps[0, i], gaps[1, i] = 1, under, over
+    return factors, gaps
+
+
+@compiled
+def _combined(units: Units, factors: Floats, rows: Ints, room: int) -> tuple[Floats, Floats]:
+    """`value` in some rows, and `constant`, for sums of units. `room` blank units come first."""
+    heads, all_rows, width = units.value.shape
+    value, constant = (
+        np.zeros((heads, all_rows, room + len(factors))),
+        np.zeros(room + len(factors)),
+    )
+    for i in range(len(factors)):
+        total = 0.0
+        for u in range(width):
+            total += factors[i, u] * units.constant[u]
+        constant[room + i] = total
+    for h in range(heads):
+        for r in rows:
+            for i in range(len(factors)):
+                total = 0.0
+                for u in range(width):
+                    total += factors[i, u] * units.value[h, r, u]
+                value[h, r, room + i] = total
+    return value, constant

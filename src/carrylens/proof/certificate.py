@@ -1,0 +1,147 @@
+"""A certificate: the slabs searched so far, added up."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.random import default_rng
+
+from carrylens.addition import samplers, tasks
+from carrylens.addition.questions import Questions, keys
+from carrylens.model.forward import logits
+from carrylens.model.transformer import Model, plain_forward
+from carrylens.proof.slabs import Slab, compile_search, search_slab, slab_count
+from carrylens.proof.tables import make_tables
+
+MAX_COUNTEREXAMPLES = 5000
+SAMPLED = 20_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The first `slabs` slabs. Counts are of each place, and last of whole answers."""
+
+    slabs: int
+    right: list[int]
+    wrong: list[int]
+    undecided: list[int]
+    counterexamples: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Sound bounds on how many of all the questions get a wholly right greedy answer."""
+
+    questions: int
+    correct_min: int
+    correct_max: int
+    undecided: int  # searched, but with a margin too thin to tell from rounding
+    finished: bool  # whether every question was searched
+    places: pd.DataFrame = field(repr=False)  # place, correct_min, correct_max; teacher-forced
+    counterexamples: tuple[str, ...] = field(repr=False)
+
+    @property
+    def flawless(self) -> bool:
+        return self.correct_min == self.questions
+
+
+def empty_tally(digits: int) -> Tally:
+    zeros = [0] * (digits + 2)
+    return Tally(0, zeros, zeros, zeros, [])
+
+
+def tallies(
+    model: Model, start: Tally, seconds: float, threads: int | None
+) -> Generator[Tally, None, None]:
+    """Go on from `start`, yielding after each slab, until all are done or the time is up."""
+    layout, tally, threads = model.config.layout, start, threads or cores()
+    count = slab_count(layout.digits)
+    if tally.slabs == count or not seconds:
+        return
+    tables = make_tables(model)
+    compile_search(tables)
+    deadline, stopped = time.monotonic() + seconds, threading.Event()
+
+    def stop() -> bool:
+        return stopped.is_set() or time.monotonic() >= deadline
+
+    pool, started = ThreadPoolExecutor(threads), deque[Future[Slab | None]]()
+    try:
+        while tally.slabs < count:
+            # Slabs differ in cost, so a few more are begun than there are threads.
+            for index in range(tally.slabs + len(started), min(tally.slabs + 3 * threads, count)):
+                started.append(pool.submit(search_slab, tables, layout, index, stop))
+            if (slab := started.popleft().result()) is None:
+                return
+            yield (tally := _added(tally, slab, model))
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def certificate(model: Model, tally: Tally) -> Certificate:
+    digits = model.config.digits
+    questions, finished = 100**digits, tally.slabs == slab_count(digits)
+    examples = tally.counterexamples
+    if not finished:  # a sample finds common errors sooner than a search does
+        examples = [*dict.fromkeys([*examples, *sampled_errors(model, default_rng(20), SAMPLED)])]
+    bounds = [(p, tally.right[p], questions - tally.wrong[p]) for p in model.config.places]
+    return Certificate(
+        questions,
+        tally.right[-1],
+        questions - tally.wrong[-1],
+        tally.undecided[-1],
+        finished,
+        pd.DataFrame(bounds, columns=["place", "correct_min", "correct_max"]),
+        tuple(examples[:MAX_COUNTEREXAMPLES]),
+    )
+
+
+def sampled_errors(model: Model, rng: np.random.Generator, count: int) -> list[str]:
+    """Wrong answers among questions that are rich in cascades."""
+    questions = samplers.spread(rng, samplers.uniform(rng, count, model.config.digits), 0.9)
+    wrong = questions[
+        (logits(model, questions).numpy().argmax(-1) != tasks.answer(questions)).any(1)
+    ]
+    return confirmed(
+        model, wrong[np.sort(np.unique(keys(wrong), return_index=True)[1])][:MAX_COUNTEREXAMPLES]
+    )
+
+
+@torch.no_grad()
+def confirmed(model: Model, questions: Questions) -> list[str]:
+    """Those that the plain forward pass, which shares no code with the proof, gets wrong too."""
+    if not len(questions):
+        return []
+    layout, true = model.config.layout, tasks.answer(questions)
+    tokens = torch.from_numpy(layout.tokens(questions, true)).to(model.device)
+    said = torch.cat(
+        [plain_forward(model, part, layout.positions) for part in torch.split(tokens, 256)]
+    )
+    return questions[(said.argmax(-1).cpu().numpy() != true).any(1)].texts()
+
+
+def _added(tally: Tally, slab: Slab, model: Model) -> Tally:
+    def plus(sums: list[int], counts: list[int]) -> list[int]:
+        return [total + count for total, count in zip(sums, counts, strict=True)]
+
+    right = [slab.questions - count for count in plus(slab.wrong, slab.undecided)]
+    room = MAX_COUNTEREXAMPLES - len(tally.counterexamples)
+    return Tally(
+        tally.slabs + 1,
+        plus(tally.right, right),
+        plus(tally.wrong, slab.wrong),
+        plus(tally.undecided, slab.undecided),
+        tally.counterexamples + confirmed(model, slab.examples[:room]),
+    )

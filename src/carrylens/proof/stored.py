@@ -1,0 +1,57 @@
+"""A run's certificates, saved slab by slab so that a search can be resumed."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from carrylens.errors import InputError
+from carrylens.proof.certificate import Certificate, Tally, certificate, empty_tally, tallies
+from carrylens.proof.slabs import LIKELIEST, slab_count
+from carrylens.proof.tables import require_provable
+from carrylens.runs.files import read_json, write_json
+from carrylens.runs.run import RUN_FORMAT, Run, fingerprint
+
+# Told the share of the questions searched, and how many of them were wrong.
+OnProof = Callable[[float, int], None]
+
+
+def certify_run(
+    run: Run,
+    step: int | None,
+    seconds: float,
+    threads: int | None,
+    on_proof: OnProof,
+    until_wrong: bool = False,
+) -> Certificate:
+    """The caller must own the run's folder. `until_wrong` stops soon after the first error."""
+    model = run.model(step)
+    require_provable(model)
+    path = run.path / "certificates" / f"{run.checkpoints[-1] if step is None else step:07}.json"
+    mark, digits = fingerprint(model), model.config.digits
+    tally = _read(path, mark, digits)
+    on_proof(tally.slabs / slab_count(digits), tally.wrong[-1])
+    with closing(tallies(model, tally, seconds, threads)) as search:
+        while not (until_wrong and tally.counterexamples and tally.slabs >= LIKELIEST):
+            if (further := next(search, None)) is None:
+                break
+            tally = further
+            write_json(path, {"format": RUN_FORMAT, "fingerprint": mark, "tally": asdict(tally)})
+            on_proof(tally.slabs / slab_count(digits), tally.wrong[-1])
+    return certificate(model, tally)
+
+
+def _read(path: Path, mark: str, digits: int) -> Tally:
+    """A proof about other weights proves nothing, and is begun again."""
+    stored = read_json(path, RUN_FORMAT) if path.exists() else {}
+    if stored.get("fingerprint") != mark:
+        return empty_tally(digits)
+    try:
+        tally = Tally(**stored["tally"])
+        searched = tally.slabs * 100**digits // slab_count(digits)
+        counts = zip(tally.right, tally.wrong, tally.undecided, strict=True)
+        if [sum(parts) for parts in counts] != [searched] * (digits + 2):
+            raise ValueError("its counts do not add up")
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error}); delete it to begin again") from error
+    return tally

@@ -1,0 +1,154 @@
+"""A one-layer ReLU model at one place, multiplied out into the tables that the proof works on.
+
+Axes: h head, k position, t token, r row (the token rows, then the position rows), u unit.
+With `weight[h, k, t]` the exponential of an attention score, and t the token at k, a unit is
+
+    constant[u] + the sum over h of: the mean over k, by weight, of value[h, t, u] + value[h, k, u].
+
+The first units are the neurons before their ReLU. The others are margins: by how much the right
+digit's logit leads a rival's. To each margin, the neurons add `relu(neuron) @ out`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carrylens.errors import InputError
+from carrylens.model.transformer import Model
+from carrylens.proof.boxes import BY_CARRIES, BY_CARRY_OUT, Ints, layout_tokens
+
+Floats = NDArray[np.float64]
+Wide = NDArray[np.floating[Any]]
+
+# Within these two limits nothing overflows: float64 reaches about exp(709).
+MAX_SPAN = 500  # of the attention scores at one position
+MAX_WEIGHT = 10**9
+MAX_VALUES = 2**24  # in the table of values
+
+
+class Units(NamedTuple):
+    value: Floats  # [h, r, u]
+    constant: Floats  # [u]
+    out: Floats  # [margin, neuron]
+
+
+class Reader(NamedTuple):
+    """The position that predicts a place, holding one token."""
+
+    weight: Floats  # [h, k, t]
+    columns: Ints  # [k] the column that settles each position's token
+    tokens: Ints  # [k, state]
+    kinds: Ints  # [column, state] how each column is split
+    nearness: Floats  # [column] how much a column is likely to matter, for the attention it gets
+    tolerance: float  # no unit, as computed, is further than this from its true value
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Here the units are the neurons and then the logits."""
+
+    value: Floats
+    out: Floats  # [output, neuron]
+    readers: dict[tuple[int, int], tuple[Reader, Floats]]  # by place and token, with `constant`
+
+
+def require_provable(model: Model) -> None:
+    config = model.config
+    faults = [f"{config.layers} layers"] * (config.layers > 1) + ["LayerNorm"] * config.layer_norm
+    if faults := faults + [config.activation] * (config.activation != "relu"):
+        raise InputError(
+            f"certify needs a one-layer ReLU model without LayerNorm, and this one has "
+            f"{' and '.join(faults)}. Use `carrylens evaluate` for its sampled accuracy."
+        )
+    rows = config.heads * (config.vocabulary + config.layout.length)
+    if (size := rows * (config.d_mlp + config.outputs)) > MAX_VALUES:
+        raise InputError(
+            f"this model's tables would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
+            "Use `carrylens evaluate` for its sampled accuracy."
+        )
+    if not all(weight.abs().max() <= MAX_WEIGHT for weight in model.weights.values()):
+        raise InputError(f"certify takes weights up to {MAX_WEIGHT:,}, and this model has larger")
+
+
+def make_tables(model: Model) -> Tables:
+    config, layout = model.config, model.config.layout
+    # The long sums are done once, so they can afford the widest floats that the machine has.
+    w = {name.split(".")[-1]: t.numpy().astype(np.longdouble) for name, t in model.weights.items()}
+    scores, value, own, out = _multiplied_out(w, layout.length)
+    # The same sums of absolute values say how large their terms can be, and so their errors.
+    sizes = _multiplied_out({n: np.abs(x).astype(float) for n, x in w.items()}, layout.length)
+    terms = (
+        4 * config.d_model + config.heads * config.d_head + 2 * config.d_mlp + 20 * layout.length
+    )
+    wide, narrow = (terms * float(np.finfo(kind).eps) for kind in (np.longdouble, float))
+    score_error = 4 * wide * float(sizes[0].max())  # which is a weight's relative error
+    tolerance = 4 * (
+        wide * _largest(*sizes[1:]) + (narrow + 2 * score_error) * _largest(value, own, out)
+    )
+
+    readers, vocabulary = {}, config.vocabulary
+    for place, position in enumerate(layout.positions):
+        columns, tokens = layout_tokens(layout, position + 1)
+        in_play = [layout.positions[column] <= position for column in range(config.digits)]
+        kinds = np.where(np.array(in_play)[:, None], BY_CARRIES, BY_CARRY_OUT)
+        below = place - np.arange(config.digits)
+        nearness = 0.6 ** np.where(below < 0, 3, below)
+        occurs = (tokens[:, :, None] == np.arange(vocabulary)).any(1)  # [k, t]
+        for token in np.unique(tokens[position]).tolist():
+            by_row = scores[:, token] + scores[:, vocabulary + position]
+            score = by_row[:, None, :vocabulary] + by_row[:, vocabulary:][:, : position + 1, None]
+            constant = (own[token] + own[vocabulary + position]).astype(float)
+            readers[place, token] = (
+                Reader(_weights(score, occurs), columns, tokens, kinds, nearness, tolerance),
+                constant,
+            )
+    return Tables(np.ascontiguousarray(value, float), np.ascontiguousarray(out.T, float), readers)
+
+
+def margins(tables: Tables, constant: Floats, digit: int) -> Units:
+    """The neurons, and the lead of `digit` over each other output."""
+    neurons, rivals = tables.out.shape[1], np.arange(len(tables.out)) != digit
+
+    def leads(x: Floats) -> Floats:
+        logits = x[..., neurons:]
+        return np.ascontiguousarray(
+            np.concatenate([x[..., :neurons], logits[..., [digit]] - logits[..., rivals]], -1)
+        )
+
+    return Units(leads(tables.value), leads(constant), tables.out[digit] - tables.out[rivals])
+
+
+def _multiplied_out(w: dict[str, Wide], length: int) -> tuple[Wide, Wide, Wide, Wide]:
+    """Scores `[h, reading r, read r]`, values `[h, r, u]`, each row's own `[r, u]`, and `out`.
+
+    An input is two rows, so each row takes half of a bias. The softmax never sees that of the keys.
+    """
+    rows = np.concatenate([w["W_E"], w["W_pos"][:length]])
+    heads, _, d_head = w["W_Q"].shape
+    b_q, b_v = (w.get(name, np.zeros((heads, d_head)))[:, None] for name in ("b_Q", "b_V"))
+    scores = (rows @ w["W_Q"] + b_q / 2) @ (rows @ w["W_K"]).mT / np.sqrt(rows.dtype.type(d_head))
+    into = np.concatenate([w["W_in"], w["W_U"]], 1)
+    bias = np.concatenate([w["b_in"], w["b_out"] @ w["W_U"] + w.get("b_U", 0)])
+    value = (rows @ w["W_V"] + b_v / 2) @ w["W_O"] @ into
+    return scores, value, (rows + w.get("b_O", 0) / 2) @ into + bias / 2, w["W_out"] @ w["W_U"]
+
+
+def _largest(value: Wide, own: Wide, out: Wide) -> float:
+    """A bound on the size of any unit, with no credit for terms that cancel."""
+    units = 2 * np.abs(value).max(1).sum(0) + 2 * np.abs(own).max(0)
+    logits = units[: len(out)] @ np.abs(out) + units[len(out) :]
+    return float(max(units.max(), 2 * logits.max()))
+
+
+def _weights(score: Wide, occurs: NDArray[np.bool_]) -> Floats:
+    """Scaled so that a head's weights sum to at least 1, and those that underflow do not matter."""
+    floor = np.where(occurs, score, np.inf).min(2).max(1)
+    score = np.where(occurs, score - floor[:, None, None], -np.inf)
+    if score.max() > MAX_SPAN:
+        raise InputError(
+            f"this model's attention scores span {score.max():,.0f}, and certify's arithmetic "
+            f"holds {MAX_SPAN}. Use `carrylens evaluate` for its sampled accuracy."
+        )
+    return np.ascontiguousarray(np.exp(score), float)

@@ -1,0 +1,26 @@
+"""What the page's explorer needs besides the weights: the circuit that was found in them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from carrylens.analysis.head_roles import role_names
+from carrylens.analysis.results import Group
+
+
+def explorer_data(
+    explored: Mapping[str, Any] | None, groups: Sequence[Group]
+) -> dict[str, Any] | None:
+    runs = {run.name: run for group in groups for run in group.runs}
+    if explored is None or explored["run"] not in runs:
+        return None
+    run = runs[explored["run"]]
+    roles = run["roles"][run["roles"].main.astype(bool)]
+    tests = run["answers"].query("split == 'test'") if "answers" in run.tables else None
+    return {
+        **explored,
+        "roles": roles.assign(role=role_names(roles))[["place", "layer", "head", "role"]].to_dict(
+            "records"
+        ),
+        "neurons": run["set_members"][["place", "task", "layer", "neuron"]].to_numpy().tolist(),
+        "accuracy": [] if tests is None else tests[["step", "accuracy"]].to_numpy().tolist(),
+    }

@@ -1,0 +1,50 @@
+"""The one model that a study's page can run, with as many of its checkpoints as fit."""
+
+import base64
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from carrylens.model.config import weight_shapes
+from carrylens.runs.files import read_json, write_json
+from carrylens.runs.run import Run, load_run
+from carrylens.studies.folder import STUDY_FORMAT, Member, is_finished, run_path
+
+EXPLORED = "explorer.json"
+MAX_WEIGHTS = 750_000  # in all its checkpoints: 4 MB of the page
+
+
+def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, Path]) -> None:
+    """Keep the first finished run that is small enough. A given run may not be at hand later."""
+    for member in (member for member in members if is_finished(folder, member)):
+        run = load_run(given.get(member.name) or run_path(folder, member))
+        room = MAX_WEIGHTS // sum(math.prod(shape) for shape in weight_shapes(run.config).values())
+        if room:
+            write_json(folder / EXPLORED, explored_document(member.name, run, room))
+            return
+
+
+def read_explored(folder: Path) -> dict[str, Any] | None:
+    return read_json(folder / EXPLORED, STUDY_FORMAT) if (folder / EXPLORED).exists() else None
+
+
+def explored_document(name: str, run: Run, room: int) -> dict[str, Any]:
+    # Spaced as squares, like the charts' axis: most happens early.
+    wanted = np.linspace(1, 0, room) ** 2 * run.checkpoints[-1]
+    nearest = sorted({min(run.checkpoints, key=lambda step: abs(step - at)) for at in wanted})
+    return {
+        "format": STUDY_FORMAT,
+        "run": name,
+        "config": asdict(run.config) | {"layout": run.config.layout.slots},
+        "checkpoints": [{"step": step, "weights": _encoded(run, step)} for step in nearest],
+    }
+
+
+def _encoded(run: Run, step: int) -> dict[str, str]:
+    """Little-endian float32, in base64."""
+    weights = run.model(step).weights.items()
+    return {n: base64.b64encode(w.numpy().astype("<f4").tobytes()).decode() for n, w in weights}

@@ -1,0 +1,193 @@
+"""nanoGPT, quanta_maths and our own exports."""
+
+import json
+import warnings
+from dataclasses import replace
+
+import pytest
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+
+import carrylens
+from carrylens import InputError, InputWarning
+from carrylens.exchange.formats import with_all_biases
+from carrylens.model.layout import Layout
+
+pytestmark = pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning")
+
+SUMS = carrylens.sample(20, digits=2)
+
+
+def gpt_weights(bias=True, norms=True, layers=2, d=12):
+    linear = {"attn.c_attn": (3 * d, d), "attn.c_proj": (d, d)}
+    linear |= {"mlp.c_fc": (4 * d, d), "mlp.c_proj": (d, 4 * d)} | {"ln_1": (d,), "ln_2": (d,)}
+    modules = {f"h.{i}.{name}": shape for i in range(layers) for name, shape in linear.items()}
+    modules = {n: s for n, s in (modules | {"ln_f": (d,)}).items() if norms or "ln_" not in n}
+    shapes = {
+        f"{name}.weight": s for name, s in (modules | {"wte": (12, d), "wpe": (9, d)}).items()
+    }
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in modules.items() if bias}
+    generator = torch.Generator().manual_seed(0)
+    weights = {
+        f"transformer.{n}": torch.randn(s, generator=generator) / 3 for n, s in shapes.items()
+    }
+    return weights | {"lm_head.weight": weights["transformer.wte.weight"]}
+
+
+def gpt_forward(weights, tokens, heads, layers=2):
+    def module(name, x):
+        weight, bias = (weights.get(f"transformer.{name}.{part}") for part in ("weight", "bias"))
+        if "ln_" in name:
+            return x if weight is None else F.layer_norm(x, weight.shape, weight, bias)
+        return F.linear(x, weight, bias)
+
+    x = weights["transformer.wte.weight"][tokens] + weights["transformer.wpe.weight"][:8]
+    for block in (f"h.{layer}" for layer in range(layers)):
+        joined = module(f"{block}.attn.c_attn", module(f"{block}.ln_1", x))
+        parts = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in joined.chunk(3, -1))
+        z = F.scaled_dot_product_attention(*parts, is_causal=True).transpose(1, 2).flatten(2)
+        x = x + module(f"{block}.attn.c_proj", z)
+        hidden = F.gelu(module(f"{block}.mlp.c_fc", module(f"{block}.ln_2", x)))
+        x = x + module(f"{block}.mlp.c_proj", hidden)
+    return module("ln_f", x) @ weights["lm_head.weight"].T
+
+
+@pytest.fixture
+def imported(tmp_path):
+    def save_and_import(content, **told):
+        torch.save(content, tmp_path / "model.pt")
+        return carrylens.import_run(tmp_path / "model.pt", out=tmp_path / "run", **told)
+
+    return save_and_import
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("norms", [True, False])
+def test_nanogpt_and_its_forks(imported, bias, norms):
+    weights = gpt_weights(bias, norms)
+    state = {f"_orig_mod.{name}": weight for name, weight in weights.items()}
+    state["_orig_mod.transformer.h.0.attn.bias"] = torch.ones(1, 1, 9, 9).tril()
+    with pytest.warns(InputWarning, match="gelu is assumed"):
+        run = imported({"model": state, "model_args": {"n_head": 3}, "iter_num": 7})
+    expected = gpt_forward(weights, carrylens.tokens(run, SUMS), 3)[:, run.config.layout.positions]
+    torch.testing.assert_close(carrylens.logits(run, SUMS), expected, atol=1e-4, rtol=0)
+
+
+def test_a_tied_weight_that_safetensors_stored_once(tmp_path):
+    weights = gpt_weights()
+    del weights["transformer.wte.weight"]
+    path = tmp_path / "model.safetensors"
+    safetensors.torch.save_file(weights, path, {"transformer.wte.weight": "lm_head.weight"})
+    run = carrylens.import_run(path, out=tmp_path / "run", heads=3)
+    assert run.model().weights["embed.W_E"].equal(weights["lm_head.weight"])
+
+
+@pytest.mark.parametrize(
+    ("told", "cause"),
+    [
+        ({}, "give --heads"),
+        ({"heads": 5}, "5 heads do not divide"),
+        ({"heads": 0}, "0 heads do not divide"),
+        ({"heads": 3, "digits": 4}, "context of at least 14"),
+        ({"heads": 3, "digits": 2, "layout": "a0 10 b0 11 c1 c0"}, "has 1 digits, not 2"),
+        ({"heads": 3, "zero_token": 2}, "give --layout as slots"),
+        ({"heads": 3, "zero_token": 3, "layout": "a0 0 b0 1 c1 c0"}, "no ten tokens"),
+    ],
+)
+def test_what_the_weights_cannot_reveal_is_asked_for(imported, told, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        imported(gpt_weights(), **told)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("format", ["nanogpt", "hooked"])
+def test_any_one_missing_weight_is_named(imported, noisy_run, format):
+    hooked = with_all_biases(noisy_run(layers=2, layer_norm=True).model()).weights
+    weights = gpt_weights() if format == "nanogpt" else hooked
+    for name in weights:
+        with pytest.raises(InputError, match=f"lacks the weight '{name}'"):
+            imported({other: w for other, w in weights.items() if other != name}, heads=2)
+
+
+def test_unknown_names_and_too_many_weights_are_refused(imported, monkeypatch):
+    with pytest.raises(InputError, match=r"\(fc.weight, ...\) are named as in none of"):
+        imported({"fc.weight": torch.ones(2, 2)})
+    monkeypatch.setattr("carrylens.exchange.checkpoints.MAX_PARAMETERS", 1000)
+    with pytest.raises(InputError, match="the limit is 1,000"):
+        imported(gpt_weights(), heads=3)
+
+
+def test_a_long_context_does_not_lengthen_the_sums(imported, adder):
+    weights = adder.weights | {
+        "pos_embed.W_pos": F.pad(adder.weights["pos_embed.W_pos"], (0, 0, 0, 23))
+    }
+    with warnings.catch_warnings(action="error"):
+        assert imported(weights, activation="ReLU").config.layout == adder.config.layout
+
+
+def test_digits_that_are_not_the_first_tokens(imported, adder):
+    """As in a sorted alphabet, where + and = are 0 and 1."""
+    weights = adder.weights | {
+        "embed.W_E": adder.weights["embed.W_E"].roll(2, 0),
+        "unembed.W_U": F.pad(adder.weights["unembed.W_U"], (2, 0)),
+    }
+    run = imported(weights, layout="a1 a0 0 b1 b0 1 c2 c1 c0", zero_token=2)
+    assert run.config.layout == adder.config.layout
+    assert carrylens.evaluate(run, questions=500).accuracy == 1
+
+
+def test_a_wrong_layout_gets_a_warning_with_the_right_one(imported, adder):
+    with pytest.warns(InputWarning, match="100.0% with --layout 'a1 a0 10 b1 b0 11 c2 c1 c0'"):
+        imported(adder.weights, layout="reversed", activation="relu")
+
+
+@pytest.fixture
+def quanta_folder(noisy_run, tmp_path):
+    run = noisy_run(vocabulary=15, outputs=15, context=10, layer_norm=True, attention_bias=True)
+    folder, weights = tmp_path / "quanta", with_all_biases(run.model()).weights
+    folder.mkdir()
+    torch.save(weights | {"blocks.0.attn.IGNORE": torch.tensor(-torch.inf)}, folder / "model.pth")
+    losses = [2.3 if step < 137 else 0.1 for step in range(400)]
+    sidecar = {"Config": {"n_digits": 2, "n_heads": 2, "act_fn": "gelu"}, "TrainingLoss": losses}
+    (folder / "training_loss.json").write_text(json.dumps(sidecar), encoding="utf-8-sig")
+    return folder, run.config
+
+
+@pytest.mark.parametrize("within", ["", "model.pth"])
+def test_quanta_maths_gives_its_config_and_losses(quanta_folder, within, tmp_path):
+    folder, config = quanta_folder
+    run = carrylens.import_run(folder / within, out=tmp_path / "run")
+    layout = Layout.parse("a1 a0 10 b1 b0 12 10 c2 c1 c0", 2)
+    assert run.config == replace(config, layout=layout, activation="gelu")
+    assert carrylens.phases(run).changes.step.tolist() == [pytest.approx(137, abs=2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"Config": {', "not JSON"),
+        ('{"Config": {"n_heads": 4}}', "has 2 heads, not 4"),
+        ('{"Config": {"n_digits": "two"}}', "gives digits as 'two'"),
+        ('{"Config": {}, "TrainingLoss": ["low"]}', "are not numbers"),
+    ],
+)
+def test_a_bad_sidecar_is_named(quanta_folder, text, cause, tmp_path):
+    (quanta_folder[0] / "training_loss.json").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        carrylens.import_run(quanta_folder[0], out=tmp_path / "run")
+
+
+def test_an_export_imports_as_the_same_run_and_overwrites_nothing(noisy_run, tmp_path):
+    run, path = noisy_run(layers=3, activation="gelu_tanh"), tmp_path / "new" / "m.safetensors"
+    carrylens.export(run, out=path)
+    again = carrylens.import_run(path, out=tmp_path / "again")
+    assert again.config == run.config
+    assert carrylens.logits(again, SUMS).equal(carrylens.logits(run, SUMS))
+    path.with_suffix(".json").write_text("mine")
+    with pytest.raises(InputError, match="holds something else"):
+        carrylens.export(run, out=path)
+    assert path.with_suffix(".json").read_text() == "mine"
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match="truncated"):
+        carrylens.import_run(path, out=tmp_path / "cut")

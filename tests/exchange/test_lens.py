@@ -1,0 +1,127 @@
+"""Against the real TransformerLens that is installed. `make test-lens3` runs these on 3.9."""
+
+import json
+from importlib.metadata import version
+
+import pytest
+import safetensors.torch
+import torch
+
+import carrylens
+from carrylens import InputError, Intervention
+
+pytestmark = pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning")
+
+SUMS = carrylens.sample(20, digits=2)
+SHAPES = [(1, None, "relu"), (1, "LN", "gelu"), (2, None, "gelu_new"), (2, "LN", "relu")]
+
+
+@pytest.fixture(scope="module")
+def build():
+    lens = pytest.importorskip("transformer_lens")
+
+    def build(**settings):
+        if version("transformer-lens") < "4":
+            return lens.HookedTransformer(lens.HookedTransformerConfig(**settings, device="cpu"))
+        from transformer_lens.config import TransformerBridgeConfig
+
+        return lens.TransformerBridge.boot_native(TransformerBridgeConfig(**settings), device="cpu")
+
+    return build
+
+
+@pytest.fixture
+def theirs(build):
+    def make(layers=1, norm=None, activation="relu", **more):
+        shape = {"d_model": 12, "n_heads": 3, "d_head": 5, "d_mlp": 14, "d_vocab": 12, "n_ctx": 9}
+        live = build(n_layers=layers, normalization_type=norm, act_fn=activation, **shape, **more)
+        generator = torch.Generator().manual_seed(0)
+        for weight in live.parameters():
+            weight.data += 0.3 * torch.randn(weight.shape, generator=generator)
+        return live.eval()
+
+    return make
+
+
+def assert_alike(run, live):
+    """Intact, without a head, and without a neuron, in each layer."""
+
+    def zero(unit):
+        return lambda x, hook: x.index_fill(2, torch.tensor(unit), 0)
+
+    cases = [([], [])]
+    for layer in range(run.config.layers):
+        active = (
+            carrylens.activations(run, SUMS, "mlp.post", layer=layer).sum((0, 1)).argmax().item()
+        )
+        for kind, hook, unit in [("z", "attn.hook_z", 1), ("mlp.post", "mlp.hook_post", active)]:
+            cases += [
+                ([Intervention(kind, [unit], layer)], [(f"blocks.{layer}.{hook}", zero(unit))])
+            ]
+    tokens, intact = carrylens.tokens(run, SUMS), carrylens.logits(run, SUMS)
+    for changes, hooks in cases:
+        with torch.no_grad():
+            expected = live.run_with_hooks(tokens, fwd_hooks=hooks)[:, run.config.layout.positions]
+        found = carrylens.logits(run, SUMS, changes)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+        assert not changes or (found - intact).abs().max() > 1e-2
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("way", ["live", "pth", "safetensors"])
+def test_their_model_imports(theirs, shape, way, tmp_path):
+    source = live = theirs(*shape)
+    told = {}
+    if way != "live":
+        source, told = tmp_path / f"model.{way}", {"heads": 3, "activation": shape[2]}
+        save = torch.save if way == "pth" else safetensors.torch.save_file
+        save(
+            {name: weight.contiguous().clone() for name, weight in live.state_dict().items()},
+            source,
+        )
+    run = carrylens.import_run(source, out=tmp_path / "run", **told)
+    assert (run.config.layers, run.config.layer_norm) == (shape[0], bool(shape[1]))
+    assert_alike(run, live)
+
+
+@pytest.mark.parametrize(("layers", "norm", "activation"), SHAPES)
+def test_our_model_loads_there(build, noisy_run, layers, norm, activation, tmp_path):
+    biases = dict.fromkeys(["attention_bias", "output_bias"], layers == 2)
+    activation = activation.replace("new", "tanh")
+    run = noisy_run(layers=layers, layer_norm=bool(norm), activation=activation, **biases)
+    before = torch.get_rng_state()
+    assert_alike(run, carrylens.to_transformer_lens(run))
+    assert torch.get_rng_state().equal(before)
+
+    config = json.loads(carrylens.export(run, out=tmp_path / "ours.safetensors").read_text())
+    del config["layout"]
+    live, weights = build(**config), safetensors.torch.load_file(tmp_path / "ours.safetensors")
+    if type(live).__name__ == "TransformerBridge":
+        from transformer_lens.utilities.tl_checkpoint_conversion import convert_tl_checkpoint
+
+        weights = convert_tl_checkpoint(weights, live.cfg)
+    missing, unexpected = live.load_state_dict(weights, strict=False)
+    assert not unexpected
+    assert all(name.endswith(("mask", "IGNORE")) for name in missing)
+    assert_alike(run, live)
+
+
+def test_a_layer_norm_without_weights_is_seen_in_a_live_model(theirs, tmp_path):
+    live = theirs(norm="LNPre")
+    assert_alike(carrylens.import_run(live, out=tmp_path), live)
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ({"attention_dir": "bidirectional"}, "logits differ"),
+        ({"attn_scale": 7.0}, "logits differ"),
+        ({"attn_only": True}, "lacks the weight"),
+        ({"norm": "RMS"}, "lacks the weight"),
+        ({"activation": "silu"}, "unknown activation"),
+    ],
+)
+def test_an_option_that_we_lack_is_refused(theirs, option, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        carrylens.import_run(theirs(**option), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
