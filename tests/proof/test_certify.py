@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -247,6 +248,18 @@ def test_scores_too_far_apart_for_the_arithmetic_are_refused():
         make_tables(random_model("standard", 2, 3000))
 
 
+def test_weights_so_large_that_the_bounds_would_overflow_are_refused():
+    adder = build_adder(digits=2).model
+    huge = {name: 1e6 * w.sign() for name, w in adder.weights.items() if name[-1] not in "QK"}
+    with pytest.raises(InputError, match="rounding could reach"):
+        make_tables(Model(adder.config, adder.weights | huge))
+
+
+def test_a_run_that_cannot_be_proved_still_ends(tmp_path):
+    wild = {"digits": 1, "steps": 2, "repairs": 1, "repair_steps": 2, "init_scale": 30}
+    assert carrylens.train("flawless", out=tmp_path, **SMALL, **wild).status == "complete"
+
+
 def test_the_command(trained, capsys):
     from carrylens.cli import main
 
@@ -258,19 +271,24 @@ def test_the_command(trained, capsys):
 
 
 def test_repairs_go_on_until_the_proof_and_survive_a_kill(tmp_path, monkeypatch):
-    monkeypatch.setattr(repair, "SAMPLED", 300)
+    monkeypatch.setattr(repair, "CLIMBS_PER_COLUMN", 1)
     settings = SMALL | {"digits": 1, "steps": 40, "repair_steps": 60, "heads": 4, "checkpoints": 1}
     run = carrylens.train("flawless", out=tmp_path / "whole", **settings)
     assert run.recipe.steps < run.step < run.recipe.most_steps
     assert right_digits(run.model(), every_question(1)).all()
     assert carrylens.certify(run, time_limit=0, progress=False).flawless
-    fed = repair.counterexamples(run)
-    first = fed[: len(carrylens.certify(run, step=40, progress=False).counterexamples) // 2]
-    assert not right_digits(run.model(40), first).all(1).any()
+    fed, first = (
+        repair.hard_questions(run),
+        pd.read_csv(run.path / "hardest.csv").query("step == 40"),
+    )
+    assert first.wrong.any()
+    right = right_digits(run.model(40), Questions.parse(first.question, 1)).all(1)
+    assert right.tolist() == (~first.wrong).tolist()
+    assert set(first.question[first.wrong]) <= set(fed.texts())
     tokens, digits = repair.fed_back(
         run, fed[:1], 50, torch.zeros(16, 5).long(), torch.zeros(16, 2).long()
     )
-    assert tokens[:2].equal(carrylens.tokens(run, fed[:1]).expand(2, -1))
+    assert tokens[:4].equal(carrylens.tokens(run, fed[:1]).expand(4, -1))
     assert (digits[:2].numpy() == answer(fed[:1])).all()
 
     def killed(*_, **__):

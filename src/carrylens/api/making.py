@@ -32,6 +32,7 @@ def train(
     """Train a preset, with any setting overridden, such as `steps=500`. Call again to resume."""
     preset = preset.lower()
     recipe = preset_recipe(preset, settings)
+    almost = recipe.steps * (0.99 if recipe.repairs else 1)  # repairs take as long as they take
     with progress_bar("training", recipe.steps, progress) as update:
         return train_run(
             recipe,
@@ -40,10 +41,8 @@ def train(
             preset,
             device,
             threads,
-            lambda step, loss: update(
-                min(step, recipe.steps - (step != recipe.steps)), f"step {step:,}, loss {loss:.3f}"
-            ),
-            lambda share, wrong: update(share * recipe.steps, f"certifying, {wrong:,} wrong"),
+            lambda step, loss: update(min(step, almost), f"step {step:,}, loss {loss:.3f}"),
+            lambda share, wrong: update(almost, f"certifying: {share:.0%} done, {wrong:,} wrong"),
         )
 
 

@@ -57,12 +57,15 @@ def certify(
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop searching after this long.")
     ] = None,
-    threads: Annotated[int | None, Option(help="Default: one per core.")] = None,
+    threads: Annotated[int | None, Option(help="Default: one per core, up to 16.")] = None,
     step: Step = None,
     as_json: Json = False,
     csv: Csv = None,
 ) -> None:
-    """Prove how many of all questions a one-layer model gets right. Run again to resume."""
+    """Prove how many of all questions a one-layer model gets right. Run again to resume.
+
+    The first use spends up to a minute compiling, which does not count towards the time limit.
+    """
     proof = carrylens.certify(run, time_limit=time_limit, threads=threads, step=step)
     examples = list(proof.counterexamples)
     save_tables(
@@ -76,17 +79,19 @@ def certify(
     low, high, total = proof.correct_min, proof.correct_max, proof.questions
     # Rounded outwards, so that the percentages are bounds too.
     least, most = (low * 10**6 // total) / 10**4, -(-high * 10**6 // total) / 10**4
-    if low == high:
-        print(f"Proved: {low:,} of {total:,} questions get a wholly right answer ({least:.4f}%).")
-    else:
-        print(
-            f"Proved: from {low:,} to {high:,} of {total:,} questions get a wholly right answer "
-            f"({least:.4f}% to {most:.4f}%)."
-        )
+    count, share = f"{low:,}", f"{least:.4f}%"
+    if low < high:
+        count, share = f"from {count} to {high:,}", f"{share} to {most:.4f}%"
+    print(f"{count.capitalize()} of {total:,} questions get a wholly right answer ({share}).")
+    print("This is proved, for exact arithmetic on the model's weights.")
     if proof.undecided:
         print(f"{proof.undecided:,} are undecided: their margin is too thin to tell from rounding.")
     if not proof.finished:
-        print("The time ran out. The same command goes on from here.")
+        print(
+            "The time ran out. The same command goes on from here."
+            if high - low < total
+            else "The time ran out before the first part was done. Give it longer."
+        )
     print("\nDigits right, teacher-forced:")
     print_table(proof.places.map("{:,}".format))
     if examples:

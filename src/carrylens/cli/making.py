@@ -106,9 +106,8 @@ def train(
     print_run(run, as_json)
     if run.recipe and run.recipe.repairs and not as_json:
         proof = carrylens.certify(run, progress=False)  # already stored by the last round
-        print(
-            f"Proved right after {run.step:,} steps: {proof.correct_min:,} of {proof.questions:,}"
-        )
+        verdict = f"{'Flawless' if proof.flawless else 'Not flawless'} after {run.step:,} steps"
+        print(f"{verdict}: {proof.correct_min:,} of {proof.questions:,} are proved right")
 
 
 def handbuilt(

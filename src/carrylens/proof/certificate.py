@@ -21,6 +21,7 @@ from carrylens.proof.slabs import Slab, compile_search, search_slab, slab_count
 from carrylens.proof.tables import make_tables
 
 MAX_COUNTEREXAMPLES = 5000
+MAX_THREADS = 16  # unless more are asked for; each takes about 200 MB
 SAMPLED = 20_000
 
 
@@ -37,7 +38,10 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """Sound bounds on how many of all the questions get a wholly right greedy answer."""
+    """Sound bounds on how many of all the questions get a wholly right greedy answer.
+
+    They are about exact arithmetic on the stored weights.
+    """
 
     questions: int
     correct_min: int
@@ -61,7 +65,7 @@ def tallies(
     model: Model, start: Tally, seconds: float, threads: int | None
 ) -> Generator[Tally, None, None]:
     """Go on from `start`, yielding after each slab, until all are done or the time is up."""
-    layout, tally, threads = model.config.layout, start, threads or cores()
+    layout, tally, threads = model.config.layout, start, threads or min(cores(), MAX_THREADS)
     count = slab_count(layout.digits)
     if tally.slabs == count or not seconds:
         return

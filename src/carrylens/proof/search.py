@@ -98,12 +98,12 @@ def _positions(reader: Reader, box: Mask, column: int) -> tuple[Ints, Ints, Ints
         counts[sort] += 1
         while not allowed[k, tokens[k]]:
             tokens[k] += 1
-    shares, main = _attention(reader, allowed, choices, len(box)), np.zeros(heads, np.int64)
+    drawn, main = _attention(reader, allowed, choices, len(box)), np.zeros(heads, np.int64)
     for h in range(heads):
         main[h], most = -1, MAIN_SHARE
         for c in range(len(box)):
-            if c != column and shares[h, c] > most:
-                main[h], most = c, shares[h, c]
+            if c != column and drawn[h, c] > most:
+                main[h], most = c, drawn[h, c]
     states = np.zeros((len(box), STATES + 1), np.int64)
     for c in range(len(box)):
         count = 0

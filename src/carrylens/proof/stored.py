@@ -12,6 +12,9 @@ from carrylens.proof.tables import require_provable
 from carrylens.runs.files import read_json, write_json
 from carrylens.runs.run import RUN_FORMAT, Run, fingerprint
 
+# Raise this when the slabs change, or a fault in the search is mended: older tallies are redone.
+METHOD = 1
+
 # Told the share of the questions searched, and how many of them were wrong.
 OnProof = Callable[[float, int], None]
 
@@ -28,7 +31,7 @@ def certify_run(
     model = run.model(step)
     require_provable(model)
     path = run.path / "certificates" / f"{run.checkpoints[-1] if step is None else step:07}.json"
-    mark, digits = fingerprint(model), model.config.digits
+    mark, digits = f"{METHOD}:{fingerprint(model)}", model.config.digits
     tally = _read(path, mark, digits)
     on_proof(tally.slabs / slab_count(digits), tally.wrong[-1])
     with closing(tallies(model, tally, seconds, threads)) as search:

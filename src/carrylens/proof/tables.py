@@ -22,10 +22,16 @@ from carrylens.proof.boxes import BY_CARRIES, BY_CARRY_OUT, Ints, layout_tokens
 Floats = NDArray[np.float64]
 Wide = NDArray[np.floating[Any]]
 
-# Within these two limits nothing overflows: float64 reaches about exp(709).
+# Within the first three limits nothing overflows: float64 reaches about exp(709).
 MAX_SPAN = 500  # of the attention scores at one position
 MAX_WEIGHT = 10**9
-MAX_VALUES = 2**24  # in the table of values
+MAX_TOLERANCE = 1.0
+MAX_VALUES = 2**24  # in a table
+
+
+class UnprovableError(InputError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. Use `carrylens evaluate` for its sampled accuracy.")
 
 
 class Units(NamedTuple):
@@ -57,19 +63,23 @@ class Tables:
 def require_provable(model: Model) -> None:
     config = model.config
     faults = [f"{config.layers} layers"] * (config.layers > 1) + ["LayerNorm"] * config.layer_norm
-    if faults := faults + [config.activation] * (config.activation != "relu"):
-        raise InputError(
-            f"certify needs a one-layer ReLU model without LayerNorm, and this one has "
-            f"{' and '.join(faults)}. Use `carrylens evaluate` for its sampled accuracy."
+    faults += [config.activation] * (config.activation != "relu")
+    if faults:
+        needs = "certify needs a one-layer ReLU model without LayerNorm"
+        raise UnprovableError(f"{needs}, and this one has {' and '.join(faults)}")
+    if config.outputs > config.vocabulary:
+        raise UnprovableError(
+            "this model has outputs that are not tokens, which certify cannot judge"
         )
-    rows = config.heads * (config.vocabulary + config.layout.length)
-    if (size := rows * (config.d_mlp + config.outputs)) > MAX_VALUES:
-        raise InputError(
-            f"this model's tables would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
-            "Use `carrylens evaluate` for its sampled accuracy."
+    rows = config.vocabulary + config.layout.length
+    if (size := config.heads * rows * max(config.d_mlp + config.outputs, rows)) > MAX_VALUES:
+        raise UnprovableError(
+            f"this model needs a table of {size:,} numbers; the limit is {MAX_VALUES:,}"
         )
     if not all(weight.abs().max() <= MAX_WEIGHT for weight in model.weights.values()):
-        raise InputError(f"certify takes weights up to {MAX_WEIGHT:,}, and this model has larger")
+        raise UnprovableError(
+            f"certify takes weights up to {MAX_WEIGHT:,}, and this model has larger"
+        )
 
 
 def make_tables(model: Model) -> Tables:
@@ -77,16 +87,11 @@ def make_tables(model: Model) -> Tables:
     # The long sums are done once, so they can afford the widest floats that the machine has.
     w = {name.split(".")[-1]: t.numpy().astype(np.longdouble) for name, t in model.weights.items()}
     scores, value, own, out = _multiplied_out(w, layout.length)
-    # The same sums of absolute values say how large their terms can be, and so their errors.
-    sizes = _multiplied_out({n: np.abs(x).astype(float) for n, x in w.items()}, layout.length)
-    terms = (
-        4 * config.d_model + config.heads * config.d_head + 2 * config.d_mlp + 20 * layout.length
-    )
-    wide, narrow = (terms * float(np.finfo(kind).eps) for kind in (np.longdouble, float))
-    score_error = 4 * wide * float(sizes[0].max())  # which is a weight's relative error
-    tolerance = 4 * (
-        wide * _largest(*sizes[1:]) + (narrow + 2 * score_error) * _largest(value, own, out)
-    )
+    tolerance = _tolerance(model, w, _largest(value, own, out))
+    if tolerance > MAX_TOLERANCE:
+        raise UnprovableError(
+            f"this model's weights are so large that rounding could reach {tolerance:.2g} logits"
+        )
 
     readers, vocabulary = {}, config.vocabulary
     for place, position in enumerate(layout.positions):
@@ -135,6 +140,20 @@ def _multiplied_out(w: dict[str, Wide], length: int) -> tuple[Wide, Wide, Wide, 
     return scores, value, (rows + w.get("b_O", 0) / 2) @ into + bias / 2, w["W_out"] @ w["W_U"]
 
 
+def _tolerance(model: Model, w: dict[str, Wide], largest: float) -> float:
+    """After n roundings, a sum of products is off by at most n * eps times its terms' total size."""
+    config, length = model.config, model.config.layout.length
+    # The longest chain: through the stream four times, the heads, the neurons twice, and some ten
+    # operations for each position in both a numerator and a denominator.
+    chain = 4 * config.d_model + config.heads * config.d_head + 2 * config.d_mlp + 20 * length
+    wide, narrow = (chain * float(np.finfo(kind).eps) for kind in (np.longdouble, float))
+    scores, *sizes = _multiplied_out({n: np.abs(x).astype(float) for n, x in w.items()}, length)
+    # A score is four entries. Its error is a weight's relative error, and half a mean's.
+    attention = 2 * 4 * wide * float(scores.max())
+    # In the tables, in the search, and in the attention; times four to spare.
+    return 4 * (wide * _largest(*sizes) + narrow * largest + attention * largest)
+
+
 def _largest(value: Wide, own: Wide, out: Wide) -> float:
     """A bound on the size of any unit, with no credit for terms that cancel."""
     units = 2 * np.abs(value).max(1).sum(0) + 2 * np.abs(own).max(0)
@@ -147,8 +166,7 @@ def _weights(score: Wide, occurs: NDArray[np.bool_]) -> Floats:
     floor = np.where(occurs, score, np.inf).min(2).max(1)
     score = np.where(occurs, score - floor[:, None, None], -np.inf)
     if score.max() > MAX_SPAN:
-        raise InputError(
-            f"this model's attention scores span {score.max():,.0f}, and certify's arithmetic "
-            f"holds {MAX_SPAN}. Use `carrylens evaluate` for its sampled accuracy."
+        raise UnprovableError(
+            f"this model's attention scores span {score.max():,.0f}; the limit is {MAX_SPAN}"
         )
     return np.ascontiguousarray(np.exp(score), float)

@@ -7,7 +7,7 @@ from carrylens.addition.tasks import NEAR_MISS, USE_SUM9
 from carrylens.analysis.ablation import ABLATIONS
 from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.analysis.results import Group, Results
-from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, PINK, Chart, colour, share_axis
+from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, share_axis
 
 _METHOD_NAMES = {
     ACTIVATION: "most active (the paper)",
@@ -145,7 +145,7 @@ def mistakes(group: Group) -> Chart:
 
     return alt.hconcat(
         lines(
-            cases, "depth", "accuracy", colour("digits", {"with that depth": BLUE, NEAR_MISS: PINK})
+            cases, "depth", "accuracy", colour("digits", {"with that depth": BLUE, NEAR_MISS: RED})
         ),
         lines(
             like,

@@ -15,16 +15,16 @@ from carrylens.runs.files import write_atomic
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, PINK, SKY, RED = (
+BLUE, ORANGE, GREEN, SKY, RED = (
     "#0072B2",
     "#E69F00",
     "#009E73",
-    "#CC79A7",
     "#56B4E9",
     "#D55E00",
 )
 GREY, INK = "#8a8a8a", "#222222"
-TASK_COLOURS = dict(zip(CASES, (BLUE, ORANGE, GREEN, PINK), strict=True))
+# Its blue is left out here: without blue cones, it looks like its green.
+TASK_COLOURS = dict(zip(CASES, (SKY, ORANGE, GREEN, RED), strict=True))
 
 _CONFIG = {
     "aria": False,  # labels on thousands of marks triple the size; the page has captions instead

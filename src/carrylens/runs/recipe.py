@@ -132,6 +132,8 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
         "relu",
     ):
         raise InputError("repairs end in a proof, which needs one layer, ReLU and no LayerNorm")
+    if recipe.repairs and recipe.digits > 5:
+        raise InputError("repairs end in a proof, which past 5 digits takes days; set repairs=0")
     stages = parse_curriculum(recipe.curriculum)
     if recipe.train_size and (
         stages or recipe.sum9_batches or recipe.sum9_spread or recipe.repairs

@@ -146,13 +146,13 @@ def _train(
             save(record, step, TRAINING)
         if (step in reviews and review(record.run)) or step == recipe.most_steps:
             save(record, step, COMPLETE)
-        record.errors = repair.counterexamples(record.run)
+        record.hard = repair.hard_questions(record.run)
         return None
 
     ends = reviews | {recipe.steps}
     for record in records:
         restore(record, evaluations) if start else observe(record, 0)
-        record.errors = repair.counterexamples(record.run)
+        record.hard = repair.hard_questions(record.run)
         if start in ends:
             settle(record, start)
     next_save = time.monotonic() + SAVE_SECONDS
@@ -162,7 +162,7 @@ def _train(
         if not (records := [record for record in records if record.run.status == TRAINING]):
             return
         batches = [
-            repair.fed_back(r.run, r.errors, step, *b) for r, b in zip(stack, fresh, strict=True)
+            repair.fed_back(r.run, r.hard, step, *b) for r, b in zip(stack, fresh, strict=True)
         ]
         batch = batches[0] if alone else map(torch.stack, zip(*batches, strict=True))
         losses[:, step] = take_step(state, recipe, step, *batch).cpu().numpy()

@@ -27,7 +27,7 @@ class Record:
     cases: list[heldout.Row] = field(default_factory=list)
     answers: list[heldout.Row] = field(default_factory=list)
     checkpoints: list[int] = field(default_factory=list)
-    errors: Questions | None = None  # fed back in rounds of repair
+    hard: Questions | None = None  # fed back in rounds of repair
 
 
 def evaluation_steps(recipe: Recipe) -> set[int]:

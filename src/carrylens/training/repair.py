@@ -1,23 +1,30 @@
 """Rounds of repair: find what a trained model still gets wrong, and train it on that."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.random import default_rng
+from numpy.typing import NDArray
 from torch import Tensor
 
+from carrylens.addition import samplers
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
-from carrylens.proof.certificate import sampled_errors
+from carrylens.model.forward import logits
+from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof, certify_run
+from carrylens.proof.tables import UnprovableError
 from carrylens.runs.files import read_table, write_table
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
 
-SAMPLED = 200_000
-FED_BACK = 0.125  # of each batch
+CLIMBERS = 4000
+CLIMBS_PER_COLUMN = 25
+FED_BACK = 0.25  # of each batch
+_FILE, _COLUMNS = "hardest.csv", ["step", "question", "wrong"]
 _STREAM = 3  # after those in `data.py`
 
 
@@ -27,42 +34,70 @@ def review_steps(recipe: Recipe) -> range:
 
 
 def review(run: Run, threads: int | None, on_proof: OnProof) -> bool:
-    """Store the errors of the run's last checkpoint. Returns whether it is proved to have none."""
+    """Store the hardest questions for the last checkpoint. Returns whether it is proved right."""
     assert run.recipe is not None
-    # A proof is worth its minutes only when a sample finds nothing, or when no round is left.
-    found, proved = (
-        sampled_errors(run.model(), default_rng([run.seed or 0, _STREAM, run.step]), SAMPLED),
-        False,
-    )
+    hardest, leads = climb(run.model(), default_rng([run.seed or 0, _STREAM, run.step]))
+    found, proved = dict(zip(hardest.texts(), leads <= 0, strict=True)), False
+    # A proof is worth its minutes only when the climb finds nothing, or when no round is left.
     last = run.step == run.recipe.most_steps
-    if last or not found:
-        proof = certify_run(run, None, math.inf, threads, on_proof, until_wrong=not last)
-        found, proved = found or list(proof.counterexamples), proof.flawless
-    earlier = _stored(run).query("step < @run.step").to_dict("records")
-    rows = [*earlier, *({"step": run.step, "question": question} for question in found)]
-    write_table(run.path / "counterexamples.csv", pd.DataFrame(rows, columns=["step", "question"]))
+    if last or leads.min() > 0:
+        with suppress(UnprovableError):  # weights gone wild; `certify` will say how
+            proof = certify_run(run, None, math.inf, threads, on_proof, until_wrong=not last)
+            found, proved = found | dict.fromkeys(proof.counterexamples, True), proof.flawless
+    earlier = _stored(run).query("step < @run.step").to_numpy().tolist()
+    rows = [*earlier, *((run.step, question, wrong) for question, wrong in found.items())]
+    write_table(run.path / _FILE, pd.DataFrame(rows, columns=_COLUMNS))
     return proved
 
 
-def counterexamples(run: Run) -> Questions:
-    return Questions.parse(_stored(run).question, run.config.digits)
+def climb(model: Model, rng: np.random.Generator) -> tuple[Questions, NDArray[np.float32]]:
+    """The questions with the smallest leads found, by redrawing a column for as long as that helps.
+
+    An error in a hundred million is out of a sample's reach, but its neighbours are nearly wrong.
+    """
+    digits = model.config.digits
+    questions = samplers.spread(rng, samplers.uniform(rng, CLIMBERS, digits), 0.9)
+    leads = _leads(model, questions)
+    for _ in range(CLIMBS_PER_COLUMN * digits):
+        column = np.arange(digits) == rng.integers(digits, size=(CLIMBERS, 1))
+        tried = samplers.redraw(
+            rng, questions, column, rng.choice([samplers.ANY, samplers.NINE], p=[0.8, 0.2])
+        )
+        harder = ((new := _leads(model, tried)) < leads)[:, None]
+        questions = Questions(
+            np.where(harder, tried.a, questions.a), np.where(harder, tried.b, questions.b)
+        )
+        leads = np.minimum(leads, new)
+    return questions, leads
+
+
+def _leads(model: Model, questions: Questions) -> NDArray[np.float32]:
+    """By how much the right digit beats every other, at the place where that is least."""
+    out, true = logits(model, questions), torch.from_numpy(answer(questions)).long()[..., None]
+    rival = out.scatter(-1, true, -math.inf).amax(-1)
+    return (out.gather(-1, true)[..., 0] - rival).amin(-1).numpy()
+
+
+def hard_questions(run: Run) -> Questions:
+    """What a round draws from: the latest finds, and every error so far."""
+    found = _stored(run).query("step <= @run.step")
+    kept = found[found.wrong.astype(bool) | (found.step == found.step.max())]
+    return Questions.parse(kept.question, run.config.digits)
 
 
 def fed_back(
-    run: Run, errors: Questions | None, step: int, tokens: Tensor, digits: Tensor
+    run: Run, hard: Questions | None, step: int, tokens: Tensor, digits: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The batch, with some of its questions replaced by errors."""
-    if not errors:
+    """The batch, with some of its questions replaced by hard ones."""
+    if not hard:
         return tokens, digits
     count = math.ceil(FED_BACK * len(tokens))
-    chosen = errors[
-        default_rng([run.seed or 0, _STREAM, step, 1]).integers(len(errors), size=count)
-    ]
+    chosen = hard[default_rng([run.seed or 0, _STREAM, step, 1]).integers(len(hard), size=count)]
     true = answer(chosen).astype(np.int64)
     new = torch.from_numpy(run.config.layout.tokens(chosen, true)), torch.from_numpy(true)
     return torch.cat([new[0], tokens[count:]]), torch.cat([new[1], digits[count:]])
 
 
 def _stored(run: Run) -> pd.DataFrame:
-    path = run.path / "counterexamples.csv"
-    return read_table(path) if path.exists() else pd.DataFrame(columns=["step", "question"])
+    path = run.path / _FILE
+    return read_table(path) if path.exists() else pd.DataFrame(columns=_COLUMNS)

@@ -1,0 +1,79 @@
+"""The manual's commands, snippets and links."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import carrylens
+from carrylens.cli import app, main
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+COMMANDS = get_command(app).commands
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("carrylens ")]
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_every_command_in_the_manual_parses():
+    found = [command for page in PAGES for command in commands(page)]
+    assert len(found) > 10
+    for name, *arguments in found:
+        COMMANDS[name].make_context(name, arguments)
+
+
+def test_the_readmes_commands_run(tiny_study, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "quick").symlink_to(tiny_study.path)
+    quick = [command for command in commands("README.md") if "out/quick" in command[1]]
+    assert len(quick) >= 3
+    for command in quick:
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main([word.replace("22662+22342", "26+23") for word in command])  # it has two digits
+
+
+@pytest.mark.parametrize("page", ["circuits.md", "detector.md", "your-models.md"])
+def test_snippets_run(page):
+    (snippet,) = blocks(page, "python")
+    exec(snippet, {})
+
+
+def test_the_notebook_is_the_tutorial_and_runs(capsys):
+    cells = json.loads((ROOT / "examples" / "tutorial.ipynb").read_text("utf-8"))["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    assert code == [block.strip() for block in blocks("tutorial.md", "python")]
+    exec("\n".join(code), {})
+    follows = re.findall(r"follows the donor in (\d+)%", capsys.readouterr().out)
+    assert max(map(int, follows)) > 50
+
+
+def test_the_reference_names_every_command_and_function():
+    text = PAGES["reference.md"].read_text("utf-8")
+    assert [n for n in [*COMMANDS, *carrylens.__all__] if not re.search(rf"`{n}\b", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")
+    ):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
