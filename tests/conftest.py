@@ -1,8 +1,10 @@
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import carrylens
 from carrylens.model.handbuilt import build_adder
@@ -42,8 +44,14 @@ def adder_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_study(tiny_settings, tmp_path_factory):
     """Two seeds, trained in worker processes. Shared, like `tiny_run`."""
-    out = tmp_path_factory.mktemp("study")
-    return carrylens.study(out=out, seeds=2, jobs=2, progress=False, **tiny_settings)
+    base = tmp_path_factory.getbasetemp()
+    out = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "tiny-study"
+    with FileLock(f"{out}.lock"):  # the test processes share it too
+        made = out.with_suffix(".pickle")
+        if not made.exists():
+            study = carrylens.study(out=out, seeds=2, jobs=2, progress=False, **tiny_settings)
+            made.write_bytes(pickle.dumps(study))
+        return pickle.loads(made.read_bytes())
 
 
 @pytest.fixture

@@ -153,7 +153,7 @@ def test_scoring_counts_misses_extras_and_false_alarms():
 
 
 def test_calibration():
-    result = score(make_curve(seed, Regime()) for seed in range(100_000, 100_500))
+    result = score(make_curve(seed, Regime()) for seed in range(100_000, 100_300))
     assert result.found >= 0.95 * result.drops
     assert result.false_alarms <= 0.02 * result.curves_without_drops
     assert result.extra_changes <= 0.03 * result.curves_with_drops

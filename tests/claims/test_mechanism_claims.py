@@ -62,3 +62,7 @@ def test_state_before_use(readable, used, verdict, finding_of, group_of):
         for task in ("ForceCarry", "Sum9")
     )
     assert finding_of("state-before-use", group_of([{"probes": probes}] * 4)).verdict == verdict
+    probes.loc[probes.task == "Sum9", "interchange_accuracy"] = float("nan")  # the layout leaks
+    assert (
+        finding_of("state-before-use", group_of([{"probes": probes}] * 4)).verdict == "not_tested"
+    )

@@ -59,7 +59,7 @@ def test_the_notebook_is_the_tutorial_and_runs(capsys):
     assert code == [block.strip() for block in blocks("tutorial.md", "python")]
     exec("\n".join(code), {})
     follows = re.findall(r"follows the donor in (\d+)%", capsys.readouterr().out)
-    assert max(map(int, follows)) > 50
+    assert int(follows[-1]) > 90
 
 
 def test_the_reference_names_every_command_and_function():

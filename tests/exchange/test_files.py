@@ -168,8 +168,8 @@ def test_quanta_maths_gives_its_config_and_losses(quanta_folder, within, tmp_pat
     [
         ('{"Config": {', "not JSON"),
         ('{"Config": {"n_heads": 4}}', "has 2 heads, not 4"),
-        ('{"Config": {"n_digits": "two"}}', "gives digits as 'two'"),
-        ('{"Config": {}, "TrainingLoss": ["low"]}', "are not numbers"),
+        ('{"Config": {"n_digits": "two"}}', "gives n_digits as 'two'"),
+        ('{"Config": {"act_fn": "relu", "attention_dir": "bidirectional"}}', "only has 'causal'"),
     ],
 )
 def test_a_bad_sidecar_is_named(quanta_folder, text, cause, tmp_path):
@@ -178,9 +178,34 @@ def test_a_bad_sidecar_is_named(quanta_folder, text, cause, tmp_path):
         carrylens.import_run(quanta_folder[0], out=tmp_path / "run")
 
 
+@pytest.mark.parametrize("losses", [{0: 2.3, 100: 1.1}, ["low"], [[1.0, 2.0]], 3])
+def test_odd_losses_are_left_out_with_a_warning(imported, adder, losses):
+    with pytest.warns(InputWarning, match="no list of numbers"):
+        assert imported({"net": adder.weights, "train_losses": losses}).logged_losses().empty
+
+
+def test_a_files_own_config_overrides_one_beside_it(imported, adder, tmp_path):
+    (tmp_path / "config.json").write_text('{"act_fn": "relu"}')
+    state = {f"model.{name}": weight for name, weight in adder.weights.items()}
+    config = imported(
+        {"state_dict": state, "config": {"act_fn": "gelu", "normalization_type": "LNPre"}}
+    ).config
+    assert (config.activation, config.layer_norm) == ("gelu", True)
+
+
+def test_a_start_token_is_suggested_and_can_be_given_in_short(imported, adder, tmp_path):
+    weights = adder.weights | {
+        "pos_embed.W_pos": F.pad(adder.weights["pos_embed.W_pos"], (0, 0, 1, 9))
+    }
+    with pytest.warns(InputWarning, match="100.0% with --layout '10 a1 a0 10 b1 b0 11 c2 c1 c0'"):
+        imported(weights)
+    run = carrylens.import_run(tmp_path / "model.pt", out=tmp_path / "new", layout="11 a 10 b 11 c")
+    assert carrylens.ask(run, "57+68").answer == "125"
+
+
 def test_an_export_imports_as_the_same_run_and_overwrites_nothing(noisy_run, tmp_path):
     run, path = noisy_run(layers=3, activation="gelu_tanh"), tmp_path / "new" / "m.safetensors"
-    carrylens.export(run, out=path)
+    assert carrylens.export(run, out=path) == carrylens.export(run, out=path)
     again = carrylens.import_run(path, out=tmp_path / "again")
     assert again.config == run.config
     assert carrylens.logits(again, SUMS).equal(carrylens.logits(run, SUMS))

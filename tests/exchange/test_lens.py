@@ -114,7 +114,7 @@ def test_a_layer_norm_without_weights_is_seen_in_a_live_model(theirs, tmp_path):
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ({"attention_dir": "bidirectional"}, "logits differ"),
+        ({"attention_dir": "bidirectional"}, "only has"),
         ({"attn_scale": 7.0}, "logits differ"),
         ({"attn_only": True}, "lacks the weight"),
         ({"norm": "RMS"}, "lacks the weight"),

@@ -29,6 +29,7 @@ def folder_of(tmp_path, names):
     "names",
     [
         ["20.pth", "100.pth"],
+        ["step_20.ckpt", "step_0.1k.ckpt"],
         ["run7_ckpt_000020.PT", "run7_ckpt_000100.PT", "notes.txt", "._run7_ckpt_000020.PT"],
         ["epoch=1-step=20-loss=0.52.pt", "epoch=5-step=100-loss=0.01.pt"],
         ["ckpt-20/model.safetensors", "ckpt-100/model.safetensors", "ckpt-20/optimizer.pt"],
@@ -52,6 +53,7 @@ def test_a_file_without_a_step_is_left_out_with_a_warning(tmp_path):
         (["s1_10.pt", "s2_20.pt"], "cannot tell"),
         (["a_10.pt", "b_10.pt", "a_20.pt"], "cannot tell"),
         (["run2_10.pt", "run2_final.pt"], "cannot tell"),
+        (["seed0.pt", "seed1.pt"], "cannot tell"),
         (["run.json", "1.pt"], "is a run already"),
     ],
 )
@@ -96,9 +98,17 @@ def test_a_folder_is_a_run_with_a_history(history, tmp_path):
 
 
 def test_too_few_checkpoints_refute_nothing(history, tmp_path):
-    found = verdicts(carrylens.import_run(history([0, 200, 600]), out=tmp_path / "run"))
+    run = carrylens.import_run(history([0, 200, 600]), out=tmp_path / "run")
+    with pytest.warns(InputWarning, match="too few or too far apart"):
+        carrylens.phases(run)
+    found = verdicts(run)
     assert found["digit-phases"].verdict == "not_tested"
     assert "too few" in found["digit-phases"].sentence
+
+
+def test_a_history_that_starts_late_dates_nothing(history, tmp_path):
+    found = verdicts(carrylens.import_run(history([500, 600]), out=tmp_path / "run"))
+    assert "already mastered" in found["units-first"].sentence
 
 
 def test_one_bad_checkpoint_is_named_and_nothing_is_stored(history, noisy_run, tmp_path):

@@ -28,7 +28,7 @@ def neurons(built, task):
     return [i for i, own in enumerate(built.neuron_tasks) if own == task]
 
 
-@pytest.mark.parametrize("digits", [1, 2, 3])
+@pytest.mark.parametrize("digits", [1, 2])  # the tests of `certify` prove 5
 def test_every_short_question(digits):
     model, powers = build_adder(digits=digits).model, 10 ** np.arange(digits + 1)
     a, b = np.divmod(np.arange(100**digits), 10**digits)

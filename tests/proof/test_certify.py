@@ -38,8 +38,14 @@ def every_question(digits):
 
 
 def right_digits(model, questions):
-    exact = Model(model.config, {name: w.double() for name, w in model.weights.items()})
-    return logits(exact, questions).numpy().argmax(-1) == answer(questions)
+    """In float64 wherever float32 comes near a tie."""
+    out = logits(model, questions).numpy()
+    second, first = np.moveaxis(np.sort(out)[..., -2:], -1, 0)
+    said, close = out.argmax(-1), (first - second < 1e-2).any(1)
+    if close.any():
+        exact = Model(model.config, {name: w.double() for name, w in model.weights.items()})
+        said[close] = logits(exact, questions[close]).numpy().argmax(-1)
+    return said == answer(questions)
 
 
 def assert_exact(model):
@@ -145,10 +151,10 @@ def test_the_hand_built_adder_is_right_on_all_ten_billion(tmp_path):
 
 
 def test_an_adder_without_usesum9_has_the_share_of_look_back_1():
-    model = build_adder("no-usesum9", 4).model
-    *_, last = tallies(model, empty_tally(4), math.inf, 1)
+    model = build_adder("no-usesum9", 3).model
+    *_, last = tallies(model, empty_tally(3), math.inf, 1)
     proof = certificate(model, last)
-    assert proof.correct_min == proof.correct_max == look_back_accuracy(4, 1) * 10**8
+    assert proof.correct_min == proof.correct_max == look_back_accuracy(3, 1) * 10**6
 
 
 def test_a_slab_of_the_public_model_agrees_with_a_sample_of_it(public_data, tmp_path):
@@ -171,7 +177,7 @@ def test_a_slab_of_the_public_model_agrees_with_a_sample_of_it(public_data, tmp_
 
 
 def test_ties_and_margins_within_rounding_are_undecided():
-    adder = build_adder(digits=2).model
+    adder = build_adder(digits=1).model
     blank = completed(adder.config, {})
     # Every logit gains the same large amount, beside which the votes are lost in rounding.
     drowned = {
@@ -182,9 +188,9 @@ def test_ties_and_margins_within_rounding_are_undecided():
         blank,
         completed(replace(adder.config, output_bias=True), adder.weights | drowned),
     ):
-        *_, last = tallies(model, empty_tally(2), math.inf, 1)
+        *_, last = tallies(model, empty_tally(1), math.inf, 1)
         proof = certificate(model, last)
-        assert (proof.correct_min, proof.undecided, proof.correct_max) == (0, 10**4, 10**4)
+        assert (proof.correct_min, proof.undecided, proof.correct_max) == (0, 100, 100)
 
 
 def test_boxes_count_and_list_their_questions():

@@ -8,11 +8,12 @@ import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
 from carrylens.analysis.delay import delays
-from carrylens.analysis.detector import Change, Spike, detect
+from carrylens.analysis.detector import MIN_POINTS, Change, Spike, detect
 from carrylens.analysis.timeline import cascade_loss, loss_by_skill, mastery, mastery_steps
 from carrylens.runs.curves import Curve
 from carrylens.runs.run import Run
 
+TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
 POINTS = 300  # enough to draw a curve
 
@@ -86,6 +87,15 @@ def cascade_phases(heldout: pd.DataFrame) -> Phases:
     """Changes in the UseSum9-only curve, which the other tasks drown out in the training loss."""
     loss = cascade_loss(heldout).dropna()
     return curve_phases([Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))])
+
+
+def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame) -> bool:
+    """An imported history has a point per checkpoint, and a drop can hide between two."""
+    for name, curve in curves.groupby("curve"):
+        jumps = -curve.value.diff().min() > (curve.value.max() - curve.value.min()) / 4
+        if len(curve) < MIN_POINTS or (jumps and name not in set(changes.curve)):
+            return True
+    return False
 
 
 def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:

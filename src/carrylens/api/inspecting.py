@@ -1,6 +1,7 @@
 """Public functions that look at one run or one file."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,10 +16,10 @@ from carrylens.analysis.circuit import Circuit, find_circuit
 from carrylens.analysis.head_roles import head_groups
 from carrylens.analysis.mistakes import Mistakes, find_mistakes
 from carrylens.analysis.neurons import TOP, neuron_table
-from carrylens.analysis.phases import Phases, curve_phases, run_phases
+from carrylens.analysis.phases import TOO_COARSE, Phases, curve_phases, may_hide_changes, run_phases
 from carrylens.analysis.probes import probe_table
 from carrylens.api.arguments import PathLike, RunLike, open_model, open_run
-from carrylens.errors import InputError
+from carrylens.errors import InputError, InputWarning
 from carrylens.model.interventions import Intervention
 from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
@@ -98,7 +99,10 @@ def phases(source: RunLike) -> Phases:
         run = open_run(source)
         if not run.has_history and len(run.logged_losses()):
             return curve_phases(read_curves(run.path / "logged.csv"))
-        return run_phases(run)
+        found = run_phases(run)
+        if run.recipe is None and may_hide_changes(found.curves, found.changes):
+            warnings.warn(f"the {TOO_COARSE}", InputWarning, stacklevel=2)
+        return found
     return curve_phases(read_curves(Path(source)))
 
 

@@ -51,7 +51,7 @@ def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
     def leads(task: str, run: Results) -> "pd.Series[bool]":
-        steps = appearances(run["probes"])
+        steps = appearances(run["probes"].dropna(subset="interchange_accuracy"))
         steps = steps[(steps.task == task) & (steps.readable != steps.used)]
         return (steps.readable > 0) & (steps.readable < steps.used)
 
@@ -60,6 +60,11 @@ def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
         told = replace(group, runs=tuple(run for run in group.runs if len(leads(task, run))))
         return mean_part(name, MOST, told, lambda run: leads(task, run).mean())
 
+    probes = group.runs[0]["probes"]
+    if probes.step.min() > 0:
+        return "It needs the untrained model, at step 0, as its control."
+    if untested := {FORCE_CARRY, SUM9} - set(probes.dropna(subset="interchange_accuracy").task):
+        return f"In this layout, the digits already written always give {min(untested)} away."
     if any(all(leads(task, run).empty for run in group.runs) for task in (FORCE_CARRY, SUM9)):
         return "The checkpoints are too far apart to tell appearance from use."
 

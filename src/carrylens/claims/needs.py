@@ -1,6 +1,6 @@
 """The kinds of run that several claims need, each with its reason for turning a group down."""
 
-from carrylens.analysis.detector import MIN_POINTS
+from carrylens.analysis.phases import TOO_COARSE, may_hide_changes
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Needs
 
@@ -16,12 +16,15 @@ def no_history(group: Group) -> str | None:
 
 
 def too_coarse(group: Group) -> str | None:
-    """An imported history has a point per checkpoint, and a drop can hide between two."""
-    for run in group.runs if group.recipe is None and group.has("curves", "changes") else ():
-        for name, curve in run["curves"].groupby("curve"):
-            jumps = -curve.value.diff().min() > (curve.value.max() - curve.value.min()) / 4
-            if len(curve) < MIN_POINTS or (jumps and name not in set(run["changes"].curve)):
-                return "Its checkpoints are too few or too far apart to show phase changes."
+    imported = group.runs if group.recipe is None and group.has("curves", "changes") else ()
+    hiding = any(may_hide_changes(run["curves"], run["changes"]) for run in imported)
+    return f"Its {TOO_COARSE}." if hiding else None
+
+
+def too_late(group: Group) -> str | None:
+    for run in group.runs if group.recipe is None and group.has("mastery", "heldout") else ():
+        if (run["mastery"].step == run["heldout"].step.min()).any() and run["heldout"].step.min():
+            return "Its first checkpoint has already mastered a task, so the order is unknown."
     return None
 
 
@@ -29,7 +32,7 @@ def not_ordinary(group: Group) -> str | None:
     """A curriculum forces the order of learning, and a fixed set hides it behind memorising."""
     if group.recipe and (group.recipe.curriculum or group.recipe.train_size):
         return "It needs runs on fresh questions, with no curriculum."
-    return no_history(group) or too_short(group, 2)
+    return no_history(group) or too_late(group) or too_short(group, 2)
 
 
 def few_seeds(group: Group) -> str | None:

@@ -21,7 +21,7 @@ def import_run(
         Option(
             metavar="SLOTS",
             help="standard (default), reversed-answer, reversed, quanta-maths, or slots as in "
-            "'a0 10 b0 11 c1 c0'.",
+            "'12 a0 10 b0 11 c1 c0', where 12 is a start token.",
         ),
     ] = None,
     heads: Annotated[int | None, Option(help="Needed for nanoGPT and TransformerLens 4.")] = None,

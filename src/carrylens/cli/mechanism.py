@@ -115,7 +115,8 @@ def circuit(
     print("Heads. Given a variable from another question, how often does the digit follow it?")
     print("L0H0+L0H1 is a group whose heads are needed together.")
     print_table(causal.filter(["place", "task", "column", "group", *shares]), percent=shares)
-    print(f"No heads carry the other {len(found.variables) - len(causal)} variables tested.")
+    if others := len(found.variables) - len(causal):
+        print(f"No heads carry the other {others} variables tested.")
     print("\nThe smallest neuron sets found, beside their first 8 and the 8 main directions.")
     print_table(found.neuron_sets, percent=shares)
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")

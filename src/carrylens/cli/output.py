@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import carrylens
+from carrylens.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,10 @@ def print_run(run: "carrylens.Run", as_json: bool) -> None:
         f"{config.d_mlp} neurons ({config.activation}), layout '{config.layout}'\n"
         f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
     )
+    if run.has_history and not run.recipe:
+        print(
+            f"{len(run.checkpoints)} checkpoints, from step {run.checkpoints[0]:,} to {run.step:,}"
+        )
 
 
 def save_tables(folder: Path | None, tables: Mapping[str, "pd.DataFrame"]) -> None:
@@ -39,6 +44,8 @@ def save_tables(folder: Path | None, tables: Mapping[str, "pd.DataFrame"]) -> No
     from carrylens.runs.files import as_text, write_table
 
     if folder is not None:
+        if folder.is_file():
+            raise InputError(f"{folder} is a file; --csv takes a folder")
         for name, table in tables.items():
             write_table(folder / f"{name}.csv", as_text(table))
 

@@ -10,9 +10,9 @@ import torch
 from carrylens.addition.questions import MAX_DIGITS
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
-from carrylens.exchange.formats import NANDA, find_format, to_model
+from carrylens.exchange.formats import NANDA, completed, find_format, to_model
 from carrylens.exchange.layout_check import accuracy_with
-from carrylens.model.layout import NAMED_LAYOUTS, Layout
+from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
 from carrylens.model.transformer import Model
 
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_fast": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
@@ -27,6 +27,7 @@ class Told:
     activation: str | None = None
     digits: int | None = None
     zero_token: int = 0  # the id of the digit 0, which 1 to 9 follow
+    norm: str | None = None  # TransformerLens's name for its kind
 
 
 def read_model(path: Path, told: Told) -> tuple[Model, list[float]]:
@@ -52,14 +53,20 @@ def make_model(checkpoint: Checkpoint, told: Told) -> Model:
         _ACTIVATIONS.get(activation, activation),
         partial(_layout, layout, told.digits),
     )
+    if told.norm == "LNPre":  # a LayerNorm with no weights
+        model = completed(replace(model.config, layer_norm=True), model.weights)
+    elif told.norm and not model.config.layer_norm:
+        raise InputError(
+            f"its config has the normalisation {told.norm}, for which it has no weights"
+        )
     if told.activation is None and format is not NANDA:  # whose notebook has no other
         warnings.warn(
             f"weights do not reveal the activation, so {activation} is assumed; if the model has "
-            "another, import it again with --activation",
+            "another, import it into a new folder with --activation",
             InputWarning,
             stacklevel=2,
         )
-    if layout in NAMED_LAYOUTS and told.digits is None:
+    if is_shorthand(layout) and told.digits is None:
         model = _with_digits_that_work(model, layout)
     return _digits_first(model, told.zero_token) if told.zero_token else model
 
@@ -70,7 +77,7 @@ def with_layout(model: Model, layout: Layout) -> Model:
 
 def _layout(text: str, digits: int | None, context: int) -> Layout:
     """A name without `digits` stands for the longest sums that fit the context."""
-    if text in NAMED_LAYOUTS and digits is None:
+    if is_shorthand(text) and digits is None:
         spare = context - Layout.parse(text, 1).length
         digits = min(max(1 + spare // 3, 1), MAX_DIGITS)
     layout = Layout.parse(text, 1 if digits is None else digits)

@@ -1,6 +1,7 @@
 """Does an imported model really read the layout it was given?"""
 
 from dataclasses import replace
+from itertools import product
 
 from numpy.random import default_rng
 
@@ -22,14 +23,24 @@ def layout_doubt(model: Model) -> str | None:
     scores = {other: accuracy_with(model, other, QUESTIONS) for other in others}
     best = max(scores, key=lambda layout: scores[layout])
     said = f"the model gets {scores[given]:.1%} of answers right with the layout '{given}'"
+    if scores[best] < 0.5 and (found := _search(model)):
+        best, scores[found] = found, accuracy_with(model, found, QUESTIONS)
     if scores[best] > scores[given] + CLEARLY_BETTER:
-        return f"{said}, but {scores[best]:.1%} with --layout '{best}'"
+        return f"{said}, but {scores[best]:.1%} with --layout '{best}'; import it into a new folder"
     if scores[given] < 0.5:
         return (
             f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
-            "and --zero-token"
+            "and --zero-token, and import it into a new folder"
         )
     return None
+
+
+def _search(model: Model) -> Layout | None:
+    """Further afield: shorter sums, and a start token."""
+    starts = ["", *map(str, range(10, min(model.config.vocabulary, 16)))]
+    tried = product(range(min(model.config.digits, 10), 0, -1), NAMED_LAYOUTS.values(), starts)
+    layouts = (Layout.parse(f"{start} {words}", digits) for digits, words, start in tried)
+    return next((layout for layout in layouts if accuracy_with(model, layout, 20) > 0.5), None)
 
 
 def accuracy_with(model: Model, layout: Layout, count: int) -> float:

@@ -1,6 +1,6 @@
 """To and from TransformerLens: its config, its files, and a live model of version 2, 3 or 4."""
 
-from collections.abc import Mapping
+import json
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
@@ -11,12 +11,12 @@ import torch
 
 from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import Checkpoint, clean_weights, stated_in
-from carrylens.exchange.formats import completed, with_all_biases
+from carrylens.exchange.formats import with_all_biases
 from carrylens.exchange.importing import Told, make_model
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
-from carrylens.runs.files import write_json
-from carrylens.runs.run import write_tensors
+from carrylens.runs.files import write_atomic
+from carrylens.runs.run import tensor_bytes
 
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:
@@ -41,13 +41,15 @@ def export_model(model: Model, out: Path) -> Path:
     if out.suffix.lower() != ".safetensors":
         raise InputError(f"cannot export to {out}: the name must end in .safetensors")
     beside, config = out.with_suffix(".json"), lens_config(model.config)
-    config["layout"] = str(model.config.layout)
-    # An earlier export may be replaced, and nothing else.
-    ours = beside.is_file() and all(f'"{key}"'.encode() in beside.read_bytes() for key in config)
-    for taken in (path for path in (beside, out) if path.exists() and not ours):
-        raise InputError(f"{taken} holds something else; remove it, or choose another name")
-    write_json(beside, config)
-    write_tensors(out, with_all_biases(model).weights)
+    contents = {
+        beside: json.dumps(config | {"layout": str(model.config.layout)}, indent=1).encode(),
+        out: tensor_bytes(with_all_biases(model).weights),
+    }
+    for path, content in contents.items():
+        if path.exists() and (path.is_dir() or path.read_bytes() != content):
+            raise InputError(f"{path} holds something else; choose another name")
+    for path, content in contents.items():
+        write_atomic(path, content)
     return beside
 
 
@@ -73,17 +75,9 @@ def to_lens(model: Model) -> Any:
 def from_lens(live: Any, told: Told) -> Model:
     if not (isinstance(live, torch.nn.Module) and hasattr(live, "cfg")):
         raise InputError(f"expected a path or a TransformerLens model, not {type(live).__name__}")
-    settings: Mapping[str, Any] = vars(live.cfg)
-    checkpoint = Checkpoint(clean_weights(live.state_dict()), stated_in(settings))
-
-    def read(told: Told) -> Model:
-        model = make_model(checkpoint, told)
-        if settings.get("normalization_type") == "LNPre":  # a LayerNorm with no weights
-            return completed(replace(model.config, layer_norm=True), model.weights)
-        return model
-
-    _require_same_logits(read(replace(told, zero_token=0)), live)
-    return read(told)
+    checkpoint = Checkpoint(clean_weights(live.state_dict()), stated_in(vars(live.cfg)))
+    _require_same_logits(make_model(checkpoint, replace(told, zero_token=0)), live)
+    return make_model(checkpoint, told)
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 from carrylens.errors import InputError, InputWarning
-from carrylens.exchange.checkpoints import SUFFIXES
+from carrylens.exchange.checkpoints import SUFFIXES, sidecar_names
 from carrylens.runs.run import MANIFEST
 from carrylens.runs.torch_files import MAX_BYTES
 
@@ -37,7 +37,7 @@ def checkpoint_files(source: str) -> dict[int, Path]:
 
 def _is_checkpoint(name: Path) -> bool:
     hidden = any(part.startswith(".") for part in name.parts)
-    beside_weights = re.match(r"optim|scheduler|scaler|rng_state", name.name)
+    beside_weights = re.match(r"optim|scheduler|scaler|rng_state|training_args", name.name)
     return name.suffix.lower() in SUFFIXES and not hidden and not beside_weights
 
 
@@ -45,15 +45,10 @@ def _by_step(source: str, names: dict[Path, str]) -> dict[int, Path]:
     """The step is the number after "step" or "iter", or else the one number that differs."""
     numbers = {}
     for file, name in names.items():
-        found = re.findall(r"(?:step|iter)[a-z]*[-_= ]?([0-9]+)", name.lower())
-        if found := found or re.findall(r"[0-9]+", name):
+        name = re.sub(r"([0-9]+(?:\.[0-9]+)?)k(?![a-z])", _thousands, name.lower())
+        found = re.findall(r"(?:step|iter)[a-z]*[-_= ]?([0-9]+)", name)
+        if found := found or re.findall(r"[0-9]+", re.sub(r"seed[-_= ]?[0-9]+", "", name)):
             numbers[file] = [int(number) for number in found]
-    if unnumbered := [name for file, name in names.items() if file not in numbers]:
-        warnings.warn(
-            f"left out, having no step in their names: {', '.join(unnumbered)}",
-            InputWarning,
-            2,
-        )
     # Counted from the end, so that "run2_final" among "run2_100" and "run2_200" is caught below.
     columns = zip(*(found[::-1] for found in numbers.values()), strict=False)
     varying = [steps for steps in columns if len(set(steps)) > 1]
@@ -64,7 +59,17 @@ def _by_step(source: str, names: dict[Path, str]) -> dict[int, Path]:
             f"{', '.join(list(names.values())[:3])}. Name them like step_100.pth, or "
             "import one file."
         )
+    if unnumbered := [name for file, name in names.items() if file not in numbers]:
+        warnings.warn(
+            f"left out, having no step in their names: {', '.join(unnumbered)}",
+            InputWarning,
+            2,
+        )
     return dict(sorted(zip(varying[0], numbers, strict=True)))
+
+
+def _thousands(match: re.Match[str]) -> str:
+    return str(round(1000 * float(match[1])))
 
 
 def _download(address: str) -> Path:
@@ -100,6 +105,5 @@ def _download(address: str) -> Path:
 def _wanted(name: str, within: str) -> bool:
     file, asked = Path(name), Path(within)
     if asked.suffix.lower() in SUFFIXES:
-        sidecars = (f"{asked.stem}.json", f"{asked.stem}_train.json", "training_loss.json")
-        return file == asked or file in map(asked.with_name, sidecars)
+        return file == asked or file in map(asked.with_name, sidecar_names(asked))
     return file.is_relative_to(asked) and (_is_checkpoint(file) or file.suffix == ".json")

@@ -47,14 +47,11 @@ class Layout:
 
     @staticmethod
     def parse(text: str, digits: int) -> "Layout":
-        """Read slots, which carry their own digit count, or a name, which takes `digits`."""
-        text = text.strip().lower().replace("_", "-")
-        if text not in NAMED_LAYOUTS:
-            return Layout(tuple(text.replace(",", " ").split()))
+        """Read slots, which carry their own digit count, or a shorthand, which takes `digits`."""
+        if not is_shorthand(text):
+            return Layout(tuple(_words(text)))
         require_digits(digits)
-        return Layout(
-            tuple(s for word in NAMED_LAYOUTS[text].split() for s in _spell(word, digits))
-        )
+        return Layout(tuple(slot for word in _words(text) for slot in _spell(word, digits)))
 
     def __str__(self) -> str:
         return " ".join(self.slots)
@@ -86,6 +83,18 @@ class Layout:
                 int(slot) if slot.isdigit() else numbers[slot[0]][:, int(slot[1:])]
             )
         return tokens
+
+
+def is_shorthand(text: str) -> bool:
+    """Whether it is a layout's name, or is written as those are, such as "12 a 10 b 11 ~c"."""
+    words = _words(text)
+    numbers = [word for word in words if not re.fullmatch(r"[0-9]+", word)]
+    return bool(numbers) and all(re.fullmatch(r"~?[abc]", word) for word in numbers)
+
+
+def _words(text: str) -> list[str]:
+    text = text.strip().lower().replace("_", "-")
+    return NAMED_LAYOUTS.get(text, text).replace(",", " ").split()
 
 
 def _spell(word: str, digits: int) -> list[str]:

@@ -15,7 +15,7 @@ from carrylens.model.layout import Layout
 from carrylens.proof.boxes import STATES, slot_tokens, trim
 from carrylens.proof.leaves import THIN, WRONG
 from carrylens.proof.search import decide
-from carrylens.proof.tables import Tables, margins
+from carrylens.proof.tables import Floats, Tables, Units, leads, margins
 
 FREE_COLUMNS = 4  # 100 MB of marks
 EXAMPLES = 64  # wrong questions kept from a slab
@@ -51,7 +51,13 @@ def compile_search(tables: Tables) -> None:
         np.tile(np.arange(STATES) == 0, (len(reader.kinds), 1)),
         np.zeros(len(reader.kinds), np.int64),
     )
-    decide(reader, margins(tables, constant, 0), only_zeros, np.zeros(1, np.uint8), strides)
+    decide(
+        reader,
+        _for_reader(margins(tables, 0), constant, 0),
+        only_zeros,
+        np.zeros(1, np.uint8),
+        strides,
+    )
 
 
 def search_slab(
@@ -66,6 +72,7 @@ def search_slab(
     strides[free] = 100 ** np.arange(len(free))
     slab = (strides > 0)[:, None] | (np.arange(STATES) % 100 == pairs[:, None])
     marks, counts = np.zeros(100 ** len(free), np.uint8), np.zeros((digits + 1, THIN + 1), np.int64)
+    units = [margins(tables, digit) for digit in range(10)]
     # Threads that share an array queue up for its reference count.
     for (place, token), (reader, constant) in copy.deepcopy(tables.readers).items():
         column, digit_of = slot_tokens(f"c{place}", digits)
@@ -77,8 +84,9 @@ def search_slab(
             box[column] &= digit_of == digit
             if trim(box):
                 counts[place] += decide(
-                    reader, margins(tables, constant, digit), box, marks, strides
+                    reader, _for_reader(units[digit], constant, digit), box, marks, strides
                 )
+    marks = marks if counts.any() else marks[:1]  # most of a good model's are never touched
     undecided = int(np.count_nonzero(marks == THIN))
     marks &= WRONG
     # The first wrong question in each stretch: listing them all could take eight times the memory.
@@ -90,8 +98,12 @@ def search_slab(
         np.int8
     )
     return Slab(
-        len(marks),
+        100 ** len(free),
         [*counts[:, WRONG].tolist(), int(np.count_nonzero(marks))],
         [*counts[:, THIN].tolist(), undecided],
         Questions(wrong // 10, wrong % 10),
     )
+
+
+def _for_reader(units: Units, constant: Floats, digit: int) -> Units:
+    return units._replace(constant=leads(constant, units.out.shape[1], digit))

@@ -112,17 +112,17 @@ def make_tables(model: Model) -> Tables:
     return Tables(np.ascontiguousarray(value, float), np.ascontiguousarray(out.T, float), readers)
 
 
-def margins(tables: Tables, constant: Floats, digit: int) -> Units:
-    """The neurons, and the lead of `digit` over each other output."""
-    neurons, rivals = tables.out.shape[1], np.arange(len(tables.out)) != digit
+def margins(tables: Tables, digit: int) -> Units:
+    """The neurons, and the lead of `digit` over each other output. `constant` is left blank."""
+    out = tables.out[digit] - np.delete(tables.out, digit, 0)
+    return Units(leads(tables.value, out.shape[1], digit), np.zeros(0), out)
 
-    def leads(x: Floats) -> Floats:
-        logits = x[..., neurons:]
-        return np.ascontiguousarray(
-            np.concatenate([x[..., :neurons], logits[..., [digit]] - logits[..., rivals]], -1)
-        )
 
-    return Units(leads(tables.value), leads(constant), tables.out[digit] - tables.out[rivals])
+def leads(units: Floats, neurons: int, digit: int) -> Floats:
+    """Along the last axis, turn the logits that follow the neurons into margins."""
+    logits = units[..., neurons:]
+    margin = logits[..., [digit]] - np.delete(logits, digit, -1)
+    return np.ascontiguousarray(np.concatenate([units[..., :neurons], margin], -1))
 
 
 def _multiplied_out(w: dict[str, Wide], length: int) -> tuple[Wide, Wide, Wide, Wide]:
@@ -141,14 +141,14 @@ def _multiplied_out(w: dict[str, Wide], length: int) -> tuple[Wide, Wide, Wide, 
 
 
 def _tolerance(model: Model, w: dict[str, Wide], largest: float) -> float:
-    """After n roundings, a sum of products is off by at most n * eps times its terms' total size."""
+    """After n roundings, a sum is off by at most n * eps times the total size of its terms."""
     config, length = model.config, model.config.layout.length
     # The longest chain: through the stream four times, the heads, the neurons twice, and some ten
     # operations for each position in both a numerator and a denominator.
     chain = 4 * config.d_model + config.heads * config.d_head + 2 * config.d_mlp + 20 * length
     wide, narrow = (chain * float(np.finfo(kind).eps) for kind in (np.longdouble, float))
     scores, *sizes = _multiplied_out({n: np.abs(x).astype(float) for n, x in w.items()}, length)
-    # A score is four entries. Its error is a weight's relative error, and half a mean's.
+    # A score is four entries. Its error is relative in a weight, and twice that in a mean.
     attention = 2 * 4 * wide * float(scores.max())
     # In the tables, in the search, and in the attention; times four to spare.
     return 4 * (wide * _largest(*sizes) + narrow * largest + attention * largest)

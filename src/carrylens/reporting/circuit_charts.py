@@ -43,6 +43,7 @@ def diagram(run: Results, place: int) -> Chart:
             if run["attention"].layer.any()
             else row["group"].replace("L0H", "head ").replace("+", " + ")
         )
+        heads = heads if len(heads) < 20 else f"{row['group'].count('+') + 1} heads"
         nodes[name] = (
             1,
             f"{name}|{heads}, {row['interchange_accuracy']:.0%}",

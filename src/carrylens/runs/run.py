@@ -200,9 +200,13 @@ def _same(first: Model, second: Model) -> bool:
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    write_atomic(path, tensor_bytes(tensors))
+
+
+def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
     # Copies, since safetensors refuses tied weights.
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_atomic(path, safetensors.torch.save(plain))
+    return safetensors.torch.save(plain)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -40,6 +40,7 @@ def load_torch(path: Path) -> object:
                 f"{path} holds a pickled Python object ({named[1]}), and loading it could run "
                 "code. If you trust the file, keep only its weights:\n"
                 f"  saved = torch.load({str(path)!r}, map_location='cpu', weights_only=False)\n"
-                "  torch.save(saved['model'], 'weights.pth')"
+                "  torch.save(saved['model'], 'weights.pth')\n"
+                "Use your own key in place of 'model', or saved.state_dict() for a whole module."
             ) from None
         raise InputError(f"{path} is truncated, damaged or not a PyTorch file") from error
