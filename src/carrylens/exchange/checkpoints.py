@@ -82,7 +82,7 @@ def stated_in(config: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(
                 f"its config has {name}={config[name]!r}, and carrylens only has {ours!r}"
             )
-    found = {}
+    found: dict[str, Any] = {}
     for name, (setting, kind) in _SETTINGS.items():
         try:
             found |= {setting: kind(config[name])} if config.get(name) else {}
