@@ -1,6 +1,8 @@
 PYTHON ?= python3
 OUT ?= out/quick
 BIN := .venv/bin
+# The install compiles nothing, so each module must be free to cache its bytecode when first used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: study install test test-lens3 lint benchmark
 
@@ -14,8 +16,9 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# Many tests wait for other processes, which leaves room for a third on two cores.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

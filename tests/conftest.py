@@ -14,6 +14,13 @@ from carrylens.runs.run import save_model
 os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that none is left running alone at the end."""
+    items.sort(
+        key=lambda item: item.path.stem not in ("test_certify", "test_study", "test_cluster")
+    )
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = os.environ.get("CARRYLENS_PUBLIC_DATA")
