@@ -187,3 +187,10 @@ def test_parse_curriculum():
 def test_a_bad_curriculum_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         parse_curriculum(text)
+
+
+def test_a_spread_of_sum9_shares_makes_long_cascades_common():
+    rng = np.random.default_rng(0)
+    nines = tasks.sum9(samplers.spread(rng, samplers.uniform(rng, 20_000, 5), 0.9))
+    assert nines.mean() == pytest.approx(0.45 + 0.55 * 0.1, abs=0.01)
+    assert nines.all(1).mean() > 3 * nines.mean() ** 5

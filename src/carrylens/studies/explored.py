@@ -3,12 +3,14 @@
 import base64
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from carrylens.errors import InputError
 from carrylens.model.config import weight_shapes
 from carrylens.runs.files import read_json, write_json
 from carrylens.runs.run import Run, load_run
@@ -21,11 +23,11 @@ MAX_WEIGHTS = 750_000  # in all its checkpoints: 4 MB of the page
 def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, Path]) -> None:
     """Keep the first finished run that is small enough. A given run may not be at hand later."""
     for member in (member for member in members if is_finished(folder, member)):
-        run = load_run(given.get(member.name) or run_path(folder, member))
-        room = MAX_WEIGHTS // sum(math.prod(shape) for shape in weight_shapes(run.config).values())
-        if room:
-            write_json(folder / EXPLORED, explored_document(member.name, run, room))
-            return
+        with suppress(InputError):  # its results stand even if its checkpoints were deleted
+            run = load_run(given.get(member.name) or run_path(folder, member))
+            if room := MAX_WEIGHTS // sum(map(math.prod, weight_shapes(run.config).values())):
+                write_json(folder / EXPLORED, explored_document(member.name, run, room))
+                return
 
 
 def read_explored(folder: Path) -> dict[str, Any] | None:

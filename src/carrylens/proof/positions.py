@@ -1,0 +1,96 @@
+"""Which positions a box leaves open, and which of them the heads attend to."""
+
+import numpy as np
+
+from carrylens.addition.questions import Mask
+from carrylens.proof.bounds import Free
+from carrylens.proof.boxes import STATES, Ints, allowed_tokens, compiled
+from carrylens.proof.tables import Floats, Reader
+
+MAIN_SHARE = 0.2  # of a head's attention, above which a column is worth trying state by state
+
+
+@compiled
+def sort_positions(reader: Reader, box: Mask, column: int) -> tuple[Ints, Ints, Ints, Free]:
+    """The settled positions, the column's own, a token of each, and the other open ones."""
+    heads, length, vocabulary = reader.weight.shape
+    allowed, choices = allowed_tokens(box, reader.columns, reader.tokens, vocabulary)
+    sorts, counts = np.zeros((3, length), np.int64), np.zeros(3, np.int64)
+    tokens = np.zeros(length, np.int64)
+    for k in range(length):
+        sort = 0 if choices[k] == 1 else 1 if reader.columns[k] == column else 2
+        sorts[sort, counts[sort]] = k
+        counts[sort] += 1
+        while not allowed[k, tokens[k]]:
+            tokens[k] += 1
+    drawn, main = _attention(reader, allowed, choices, len(box)), np.zeros(heads, np.int64)
+    for h in range(heads):
+        main[h], most = -1, MAIN_SHARE
+        for c in range(len(box)):
+            if c != column and drawn[h, c] > most:
+                main[h], most = c, drawn[h, c]
+    states = np.zeros((len(box), STATES + 1), np.int64)
+    for c in range(len(box)):
+        count = 0
+        for state in range(STATES):
+            twin = state >= 100 and box[c, state - 100]
+            if box[c, state] and not (
+                twin and reader.kinds[c, state] == reader.kinds[c, state - 100]
+            ):
+                states[c, count], count = state, count + 1
+        states[c, count] = -1
+    positions = sorts[2, : counts[2]]
+    rows, shares = _rows(reader, positions, allowed, main)
+    free = Free(positions, allowed, rows, shares, main, states)
+    return sorts[0, : counts[0]], sorts[1, : counts[1]], tokens, free
+
+
+@compiled
+def _rows(reader: Reader, positions: Ints, allowed: Mask, main: Ints) -> tuple[Ints, Floats]:
+    heads, length, vocabulary = reader.weight.shape
+    used, shares = np.zeros(vocabulary + length, np.bool_), np.zeros((heads, vocabulary + length))
+    for h in range(heads):
+        total = 1e-300  # there may be no positions
+        for k in positions:
+            for t in range(vocabulary):
+                if allowed[k, t]:
+                    weight = reader.weight[h, k, t] * (reader.columns[k] != main[h])
+                    used[t] = used[vocabulary + k] = True
+                    shares[h, t] += weight
+                    shares[h, vocabulary + k] += weight
+                    total += weight
+        for r in range(len(used)):
+            shares[h, r] /= total
+    return np.flatnonzero(used), shares
+
+
+@compiled
+def column_to_split(reader: Reader, box: Mask) -> int:
+    """The open one that is likely to matter most. Any choice is sound."""
+    allowed, choices = allowed_tokens(box, reader.columns, reader.tokens, reader.weight.shape[2])
+    shares, best, most = _attention(reader, allowed, choices, len(box)), 0, 0.0
+    for column in range(len(box)):
+        drawn = 0.0
+        for h in range(len(shares)):
+            drawn += shares[h, column] * reader.nearness[column]
+        if drawn > most:
+            best, most = column, drawn
+    return best
+
+
+@compiled
+def _attention(reader: Reader, allowed: Mask, choices: Ints, columns: int) -> Floats:
+    """`[h, column]`: about the share of attention on a column's open positions, if it has any."""
+    heads, length, vocabulary = reader.weight.shape
+    shares, mean = np.zeros((heads, columns)), np.zeros(length)
+    for h in range(heads):
+        total = 0.0
+        for k in range(length):
+            mean[k] = 0
+            for t in range(vocabulary):
+                mean[k] += reader.weight[h, k, t] * allowed[k, t]
+            mean[k] /= choices[k]
+            total += mean[k]
+        for k in range(length):
+            shares[h, reader.columns[k]] += (mean[k] / total + 1e-6) * (choices[k] > 1)
+    return shares

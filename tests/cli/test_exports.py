@@ -1,0 +1,53 @@
+"""What the commands save for use elsewhere."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from carrylens.model.handbuilt import build_adder
+from carrylens.reporting import page
+from carrylens.runs.run import save_model
+
+
+@pytest.mark.parametrize("command", ["evaluate", "phases", "mistakes", "knockouts", "neurons"])
+def test_tables_are_saved_as_they_are_printed(cli_json, tiny_run, command, tmp_path):
+    printed = cli_json(command, tiny_run.path, "--csv", tmp_path)
+    saved = {path.stem: pd.read_csv(path) for path in tmp_path.iterdir()}
+    shared = (saved.keys() & printed.keys()) - {"accuracy", "curves"}
+    assert shared
+    assert all(len(saved[name]) == len(printed[name]) for name in shared)
+
+
+def test_a_curves_name_is_no_formula_in_csv(cli_json, tmp_path):
+    pd.DataFrame({"step": range(50), "=1+1": np.linspace(2, 1, 50)}).to_csv(
+        tmp_path / "in.csv", index=False
+    )
+    cli_json("phases", tmp_path / "in.csv", "--csv", tmp_path / "tables")
+    assert set(pd.read_csv(tmp_path / "tables" / "curves.csv").curve) == {"'=1+1"}
+
+
+def test_an_export_comes_back_whole(cli_json, adder_run, tmp_path):
+    printed = cli_json("export", adder_run.path, "--out", tmp_path / "adder.safetensors")
+    assert cli_json("import", printed["weights"], "--out", tmp_path / "run")["accuracy"] == 1
+
+
+def test_figures_come_as_pdf_and_png(cli, tiny_study, tmp_path, monkeypatch):
+    folder, figures = shutil.copytree(tiny_study.path, tmp_path / "study"), page.figures
+    monkeypatch.setattr(page, "figures", lambda *groups: [next(figures(*groups))])
+    assert cli("report", folder, "--figures", "jpg").status == 2
+    assert cli("report", folder, "--figures", "PDF, .png").status == 0
+    stem = folder / "figures" / "1-quick-digit-loss"
+    assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    assert stem.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_enriched_questions_bring_out_a_missing_usesum9(cli, cli_json, tmp_path):
+    run = save_model(build_adder("no-usesum9", 2).model, "adder", tmp_path).path
+    scores = cli_json("evaluate", run, "--distribution", "Enriched", "--questions", 20_000)
+    # Wrong when the units carry and the tens sum to 9; in 40 % of questions, 40 % of columns do.
+    expected = 0.6 * 0.45 * 0.1 + 0.4 * (0.6 * 0.45) * (0.4 + 0.6 * 0.1)
+    assert scores["wrong"] / 20_000 == pytest.approx(expected, abs=0.006)
+    assert scores["low"] < scores["accuracy"] < scores["high"]
+    assert cli("evaluate", run, "--distribution", "odd").status == 2
