@@ -99,7 +99,7 @@ const explorer = (() => {
     const lost = places.filter((p) => truth.depth[p] && (said[p] + 1) % 10 === truth.digit[p]);
     find("status").textContent =
       `The model answers ${places.map((p) => shown(said[p])).join("")}: ${places.some(wrong) ? "wrong" : "right"}.` +
-      (lost.length ? ` The carry is lost at place ${lost.join(" and ")}.` : "");
+      (lost.length ? ` The carry is lost at place${lost.length > 1 ? "s" : ""} ${new Intl.ListFormat("en").format(lost.map(String))}.` : "");
   }
 
   function drawInside({ seen, slots, tokens }, place) {
