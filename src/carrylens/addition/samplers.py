@@ -96,9 +96,13 @@ def fixed_set(rng: Generator, count: int, digits: int) -> Questions:
         )
     found = uniform(rng, 0, digits)
     while len(found) < count:
-        found = join([found, uniform(rng, max(count, 1000), digits)])
-        found = found[np.sort(np.unique(keys(found), return_index=True)[1])]
+        found = distinct(join([found, uniform(rng, max(count, 1000), digits)]))
     return found[:count]
+
+
+def distinct(questions: Questions) -> Questions:
+    """The first copy of each, in their order."""
+    return questions[np.sort(np.unique(keys(questions), return_index=True)[1])]
 
 
 def without(questions: Questions, excluded: Questions) -> Questions:
@@ -107,5 +111,5 @@ def without(questions: Questions, excluded: Questions) -> Questions:
 
 def half(rng: Generator, questions: Questions) -> Mask:
     """A random half. Copies of a question stay together, so none lands on both sides."""
-    distinct, which = np.unique(keys(questions), return_inverse=True)
-    return np.asarray(rng.permutation(len(distinct))[which] % 2 == 0)
+    kinds, which = np.unique(keys(questions), return_inverse=True)
+    return np.asarray(rng.permutation(len(kinds))[which] % 2 == 0)

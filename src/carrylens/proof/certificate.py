@@ -8,13 +8,12 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 import torch
 from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions, keys
+from carrylens.addition.questions import Questions
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, plain_forward
 from carrylens.proof.slabs import Slab, compile_search, search_slab, slab_count
@@ -99,7 +98,7 @@ def certificate(model: Model, tally: Tally) -> Certificate:
     questions, finished = 100**digits, tally.slabs == slab_count(digits)
     examples = tally.counterexamples
     if not finished:  # a sample finds common errors sooner than a search does
-        examples = [*dict.fromkeys([*examples, *sampled_errors(model, default_rng(20), SAMPLED)])]
+        examples = [*dict.fromkeys([*examples, *_sampled_errors(model)])]
     bounds = [(p, tally.right[p], questions - tally.wrong[p]) for p in model.config.places]
     return Certificate(
         questions,
@@ -112,15 +111,12 @@ def certificate(model: Model, tally: Tally) -> Certificate:
     )
 
 
-def sampled_errors(model: Model, rng: np.random.Generator, count: int) -> list[str]:
+def _sampled_errors(model: Model) -> list[str]:
     """Wrong answers among questions that are rich in cascades."""
-    questions = samplers.spread(rng, samplers.uniform(rng, count, model.config.digits), 0.9)
-    wrong = questions[
-        (logits(model, questions).numpy().argmax(-1) != tasks.answer(questions)).any(1)
-    ]
-    return confirmed(
-        model, wrong[np.sort(np.unique(keys(wrong), return_index=True)[1])][:MAX_COUNTEREXAMPLES]
-    )
+    rng = default_rng(20)
+    questions = samplers.spread(rng, samplers.uniform(rng, SAMPLED, model.config.digits), 0.9)
+    wrong = (logits(model, questions).numpy().argmax(-1) != tasks.answer(questions)).any(1)
+    return confirmed(model, samplers.distinct(questions[wrong])[:MAX_COUNTEREXAMPLES])
 
 
 @torch.no_grad()
