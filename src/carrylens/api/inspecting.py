@@ -30,6 +30,7 @@ from carrylens.reporting.style import Chart, save_chart
 from carrylens.runs.curves import read_curves
 from carrylens.runs.files import owning
 from carrylens.runs.run import MANIFEST, Run
+from carrylens.training.machine import require_threads
 
 _QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
 
@@ -67,8 +68,7 @@ def certify(
     """
     if time_limit is not None and not time_limit >= 0:
         raise InputError(f"the time limit must be at least 0 seconds, not {time_limit}")
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
+    require_threads(threads)
     opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
     require_provable(opened.model(step))
     with owning(opened.path, MANIFEST), progress_bar("certifying", 1, progress) as update:

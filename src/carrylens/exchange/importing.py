@@ -11,7 +11,7 @@ from carrylens.addition.questions import MAX_DIGITS
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
 from carrylens.exchange.formats import NANDA, completed, find_format, to_model
-from carrylens.exchange.layout_check import accuracy_with
+from carrylens.exchange.layout_check import accuracy_with, with_layout
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
 from carrylens.model.transformer import Model
 
@@ -69,10 +69,6 @@ def make_model(checkpoint: Checkpoint, told: Told) -> Model:
     if is_shorthand(layout) and told.digits is None:
         model = _with_digits_that_work(model, layout)
     return _digits_first(model, told.zero_token) if told.zero_token else model
-
-
-def with_layout(model: Model, layout: Layout) -> Model:
-    return replace(model, config=replace(model.config, layout=layout))
 
 
 def _layout(text: str, digits: int | None, context: int) -> Layout:

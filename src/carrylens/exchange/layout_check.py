@@ -43,9 +43,13 @@ def _search(model: Model) -> Layout | None:
     return next((layout for layout in layouts if accuracy_with(model, layout, 20) > 0.5), None)
 
 
+def with_layout(model: Model, layout: Layout) -> Model:
+    return replace(model, config=replace(model.config, layout=layout))
+
+
 def accuracy_with(model: Model, layout: Layout, count: int) -> float:
     try:
-        other = replace(model, config=replace(model.config, layout=layout))
+        other = with_layout(model, layout)
     except InputError:  # the model has too few tokens or positions for it
         return 0
     questions = samplers.uniform(default_rng(13), count, layout.digits)

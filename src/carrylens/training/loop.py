@@ -16,7 +16,7 @@ from carrylens.runs.files import owning
 from carrylens.runs.recipe import Recipe, differences
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run, save_manifest
 from carrylens.training import data, heldout, repair
-from carrylens.training.machine import choose_device, cpu_threads
+from carrylens.training.machine import choose_device, cpu_threads, require_threads
 from carrylens.training.optimiser import new_state, stacked_state, take_step, unstacked
 from carrylens.training.record import (
     Record,
@@ -68,8 +68,7 @@ def train_runs(
     on_proof: OnProof = lambda share, wrong: None,
 ) -> list[Run]:
     """Train each seed into its folder, all stacked in one batched call, as suits a GPU."""
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
+    require_threads(threads)
     chosen, review = (
         choose_device(device),
         partial(repair.review, threads=threads, on_proof=on_proof),

@@ -22,6 +22,11 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def require_threads(threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+
+
 @contextmanager
 def cpu_threads(count: int) -> Iterator[None]:
     """Use this many threads, and treat denormal numbers as 0: they are many times slower."""
