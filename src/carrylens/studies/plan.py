@@ -16,8 +16,6 @@ from carrylens.training.presets import PRESETS, preset_recipe
 
 FULL = "full"
 SEEDS = 8
-# In a full study. These runs are the slowest, and their claims compare digits rather than seeds.
-FEWER_SEEDS = {"fifteen": 4}
 MAX_SEEDS = 1000
 MAX_RUNS = 10_000
 _LONGEST_NAME = 120
@@ -42,7 +40,6 @@ def plan_training(
     names = dict.fromkeys(n for preset in presets for n in (needed if preset == FULL else [preset]))
     grid = grid or {}
     _require_grid(grid, settings, len(names) * (seeds or SEEDS))
-    fewer = {name: count for name, count in FEWER_SEEDS.items() if name not in presets}
 
     recipes: dict[str, Recipe] = {}
     for name, values in product(names, product(*grid.values())):
@@ -58,7 +55,7 @@ def plan_training(
     return [
         Member(f"{stem}-{seed}", label, recipes[label].digits, recipes[label], seed)
         for stem, label in stems.items()
-        for seed in range(seeds or fewer.get(label.split()[0], SEEDS))
+        for seed in range(seeds or SEEDS)
     ]
 
 
