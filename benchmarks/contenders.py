@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from carrylens.addition import samplers, tasks
-from carrylens.analysis.ablation import knockout_table
+from carrylens.addition import samplers
+from carrylens.analysis.knockouts import knockout_table
 from carrylens.exchange.importing import Told, read_model
+from carrylens.exchange.lens import to_lens
+from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.training import data
@@ -33,27 +35,10 @@ Work = tuple[Callable[[], object], float]
 
 
 def hooked(model: Model):
-    """A HookedTransformer with the same shape and weights."""
-    from transformer_lens import HookedTransformer, HookedTransformerConfig
-
-    c = model.config
-    config = HookedTransformerConfig(
-        n_layers=c.layers,
-        n_heads=c.heads,
-        d_model=c.d_model,
-        d_head=c.d_head,
-        d_mlp=c.d_mlp,
-        d_vocab=c.vocabulary,
-        d_vocab_out=c.outputs,
-        n_ctx=c.context,
-        act_fn=c.activation,
-        normalization_type="LN" if c.layer_norm else None,
-        device="cpu",
-    )
-    lens = HookedTransformer(config)
-    lens.load_state_dict(model.weights, strict=False)  # the biases we lack stay 0
+    """The same model in TransformerLens, checked to give the same logits."""
+    lens, c = to_lens(model).train(), model.config
     questions = samplers.uniform(np.random.default_rng(0), 8, c.digits)
-    tokens, _ = _tokens(model, questions)
+    tokens, _ = teacher_forced(model.config.layout, questions)
     torch.testing.assert_close(
         lens(tokens)[:, c.layout.positions],
         plain_forward(model, tokens, c.layout.positions),
@@ -96,9 +81,9 @@ def scoring(side: str) -> Work:
     @torch.no_grad()
     def run() -> float:
         if side == OURS:
-            out, true = logits(model, questions), torch.from_numpy(tasks.answer(questions))
+            out, true = logits(model, questions), true_digits(questions)
         else:
-            tokens, true = _tokens(model, questions)
+            tokens, true = teacher_forced(model.config.layout, questions)
             out = torch.cat([forward(chunk) for chunk in tokens.split(CHUNK)])
         return float((out.numpy().argmax(-1) == true.numpy()).all(1).mean())
 
@@ -110,7 +95,9 @@ def ablating(side: str) -> Work:
     model = public_model()
     if side == OURS:
         return lambda: knockout_table(model, ABLATED_ON), 1
-    tokens, true = _tokens(model, samplers.uniform(np.random.default_rng(0), ABLATED_ON, 5))
+    tokens, true = teacher_forced(
+        model.config.layout, samplers.uniform(np.random.default_rng(0), ABLATED_ON, 5)
+    )
     forward = _forward(side, model)
 
     @torch.no_grad()
@@ -145,8 +132,3 @@ def _forward(side: str, model: Model) -> Callable[..., torch.Tensor]:
         return lens.run_with_hooks(tokens, fwd_hooks=hooks)[:, positions]
 
     return forward
-
-
-def _tokens(model: Model, questions) -> tuple[torch.Tensor, torch.Tensor]:
-    digits = tasks.answer(questions).astype(np.int64)
-    return torch.from_numpy(model.config.layout.tokens(questions, digits)), torch.from_numpy(digits)

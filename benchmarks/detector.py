@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 
-from carrylens.analysis.calibration import Regime, Score, make_curve, score
+from calibration import Regime, Score, make_curve, score
 from carrylens.analysis.detector import detect
 
 # The detector's constants were chosen on seeds under 1,000. Keep it so, or these figures flatter.

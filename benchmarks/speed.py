@@ -19,16 +19,16 @@ from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 
-import contenders
 import numpy as np
 import torch
-from contenders import LENS, OURS, PLAIN, SIDES
 from torch.utils.flop_counter import FlopCounterMode
 
+import contenders
 from carrylens.analysis.timeline import first_held
 from carrylens.training.loop import train_run
 from carrylens.training.machine import cpu_threads
 from carrylens.training.presets import PRESETS
+from contenders import LENS, OURS, PLAIN, SIDES
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 TURNS = 7

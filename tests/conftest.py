@@ -8,7 +8,7 @@ from filelock import FileLock
 
 import carrylens
 from carrylens.model.handbuilt import build_adder
-from carrylens.runs.run import save_model
+from carrylens.runs.saving import save_model
 
 # No test may reach the real hub, or show it a token.
 os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}

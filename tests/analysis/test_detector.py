@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from carrylens.analysis.calibration import Curve, Drop, Regime, make_curve, score
+from calibration import Curve, Drop, Regime, make_curve, score
 from carrylens.analysis.detector import Detection, detect
 from carrylens.runs.torch_files import load_torch
 

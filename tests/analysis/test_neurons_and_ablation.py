@@ -8,8 +8,9 @@ from carrylens.addition import samplers
 from carrylens.addition.families import Family
 from carrylens.addition.shares import look_back_accuracy
 from carrylens.addition.tasks import FORCE_CARRY, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis.ablation import ablate_units, ablation_table, knockout_table
+from carrylens.analysis.ablation import ablate_units, ablation_table
 from carrylens.analysis.accuracy import ask, evaluate
+from carrylens.analysis.knockouts import knockout_table
 from carrylens.analysis.neurons import family_rng, neuron_table, select
 from carrylens.exchange.layout_check import layout_doubt
 from carrylens.model.forward import logits

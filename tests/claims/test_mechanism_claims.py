@@ -1,10 +1,11 @@
 import pandas as pd
 import pytest
 
-from carrylens.analysis.results import Group, Results, measure
+from carrylens.analysis.measuring import measure
+from carrylens.analysis.results import Group, Results
 from carrylens.model.handbuilt import build_adder
 from carrylens.runs.recipe import Recipe
-from carrylens.runs.run import save_model
+from carrylens.runs.saving import save_model
 from carrylens.training.data import initial_model
 
 IDS = ["base-tasks-causal", "compound-independent", "tasks-sufficient"]

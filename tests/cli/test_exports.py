@@ -8,7 +8,7 @@ import pytest
 
 from carrylens.model.handbuilt import build_adder
 from carrylens.reporting import page
-from carrylens.runs.run import save_model
+from carrylens.runs.saving import save_model
 
 
 @pytest.mark.parametrize("command", ["evaluate", "phases", "mistakes", "knockouts", "neurons"])

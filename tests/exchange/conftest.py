@@ -6,7 +6,7 @@ from carrylens.exchange.formats import completed
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
-from carrylens.runs.run import save_model
+from carrylens.runs.saving import save_model
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import torch
 
 import carrylens
 from carrylens import InputError, InputWarning
-from carrylens.analysis.results import Group, Results, measure
+from carrylens.analysis.measuring import measure
+from carrylens.analysis.results import Group, Results
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.exchange.sources import checkpoint_files

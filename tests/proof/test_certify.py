@@ -26,7 +26,7 @@ from carrylens.proof import boxes
 from carrylens.proof.certificate import certificate, empty_tally, tallies
 from carrylens.proof.slabs import fixed_columns, search_slab
 from carrylens.proof.tables import make_tables
-from carrylens.runs.run import save_model
+from carrylens.runs.saving import save_model
 from carrylens.training import repair
 
 SMALL = {"d_model": 32, "d_mlp": 48, "lr": 1e-2, "evaluations": 1, "progress": False}

@@ -13,14 +13,15 @@ from scipy.spatial.distance import pdist
 
 import carrylens
 from carrylens import Intervention
-from carrylens.analysis.results import Group, Results, measure
+from carrylens.analysis.measuring import measure
+from carrylens.analysis.results import Group, Results
 from carrylens.exchange.formats import completed
 from carrylens.model.config import weight_shapes
 from carrylens.model.forward import LOGITS, generate, read
 from carrylens.model.layout import Layout
 from carrylens.reporting.page import write_report
 from carrylens.reporting.style import TASK_COLOURS
-from carrylens.runs.run import save_model
+from carrylens.runs.saving import save_model
 from carrylens.studies.explored import explored_document
 
 CHROMIUM = next(

@@ -13,7 +13,8 @@ from carrylens.errors import InputError
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
 from carrylens.runs.files import owning, write_atomic
-from carrylens.runs.run import load_run, save_manifest, save_model
+from carrylens.runs.run import load_run, save_manifest
+from carrylens.runs.saving import save_model
 from carrylens.training.loop import train_run
 
 STORED = Path(__file__).parents[1] / "fixtures" / "run-format-1"

@@ -18,7 +18,8 @@ from carrylens.claims import CLAIMS
 from carrylens.claims.parts import VERDICTS
 from carrylens.errors import InputError, StudyError
 from carrylens.runs.files import owning
-from carrylens.runs.run import TRAINING, save_model
+from carrylens.runs.run import TRAINING
+from carrylens.runs.saving import save_model
 from carrylens.studies.folder import PLAN
 from carrylens.studies.jobs import _trained
 from carrylens.studies.plan import plan_given, plan_training

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.random import Generator
 from torch import Tensor
 
@@ -17,12 +16,11 @@ from carrylens.errors import InputError
 from carrylens.model.forward import logits
 from carrylens.model.interventions import Intervention, require_site
 from carrylens.model.patching import Neurons, neuron_patch
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import Model
 
 # Mean and resample ablation draw on uniform questions, never on the family itself.
 ABLATIONS = {"zero": "zero", "mean": "mean", "resample": "donor"}
 RANDOM_DRAWS = 3
-MAX_KNOCKOUT_QUESTIONS = 20_000  # every activation of every question is held at once
 
 
 @dataclass(frozen=True)
@@ -136,26 +134,6 @@ def ablate_units(
             scores = trial.scorer()(logits(model, trial.questions, changes, family.places))
             rows.append(labels(family) | {"ablation": ablation} | scores)
     return pd.DataFrame(rows).astype({"column": "Int64"})
-
-
-def knockout_table(model: Model, count: int) -> pd.DataFrame:
-    """Teacher-forced `loss` and digit `accuracy` with one neuron zeroed at the answer's places."""
-    if not 1 <= count <= MAX_KNOCKOUT_QUESTIONS:
-        raise InputError(f"questions must be from 1 to {MAX_KNOCKOUT_QUESTIONS:,}, not {count:,}")
-    config = model.config
-    questions = samplers.uniform(np.random.default_rng(22), count, config.digits)
-    true = torch.from_numpy(tasks.answer(questions)).long()
-    patch = neuron_patch(model, questions, config.places, "zero", None)
-
-    def score(neurons: list[int]) -> tuple[float, float]:
-        out = patch(np.array(neurons, np.int64))
-        right = out.gather(-1, true[..., None])[..., 0] >= out.amax(-1)
-        return digit_loss(out, true).mean().item(), right.double().mean().item()
-
-    every = range(config.layers * config.d_mlp)
-    rows = [(*divmod(neuron, config.d_mlp), *score([neuron])) for neuron in every]
-    table = pd.DataFrame(rows, columns=["layer", "neuron", "loss", "accuracy"])
-    return table.assign(loss_rise=table.loss - score([])[0])
 
 
 def _require_ablations(ablations: Sequence[str]) -> None:

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
@@ -13,6 +12,7 @@ from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.analysis.statistics import proportion
 from carrylens.errors import InputError
+from carrylens.model.batch import true_digits
 from carrylens.model.forward import generate, logits
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import Model, digit_loss
@@ -77,7 +77,7 @@ def evaluate(
     whole, right, loss = 0, np.zeros(digits + 1, int), np.zeros(digits + 1)
     for done in range(0, count, _AT_ONCE):
         questions = DISTRIBUTIONS[distribution](rng, min(_AT_ONCE, count - done), digits)
-        out, true = logits(model, questions), torch.from_numpy(tasks.answer(questions)).long()
+        out, true = logits(model, questions), true_digits(questions)
         hits = (out.argmax(-1) == true).numpy()
         whole += int(hits.all(1).sum())
         right += hits.sum(0)

@@ -47,18 +47,40 @@ def curve_phases(curves: Sequence[Curve]) -> Phases:
     )
 
 
-def run_phases(run: Run, start: float = 0) -> Phases:
-    """Changes in each place's training loss, each named after the task whose loss fell most."""
-    losses, heldout = run.losses().query("step >= @start"), run.heldout()
-    steps = losses.pop("step").to_numpy(float)
-    curves = [Curve(place_name(p), steps, losses[c].to_numpy(float)) for p, c in enumerate(losses)]
-    phases = curve_phases([*curves, Curve(MEAN, steps, losses.to_numpy(float).mean(1))])
+def run_phases(run: Run) -> Phases:
+    """Changes in each place's training loss and in their mean, each named after a task."""
+    phases = curve_phases(_loss_curves(run.losses()))
+    splits = [
+        Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
+        for split, rows in run.answers().dropna().groupby("split")
+    ]
+    changes = _with_tasks(phases.changes, run, run.heldout())
+    return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
+
+
+def late_changes(run: Run) -> pd.DataFrame:
+    """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
+    losses, heldout = run.losses(), run.heldout()
+    steps = mastery_steps(mastery(heldout, run.config.digits)).drop(columns=USE_SUM9)
+    *_, mean = _loss_curves(losses[losses.step >= steps.max().max()])
+    return _with_tasks(curve_phases([mean]).changes, run, heldout)
+
+
+def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
+    """One for each place, and then their mean."""
+    steps, values = losses.step.to_numpy(float), losses.drop(columns="step").to_numpy(float)
+    curves = [Curve(place_name(place), steps, loss) for place, loss in enumerate(values.T)]
+    return [*curves, Curve(MEAN, steps, values.mean(1))]
+
+
+def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
+    """Name each change after the task whose held-out loss fell most."""
     skills = {place_name(place): loss_by_skill(heldout, place) for place in run.config.places}
     skills[MEAN] = pd.concat(skills.values()).groupby("step").mean()
     # On a fixed set, the training loss can fall while nothing is learnt that holds elsewhere.
     unexplained = "Memorising" if run.recipe and run.recipe.train_size else "Unclear"
     rows = []
-    for change in phases.changes.to_dict("records"):
+    for change in changes.to_dict("records"):
         fallen = _fallen(skills[change["curve"]], change["onset"], change["end"])
         # A sharp drop fits between two evaluations, so its size is read from those around it.
         total = skills[change["curve"]].sum(axis=1)
@@ -67,20 +89,7 @@ def run_phases(run: Run, start: float = 0) -> Phases:
         general = around >= (change["before"] - change["after"]) / 4
         task = fallen.idxmax() if general else unexplained
         rows.append({"task": task, **fallen.add_prefix("fall_")})
-    named = pd.DataFrame(rows, columns=["task", *(f"fall_{task}" for task in DIGIT_TASKS)])
-    splits = [
-        Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
-        for split, rows in run.answers().dropna().groupby("split")
-    ]
-    changes = phases.changes.join(named)
-    return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
-
-
-def late_changes(run: Run) -> pd.DataFrame:
-    """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
-    steps = mastery_steps(mastery(run.heldout(), run.config.digits)).drop(columns=USE_SUM9)
-    changes = run_phases(run, steps.max().max()).changes
-    return changes[changes.curve == MEAN]
+    return changes.join(pd.DataFrame(rows, columns=["task", *(f"fall_{t}" for t in DIGIT_TASKS)]))
 
 
 def cascade_phases(heldout: pd.DataFrame) -> Phases:

@@ -13,7 +13,8 @@ from carrylens.exchange.lens import export_model, from_lens, to_lens
 from carrylens.exchange.sources import checkpoint_files
 from carrylens.exchange.storing import store_files
 from carrylens.progress import progress_bar
-from carrylens.runs.run import Run, save_model
+from carrylens.runs.run import Run
+from carrylens.runs.saving import save_model
 
 
 def import_run(

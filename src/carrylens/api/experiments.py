@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from carrylens.addition import samplers, tasks
+from carrylens.addition import samplers
 from carrylens.addition.pairs import Variable, variables
 from carrylens.addition.questions import Questions, require_digits
 from carrylens.analysis.interchange import halves
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.errors import InputError
+from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, Site, read
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import Model
@@ -60,7 +60,7 @@ def pairs(
 
 def expected(questions: Questions) -> Tensor:
     """The true answer digits."""
-    return torch.from_numpy(tasks.answer(questions)).long()
+    return true_digits(questions)
 
 
 def tokens(run: RunLike, sums: Sums) -> Tensor:
@@ -72,7 +72,7 @@ def tokens(run: RunLike, sums: Sums) -> Tensor:
     questions = _questions(sums, layout.digits)
     if questions.digits != layout.digits:
         raise InputError(f"the model adds {layout.digits} digits, not {questions.digits}")
-    return torch.from_numpy(layout.tokens(questions, tasks.answer(questions)))
+    return teacher_forced(layout, questions)[0]
 
 
 def logits(

@@ -14,6 +14,7 @@ from carrylens.analysis import accuracy as _accuracy
 from carrylens.analysis.accuracy import Answer, Evaluation
 from carrylens.analysis.circuit import Circuit, find_circuit
 from carrylens.analysis.head_roles import head_groups
+from carrylens.analysis.knockouts import knockout_table
 from carrylens.analysis.mistakes import Mistakes, find_mistakes
 from carrylens.analysis.neurons import TOP, neuron_table
 from carrylens.analysis.phases import TOO_COARSE, Phases, curve_phases, may_hide_changes, run_phases
@@ -157,7 +158,7 @@ def knockouts(
     run: RunLike, *, questions: int = 1000, step: int | None = None, device: str = "cpu"
 ) -> pd.DataFrame:
     """Zero each neuron in turn, and score the model on uniform questions."""
-    return _ablation.knockout_table(open_model(run, step, device), questions)
+    return knockout_table(open_model(run, step, device), questions)
 
 
 def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Circuit:

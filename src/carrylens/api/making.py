@@ -10,7 +10,8 @@ from carrylens.errors import InputError
 from carrylens.model.handbuilt import build_adder
 from carrylens.progress import progress_bar
 from carrylens.runs.files import write_json
-from carrylens.runs.run import Run, save_model
+from carrylens.runs.run import Run
+from carrylens.runs.saving import save_model
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.plan import plan_given, plan_training
 from carrylens.studies.study import Study, run_study

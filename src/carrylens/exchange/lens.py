@@ -16,7 +16,7 @@ from carrylens.exchange.importing import Told, make_model
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
 from carrylens.runs.files import write_atomic
-from carrylens.runs.run import tensor_bytes
+from carrylens.runs.tensors import tensor_bytes
 
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:

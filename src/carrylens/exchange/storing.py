@@ -12,7 +12,8 @@ from carrylens.exchange.formats import completed
 from carrylens.exchange.importing import Told, read_model
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
-from carrylens.runs.run import Run, Tables, save_models
+from carrylens.runs.run import Run
+from carrylens.runs.saving import Tables, save_models
 from carrylens.training import heldout
 
 

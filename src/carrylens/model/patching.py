@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.addition.questions import Questions
-from carrylens.addition.tasks import answer
+from carrylens.model.batch import teacher_forced
 from carrylens.model.folded import folded_forward
 from carrylens.model.forward import read
 from carrylens.model.interventions import Intervention
@@ -75,7 +75,7 @@ def _several_layers(
     positions = [config.layout.positions[place] for place in places]
     first, stop = min(positions), max(positions) + 1
     at = [position - first for position in positions]
-    tokens = torch.from_numpy(config.layout.tokens(questions, answer(questions)))[:, :stop]
+    tokens = teacher_forced(config.layout, questions)[0][:, :stop]
     seen: dict[tuple[int, str], Tensor] = {}
 
     def keep(layer: int, kind: str, x: Tensor) -> Tensor:
@@ -116,7 +116,7 @@ def neuron_gradients(
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
     layout, folded = model.config.layout, model.config.layers == 1
     position = layout.positions[place]
-    tokens = torch.from_numpy(layout.tokens(questions, answer(questions))).to(model.device)
+    tokens = teacher_forced(layout, questions)[0].to(model.device)
     digits = torch.stack([toward, away], 1).to(model.device)
     posts: list[Tensor] = []
 

@@ -1,6 +1,5 @@
 """A certificate: the slabs searched so far, added up."""
 
-import os
 import threading
 import time
 from collections import deque
@@ -8,12 +7,14 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import loky
 import pandas as pd
 import torch
 from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions
+from carrylens.model.batch import teacher_forced
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, plain_forward
 from carrylens.proof.slabs import Slab, compile_search, search_slab, slab_count
@@ -64,7 +65,8 @@ def tallies(
     model: Model, start: Tally, seconds: float, threads: int | None
 ) -> Generator[Tally, None, None]:
     """Go on from `start`, yielding after each slab, until all are done or the time is up."""
-    layout, tally, threads = model.config.layout, start, threads or min(cores(), MAX_THREADS)
+    layout, tally = model.config.layout, start
+    threads = threads or min(loky.cpu_count(), MAX_THREADS)
     count = slab_count(layout.digits)
     if tally.slabs == count or not seconds:
         return
@@ -87,10 +89,6 @@ def tallies(
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def certificate(model: Model, tally: Tally) -> Certificate:
@@ -124,12 +122,11 @@ def confirmed(model: Model, questions: Questions) -> list[str]:
     """Those that the plain forward pass, which shares no code with the proof, gets wrong too."""
     if not len(questions):
         return []
-    layout, true = model.config.layout, tasks.answer(questions)
-    tokens = torch.from_numpy(layout.tokens(questions, true)).to(model.device)
-    said = torch.cat(
-        [plain_forward(model, part, layout.positions) for part in torch.split(tokens, 256)]
-    )
-    return questions[(said.argmax(-1).cpu().numpy() != true).any(1)].texts()
+    layout = model.config.layout
+    tokens, true = teacher_forced(layout, questions)
+    parts = torch.split(tokens.to(model.device), 256)
+    out = torch.cat([plain_forward(model, part, layout.positions) for part in parts])
+    return questions[(out.argmax(-1).cpu() != true).any(1).numpy()].texts()
 
 
 def _added(tally: Tally, slab: Slab, model: Model) -> Tally:

@@ -7,35 +7,27 @@ is the remains of a kill, and is ignored.
 import hashlib
 import os
 import platform
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
-import safetensors.torch
-from safetensors import SafetensorError
-from torch import Tensor
 
 from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
 from carrylens.runs.files import (
-    owning,
     read_json,
     read_table,
-    write_atomic,
     write_json,
-    write_table,
 )
 from carrylens.runs.recipe import Recipe, make_recipe
+from carrylens.runs.tensors import read_tensors
 
 RUN_FORMAT = 1
 MANIFEST = "run.json"
 TRAINING, COMPLETE, DIVERGED = "training", "complete", "diverged"
-
-Tables = Mapping[str, pd.DataFrame]  # by the name of their file
 
 
 def _versions() -> dict[str, str]:
@@ -163,56 +155,3 @@ def save_manifest(run: Run) -> None:
     del stored["path"]
     stored["config"]["layout"] = str(run.config.layout)
     write_json(run.path / MANIFEST, {"format": RUN_FORMAT} | stored)
-
-
-def save_model(model: Model, origin: str, out: Path) -> Run:
-    return save_models(lambda _: model, [0], origin, out, {})
-
-
-def save_models(
-    model_at: Callable[[int], Model], steps: Sequence[int], origin: str, out: Path, tables: Tables
-) -> Run:
-    """Store models that were not trained here. Storing the same there again changes nothing."""
-    run = Run(out, model_at(steps[-1]).config, origin, COMPLETE, steps[-1], tuple(steps))
-    with owning(out, MANIFEST):
-        there = load_run(out) if (out / MANIFEST).exists() else None
-        if there and (there.checkpoints or there.recipe):
-            alike = (there.recipe, there.config, there.checkpoints) == (
-                None,
-                run.config,
-                run.checkpoints,
-            )
-            if not (alike and all(_same(there.model(step), model_at(step)) for step in steps)):
-                raise InputError(f"{out} already holds another run; choose a new folder")
-            return there
-        # Claim the folder first, or the weights left by a kill would pass for someone else's files.
-        save_manifest(replace(run, checkpoints=()))
-        for step in steps:
-            write_tensors(run.checkpoint_path(step), model_at(step).weights)
-        for name, table in tables.items():
-            write_table(out / f"{name}.csv", table)
-        save_manifest(run)
-    return run
-
-
-def _same(first: Model, second: Model) -> bool:
-    return all(weight.equal(second.weights[name]) for name, weight in first.weights.items())
-
-
-def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
-    write_atomic(path, tensor_bytes(tensors))
-
-
-def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
-    # Copies, since safetensors refuses tied weights.
-    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    return safetensors.torch.save(plain)
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return safetensors.torch.load(path.read_bytes())
-    except FileNotFoundError:
-        raise InputError(f"{path} is missing") from None
-    except SafetensorError as error:
-        raise InputError(f"{path} is truncated or damaged: {error}") from error

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.analysis.results import Group, Results, table_names
+from carrylens.analysis.measuring import table_names
+from carrylens.analysis.results import Group, Results
 from carrylens.errors import InputError
 from carrylens.runs.files import read_json, read_table, write_json, write_table
 from carrylens.runs.recipe import Recipe, differences, make_recipe

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
-from carrylens.analysis.results import measure
+from carrylens.analysis.measuring import measure
 from carrylens.errors import InputError, StudyError
 from carrylens.runs.run import Run, load_run
 from carrylens.studies.folder import Member, mark_done, run_path, save_table, stored_tables

@@ -15,7 +15,7 @@ from torch import Tensor
 from carrylens.addition import samplers
 from carrylens.addition.mixes import MIXES, parse_curriculum
 from carrylens.addition.questions import Questions, join
-from carrylens.addition.tasks import answer
+from carrylens.model.batch import teacher_forced
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
@@ -48,11 +48,8 @@ def batches(recipe: Recipe, seed: int, start: int) -> Iterator[tuple[Tensor, Ten
     """Tokens and true digits for each step from `start` on."""
     layout, size = recipe.model_config().layout, _batch_size(recipe)
     for questions in _stretches(recipe, seed, start, recipe.most_steps):
-        digits = answer(questions).astype(np.int64)
-        tokens = torch.from_numpy(layout.tokens(questions, digits))
-        yield from zip(
-            torch.split(tokens, size), torch.split(torch.from_numpy(digits), size), strict=True
-        )
+        tokens, digits = teacher_forced(layout, questions)
+        yield from zip(torch.split(tokens, size), torch.split(digits, size), strict=True)
 
 
 def last_seen(recipe: Recipe, seed: int, step: int, count: int) -> Questions:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.random import default_rng
-from torch import Tensor
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, join
+from carrylens.model.batch import true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, digit_loss
 
@@ -60,7 +60,7 @@ def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
             continue
         questions = join(list(cases.values()))
         out = logits(model, questions, places=[place])[:, 0]
-        true, said = _answers(questions)[:, place], out.argmax(-1)
+        true, said = true_digits(questions)[:, place], out.argmax(-1)
         base = torch.from_numpy(tasks.look_back(questions, 0)[:, place]).long()
         either = torch.stack([base, (base + 1) % 10] if place else [base], 1)
         base_loss = -out.double().log_softmax(1).gather(1, either).logsumexp(1)
@@ -76,15 +76,11 @@ def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list
     """Rows of `ANSWER_COLUMNS`."""
     rows: list[Row] = []
     for split, questions in splits.items():
-        out, true = logits(model, questions), _answers(questions)
+        out, true = logits(model, questions), true_digits(questions)
         right = (out.argmax(-1) == true).all(1).double().mean().item()
         rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))
     return rows
 
 
 def place_losses(model: Model, questions: Questions) -> list[float]:
-    return digit_loss(logits(model, questions), _answers(questions)).mean(0).tolist()
-
-
-def _answers(questions: Questions) -> Tensor:
-    return torch.from_numpy(tasks.answer(questions)).long()
+    return digit_loss(logits(model, questions), true_digits(questions)).mean(0).tolist()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -18,15 +18,7 @@ from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load
 from carrylens.training import data, heldout, repair
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
 from carrylens.training.optimiser import new_state, stacked_state, take_step, unstacked
-from carrylens.training.record import (
-    Record,
-    add_checkpoint,
-    add_evaluation,
-    checkpoint_steps,
-    evaluation_steps,
-    restore,
-    save,
-)
+from carrylens.training.record import Milestones, Record, milestones, observe, restore, save
 
 SAVE_SECONDS = 10.0  # about the most work that a kill can cost
 SLOW_SAVE = 0.3  # seconds; a slower save is made less often, so that it stays 3 % of the time
@@ -69,11 +61,9 @@ def train_runs(
 ) -> list[Run]:
     """Train each seed into its folder, all stacked in one batched call, as suits a GPU."""
     require_threads(threads)
-    chosen, review = (
-        choose_device(device),
-        partial(repair.review, threads=threads, on_proof=on_proof),
-    )
-    questions = {s: heldout.make_heldout(recipe.digits, data.train_set(recipe, s)) for s in outs}
+    chosen = choose_device(device)
+    review = partial(repair.review, threads=threads, on_proof=on_proof)
+    data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
     with cpu_threads(threads or default_threads(recipe)), ExitStack() as folders:
         for out in outs.values():
             folders.enter_context(owning(out, MANIFEST))
@@ -81,7 +71,7 @@ def train_runs(
         # A kill between two saves leaves seeds at different steps, and a stack must be at one.
         for start in {run.step for run in runs.values() if run.status == TRAINING}:
             ready = {s: r for s, r in runs.items() if (r.step, r.status) == (start, TRAINING)}
-            _train(recipe, ready, start, questions, chosen, on_step, review)
+            _train(recipe, ready, start, chosen, on_step, review)
         return [load_run(out) for out in outs.values()]
 
 
@@ -113,71 +103,66 @@ def _train(
     recipe: Recipe,
     runs: Mapping[int, Run],
     start: int,
-    questions: Mapping[int, heldout.Heldout],
     device: torch.device,
     on_step: OnStep,
     review: Callable[[Run], bool],
 ) -> None:
+    due = milestones(recipe)
     models, alone = [data.initial_model(recipe, seed) for seed in runs], len(runs) == 1
     state = new_state(models[0], device) if alone else stacked_state(models, device)
     losses = np.zeros((len(runs), recipe.most_steps, recipe.digits + 1), np.float32)
-    records = [
-        Record(run, state if alone else unstacked(state, i), questions[seed], losses[i])
-        for i, (seed, run) in enumerate(runs.items())
-    ]
-    reviews, stack = set(repair.review_steps(recipe)), list(records)
-    evaluations, checkpoints = (
-        evaluation_steps(recipe) | reviews,
-        checkpoint_steps(recipe) | reviews,
-    )
-
-    def observe(record: Record, step: int) -> None:
-        if step in evaluations:
-            add_evaluation(record, step)
-        if step in checkpoints:
-            add_checkpoint(record, step)
-
-    def settle(record: Record, step: int) -> None:
-        """Where training may end: prove the model if the recipe asks for that."""
-        if step not in record.checkpoints:  # its weights are no longer numbers
-            return save(record, step, DIVERGED)
-        if step in reviews:
-            save(record, step, TRAINING)
-        if (step in reviews and review(record.run)) or step == recipe.most_steps:
-            save(record, step, COMPLETE)
+    records = []
+    for index, (seed, run) in enumerate(runs.items()):
+        questions = heldout.make_heldout(recipe.digits, data.train_set(recipe, seed))
+        record = Record(run, state if alone else unstacked(state, index), questions, losses[index])
+        restore(record, due) if start else observe(record, 0, due)
         record.hard = repair.hard_questions(record.run)
-        return None
+        if start in due.ends:
+            _settle(record, start, due, review)
+        records.append(record)
 
-    ends = reviews | {recipe.steps}
-    for record in records:
-        restore(record, evaluations) if start else observe(record, 0)
-        record.hard = repair.hard_questions(record.run)
-        if start in ends:
-            settle(record, start)
     next_save = time.monotonic() + SAVE_SECONDS
     streams = zip(*(data.batches(recipe, seed, start) for seed in runs), strict=True)
     for step, fresh in enumerate(streams, start):
         # A seed that has ended stays in the stack, where it cannot touch the others, unrecorded.
-        if not (records := [record for record in records if record.run.status == TRAINING]):
+        if not (going := [record for record in records if record.run.status == TRAINING]):
             return
         batches = [
-            repair.fed_back(r.run, r.hard, step, *b) for r, b in zip(stack, fresh, strict=True)
+            repair.fed_back(r.run, r.hard, step, *b) for r, b in zip(records, fresh, strict=True)
         ]
         batch = batches[0] if alone else map(torch.stack, zip(*batches, strict=True))
         losses[:, step] = take_step(state, recipe, step, *batch).cpu().numpy()
-        saving = (began := time.monotonic()) >= next_save
-        for record in records:
+        for record in going:
             if not math.isfinite(record.losses[step].sum()):
                 save(record, step, DIVERGED)
                 continue
-            observe(record, step + 1)
-            if step + 1 in ends:
-                settle(record, step + 1)
-            elif saving:
-                save(record, step + 1, TRAINING)
-        if saving:
-            now = time.monotonic()
-            next_save = now + SAVE_SECONDS * max(
-                (now - began) / SLOW_SAVE * (step + 1 not in ends), 1
-            )
-        on_step(step + 1, float(records[0].losses[step].mean()))
+            observe(record, step + 1, due)
+            if step + 1 in due.ends:
+                _settle(record, step + 1, due, review)
+        if time.monotonic() >= next_save:
+            next_save = _save_progress(going, step + 1)
+        on_step(step + 1, float(going[0].losses[step].mean()))
+
+
+def _save_progress(records: Sequence[Record], step: int) -> float:
+    """Returns the time at which to save again."""
+    began = time.monotonic()
+    for record in records:
+        if record.run.status == TRAINING:
+            save(record, step, TRAINING)
+    now = time.monotonic()
+    return now + SAVE_SECONDS * max((now - began) / SLOW_SAVE, 1)
+
+
+def _settle(record: Record, step: int, due: Milestones, review: Callable[[Run], bool]) -> None:
+    """Where training may end: prove the model if the recipe asks for that."""
+    if step not in record.checkpoints:  # its weights are no longer numbers
+        save(record, step, DIVERGED)
+        return
+    proved = False
+    if step in due.reviews:
+        save(record, step, TRAINING)
+        proved = review(record.run)
+    if proved or step == max(due.ends):
+        save(record, step, COMPLETE)
+    record.hard = repair.hard_questions(record.run)

@@ -11,7 +11,8 @@ from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.runs.files import write_table
 from carrylens.runs.recipe import Recipe
-from carrylens.runs.run import TRAINING, Run, read_tensors, save_manifest, write_tensors
+from carrylens.runs.run import TRAINING, Run, save_manifest
+from carrylens.runs.tensors import read_tensors, write_tensors
 from carrylens.training import heldout
 from carrylens.training.optimiser import State
 
@@ -30,27 +31,36 @@ class Record:
     hard: Questions | None = None  # fed back in rounds of repair
 
 
-def evaluation_steps(recipe: Recipe) -> set[int]:
-    """Spaced as squares: dense enough for early changes, without neglecting late ones."""
-    spaced = np.linspace(0, 1, recipe.evaluations + 1) ** 2 * recipe.steps
-    return set(spaced.round().astype(int).tolist())
+@dataclass(frozen=True)
+class Milestones:
+    """The steps after which something is due."""
+
+    evaluations: set[int]
+    checkpoints: set[int]
+    reviews: set[int]  # the end of the main training and of each round, if there are repairs
+    ends: set[int]  # where training may stop
 
 
-def checkpoint_steps(recipe: Recipe) -> set[int]:
-    spaced = np.geomspace(recipe.steps, min(10, recipe.steps), recipe.checkpoints)
-    return {0, *spaced.round().astype(int).tolist()}
+def milestones(recipe: Recipe) -> Milestones:
+    """Evaluations are spaced as squares: dense for early changes, without neglecting late ones."""
+    squares = np.linspace(0, 1, recipe.evaluations + 1) ** 2 * recipe.steps
+    geometric = np.geomspace(recipe.steps, min(10, recipe.steps), recipe.checkpoints)
+    ends = set(range(recipe.steps, recipe.most_steps + 1, recipe.repair_steps))
+    return Milestones(
+        evaluations={*squares.round().astype(int).tolist(), *ends},
+        checkpoints={0, *geometric.round().astype(int).tolist(), *ends},
+        reviews=ends if recipe.repairs else set(),
+        ends=ends,
+    )
 
 
-def add_evaluation(record: Record, step: int) -> None:
+def observe(record: Record, step: int, due: Milestones) -> None:
     model = record.state.model
-    record.cases += heldout.score_cases(model, record.questions, step)
-    record.answers += heldout.score_answers(model, record.questions.splits, step)
-
-
-def add_checkpoint(record: Record, step: int) -> None:
-    weights = record.state.model.weights
-    if all(weight.isfinite().all() for weight in weights.values()):
-        write_tensors(record.run.checkpoint_path(step), weights)
+    if step in due.evaluations:
+        record.cases += heldout.score_cases(model, record.questions, step)
+        record.answers += heldout.score_answers(model, record.questions.splits, step)
+    if step in due.checkpoints and all(w.isfinite().all() for w in model.weights.values()):
+        write_tensors(record.run.checkpoint_path(step), model.weights)
         record.checkpoints.append(step)
 
 
@@ -73,14 +83,14 @@ def save(record: Record, step: int, status: str) -> None:
 
 
 @torch.no_grad()
-def restore(record: Record, evaluations: set[int]) -> None:
+def restore(record: Record, due: Milestones) -> None:
     run = record.run
     stored = read_tensors(run.path / _state_name(run.step))
     for name, tensor in record.state.tensors().items():
         tensor.copy_(stored[name])
     record.losses[: run.step] = run.losses().drop(columns="step")
     for rows, table in [(record.cases, run.heldout()), (record.answers, run.answers())]:
-        if any(step <= run.step for step in evaluations - set(table.step)):
+        if any(step <= run.step for step in due.evaluations - set(table.step)):
             raise InputError(f"{run.path} cannot resume: its record of evaluations is truncated")
         rows.extend(table.itertuples(index=False, name=None))
     record.checkpoints.extend(run.checkpoints)

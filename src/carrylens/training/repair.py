@@ -12,13 +12,12 @@ from torch import Tensor
 
 from carrylens.addition import samplers
 from carrylens.addition.questions import Questions
-from carrylens.addition.tasks import answer
+from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof, certify_run
 from carrylens.proof.tables import UnprovableError
 from carrylens.runs.files import read_table, write_table
-from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
 
 CLIMBERS = 4000
@@ -26,11 +25,6 @@ CLIMBS_PER_COLUMN = 25
 FED_BACK = 0.25  # of each batch
 _FILE, _COLUMNS = "hardest.csv", ["step", "question", "wrong"]
 _STREAM = 3  # after those in `data.py`
-
-
-def review_steps(recipe: Recipe) -> range:
-    """Where the main training and each round of repair end."""
-    return range(recipe.steps, recipe.most_steps + bool(recipe.repairs), recipe.repair_steps)
 
 
 def review(run: Run, threads: int | None, on_proof: OnProof) -> bool:
@@ -73,7 +67,7 @@ def climb(model: Model, rng: np.random.Generator) -> tuple[Questions, NDArray[np
 
 def _leads(model: Model, questions: Questions) -> NDArray[np.float32]:
     """By how much the right digit beats every other, at the place where that is least."""
-    out, true = logits(model, questions), torch.from_numpy(answer(questions)).long()[..., None]
+    out, true = logits(model, questions), true_digits(questions)[..., None]
     rival = out.scatter(-1, true, -math.inf).amax(-1)
     return (out.gather(-1, true)[..., 0] - rival).amin(-1).numpy()
 
@@ -93,8 +87,7 @@ def fed_back(
         return tokens, digits
     count = math.ceil(FED_BACK * len(tokens))
     chosen = hard[default_rng([run.seed or 0, _STREAM, step, 1]).integers(len(hard), size=count)]
-    true = answer(chosen).astype(np.int64)
-    new = torch.from_numpy(run.config.layout.tokens(chosen, true)), torch.from_numpy(true)
+    new = teacher_forced(run.config.layout, chosen)
     return torch.cat([new[0], tokens[count:]]), torch.cat([new[1], digits[count:]])
 
 

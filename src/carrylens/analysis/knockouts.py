@@ -1,0 +1,32 @@
+"""Zero each neuron in turn, and see which the model misses."""
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition import samplers
+from carrylens.errors import InputError
+from carrylens.model.batch import true_digits
+from carrylens.model.patching import neuron_patch
+from carrylens.model.transformer import Model, digit_loss
+
+MAX_QUESTIONS = 20_000  # every activation of every question is held at once
+
+
+def knockout_table(model: Model, count: int) -> pd.DataFrame:
+    """Teacher-forced `loss` and digit `accuracy` with one neuron zeroed at the answer's places."""
+    if not 1 <= count <= MAX_QUESTIONS:
+        raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
+    config = model.config
+    questions = samplers.uniform(np.random.default_rng(22), count, config.digits)
+    true = true_digits(questions)
+    patch = neuron_patch(model, questions, config.places, "zero", None)
+
+    def score(neurons: list[int]) -> tuple[float, float]:
+        out = patch(np.array(neurons, np.int64))
+        right = out.gather(-1, true[..., None])[..., 0] >= out.amax(-1)
+        return digit_loss(out, true).mean().item(), right.double().mean().item()
+
+    every = range(config.layers * config.d_mlp)
+    rows = [(*divmod(neuron, config.d_mlp), *score([neuron])) for neuron in every]
+    table = pd.DataFrame(rows, columns=["layer", "neuron", "loss", "accuracy"])
+    return table.assign(loss_rise=table.loss - score([])[0])
