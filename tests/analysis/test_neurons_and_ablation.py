@@ -117,4 +117,4 @@ def test_each_knockout_is_that_intervention(settings):
             model, questions, [Intervention("mlp.post", [row.neuron], row.layer, range(3))]
         )
         assert row.loss == pytest.approx(digit_loss(out, true).mean().item(), rel=1e-5)
-        assert row.accuracy == pytest.approx((out.argmax(-1) == true).double().mean().item())
+        assert row.digit_accuracy == pytest.approx((out.argmax(-1) == true).double().mean().item())

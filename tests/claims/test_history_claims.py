@@ -71,6 +71,10 @@ def one_place_reversed(task, place):
     return in_reverse(task, place) if place == 3 else PAPER[task]
 
 
+def one_carry_never(task, place):
+    return None if (task, place) == (USE_FORCE_CARRY, 1) else PAPER[task]
+
+
 def fifteen(base_steps):
     """A small BaseAdd drop at each of the given places' steps, and then a large one for carries."""
     more = [drop(place, step, BASE_ADD, 0.5) for place, step in base_steps.items()]
@@ -104,6 +108,8 @@ CASES = [
     ("sum9-invisible", "supported", [seed()], {}),
     ("sum9-invisible", "refuted", [seed(more=[drop(3, 1000, USE_SUM9, 0.1)])], {}),
     ("sum9-invisible", "not_tested", [never_learns()], {}),
+    # The search begins once the other tasks are mastered, so here there is nothing to search.
+    ("sum9-invisible", "not_tested", [seed(mastered=one_carry_never)], {}),
     ("order-per-digit", "supported", [seed(mastered=one_place_reversed)], {}),
     ("order-per-digit", "refuted", [seed()], {}),
     # One place far ahead of another is still the same order in both.

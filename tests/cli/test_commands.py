@@ -36,6 +36,15 @@ def test_train(cli_json, tiny, tiny_run, tmp_path):
     assert (tmp_path / "train.csv").read_text() == (tiny_run.path / "train.csv").read_text()
 
 
+def test_a_setting_that_does_nothing_is_pointed_out(cli, tiny, tmp_path):
+    idle = ["--set", "sum9_columns=0.5", *tiny]
+    assert (
+        "does nothing while sum9_batches is 0" in cli("train", "--out", tmp_path / "a", *idle).err
+    )
+    both = cli("train", "--out", tmp_path / "b", "--set", "sum9_batches=0.5", *idle)
+    assert (both.status, "warning" in both.err) == (0, False)
+
+
 def test_a_diverged_run_exits_1(cli, tiny, tmp_path):
     done = cli("train", "--out", tmp_path, "--lr", 1e30, *tiny)
     assert done.status == 1
@@ -153,6 +162,9 @@ def test_ablate(removed, cli, cli_json, adder_run):
         ("ablate RUN --size 301", "300 neurons"),
         ("ablate RUN --head 99", "no head 99"),
         ("ablate RUN --head 0 --size 1", "not both"),
+        ("ablate RUN --layer 1", "give some"),
+        ("evaluate RUN --seed -1", "the seed must be"),
+        ("study --out out --heads 5", "5 heads do not divide"),
     ],
 )
 def test_a_mistake_exits_2_with_its_cause(command, cause, cli, adder_run, curves, monkeypatch):

@@ -14,7 +14,9 @@ from carrylens.runs.saving import save_model
 @pytest.mark.parametrize("command", ["evaluate", "phases", "mistakes", "knockouts", "neurons"])
 def test_tables_are_saved_as_they_are_printed(cli_json, tiny_run, command, tmp_path):
     printed = cli_json(command, tiny_run.path, "--csv", tmp_path)
-    saved = {path.stem: pd.read_csv(path) for path in tmp_path.iterdir()}
+    saved = {
+        path.stem.removeprefix(f"{command}-"): pd.read_csv(path) for path in tmp_path.iterdir()
+    }
     shared = (saved.keys() & printed.keys()) - {"accuracy", "curves"}
     assert shared
     assert all(len(saved[name]) == len(printed[name]) for name in shared)
@@ -25,7 +27,15 @@ def test_a_curves_name_is_no_formula_in_csv(cli_json, tmp_path):
         tmp_path / "in.csv", index=False
     )
     cli_json("phases", tmp_path / "in.csv", "--csv", tmp_path / "tables")
-    assert set(pd.read_csv(tmp_path / "tables" / "curves.csv").curve) == {"'=1+1"}
+    assert set(pd.read_csv(tmp_path / "tables" / "phases-curves.csv").curve) == {"'=1+1"}
+
+
+@pytest.mark.parametrize(("name", "status"), [("curves.csv", 0), ("phases-curves.csv", 2)])
+def test_saved_tables_spare_the_file_they_came_from(name, status, cli, tmp_path):
+    text = "step,loss\n" + "".join(f"{step},1\n" for step in range(50))
+    (tmp_path / name).write_text(text)
+    assert cli("phases", tmp_path / name, "--csv", tmp_path).status == status
+    assert (tmp_path / name).read_text() == text
 
 
 def test_an_export_comes_back_whole(cli_json, adder_run, tmp_path):

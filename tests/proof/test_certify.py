@@ -15,6 +15,7 @@ from carrylens import InputError
 from carrylens.addition.questions import Questions
 from carrylens.addition.shares import look_back_accuracy
 from carrylens.addition.tasks import answer
+from carrylens.cli import main
 from carrylens.exchange.formats import completed
 from carrylens.model import handbuilt
 from carrylens.model.config import ModelConfig, weight_shapes
@@ -28,6 +29,7 @@ from carrylens.proof.slabs import fixed_columns, search_slab
 from carrylens.proof.tables import make_tables
 from carrylens.runs.saving import save_model
 from carrylens.training import repair
+from carrylens.training.loop import train_runs
 
 SMALL = {"d_model": 32, "d_mlp": 48, "lr": 1e-2, "evaluations": 1, "progress": False}
 
@@ -261,19 +263,22 @@ def test_weights_so_large_that_the_bounds_would_overflow_are_refused():
         make_tables(Model(adder.config, adder.weights | huge))
 
 
-def test_a_run_that_cannot_be_proved_still_ends(tmp_path):
+def test_a_run_that_cannot_be_proved_still_ends(tmp_path, capsys):
     wild = {"digits": 1, "steps": 2, "repairs": 1, "repair_steps": 2, "init_scale": 30}
-    assert carrylens.train("flawless", out=tmp_path, **SMALL, **wild).status == "complete"
+    settings = [f"--set={name}={value}" for name, value in (SMALL | wild).items()]
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["train", "--preset", "flawless", "--out", str(tmp_path), *settings])
+    assert carrylens.load_run(tmp_path).status == "complete"
+    assert "Not proved" in capsys.readouterr().out
 
 
 def test_the_command(trained, capsys):
-    from carrylens.cli import main
-
     with pytest.raises(SystemExit, match="0"):
         main(["certify", str(trained[2].path), "--time-limit", "60", "--json"])
     printed = json.loads(capsys.readouterr().out)
     assert printed["correct_min"] == printed["correct_max"] <= printed["questions"] == 10**4
     assert [place["place"] for place in printed["places"]] == [0, 1, 2]
+    assert printed.keys() >= {"counterexamples", "finished", "flawless", "undecided"}
 
 
 def test_repairs_go_on_until_the_proof_and_survive_a_kill(tmp_path, monkeypatch):
@@ -296,6 +301,10 @@ def test_repairs_go_on_until_the_proof_and_survive_a_kill(tmp_path, monkeypatch)
     )
     assert tokens[:4].equal(carrylens.tokens(run, fed[:1]).expand(4, -1))
     assert (digits[:2].numpy() == answer(fed[:1])).all()
+
+    seeds = {seed: tmp_path / f"stacked-{seed}" for seed in (0, 1)}
+    for stacked in train_runs(run.recipe, seeds, "flawless"):
+        assert carrylens.certify(stacked, time_limit=0, progress=False).flawless
 
     def killed(*_, **__):
         monkeypatch.setattr(repair, "review", review)

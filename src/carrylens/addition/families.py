@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from carrylens.addition.questions import Questions
 from carrylens.addition.samplers import ANY, FORCED, NINE, QUIET, from_pattern, pattern, redraw
-from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
+from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9, task_named
 from carrylens.errors import InputError
 
 FAMILY_TASKS = (FORCE_CARRY, SUM9, USE_SUM9)
@@ -65,15 +65,8 @@ def families(digits: int) -> list[Family]:
 
 def find_families(digits: int, task: str | None, column: int | None) -> list[Family]:
     """The families that a user means. None stands for every task, or every column."""
-    names = {name.lower(): name for name in FAMILY_TASKS}
-    if task is not None and task.lower() not in names:
-        raise InputError(f"unknown task {task!r}; choose from {', '.join(FAMILY_TASKS)}")
-    found = [
-        family
-        for family in families(digits)
-        if (task is None or family.task == names[task.lower()])
-        and (column is None or family.column == column)
-    ]
+    task = None if task is None else task_named(task, FAMILY_TASKS)
+    found = [f for f in families(digits) if task in (None, f.task) and column in (None, f.column)]
     if not found:
         raise InputError(
             f"{digits}-digit questions have columns 0 to {digits - 1}, and UseSum9 needs a column "

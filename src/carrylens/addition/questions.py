@@ -28,6 +28,15 @@ class Questions:
     a: Digits
     b: Digits
 
+    def __post_init__(self) -> None:
+        # The fast path looks digits up without checking its bounds.
+        for array in (self.a, self.b):
+            whole = isinstance(array, np.ndarray) and array.dtype.kind in "iu"
+            if not whole or array.ndim != 2 or array.shape != self.a.shape:
+                raise InputError("a and b must be NumPy integer arrays, both [question, column]")
+            if array.size and not 0 <= array.min() <= array.max() <= 9:
+                raise InputError("a and b must hold digits, from 0 to 9")
+
     @property
     def digits(self) -> int:
         return int(self.a.shape[1])

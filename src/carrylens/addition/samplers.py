@@ -10,6 +10,8 @@ from carrylens.addition import tasks
 from carrylens.addition.questions import Digits, Mask, Questions, join, keys
 from carrylens.errors import InputError
 
+MAX_SEED = 2**32 - 1
+
 # Kinds of column: the digits sum to at most 8, to 9, to at least 10, or to anything.
 QUIET, NINE, FORCED, ANY = range(4)
 
@@ -18,6 +20,11 @@ _PAIRS = np.array(sorted(np.ndindex(10, 10), key=sum), np.int8)
 _BELOW_9, _BELOW_10 = np.searchsorted(_PAIRS.sum(1), [9, 10])
 _FIRST = np.array([0, _BELOW_9, _BELOW_10, 0])
 _STOP = np.array([_BELOW_9, _BELOW_10, 100, 100])
+
+
+def require_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
+        raise InputError(f"the seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
 
 
 def pattern(count: int, digits: int, kind: int) -> Digits:

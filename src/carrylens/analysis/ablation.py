@@ -137,6 +137,8 @@ def ablate_units(
 
 
 def _require_ablations(ablations: Sequence[str]) -> None:
+    if not ablations:
+        raise InputError(f"there is no ablation to run; choose from {', '.join(ABLATIONS)}")
     for ablation in set(ablations) - ABLATIONS.keys():
         raise InputError(f"unknown ablation {ablation!r}; choose from {', '.join(ABLATIONS)}")
 

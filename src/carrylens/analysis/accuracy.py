@@ -47,6 +47,10 @@ class Answer:
     places: pd.DataFrame  # place, depth, task, expected, answer, confidence
 
 
+def overall_scores(scores: Evaluation) -> dict[str, object]:
+    return {key: getattr(scores, key) for key in ("questions", "accuracy", "low", "high", "loss")}
+
+
 def predictions(
     model: Model, questions: Questions, place: int, interventions: Sequence[Intervention] = ()
 ) -> NDArray[np.int64]:
@@ -73,6 +77,7 @@ def evaluate(
         raise InputError(
             f"unknown distribution {distribution!r}; choose from {', '.join(DISTRIBUTIONS)}"
         )
+    samplers.require_seed(seed)
     rng, digits = default_rng([seed, 10]), model.config.digits
     whole, right, loss = 0, np.zeros(digits + 1, int), np.zeros(digits + 1)
     for done in range(0, count, _AT_ONCE):

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
-from carrylens.analysis.timeline import first_held, mastery_steps
+from carrylens.analysis.timeline import common_tasks_mastered, first_held
 from carrylens.runs.run import Run
 from carrylens.training import data, heldout
 
@@ -40,8 +39,7 @@ def grokking(answers: pd.DataFrame) -> Grokking:
 def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float:
     """The largest lead of training over test accuracy while some common task is unmastered."""
     accuracy = _by_split(answers)
-    mastered = mastery_steps(mastery)[[BASE_ADD, USE_FORCE_CARRY]].max().max()
-    lead = (accuracy.train - accuracy.test)[accuracy.index < mastered]
+    lead = (accuracy.train - accuracy.test)[accuracy.index < common_tasks_mastered(mastery)]
     return float(max([0.0, *lead.dropna()]))
 
 

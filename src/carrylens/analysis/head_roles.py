@@ -35,9 +35,8 @@ class HeadGroup:
 def head_pairs(model: Model, variable: Variable) -> tuple[Pairs, Pairs]:
     # Some layouts leak in nine pairs of ten, so many more are drawn than are used.
     search, test = halves(model.config.digits, variable, 10 * PAIRS)
-    return search.leak_free(model.config.layout)[:PAIRS], test.leak_free(model.config.layout)[
-        :PAIRS
-    ]
+    layout = model.config.layout
+    return search.leak_free(layout)[:PAIRS], test.leak_free(layout)[:PAIRS]
 
 
 def head_groups(model: Model) -> list[HeadGroup]:
@@ -86,19 +85,12 @@ def variable_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
 
 def role_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     """A row for each head in each causal group. `main` marks one role per head and place."""
-    rows = [
-        (
-            v.place,
-            *divmod(head, model.config.heads),
-            v.task,
-            v.column,
-            g.accuracy,
-            alone,
-            _names(model, g),
-        )
-        for g, v in ((group, group.variable) for group in groups if group.causal)
-        for head, alone in zip(g.heads, g.alone, strict=True)
-    ]
+    rows = []
+    for group in (group for group in groups if group.causal):
+        v, names = group.variable, _names(model, group)
+        for head, alone in zip(group.heads, group.alone, strict=True):
+            layer, index = divmod(head, model.config.heads)
+            rows.append((v.place, layer, index, v.task, v.column, group.accuracy, alone, names))
     columns = ["place", "layer", "head", "task", "column", "interchange_accuracy", "alone", "group"]
     table = pd.DataFrame(rows, columns=columns)
     # The main role is the first that the head fills alone, or else the first; they run near to far.

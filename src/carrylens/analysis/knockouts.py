@@ -13,7 +13,7 @@ MAX_QUESTIONS = 20_000  # every activation of every question is held at once
 
 
 def knockout_table(model: Model, count: int) -> pd.DataFrame:
-    """Teacher-forced `loss` and digit `accuracy` with one neuron zeroed at the answer's places."""
+    """Teacher-forced `loss` and `digit_accuracy` with one neuron zeroed at the answer's places."""
     if not 1 <= count <= MAX_QUESTIONS:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
     config = model.config
@@ -28,5 +28,5 @@ def knockout_table(model: Model, count: int) -> pd.DataFrame:
 
     every = range(config.layers * config.d_mlp)
     rows = [(*divmod(neuron, config.d_mlp), *score([neuron])) for neuron in every]
-    table = pd.DataFrame(rows, columns=["layer", "neuron", "loss", "accuracy"])
+    table = pd.DataFrame(rows, columns=["layer", "neuron", "loss", "digit_accuracy"])
     return table.assign(loss_rise=table.loss - score([])[0])

@@ -9,7 +9,7 @@ import pandas as pd
 from carrylens.addition.families import families
 from carrylens.addition.tasks import SUM9
 from carrylens.analysis.ablation import ablation_table
-from carrylens.analysis.accuracy import Evaluation, evaluate
+from carrylens.analysis.accuracy import Evaluation, evaluate, overall_scores
 from carrylens.analysis.attention import attention
 from carrylens.analysis.circuit import Circuit, find_circuit
 from carrylens.analysis.generalisation import recall
@@ -58,10 +58,9 @@ class _Subject:
 
 
 _Makers = dict[str, Callable[[_Subject], pd.DataFrame]]
-_OVERALL = ("questions", "accuracy", "low", "high", "loss")
 
 _OF_ANY_MODEL: _Makers = {
-    "accuracy": lambda s: pd.DataFrame([{key: getattr(s.scores, key) for key in _OVERALL}]),
+    "accuracy": lambda s: pd.DataFrame([overall_scores(s.scores)]),
     "places": lambda s: s.scores.places,
     "depths": lambda s: s.scores.depths,
     "attention": lambda s: attention(s.model),

@@ -76,10 +76,11 @@ def _look_back(questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
     wrong, rows = said != tasks.answer(questions), []
     for k in range(questions.digits + 1):
         same = said == tasks.look_back(questions, k)
+        explained = same[wrong].mean() if wrong.any() else np.nan
         rows.append(
             {"k": k, "its_uniform_accuracy": float(look_back_accuracy(questions.digits, k))}
             | {"count": len(questions), "agreement": same.all(1).mean()}
-            | {"wrong_digits": wrong.sum(), "explained": same[wrong].mean() if wrong.any() else 1.0}
+            | {"wrong_digits": wrong.sum(), "explained": explained}
         )
     return pd.DataFrame(rows)
 

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -125,9 +125,8 @@ def _search(model: Model, pairs: Pairs) -> Neurons:
         chosen, before = np.append(chosen, np.argsort(-helps, kind="stable")[:count]), len(chosen)
     # The last round may have added more than it took.
     sizes = range(before, len(chosen))
-    return chosen[
-        : before + bisect_left(sizes, True, key=lambda n: obeyed(chosen[:n]).mean() >= target)
-    ]
+    enough = bisect_left(sizes, True, key=lambda n: obeyed(chosen[:n]).mean() >= target)
+    return chosen[: before + enough]
 
 
 def _subspaces(model: Model, search: Pairs, test: Pairs) -> dict[int, float]:
@@ -139,16 +138,9 @@ def _subspaces(model: Model, search: Pairs, test: Pairs) -> dict[int, float]:
     )
     shift = (donor - own).nan_to_num(0, 0, 0)
     directions = torch.linalg.eigh(shift.T @ shift).eigenvectors.flip(1).T
+    patch = Intervention("resid_mid", None, layer, places, "donor", test.donors)
     return {
-        rank: interchange_accuracy(
-            model,
-            test,
-            [
-                Intervention(
-                    "resid_mid", None, layer, places, "donor", test.donors, directions[:rank]
-                )
-            ],
-        )
+        rank: interchange_accuracy(model, test, [replace(patch, directions=directions[:rank])])
         for rank in RANKS
     }
 

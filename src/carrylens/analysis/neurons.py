@@ -21,7 +21,7 @@ from carrylens.errors import InputError
 from carrylens.model.patching import Neurons, neuron_activations
 from carrylens.model.transformer import Model
 
-ACTIVATION, CONTRAST, RANDOM = METHODS = ("activation", "contrast", "random")
+ACTIVATION, CONTRAST, RANDOM = "activation", "contrast", "random"
 QUESTIONS = 1000
 TOP = 8
 RANDOM_SETS = 30
@@ -86,18 +86,12 @@ def neuron_table(model: Model, families: Sequence[Family], top: int = TOP) -> pd
             together, error = np.mean(scores, axis=0)
             for rank, neuron in enumerate(ranking[:top].tolist()):
                 layer, index = divmod(neuron, model.config.d_mlp)
+                alone = min(_selectivity(on, off, np.array([neuron]))[0] for off in offs)
+                control = max(off[:, neuron].mean() for off in offs)
                 rows.append(
                     labels(family)
                     | {"method": method, "rank": rank, "layer": layer, "neuron": index}
-                    | {
-                        "activation": on[:, neuron].mean(),
-                        "control": max(off[:, neuron].mean() for off in offs),
-                    }
-                    | {
-                        "selectivity": min(
-                            _selectivity(on, off, np.array([neuron])) for off in offs
-                        )[0]
-                    }
+                    | {"activation": on[:, neuron].mean(), "control": control, "selectivity": alone}
                     | {"set_selectivity": together, "set_error": error}
                 )
     return pd.DataFrame(rows).astype({"column": "Int64"})

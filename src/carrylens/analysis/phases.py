@@ -9,7 +9,7 @@ import pandas as pd
 from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
 from carrylens.analysis.delay import delays
 from carrylens.analysis.detector import MIN_POINTS, Change, Spike, detect
-from carrylens.analysis.timeline import cascade_loss, loss_by_skill, mastery, mastery_steps
+from carrylens.analysis.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
 from carrylens.runs.curves import Curve
 from carrylens.runs.run import Run
 
@@ -61,8 +61,8 @@ def run_phases(run: Run) -> Phases:
 def late_changes(run: Run) -> pd.DataFrame:
     """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
     losses, heldout = run.losses(), run.heldout()
-    steps = mastery_steps(mastery(heldout, run.config.digits)).drop(columns=USE_SUM9)
-    *_, mean = _loss_curves(losses[losses.step >= steps.max().max()])
+    start = common_tasks_mastered(mastery(heldout, run.config.digits))
+    *_, mean = _loss_curves(losses[losses.step >= start])
     return _with_tasks(curve_phases([mean]).changes, run, heldout)
 
 

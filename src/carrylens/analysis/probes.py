@@ -1,7 +1,7 @@
 """When a base task can first be read from a model, and when the model first acts on it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,14 @@ SHRINKAGE = 1e-3
 READABLE = 0.85
 # A model that ignores a yes-or-no variable agrees with half of the counterfactuals by luck.
 USED = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """`docs/circuits.md` explains each table's columns."""
+
+    probes: pd.DataFrame  # every variable at every checkpoint
+    appearances: pd.DataFrame  # the first checkpoint at which each is readable, and used
 
 
 def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:

@@ -57,6 +57,11 @@ def mastery_steps(mastery: pd.DataFrame) -> pd.DataFrame:
     return steps.reindex(columns=list(DIGIT_TASKS))
 
 
+def common_tasks_mastered(mastery: pd.DataFrame) -> float:
+    """When BaseAdd and UseForceCarry are mastered at every place; infinite if never."""
+    return float(mastery_steps(mastery).drop(columns=USE_SUM9).max().max())
+
+
 def training_time(mastery: pd.DataFrame, steps: int) -> float:
     """When UseSum9 is mastered at half the places and the rest at all; at most all the `steps`.
 

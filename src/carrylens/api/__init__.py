@@ -5,6 +5,7 @@ from carrylens.analysis.accuracy import Answer, Evaluation
 from carrylens.analysis.circuit import Circuit
 from carrylens.analysis.mistakes import Mistakes
 from carrylens.analysis.phases import Phases
+from carrylens.analysis.probes import Probes
 from carrylens.api.exchanging import export, import_run, to_transformer_lens
 from carrylens.api.experiments import activations, expected, logits, pairs, sample, tokens
 from carrylens.api.inspecting import (
@@ -40,6 +41,7 @@ __all__ = [
     "Intervention",
     "Mistakes",
     "Phases",
+    "Probes",
     "Questions",
     "Run",
     "Study",

@@ -18,7 +18,7 @@ from carrylens.runs.saving import save_model
 
 
 def import_run(
-    file: PathLike | Any,
+    source: PathLike | Any,
     *,
     out: PathLike,
     layout: str | None = None,
@@ -30,15 +30,16 @@ def import_run(
 ) -> Run:
     """Store a model as a run. Warns if its accuracy suggests the wrong layout.
 
-    `file` is a checkpoint, a folder of them, "hf://owner/repo", or a live TransformerLens model.
+    `source` is a checkpoint, a folder of them, "hf://owner/repo" or a live TransformerLens model.
     """
     told = Told(layout, heads, activation, digits, zero_token)
-    if isinstance(file, str | os.PathLike):
-        files = checkpoint_files(os.fspath(file))
-        with progress_bar("scoring checkpoints", len(files), progress and len(files) > 1) as update:
-            run = store_files(files, told, Path(file).name, Path(out), lambda n: update(n, ""))
+    if isinstance(source, str | os.PathLike):
+        files = checkpoint_files(os.fspath(source))
+        name, shown = Path(source).name, progress and len(files) > 1
+        with progress_bar("scoring checkpoints", len(files), shown) as update:
+            run = store_files(files, told, name, Path(out), lambda done: update(done, ""))
     else:
-        run = save_model(from_lens(file, told), "TransformerLens", Path(out))
+        run = save_model(from_lens(source, told), "TransformerLens", Path(out))
     if doubt := layout_doubt(run.model()):
         warnings.warn(doubt, InputWarning, stacklevel=2)
     return run

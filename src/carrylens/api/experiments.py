@@ -6,9 +6,11 @@ import numpy as np
 from torch import Tensor
 
 from carrylens.addition import samplers
-from carrylens.addition.pairs import Variable, variables
+from carrylens.addition.pairs import Variable, draw_pairs, variables
 from carrylens.addition.questions import Questions, require_digits
-from carrylens.analysis.interchange import halves
+from carrylens.addition.samplers import require_seed
+from carrylens.addition.tasks import BASE_TASKS, task_named
+from carrylens.analysis.interchange import Pairs
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.errors import InputError
 from carrylens.model.batch import teacher_forced, true_digits
@@ -17,7 +19,7 @@ from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import Model
 
 MAX_COUNT = 1_000_000
-Sums = Questions | str | Iterable[str]
+QuestionsLike = Questions | str | Iterable[str]
 
 
 def sample(
@@ -31,6 +33,7 @@ def sample(
     """Uniform questions; with `place` and `depth`, only those with such a carry there."""
     require_digits(digits)
     _require_count(count)
+    require_seed(seed)
     rng = np.random.default_rng(seed)
     if place is None and depth is None:
         return samplers.uniform(rng, count, digits)
@@ -40,7 +43,7 @@ def sample(
 
 
 def pairs(
-    run: RunLike, task: str, *, column: int, place: int, count: int = 1000
+    run: RunLike, task: str, *, column: int, place: int, count: int = 1000, seed: int = 0
 ) -> tuple[Questions, Questions]:
     """Up to `count` recipients and donors that differ in one base task of one column.
 
@@ -48,13 +51,17 @@ def pairs(
     digits already written would give the change away are left out.
     """
     _require_count(count)
-    config, variable = open_run(run).config, Variable(place, task, column)
+    require_seed(seed)
+    config, variable = open_run(run).config, Variable(place, task_named(task, BASE_TASKS), column)
     if variable not in variables(config.digits, reach=config.digits):
         raise InputError(
             f"{task} of column {column} does not bear on place {place}: BaseAdd needs the place's "
             "own column, ForceCarry a lower one, and Sum9 a lower one other than 0"
         )
-    found = halves(config.digits, variable, 2 * count)[1].leak_free(config.layout)[:count]
+    drawn = draw_pairs(np.random.default_rng(seed), 2 * count + 100, config.digits, variable)
+    found = Pairs(place, *drawn).leak_free(config.layout)[:count]
+    if not len(found):
+        raise InputError(f"in this layout, the digits already written give {variable.task} away")
     return found.recipients, found.donors
 
 
@@ -63,13 +70,13 @@ def expected(questions: Questions) -> Tensor:
     return true_digits(questions)
 
 
-def tokens(run: RunLike, sums: Sums) -> Tensor:
+def tokens(run: RunLike, questions: QuestionsLike) -> Tensor:
     """`[question, position]` token ids with the true answer, for another tool's forward pass.
 
     `run.config.layout.positions[place]` is the position that predicts a place.
     """
     layout = open_run(run).config.layout
-    questions = _questions(sums, layout.digits)
+    questions = _parsed(questions, layout.digits)
     if questions.digits != layout.digits:
         raise InputError(f"the model adds {layout.digits} digits, not {questions.digits}")
     return teacher_forced(layout, questions)[0]
@@ -77,19 +84,19 @@ def tokens(run: RunLike, sums: Sums) -> Tensor:
 
 def logits(
     run: RunLike,
-    sums: Sums,
+    questions: QuestionsLike,
     interventions: Sequence[Intervention] = (),
     *,
     step: int | None = None,
     device: str = "cpu",
 ) -> Tensor:
     """`[question, place, output]`, teacher-forced."""
-    return _read(open_model(run, step, device), sums, LOGITS, interventions)
+    return _read(open_model(run, step, device), questions, LOGITS, interventions)
 
 
 def activations(
     run: RunLike,
-    sums: Sums,
+    questions: QuestionsLike,
     kind: str,
     interventions: Sequence[Intervention] = (),
     *,
@@ -98,15 +105,17 @@ def activations(
     device: str = "cpu",
 ) -> Tensor:
     """`[question, place, unit, ...]` of one kind, as named in `Intervention`, teacher-forced."""
-    return _read(open_model(run, step, device), sums, (layer, kind), interventions)
+    return _read(open_model(run, step, device), questions, (layer, kind), interventions)
 
 
-def _read(model: Model, sums: Sums, site: Site, interventions: Sequence[Intervention]) -> Tensor:
-    return read(model, _questions(sums, model.config.digits), [site], interventions)[0]
+def _read(
+    model: Model, questions: QuestionsLike, site: Site, interventions: Sequence[Intervention]
+) -> Tensor:
+    return read(model, _parsed(questions, model.config.digits), [site], interventions)[0]
 
 
-def _questions(sums: Sums, digits: int) -> Questions:
-    return sums if isinstance(sums, Questions) else Questions.parse(sums, digits)
+def _parsed(questions: QuestionsLike, digits: int) -> Questions:
+    return questions if isinstance(questions, Questions) else Questions.parse(questions, digits)
 
 
 def _require_count(count: int) -> None:

@@ -18,7 +18,7 @@ from carrylens.analysis.knockouts import knockout_table
 from carrylens.analysis.mistakes import Mistakes, find_mistakes
 from carrylens.analysis.neurons import TOP, neuron_table
 from carrylens.analysis.phases import TOO_COARSE, Phases, curve_phases, may_hide_changes, run_phases
-from carrylens.analysis.probes import probe_table
+from carrylens.analysis.probes import Probes, appearances, probe_table
 from carrylens.api.arguments import PathLike, RunLike, open_model, open_run
 from carrylens.errors import InputError, InputWarning
 from carrylens.model.interventions import Intervention
@@ -27,7 +27,7 @@ from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
 from carrylens.reporting.curve_charts import phase_chart
-from carrylens.reporting.style import Chart, save_chart
+from carrylens.reporting.style import Chart, save_chart, standalone
 from carrylens.runs.curves import read_curves
 from carrylens.runs.files import owning
 from carrylens.runs.run import MANIFEST, Run
@@ -107,12 +107,12 @@ def phases(source: RunLike) -> Phases:
     return curve_phases(read_curves(Path(source)))
 
 
-def plot(found: Phases, path: PathLike | None = None) -> Chart:
-    """An Altair chart of curves and their changes, also saved if given an SVG, PNG or PDF path."""
-    chart = phase_chart(found.curves, found.changes, found.spikes, found.digits)
-    if path is not None:
-        save_chart(chart, Path(path))
-    return chart
+def plot(phases: Phases, *, out: PathLike | None = None) -> Chart:
+    """An Altair chart of curves and their changes. `out` is an SVG, PNG or PDF file to save."""
+    chart = phase_chart(phases.curves, phases.changes, phases.spikes, phases.digits)
+    if out is not None:
+        save_chart(chart, Path(out))
+    return standalone(chart)
 
 
 def neurons(
@@ -134,7 +134,7 @@ def ablate(
     *,
     task: str | None = None,
     column: int | None = None,
-    ablations: Sequence[str] = tuple(_ablation.ABLATIONS),
+    ablations: str | Sequence[str] = tuple(_ablation.ABLATIONS),
     sizes: Sequence[int] | None = None,
     heads: Sequence[int] = (),
     neurons: Sequence[int] = (),
@@ -147,7 +147,10 @@ def ablate(
     families = find_families(model.config.digits, task, column)
     if task is None:  # Sum9 questions have no carry to lose
         families = [family for family in families if family.task != SUM9]
+    ablations = [ablations] if isinstance(ablations, str) else ablations
     if not len(heads) and not len(neurons):
+        if layer:
+            raise InputError("a layer is that of the given heads or neurons; give some, or drop it")
         return _ablation.ablation_table(model, families, ablations, sizes)
     if sizes is not None:
         raise InputError("give either sizes, or heads and neurons, but not both")
@@ -167,11 +170,12 @@ def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Ci
     return find_circuit(model, head_groups(model))
 
 
-def probes(run: RunLike, *, device: str = "cpu") -> pd.DataFrame:
+def probes(run: RunLike, *, device: str = "cpu") -> Probes:
     """At every checkpoint: can each base task be read from the model, and does the model use it?"""
     opened = open_run(run)
     model = open_model(opened, None, device)
-    return probe_table(opened, model, head_groups(model))
+    table = probe_table(opened, model, head_groups(model))
+    return Probes(table, appearances(table))
 
 
 def mistakes(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Mistakes:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from carrylens.addition.samplers import require_seed
 from carrylens.api.arguments import PathLike, RunLike, open_run
 from carrylens.errors import InputError
 from carrylens.model.handbuilt import build_adder
@@ -12,6 +13,7 @@ from carrylens.progress import progress_bar
 from carrylens.runs.files import write_json
 from carrylens.runs.run import Run
 from carrylens.runs.saving import save_model
+from carrylens.studies.folder import Member
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.plan import plan_given, plan_training
 from carrylens.studies.study import Study, run_study
@@ -52,8 +54,7 @@ def handbuilt(variant: str = "plain", *, out: PathLike, digits: int = 5, seed: i
 
     `planted.json` in the run says what each head and neuron was built to do.
     """
-    if seed < 0:
-        raise InputError(f"the seed must be at least 0, not {seed}")
+    require_seed(seed)
     built = build_adder(variant.lower(), digits, seed)
     run = save_model(built.model, f"hand-built ({variant.lower()})", Path(out))
     heads = [{"task": task, "columns_below": distance} for task, distance in built.head_roles]
@@ -81,16 +82,7 @@ def study(
     """
     opened = [open_run(run) for run in runs]
     if not opened:
-        asked = (
-            read_grid(Path(grid)) if isinstance(grid, str | os.PathLike) else Grid(grid=grid or {})
-        )
-        preset = preset or asked.preset
-        presets = [preset] if isinstance(preset, str) else preset
-        seeds = asked.seeds if seeds is None else seeds
-        members, given = (
-            plan_training(presets, seeds, {**asked.settings, **settings}, asked.grid),
-            {},
-        )
+        members, given = _planned(preset, seeds, grid, settings), {}
     elif preset or seeds is not None or settings or grid:
         raise InputError("given runs are studied as they are: drop the preset, seeds and settings")
     else:
@@ -100,3 +92,17 @@ def study(
     remark = f"of {len(members)} runs" * (len(members) > 1)
     with progress_bar("study", len(members), progress) as update:
         return run_study(Path(out), members, given, where, lambda done: update(done, remark))
+
+
+def _planned(
+    preset: str | Sequence[str] | None,
+    seeds: int | None,
+    grid: Mapping[str, Sequence[Any]] | PathLike | None,
+    settings: Mapping[str, Any],
+) -> list[Member]:
+    """Arguments override the study file."""
+    asked = read_grid(Path(grid)) if isinstance(grid, str | os.PathLike) else Grid(grid=grid or {})
+    preset = preset or asked.preset
+    presets = [preset] if isinstance(preset, str) else preset
+    seeds = asked.seeds if seeds is None else seeds
+    return plan_training(presets, seeds, {**asked.settings, **settings}, asked.grid)

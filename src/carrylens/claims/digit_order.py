@@ -12,7 +12,7 @@ from carrylens.analysis.results import Group, Results
 from carrylens.analysis.statistics import pairwise_mean, rank_agreements
 from carrylens.analysis.timeline import DIGIT, MASTERY
 from carrylens.claims.finding import Claim, Evidence
-from carrylens.claims.needs import SEVERAL_SEEDS, phase_changes
+from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS
 from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part, count_part, judged, mean_part, tally
 
 SEPARABLE = (
@@ -138,7 +138,7 @@ DIGIT_PHASES = Claim(
     "Each answer digit has a phase change of its own.",
     "At least 90% of places have a detected change, and for it to be their own, the largest "
     f"changes of most pairs of places are separable. {SEPARABLE}",
-    phase_changes(),
+    PHASE_CHANGES,
     _digit_phases,
 )
 ORDER_UNSTABLE = Claim(
@@ -165,6 +165,6 @@ UNITS_FIRST = Claim(
     "The units digit is learnt first, because it needs BaseAdd alone.",
     "In most seeds, place 0 comes first by the onset of its largest change, or by mastery "
     f"({MASTERY:.0%} right). Either reading of “first” is enough.",
-    phase_changes(),
+    PHASE_CHANGES,
     _units_first,
 )

@@ -138,8 +138,9 @@ def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
         return run["look_back"].query("k >= 2").nlargest(1, by)
 
     def explained(run: Results) -> Reading:
-        row = closest(run, "explained")
-        return _mean(row, "explained", "wrong_digits") if row.wrong_digits.any() else Reading(1)
+        if not run["look_back"].wrong_digits.any():
+            return Reading(1)
+        return _mean(closest(run, "explained"), "explained", "wrong_digits")
 
     agrees = mean_part(
         "Whole answers that equal the closest look-back's",

@@ -52,8 +52,5 @@ def training(digits: int = 2) -> Needs:
     return Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or too_short(g, digits))
 
 
-def phase_changes(digits: int = 2) -> Needs:
-    return Needs(MAIN_PRESETS, HISTORY, lambda g: training(digits).lacks(g) or too_coarse(g))
-
-
+PHASE_CHANGES = Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or too_coarse(g))
 SEVERAL_SEEDS = Needs(MAIN_PRESETS, HISTORY, few_seeds)

@@ -20,11 +20,14 @@ SUPPORTED, REFUTED, INCONCLUSIVE, NOT_TESTED = VERDICTS = (
 )
 
 
+RANGES = {"share": (0, 1), "index": (-1, 1)}  # by unit; a "number" has none
+
+
 @dataclass(frozen=True)
 class Bar:
     threshold: float
     at_least: bool = True
-    unit: str = "share"  # 0 to 1. Or "index", -1 to 1; or "number"
+    unit: str = "share"
 
 
 # The bars follow the wording of the claims, and are shared so that none is fitted to a result.
@@ -67,7 +70,7 @@ def shown(value: float, unit: str) -> str:
 
 
 def judged(name: str, bar: Bar, estimate: Estimate, seeds: Mapping[str, float]) -> Part:
-    least, most = {"share": (0, 1), "index": (-1, 1)}.get(bar.unit, (-np.inf, np.inf))
+    least, most = RANGES.get(bar.unit, (-np.inf, np.inf))
     low, high = max(estimate.low, least), min(estimate.high, most)
     if 1 < len(seeds) < MIN_TIED and low == high and bar.unit != "number":
         low, high = least, most

@@ -10,17 +10,19 @@ import numpy as np
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis.detector import MIN_POINTS
 from carrylens.analysis.results import Group, Results, with_curricula
 from carrylens.analysis.statistics import rank_agreement
 from carrylens.analysis.timeline import (
     HOLD,
     MASTERY,
+    common_tasks_mastered,
     mastery_steps,
     schedule_agreement,
     training_time,
 )
 from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.needs import HISTORY, MIN_SEEDS, no_history, phase_changes, training
+from carrylens.claims.needs import HISTORY, MIN_SEEDS, PHASE_CHANGES, no_history, training
 from carrylens.claims.parts import NEARLY_ALL, Bar, Part, count_part, mean_part, tally
 
 MASTERED = (
@@ -72,13 +74,15 @@ def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
 
 def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     def learnt(run: Results) -> bool:
-        return bool(np.isfinite(mastery_steps(run["mastery"])[USE_SUM9]).any())
+        """Without a tail to search, finding no change there would mean nothing."""
+        tail = group.steps - common_tasks_mastered(run["mastery"])
+        return tail >= MIN_POINTS and np.isfinite(mastery_steps(run["mastery"])[USE_SUM9]).any()
 
     def unseen(table: str, run: Results) -> bool:
         return not (run[table].task == USE_SUM9).any()
 
     if not any(learnt(run) for run in group.runs):
-        return "No run mastered UseSum9 anywhere, so there was nothing to see."
+        return "No run mastered UseSum9 anywhere and the other tasks everywhere: nothing to see."
     hidden = count_part(
         "UseSum9 is mastered somewhere, yet makes no change in the overall loss, zoomed in",
         group,
@@ -182,8 +186,9 @@ SUM9_INVISIBLE = Claim(
     "Learning UseSum9 gains too little to show as a phase change.",
     "In most seeds UseSum9 is mastered at some place, and yet is not the largest part of any "
     "change in the mean training loss. The curve is searched from where UseForceCarry is mastered "
-    "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop.",
-    replace(phase_changes(), tables=(*HISTORY, "cascade_changes", "late_changes")),
+    "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop. "
+    "A seed that never gets there counts against.",
+    replace(PHASE_CHANGES, tables=(*HISTORY, "cascade_changes", "late_changes")),
     _sum9_invisible,
 )
 ORDER_PER_DIGIT = Claim(

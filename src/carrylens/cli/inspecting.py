@@ -7,10 +7,9 @@ from typer import Argument, Option
 
 import carrylens
 from carrylens.cli.options import Csv, Device, Json, RunPath, Step
-from carrylens.cli.output import print_json, print_table, records, save_tables
+from carrylens.cli.output import print_json, print_table, print_tables_as_json, records, save_tables
 
 _EXAMPLES = 100  # in JSON; --csv has all that were kept
-_OVERALL = ("accuracy", "low", "high", "loss", "questions", "wrong", "distribution")
 
 
 def evaluate(
@@ -19,19 +18,23 @@ def evaluate(
     distribution: Annotated[
         str, Option(help="uniform, or enriched: in 40% of questions, 40% of columns sum to 9.")
     ] = "uniform",
-    seed: Annotated[int, Option(min=0, help="Picks the questions.")] = 0,
+    seed: Annotated[int, Option(help="Picks the questions.")] = 0,
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
     csv: Csv = None,
 ) -> None:
     """Accuracy on whole answers, at each place, and by carry depth."""
+    import pandas as pd
+
+    from carrylens.analysis.accuracy import overall_scores
+
     scores = carrylens.evaluate(
         run, questions=questions, seed=seed, distribution=distribution, step=step, device=device
     )
-    overall = {key: getattr(scores, key) for key in _OVERALL}
-    accuracy = type(scores.places)([overall])
-    save_tables(csv, {"accuracy": accuracy, "places": scores.places, "depths": scores.depths})
+    overall = overall_scores(scores) | {"wrong": scores.wrong, "distribution": scores.distribution}
+    tables = {"accuracy": pd.DataFrame([overall]), "places": scores.places, "depths": scores.depths}
+    save_tables(csv, "evaluate", tables)
     by_depth = scores.depths.pivot(index="place", columns="depth", values="accuracy")
     if as_json:
         places = [
@@ -64,17 +67,18 @@ def certify(
 ) -> None:
     """Prove how many of all questions a one-layer model gets right. Run again to resume.
 
-    The first use spends up to a minute compiling, which does not count towards the time limit.
+    The model must have ReLU and no LayerNorm. The first use spends up to a minute compiling, which
+    does not count towards the time limit.
     """
+    import pandas as pd
+
     proof = carrylens.certify(run, time_limit=time_limit, threads=threads, step=step)
     examples = list(proof.counterexamples)
-    save_tables(
-        csv, {"places": proof.places, "counterexamples": type(proof.places)({"question": examples})}
-    )
+    tables = {"places": proof.places, "counterexamples": pd.DataFrame({"question": examples})}
+    save_tables(csv, "certify", tables)
     if as_json:
-        print_json(
-            vars(proof) | {"places": records(proof.places), "counterexamples": examples[:_EXAMPLES]}
-        )
+        lists = {"places": records(proof.places), "counterexamples": examples[:_EXAMPLES]}
+        print_json(vars(proof) | {"flawless": proof.flawless} | lists)
         return
     low, high, total = proof.correct_min, proof.correct_max, proof.questions
     # Rounded outwards, so that the percentages are bounds too.
@@ -93,7 +97,7 @@ def certify(
             else "The time ran out before the first part was done. Give it longer."
         )
     print("\nDigits right, teacher-forced:")
-    print_table(proof.places.map("{:,}".format))
+    print_table(proof.places)
     if examples:
         print(f"\nWrong, as the plain model confirms: {', '.join(examples[:5])}")
 
@@ -129,9 +133,10 @@ def phases(
 ) -> None:
     """Find the phase changes in loss curves."""
     found = carrylens.phases(source)
-    save_tables(csv, {n: getattr(found, n) for n in ("curves", "changes", "spikes", "grokking")})
+    names = ("curves", "changes", "spikes", "grokking")
+    save_tables(csv, "phases", {name: getattr(found, name) for name in names}, source)
     if plot:
-        carrylens.plot(found, plot)
+        carrylens.plot(found, out=plot)
     if as_json:
         tables = {"changes": found.changes, "spikes": found.spikes}
         curves = [
@@ -142,9 +147,7 @@ def phases(
         print_json({"curves": curves, "grokking": records(found.grokking)})
         return
     changes = found.changes.assign(**{"+-": (found.changes.step_high - found.changes.step_low) / 2})
-    print(
-        "Phase changes. Step is the midpoint, with its 95% margin; onset and end are 10% and 90%."
-    )
+    print("Phase changes. Step is the midpoint, with a 95% margin; onset and end are 10% and 90%.")
     print_table(changes.filter(["curve", "step", "+-", "onset", "end", "before", "after", "task"]))
     if steady := [name for name in found.names if name not in set(changes.curve)]:
         print(f"\nNo phase change in: {', '.join(steady)}")
@@ -161,13 +164,11 @@ def mistakes(
 ) -> None:
     """Where the model errs, which algorithm it resembles, and its simplest failing sums."""
     found = carrylens.mistakes(run, step=step, device=device)
-    save_tables(csv, vars(found))
+    save_tables(csv, "mistakes", vars(found))
     if as_json:
-        print_json({name: records(table) for name, table in vars(found).items()})
+        print_tables_as_json(vars(found))
         return
-    print(
-        "Digits right, teacher-forced. A near miss has the Sum9 columns of its depth, and no carry."
-    )
+    print("Digits right, teacher-forced. A near miss has its depth's Sum9 columns, and no carry.")
     print_table(found.cases, percent=["accuracy", "low", "high"])
     print("\nAgainst the algorithm blind beyond depth k, on questions rich in Sum9 columns:")
     print_table(found.look_back, percent=["its_uniform_accuracy", "agreement", "explained"])

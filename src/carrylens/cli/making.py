@@ -8,16 +8,21 @@ from typer import Argument, Option
 
 import carrylens
 from carrylens.cli.options import (
+    Curriculum,
     Device,
     Digits,
+    Heads,
     Json,
     Layers,
+    Rate,
     RunOut,
     Settings,
     Steps,
+    Width,
     settings_from,
 )
 from carrylens.cli.output import print_json, print_run
+from carrylens.errors import InputError
 
 
 def study(
@@ -43,12 +48,17 @@ def study(
     steps: Steps = None,
     digits: Digits = None,
     layers: Layers = None,
+    heads: Heads = None,
+    d_model: Width = None,
+    lr: Rate = None,
+    curriculum: Curriculum = None,
     assignments: Settings = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Train many seeds, test the paper's claims and write the report. Run again to resume."""
-    settings = settings_from(assignments, steps=steps, digits=digits, layers=layers)
+    shape = {"digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
+    settings = settings_from(assignments, **shape, steps=steps, lr=lr, curriculum=curriculum)
     done = carrylens.study(
         *runs or (),
         out=out,
@@ -88,26 +98,22 @@ def train(
     steps: Steps = None,
     digits: Digits = None,
     layers: Layers = None,
-    heads: Annotated[int | None, Option(help="Attention heads; they must divide d-model.")] = None,
-    d_model: Annotated[int | None, Option(help="Width of the residual stream.")] = None,
-    lr: Annotated[float | None, Option(help="Learning rate.")] = None,
-    curriculum: Annotated[
-        str | None, Option(help="Mixes and their last steps, such as no-carry:300,no-cascade:600.")
-    ] = None,
+    heads: Heads = None,
+    d_model: Width = None,
+    lr: Rate = None,
+    curriculum: Curriculum = None,
     assignments: Settings = None,
     device: Device = "cpu",
     threads: Annotated[int | None, Option(help="Default: 1 for small models, else all.")] = None,
     as_json: Json = False,
 ) -> None:
     """Train one model. Run again to resume."""
-    flags = {"steps": steps, "digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
-    settings = settings_from(assignments, **flags, lr=lr, curriculum=curriculum)
+    shape = {"digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
+    settings = settings_from(assignments, **shape, steps=steps, lr=lr, curriculum=curriculum)
     run = carrylens.train(preset, out=out, seed=seed, device=device, threads=threads, **settings)
     print_run(run, as_json)
     if run.recipe and run.recipe.repairs and not as_json:
-        proof = carrylens.certify(run, progress=False)  # already stored by the last round
-        verdict = f"{'Flawless' if proof.flawless else 'Not flawless'} after {run.step:,} steps"
-        print(f"{verdict}: {proof.correct_min:,} of {proof.questions:,} are proved right")
+        _print_proof(run)
 
 
 def handbuilt(
@@ -123,11 +129,21 @@ def handbuilt(
     print_run(carrylens.handbuilt(variant, out=out, digits=digits, seed=seed), as_json)
 
 
+def _print_proof(run: "carrylens.Run") -> None:
+    try:
+        proof = carrylens.certify(run, progress=False)  # already stored by the last round
+    except InputError as error:  # the run itself is finished and sound
+        print(f"Not proved after {run.step:,} steps: {error}")
+        return
+    verdict = f"{'Flawless' if proof.flawless else 'Not flawless'} after {run.step:,} steps"
+    print(f"{verdict}: {proof.correct_min:,} of {proof.questions:,} are proved right")
+
+
 def _print_study(done: "carrylens.Study", as_json: bool) -> None:
     from carrylens.studies.study import findings_document
 
     if as_json:
-        print_json(findings_document(done))
+        print_json(findings_document(done) | {"report": str(done.report)})
         return
     for finding in done.findings:
         start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"

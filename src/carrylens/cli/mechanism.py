@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import carrylens
-from carrylens.cli.options import Column, Csv, Device, Json, RunPath, Step, Task
-from carrylens.cli.output import print_json, print_table, records, save_tables
+from carrylens.cli.options import Column, Csv, Device, Json, RunPath, Step
+from carrylens.cli.output import print_table, print_tables_as_json, save_tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def neurons(
     run: RunPath,
-    task: Task = None,
+    task: Annotated[str | None, Option(help="ForceCarry, Sum9 or UseSum9. Default: all.")] = None,
     column: Column = None,
     top: Annotated[int, Option(help="How many neurons for each method.")] = 8,
     step: Step = None,
@@ -24,9 +24,9 @@ def neurons(
 ) -> None:
     """Which neurons a task singles out: the paper's method beside the controlled one."""
     table = carrylens.neurons(run, task=task, column=column, top=top, step=step, device=device)
-    save_tables(csv, {"neurons": table})
+    save_tables(csv, "neurons", {"neurons": table})
     if as_json:
-        print_json({"neurons": records(table)})
+        print_tables_as_json({"neurons": table})
         return
     names = table.neuron.astype(str)
     table["neurons"] = table.layer.astype(str) + "." + names if table.layer.any() else names
@@ -38,7 +38,7 @@ def neurons(
 
 def ablate(
     run: RunPath,
-    task: Task = None,
+    task: Annotated[str | None, Option(help="ForceCarry or UseSum9. Default: both.")] = None,
     column: Column = None,
     ablation: Annotated[
         list[str] | None, Option(help="zero, mean or resample. Repeatable. Default: all three.")
@@ -69,9 +69,9 @@ def ablate(
         step=step,
         device=device,
     )
-    save_tables(csv, {"ablations": table})
+    save_tables(csv, "ablate", {"ablations": table})
     if as_json:
-        print_json({"ablations": records(table)})
+        print_tables_as_json({"ablations": table})
         return
     print("too_low: the carry is lost. damage: carry-free controls are wrong. Held-out questions.")
     if "best" in table and size is None:
@@ -92,12 +92,12 @@ def knockouts(
 ) -> None:
     """Zero each neuron in turn, and see which the model misses most."""
     table = carrylens.knockouts(run, questions=questions, step=step, device=device)
-    save_tables(csv, {"knockouts": table})
+    save_tables(csv, "knockouts", {"knockouts": table})
     if as_json:
-        print_json({"knockouts": records(table)})
+        print_tables_as_json({"knockouts": table})
         return
-    print(f"The most missed of {len(table):,} neurons. Accuracy is per digit, teacher-forced.")
-    print_table(table.nlargest(15, "loss_rise"), percent=["accuracy"])
+    print(f"The most missed of {len(table):,} neurons, teacher-forced.")
+    print_table(table.nlargest(15, "loss_rise"), percent=["digit_accuracy"])
 
 
 def circuit(
@@ -106,9 +106,9 @@ def circuit(
     """Which heads and neurons do which task for which digit, with causal evidence."""
     found = carrylens.circuit(run, step=step, device=device)
     tables = {"heads": found.heads} | vars(found)
-    save_tables(csv, tables)
+    save_tables(csv, "circuit", tables)
     if as_json:
-        print_json({name: records(table) for name, table in tables.items()})
+        print_tables_as_json(tables)
         return
     shares = ["interchange_accuracy", "other_heads", "random", "few_neurons", "few_directions"]
     causal = found.variables[found.variables.causal]
@@ -122,29 +122,24 @@ def circuit(
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
-    print(
-        "\nWhere the digits written tell of a carry: which is followed if the question disagrees?"
-    )
+    print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
     print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
 
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:
     """When each base task can first be read from the model, and when it is first used."""
-    from carrylens.analysis.probes import READABLE, USED, appearances
+    from carrylens.analysis.probes import READABLE, USED
 
-    table = carrylens.probes(run, device=device)
-    save_tables(csv, {"probes": table, "appearances": appearances(table)})
+    found = carrylens.probes(run, device=device)
+    save_tables(csv, "probes", vars(found))
     if as_json:
-        print_json({"probes": records(table), "appearances": records(appearances(table))})
+        print_tables_as_json(vars(found))
         return
-    print(
-        f"The first checkpoint with a probe at {READABLE:.0%}, and with interchange at {USED:.0%};"
-    )
+    print(f"The first checkpoint with a probe at {READABLE:.0%}, and interchange at {USED:.0%};")
     print("then the scores of the last checkpoint. --json gives every checkpoint.")
-    last = table[table.step == table.step.max()].drop(columns="step")
-    print_table(
-        appearances(table).merge(last), percent=["probe", "shuffled", "interchange_accuracy"]
-    )
+    last = found.probes[found.probes.step == found.probes.step.max()].drop(columns="step")
+    shares = ["probe", "shuffled", "interchange_accuracy"]
+    print_table(found.appearances.merge(last), percent=shares)
 
 
 def _labelled(table: "pd.DataFrame") -> "pd.DataFrame":

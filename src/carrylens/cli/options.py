@@ -8,18 +8,28 @@ from typer import Argument, Option
 
 from carrylens.errors import InputError
 
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder made by train, import or study.")]
+RunPath = Annotated[
+    Path,
+    Argument(
+        metavar="RUN", help="A folder made by train, import or handbuilt, or a study's runs/NAME."
+    ),
+]
 RunOut = Annotated[Path, Option(metavar="RUN", help="The folder for the run.")]
 Csv = Annotated[Path | None, Option(metavar="DIR", help="Also save each table there, as CSV.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Step = Annotated[int | None, Option(help="Use this checkpoint instead of the last.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")]
-Task = Annotated[str | None, Option(help="ForceCarry, Sum9 or UseSum9. Default: each in turn.")]
 Column = Annotated[int | None, Option(help="0 is the units. Default: each in turn.")]
 
 Steps = Annotated[int | None, Option(help="Training steps.")]
 Digits = Annotated[int | None, Option(help="Digits in each number, 1 to 30.")]
 Layers = Annotated[int | None, Option(help="Transformer layers.")]
+Heads = Annotated[int | None, Option(help="Attention heads; they must divide d-model.")]
+Width = Annotated[int | None, Option(help="Width of the residual stream.")]
+Rate = Annotated[float | None, Option(help="Learning rate.")]
+Curriculum = Annotated[
+    str | None, Option(help="Mixes and their last steps, such as no-carry:300,no-cascade:600.")
+]
 Settings = Annotated[
     list[str] | None,
     Option(

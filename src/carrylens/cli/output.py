@@ -39,18 +39,35 @@ def print_run(run: "carrylens.Run", as_json: bool) -> None:
         )
 
 
-def save_tables(folder: Path | None, tables: Mapping[str, "pd.DataFrame"]) -> None:
+def save_tables(
+    folder: Path | None,
+    command: str,
+    tables: Mapping[str, "pd.DataFrame"],
+    source: Path | None = None,
+) -> None:
     """For `--csv`. Names in a table can be the user's, and must not become formulas."""
     from carrylens.runs.files import as_text, write_table
 
-    if folder is not None:
-        if folder.is_file():
-            raise InputError(f"{folder} is a file; --csv takes a folder")
-        for name, table in tables.items():
-            write_table(folder / f"{name}.csv", as_text(table))
+    if folder is None:
+        return
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; --csv takes a folder")
+    # Commands share the names of tables, and a user's own curves.csv may lie there too.
+    stems = {name: name if name == command else f"{command}-{name}" for name in tables}
+    paths = {name: folder / f"{stem}.csv" for name, stem in stems.items()}
+    if source and source.resolve() in {path.resolve() for path in paths.values()}:
+        raise InputError(f"--csv would overwrite {source}; choose another folder")
+    for name, table in tables.items():
+        write_table(paths[name], as_text(table))
+
+
+def print_tables_as_json(tables: Mapping[str, "pd.DataFrame"]) -> None:
+    print_json({name: records(table) for name, table in tables.items()})
 
 
 def print_table(table: "pd.DataFrame", percent: Collection[object] = ()) -> None:
+    import pandas as pd
+
     def cell(column: object, value: Any) -> str:
         if value is None or value != value:
             return ""
@@ -58,9 +75,9 @@ def print_table(table: "pd.DataFrame", percent: Collection[object] = ()) -> None
             return f"{value:.1%}"
         if isinstance(value, float):
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-        return str(value)
+        return f"{value:,}" if type(value) is int and column != "neuron" else str(value)
 
     rows = [
         {str(c): cell(c, value) for c, value in row.items()} for row in table.to_dict("records")
     ]
-    print(type(table)(rows).to_string(index=False) if rows else "(none)")
+    print(pd.DataFrame(rows).to_string(index=False) if rows else "(none)")

@@ -27,7 +27,7 @@ class Told:
     activation: str | None = None
     digits: int | None = None
     zero_token: int = 0  # the id of the digit 0, which 1 to 9 follow
-    norm: str | None = None  # TransformerLens's name for its kind
+    norm: str | None = None  # TransformerLens's name for its kind; only a stored config says this
 
 
 def read_model(path: Path, told: Told) -> tuple[Model, list[float]]:

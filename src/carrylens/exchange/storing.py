@@ -13,7 +13,7 @@ from carrylens.exchange.importing import Told, read_model
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
-from carrylens.runs.saving import Tables, save_models
+from carrylens.runs.saving import save_models
 from carrylens.training import heldout
 
 
@@ -46,9 +46,5 @@ def store_files(
         answers += heldout.score_answers(model, questions.splits, step)
         places.append(heldout.place_losses(model, questions.splits["test"]))
         on_file(done)
-    history: Tables = {
-        "train": pd.DataFrame(places, list(files)).add_prefix("place_").reset_index(names="step"),
-        "heldout": pd.DataFrame(cases, columns=heldout.HELDOUT_COLUMNS),
-        "answers": pd.DataFrame(answers, columns=heldout.ANSWER_COLUMNS),
-    }
+    history = heldout.history_tables(pd.DataFrame(places, list(files)), cases, answers)
     return save_models(model_at, list(files), origin, out, {**tables, **history})

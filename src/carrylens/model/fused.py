@@ -98,11 +98,9 @@ def _backward(model: Model, d_logits: Tensor, s: SimpleNamespace) -> dict[str, T
     d_into = torch.cat([s.heads.T @ d_pre, s.inputs.T @ d_own])
     d_neurons, d_direct = d_into[:, :neurons], d_into[:, neurons:]
     d["b_in"], d["b_U"] = d_bias[:neurons], d_bias[neurons:]
-    d["b_out"], d["W_out"], d["W_in"] = (
-        w["W_U"] @ d["b_U"],
-        d_out.T @ w["W_U"].T,
-        s.basis.T @ d_neurons,
-    )
+    d["b_out"] = w["W_U"] @ d["b_U"]
+    d["W_out"] = d_out.T @ w["W_U"].T
+    d["W_in"] = s.basis.T @ d_neurons
     d["W_U"] = (d_out @ w["W_out"]).addmm_(d_direct.T, s.basis).addr_(d["b_U"], w["b_out"]).T
     d_basis = (d_neurons @ w["W_in"].T).addmm_(d_direct, w["W_U"].T)
     d_rows = d_basis[-len(s.rows) :]

@@ -42,6 +42,8 @@ class Intervention:
             )
         if (self.source is None) != (self.replacement == "zero"):
             raise InputError("mean and donor replacements need source questions; zero takes none")
+        if not isinstance(self.source, Questions | None):
+            raise InputError("source must be Questions, as from sample or Questions.parse")
         if self.directions is not None and self.kind in ("z", "pattern"):
             raise InputError("directions apply to neurons and the residual stream, not to heads")
 

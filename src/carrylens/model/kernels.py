@@ -64,11 +64,8 @@ def table_gradient(
                 mean = mix.dtype.type(0)  # of the pattern's gradient, under the pattern
                 for r in range(rows):
                     mean += taken[r] * wanted[r]
-                weights, by_position, into = (
-                    taken[vocabulary:],
-                    wanted[vocabulary:],
-                    row[vocabulary:],
-                )
+                weights, by_position = taken[vocabulary:], wanted[vocabulary:]
+                into = row[vocabulary:]
                 for k in range(length):
                     token = tokens[q, k]
                     d_score = weights[k] * (wanted[token] + by_position[k] - mean)

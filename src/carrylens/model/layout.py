@@ -38,9 +38,8 @@ class Layout:
         used = Counter(slot for slot in self.slots if not slot.isdigit())
         needed = Counter(slot for number in "abc" for slot in _spell(number, self.digits))
         if used != needed:
-            faults = [f"lacks {s}" for s in needed - used] + [
-                f"has {s} over" for s in used - needed
-            ]
+            faults = [f"lacks {slot}" for slot in needed - used]
+            faults += [f"has {slot} over" for slot in used - needed]
             raise InputError(f"the layout of {self.digits}-digit sums {', '.join(faults)}")
         if any(slot[0] in "ab" for slot in self.slots[min(self.positions) + 1 :]):
             raise InputError("the layout must give both numbers before the answer")

@@ -82,9 +82,8 @@ def mark_each(
             for q in range(size):
                 if leads[q] <= reader.tolerance:
                     mark = WRONG if leads[q] < -reader.tolerance else THIN
-                    marks[
-                        _index(questions, q, strides, column) + PAIR[state] * strides[column]
-                    ] |= mark
+                    index = _index(questions, q, strides, column) + PAIR[state] * strides[column]
+                    marks[index] |= mark
                     counts[mark] += 1
 
 

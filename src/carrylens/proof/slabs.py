@@ -47,17 +47,9 @@ def slab_count(digits: int) -> int:
 def compile_search(tables: Tables) -> None:
     """Numba takes about half a minute the first time, and keeps the result on disk."""
     reader, constant = next(iter(tables.readers.values()))
-    only_zeros, strides = (
-        np.tile(np.arange(STATES) == 0, (len(reader.kinds), 1)),
-        np.zeros(len(reader.kinds), np.int64),
-    )
-    decide(
-        reader,
-        _for_reader(margins(tables, 0), constant, 0),
-        only_zeros,
-        np.zeros(1, np.uint8),
-        strides,
-    )
+    only_zeros = np.tile(np.arange(STATES) == 0, (len(reader.kinds), 1))
+    marks, strides = np.zeros(1, np.uint8), np.zeros(len(reader.kinds), np.int64)
+    decide(reader, _for_reader(margins(tables, 0), constant, 0), only_zeros, marks, strides)
 
 
 def search_slab(
@@ -94,9 +86,8 @@ def search_slab(
     found = np.flatnonzero(stretches.any(1))
     found = np.random.default_rng(index).permutation(found)[:EXAMPLES]
     found = found * stretches.shape[1] + stretches[found].argmax(1)
-    wrong = np.where(strides > 0, found[:, None] // np.maximum(strides, 1) % 100, pairs).astype(
-        np.int8
-    )
+    found_pairs = found[:, None] // np.maximum(strides, 1) % 100
+    wrong = np.where(strides > 0, found_pairs, pairs).astype(np.int8)
     return Slab(
         100 ** len(free),
         [*counts[:, WRONG].tolist(), int(np.count_nonzero(marks))],

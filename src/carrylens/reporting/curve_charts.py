@@ -62,10 +62,8 @@ def phase_chart(
     tint: alt.Color | alt.ColorValue = alt.ColorValue(BLUE)
     layers = []
     if digits is not None:
-        x, y = (
-            step_axis(_last_step(curves)),
-            alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False)),
-        )
+        x = step_axis(_last_step(curves))
+        y = alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
         tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
         tint = colour("task", {t: TASK_COLOURS.get(t, GREY) for t in tasks}, "task")
         shelf = only(base, "shelf").encode(y=y)

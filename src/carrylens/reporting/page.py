@@ -17,7 +17,7 @@ from carrylens.addition import tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Finding
-from carrylens.claims.parts import VERDICTS, Part, shown
+from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.sections import figures, other_way
 from carrylens.reporting.style import Chart, save_chart
@@ -91,7 +91,7 @@ def _example() -> dict[str, list[object]]:
 def _strip(part: Part) -> dict[str, object]:
     """Where a part's marks go on a line from 0 to 100."""
     values = [part.low, part.high, part.threshold, *part.seeds.values()]
-    least, most = {"share": (0, 1), "index": (-1, 1)}.get(part.unit, (min(0, *values), max(values)))
+    least, most = RANGES.get(part.unit, (min(0, *values), max(values)))
 
     def at(value: float) -> float:
         return round(100 * (value - least) / (most - least or 1), 1)

@@ -15,13 +15,7 @@ from carrylens.runs.files import write_atomic
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, SKY, RED = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#56B4E9",
-    "#D55E00",
-)
+BLUE, ORANGE, GREEN, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#56B4E9", "#D55E00"
 GREY, INK = "#8a8a8a", "#222222"
 # Its blue is left out here: without blue cones, it looks like its green.
 TASK_COLOURS = dict(zip(CASES, (SKY, ORANGE, GREEN, RED), strict=True))
@@ -62,12 +56,12 @@ def share_axis(field: str, title: str | None) -> alt.Y:
     return alt.Y(f"{field}:Q", title=title, axis=axis, scale=alt.Scale(domain=[0, 1]))
 
 
-def step_axis(last: float, field: str = "step") -> alt.X:
+def step_axis(last: float) -> alt.X:
     """A square-root axis gives the early steps room without hiding step 0."""
     ticks = [float(f"{last * share:.1g}") for share in (0, 0.02, 0.1, 0.3, 0.6)]
     scale = alt.Scale(type="sqrt", domain=[0, max(last, 1)], nice=False)
     return alt.X(
-        f"{field}:Q",
+        "step:Q",
         title="step",
         scale=scale,
         axis=alt.Axis(values=[*ticks, last], format=",d", labelOverlap=True),
@@ -83,17 +77,23 @@ def figure_formats(names: str | Sequence[str]) -> list[str]:
     return formats
 
 
-def require_chart_path(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
+def _spec(chart: Chart) -> dict[str, Any]:
+    with alt.data_transformers.enable("default", max_rows=None):
+        return chart.to_dict(validate=False) | {"config": _CONFIG}
+
+
+def standalone(chart: Chart) -> Chart:
+    """With its style and its data inside: a notebook refuses to show a table of over 5,000 rows."""
+    spec, copy = _spec(chart), chart.copy()
+    copy.data, copy.datasets, copy.config = spec["data"], spec["datasets"], spec["config"]
+    return copy
 
 
 def save_chart(chart: Chart, path: Path) -> str | bytes:
     """Write a chart as SVG, PDF or PNG, by the path's ending, and return what was written."""
-    require_chart_path(path)
-    with alt.data_transformers.enable("default", max_rows=None):
-        spec: dict[str, Any] = chart.to_dict(validate=False) | {"config": _CONFIG}
-    content = _WRITERS[path.suffix.lower()](spec)
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
+    content = _WRITERS[path.suffix.lower()](_spec(chart))
     if isinstance(content, str):  # a tenth of a pixel is plenty
         content = re.sub(
             r' (d|transform)="[^"]*"', lambda m: re.sub(r"(\.\d)\d+", r"\1", m[0]), content

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from carrylens.errors import InputError, InputWarning
-from carrylens.runs.delimited import read_table, require_size
+from carrylens.runs.delimited import read_delimited, require_size
 from carrylens.runs.files import require_file
 
 MAX_BYTES = 200 * 2**20
@@ -40,7 +40,7 @@ def read_curves(path: Path) -> list[Curve]:
     try:
         require_file(path, MAX_BYTES)
         if suffix in (".csv", ".tsv", ".txt"):
-            tables = [read_table(path)]
+            tables = [read_delimited(path)]
         elif suffix == ".npy":
             tables = [_array_table(path, _load_npy(path))]
         elif suffix in (".pth", ".pt"):

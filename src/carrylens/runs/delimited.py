@@ -31,7 +31,7 @@ def require_size(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_delimited(path: Path) -> pd.DataFrame:
     """The file's non-empty rows, indexed by line number, and its non-empty columns.
 
     Columns are labelled by the header's strings, or by integers if there is no header.

@@ -111,37 +111,35 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
         first = error.errors()[0]
         cause = first["msg"].replace("Input should", "it must")
         raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {cause}") from None
+    _require_shape(recipe)
+    _require_compatible(recipe)
+    return recipe
+
+
+def _require_shape(recipe: Recipe) -> None:
     if recipe.d_model % recipe.heads:
         raise InputError(f"{recipe.heads} heads do not divide a d_model of {recipe.d_model}")
     if (digits := recipe.model_config().digits) != recipe.digits:
         raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")
-    held = (
-        recipe.batch_size
-        * 3
-        * (recipe.digits + 1)
-        * recipe.layers
-        * (recipe.d_model + recipe.d_mlp)
-    )
-    if held > MAX_ACTIVATIONS:
+    tokens = recipe.batch_size * 3 * (recipe.digits + 1)
+    if (held := tokens * recipe.layers * (recipe.d_model + recipe.d_mlp)) > MAX_ACTIVATIONS:
         raise InputError(
             f"a batch of this shape has {held:,} activations; the limit is {MAX_ACTIVATIONS:,}"
         )
-    if recipe.repairs and (recipe.layers, recipe.layer_norm, recipe.activation) != (
-        1,
-        False,
-        "relu",
-    ):
+
+
+def _require_compatible(recipe: Recipe) -> None:
+    provable = recipe.layers == 1 and recipe.activation == "relu" and not recipe.layer_norm
+    if recipe.repairs and not provable:
         raise InputError("repairs end in a proof, which needs one layer, ReLU and no LayerNorm")
     if recipe.repairs and recipe.digits > 5:
         raise InputError("repairs end in a proof, which past 5 digits takes days; set repairs=0")
     stages = parse_curriculum(recipe.curriculum)
-    if recipe.train_size and (
-        stages or recipe.sum9_batches or recipe.sum9_spread or recipe.repairs
-    ):
+    changes_questions = stages or recipe.sum9_batches or recipe.sum9_spread or recipe.repairs
+    if recipe.train_size and changes_questions:
         raise InputError(
             "a fixed set (train_size) cannot have a curriculum or Sum9 enrichment, or repairs"
         )
-    return recipe
 
 
 def differences(stored: Recipe, asked: Recipe) -> list[str]:

@@ -28,6 +28,10 @@ from carrylens.runs.tensors import read_tensors
 RUN_FORMAT = 1
 MANIFEST = "run.json"
 TRAINING, COMPLETE, DIVERGED = "training", "complete", "diverged"
+_FINGERPRINTED = (
+    "layers heads d_model d_head d_mlp vocabulary outputs context activation layer_norm "
+    "attention_bias output_bias"
+)
 
 
 def _versions() -> dict[str, str]:
@@ -120,7 +124,7 @@ class Run:
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Open a folder written by `train`, `import` or `study`."""
+    """Open a folder written by `train`, `import_run` or `handbuilt`, or a study's `runs/NAME`."""
     path = Path(path)
     if not (path / MANIFEST).is_file():
         if not path.exists():
@@ -144,7 +148,10 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 
 
 def fingerprint(model: Model) -> str:
-    digest = hashlib.sha256(str(model.config).encode())
+    """Stored with studies and certificates, so it must never change for the same model."""
+    shape = [f"{name}={getattr(model.config, name)!r}" for name in _FINGERPRINTED.split()]
+    layout = f"layout=Layout(slots={model.config.layout.slots!r})"
+    digest = hashlib.sha256(f"ModelConfig({', '.join([layout, *shape])})".encode())
     for weight in model.weights.values():
         digest.update(weight.numpy().tobytes())
     return digest.hexdigest()

@@ -15,7 +15,7 @@ from carrylens.studies.folder import Member, mark_done, run_path, save_table, st
 from carrylens.training.loop import train_runs
 from carrylens.training.machine import cpu_threads
 
-# Told how much is done, in runs. Training counts as most of a run, and measuring as the rest.
+# Told how much is done, in runs. Training counts as half of a run, and measuring as the rest.
 OnProgress = Callable[[float], None]
 _TRAINING_SHARE = 0.5
 
@@ -102,11 +102,9 @@ def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> 
 
 
 def _trained(folder: Path, member: Member) -> float:
+    if member.recipe is None:
+        return 0
     try:
-        return (
-            load_run(run_path(folder, member)).step / member.recipe.most_steps
-            if member.recipe
-            else 0
-        )
+        return load_run(run_path(folder, member)).step / member.recipe.most_steps
     except InputError:  # not begun yet; or damaged, which its own job will report
         return 0

@@ -29,6 +29,8 @@ def _outcome(run: Results) -> dict[str, float]:
     """Accuracy, and the step by which each task was mastered at every place."""
     scores = run["accuracy"].iloc[0]
     mastered = mastery_steps(run["mastery"]).max() if "mastery" in run.tables else pd.Series()
+    if "heldout" in run.tables and (first := run["heldout"].step.min()):
+        mastered = mastered[mastered > first]  # an imported history that begins after the event
     return {key: scores[key] for key in ("accuracy", "low", "high", "loss")} | {
         f"{task.lower()}_step": mastered.get(task, np.nan) for task in DIGIT_TASKS
     }

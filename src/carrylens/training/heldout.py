@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.random import default_rng
 
@@ -80,6 +81,17 @@ def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list
         right = (out.argmax(-1) == true).all(1).double().mean().item()
         rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))
     return rows
+
+
+def history_tables(
+    losses: pd.DataFrame, cases: list[Row], answers: list[Row]
+) -> dict[str, pd.DataFrame]:
+    """A run's history, by file name. `losses` has a row for each step and a column per place."""
+    return {
+        "train": losses.add_prefix("place_").reset_index(names="step"),
+        "heldout": pd.DataFrame(cases, columns=HELDOUT_COLUMNS),
+        "answers": pd.DataFrame(answers, columns=ANSWER_COLUMNS),
+    }
 
 
 def place_losses(model: Model, questions: Questions) -> list[float]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from carrylens.addition.samplers import require_seed
 from carrylens.errors import DivergedError, InputError
 from carrylens.proof.stored import OnProof
 from carrylens.runs.files import owning
@@ -22,7 +23,6 @@ from carrylens.training.record import Milestones, Record, milestones, observe, r
 
 SAVE_SECONDS = 10.0  # about the most work that a kill can cost
 SLOW_SAVE = 0.3  # seconds; a slower save is made less often, so that it stays 3 % of the time
-MAX_SEED = 2**32 - 1
 
 # Told the number of steps done and the latest loss.
 OnStep = Callable[[int, float], None]
@@ -39,8 +39,7 @@ def train_run(
     on_proof: OnProof = lambda share, wrong: None,
 ) -> Run:
     """Train into `out`, or finish what was started there with the same recipe and seed."""
-    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
-        raise InputError(f"the seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
+    require_seed(seed)
     (run,) = train_runs(recipe, {int(seed): out}, origin, device, threads, on_step, on_proof)
     if run.status == DIVERGED:
         raise DivergedError(
@@ -115,7 +114,10 @@ def _train(
     for index, (seed, run) in enumerate(runs.items()):
         questions = heldout.make_heldout(recipe.digits, data.train_set(recipe, seed))
         record = Record(run, state if alone else unstacked(state, index), questions, losses[index])
-        restore(record, due) if start else observe(record, 0, due)
+        if start:
+            restore(record, due)
+        else:
+            observe(record, 0, due)
         record.hard = repair.hard_questions(record.run)
         if start in due.ends:
             _settle(record, start, due, review)

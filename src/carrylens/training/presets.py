@@ -1,10 +1,11 @@
 """Named recipes. `docs/training.md` says what each is for and what it reaches."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from carrylens.errors import InputError
+from carrylens.errors import InputError, InputWarning
 from carrylens.runs.recipe import Recipe, make_recipe
 
 _QUICK = Recipe(steps=5000, cooldown=0.4)
@@ -55,9 +56,15 @@ PRESETS = {
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
     "sum9-first": replace(_QUICK, curriculum="cascades:1000"),
 }
+_NEEDS = {"sum9_columns": "sum9_batches", "sum9_batches": "sum9_columns", "repair_steps": "repairs"}
 
 
 def preset_recipe(preset: str, settings: Mapping[str, Any]) -> Recipe:
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-    return make_recipe(asdict(PRESETS[preset]) | dict(settings))
+    recipe = make_recipe(asdict(PRESETS[preset]) | dict(settings))
+    # No error, since a grid may well vary the other setting through 0.
+    for name, other in _NEEDS.items():
+        if name in settings and getattr(recipe, name) and not getattr(recipe, other):
+            warnings.warn(f"{name} does nothing while {other} is 0", InputWarning, stacklevel=3)
+    return recipe

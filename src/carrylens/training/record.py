@@ -66,11 +66,8 @@ def observe(record: Record, step: int, due: Milestones) -> None:
 
 def save(record: Record, step: int, status: str) -> None:
     run = replace(record.run, step=step, status=status, checkpoints=tuple(record.checkpoints))
-    tables = {
-        "train": pd.DataFrame(record.losses[:step]).add_prefix("place_").reset_index(names="step"),
-        "heldout": pd.DataFrame(record.cases, columns=heldout.HELDOUT_COLUMNS),
-        "answers": pd.DataFrame(record.answers, columns=heldout.ANSWER_COLUMNS),
-    }
+    losses = pd.DataFrame(record.losses[:step])
+    tables = heldout.history_tables(losses, record.cases, record.answers)
     for name, table in tables.items():
         write_table(run.path / f"{name}.csv", table)
     if status == TRAINING:

@@ -1,0 +1,106 @@
+"""The public interface against `fixtures/interface.txt`, to which lines may only ever be added."""
+
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import carrylens
+from carrylens.cli import app, main
+from carrylens.model.handbuilt import build_adder
+from carrylens.runs.run import fingerprint
+
+ROOT = Path(__file__).parents[2]
+PROMISED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text("utf-8").splitlines()
+BUILT_BY_USERS = ("Intervention", "Questions")
+
+
+def promised(kind):
+    return {line.removeprefix(f"{kind} ") for line in PROMISED if line.startswith(f"{kind} ")}
+
+
+def python_lines():
+    for name in carrylens.__all__:
+        yield name
+        if inspect.isfunction(thing := getattr(carrylens, name)) or name in BUILT_BY_USERS:
+            for index, p in enumerate(inspect.signature(thing).parameters.values()):
+                position = f" at {index}" * (p.kind is p.POSITIONAL_OR_KEYWORD)
+                yield f"{name}({p.replace(annotation=p.empty)}){position}"
+
+
+def flag_lines():
+    for name, command in get_command(app).commands.items():
+        yield from (f"{name} {flag}" for parameter in command.params for flag in parameter.opts)
+
+
+def key_paths(path, value):
+    """Keys that are data, such as the names of runs, are left out."""
+    if isinstance(value, list):
+        return {found for item in value for found in key_paths(path, item)}
+    if isinstance(value, dict) and not path.endswith((".seeds", ".by_depth")):
+        return {found for key, item in value.items() for found in key_paths(f"{path}.{key}", item)}
+    return {path}
+
+
+def test_functions_and_their_arguments():
+    assert set(python_lines()) == promised("python")
+
+
+def test_commands_and_their_flags():
+    assert {line for line in flag_lines() if " --" in line} == promised("flag")
+
+
+def test_attributes_exist_and_are_in_the_reference():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8").splitlines()
+    for line in promised("attribute"):
+        name, attribute = line.split(".")
+        kind = getattr(carrylens, name)
+        assert attribute in {*dir(kind), *kind.__dataclass_fields__}, line
+        assert any(r.startswith(f"| `{name}` ") and f"`{attribute}" in r for r in reference), line
+
+
+COMMANDS = [
+    "ablate ADDER --column 1 --size 1 --ablation zero",
+    "ask ADDER 1+1",
+    "circuit ADDER",
+    "evaluate ADDER --questions 100",
+    "export ADDER --out a.safetensors",
+    "handbuilt --digits 1 --out run",
+    "knockouts TINY --questions 10",
+    "mistakes TINY",
+    "neurons ADDER --column 1",
+    "phases curves.csv",
+    "probes TINY",
+    "report STUDY",
+]
+
+
+@pytest.fixture
+def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+    study = shutil.copytree(ROOT / "tests" / "fixtures" / "study-format-1", "study")
+    paths = {"ADDER": adder_run.path, "TINY": tiny_run.path, "STUDY": study}
+    rows = [(s, 2.0 * (s < 50) + (s == 120), 2.0 * (s < 150) + 0.1) for s in range(200)]
+    lines = ["step,train loss,test loss", *(",".join(map(str, row)) for row in rows)]
+    Path("curves.csv").write_text("\n".join(lines))
+
+    def keys(command):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main([*(str(paths.get(word, word)) for word in command.split()), "--json"])
+        return key_paths(command.split()[0], json.loads(capsys.readouterr().out))
+
+    return keys
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_json_keys(command, printed_keys):
+    name = command.split()[0]
+    assert printed_keys(command) == {k for k in promised("json") if k.startswith(f"{name}.")}
+
+
+def test_a_models_fingerprint_never_changes():
+    assert {fingerprint(build_adder(digits=1).model)} == promised("fingerprint")
