@@ -42,6 +42,16 @@ def test_a_drop_at_step_137_is_found_there(size, scale):
     assert change.step_low <= 137 <= change.step_high
 
 
+@pytest.mark.parametrize("height", [0, 0.55])
+def test_a_brief_opening_fall_neither_hides_a_drop_nor_makes_one(height):
+    """The shape of the leading digit's loss, which first learns to guess 0 or 1."""
+    opening = 1.7 * drop(4, 7)
+    for seed in range(12):
+        level = 0.07 + height * drop(230, 160)
+        values = opening + level + np.sqrt(level) * noise(0.08, seed=seed)
+        assert midpoints(values) == pytest.approx([230] * bool(height), abs=15)
+
+
 @pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (1e-9, 0), (1, -50)])
 def test_units_do_not_matter(scale, shift):
     values = drop(400, 60) + drop(1200, 200) + noise(0.05)

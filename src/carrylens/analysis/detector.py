@@ -205,7 +205,8 @@ def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iter
         first, last = below[below < top][-1], below[below > top][0]
         # An opening fall is no peak, so it is no neighbour, yet the fit must stay clear of it.
         fast = np.flatnonzero(rate[:first] - error[:first] / 2 > foot)
-        earliest = (at[fast[-1]] + at[first]) / 2 if fast.size else -np.inf
+        # A brief one can hide inside the first block, so the first half of that is never fitted.
+        earliest = (at[fast[-1]] + at[first]) / 2 if fast.size else at[0] - duration[0] / 2
         yield _Peak(at[first], at[last], earliest, fall[top], strength)
 
 
