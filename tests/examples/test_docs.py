@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,11 @@ from typer.main import get_command
 
 import carrylens
 from carrylens.cli import app, main
+from carrylens.training.presets import PRESETS
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+SMALLER = {"22662+22342": "26+23", "1000000": "100"}  # the tiny study has two digits
 COMMANDS = get_command(app).commands
 
 
@@ -37,17 +40,27 @@ def test_every_command_in_the_manual_parses():
         COMMANDS[name].make_context(name, arguments)
 
 
-def test_the_readmes_commands_run(tiny_study, tmp_path):
+@pytest.fixture
+def _brief_presets(monkeypatch):
+    for name, recipe in PRESETS.items():
+        monkeypatch.setitem(PRESETS, name, replace(recipe, steps=20, evaluations=2, checkpoints=1))
+
+
+@pytest.mark.usefixtures("_brief_presets")
+@pytest.mark.parametrize("page", ["README.md", "circuits.md", "training.md"])
+def test_the_quick_commands_run(page, tiny_study, tmp_path):
+    """Those on other pages take minutes, or need a cluster or the reader's own files."""
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "quick").symlink_to(tiny_study.path)
-    quick = [command for command in commands("README.md") if "out/quick" in command[1]]
+    quick = [command for command in commands(page) if command[0] != "study"]
     assert len(quick) >= 3
     for command in quick:
         with pytest.raises(SystemExit, match=r"^0$"):
-            main([word.replace("22662+22342", "26+23") for word in command])  # it has two digits
+            main([SMALLER.get(word, word) for word in command])
 
 
-@pytest.mark.parametrize("page", ["circuits.md", "detector.md", "your-models.md"])
+@pytest.mark.usefixtures("_brief_presets")
+@pytest.mark.parametrize("page", ["README.md", "circuits.md", "detector.md", "your-models.md"])
 def test_snippets_run(page):
     (snippet,) = blocks(page, "python")
     exec(snippet, {})
