@@ -4,10 +4,16 @@ BIN := .venv/bin
 # The install compiles nothing, so each module must be free to cache its bytecode when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: study install test test-lens3 lint benchmark
+.PHONY: study findings install test test-lens3 lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
+
+# The full study, a second route to its verdicts, and from those the tables of docs/findings.md.
+findings: install
+	$(BIN)/carrylens study --preset full --out out/full
+	$(BIN)/python findings/check.py out/full
+	$(BIN)/python findings/publish.py out/full
 
 install: .venv/.installed
 

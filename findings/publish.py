@@ -1,0 +1,111 @@
+"""Fill the tables of docs/findings.md from a checked study: `python findings/publish.py out/full`.
+
+Each stands between `<!-- NAME -->` and `<!-- end -->`. The prose around them is written by hand.
+"""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+from scipy import stats
+
+from carrylens.claims.parts import shown
+from labels import LABELS
+
+PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
+MARKS = {"supported": "✓", "refuted": "✗", "inconclusive": "?"}
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def runs_table(runs):
+    rows = [
+        [f"`{recipe}`", len(a), f"{a.median():.1%}", f"{a.min():.1%} to {a.max():.1%}"]
+        for recipe, a in pd.DataFrame(runs).groupby("recipe", sort=False).accuracy
+    ]
+    return table(["recipe", "seeds", "whole answers right, median", "range"], rows)
+
+
+def verdict_table(findings, recipes):
+    rows = []
+    for finding in findings:
+        marks = {judged["recipe"]: MARKS[judged["verdict"]] for judged in finding["recipes"]}
+        link = "[{id}](#{id})".format(**finding)
+        rows.append([link, f"**{finding['verdict']}**", *(marks.get(r, "") for r in recipes)])
+    return table(["claim", "verdict", *(f"`{recipe}`" for recipe in recipes)], rows)
+
+
+def claim_table(finding):
+    """The deciding parts. A recipe that lacks one, as with fewer places, has a blank."""
+    cells, bars = {}, {}
+    for judged in finding["recipes"]:
+        for part in (part for part in judged["parts"] if part["decides"]):
+            effect, low, high, bar = (
+                shown(part[key], part["unit"]) for key in ("effect", "low", "high", "threshold")
+            )
+            interval = f" [{low}, {high}]".replace("%", "") * (low != high)
+            cells[part["name"], judged["recipe"]] = f"{MARKS[part['verdict']]} {effect}{interval}"
+            bars[part["name"]] = f"{'≥' if part['at_least'] else '≤'} {bar}"
+    recipes = [judged["recipe"] for judged in finding["recipes"]]
+    if not any(part["seeds"] for part in finding["recipes"][0]["parts"]):  # exact: no run matters
+        recipes = recipes[:1]
+    rows = [
+        [name, bar, *(cells.get((name, recipe), "") for recipe in recipes)]
+        for name, bar in bars.items()
+        if (name, recipes[0]) in cells
+    ]
+    heading = "Section {section}: {claim} Verdict: **{verdict}**.".format(**finding)
+    header = ["part", "needs", *(f"`{recipe}`" for recipe in recipes)]
+    return f"{heading}\n\n{table(header, rows)}"
+
+
+def route_table(figures, labels):
+    """Means over seeds, with Student's 95 % interval."""
+    figures = figures[figures.figure.isin(labels)].dropna()
+    recipes, rows = list(figures.recipe.unique()), []
+    for figure, (label, format) in labels.items():
+        values = figures[figures.figure == figure].groupby("recipe").value
+        cells = {recipe: _mean(own, format) for recipe, own in values}
+        rows.append([label, *(cells.get(recipe, "") for recipe in recipes)])
+    names = [name if name in ("hand-built", "public") else f"`{name}`" for name in recipes]
+    return table(["second route", *names], rows)
+
+
+def _mean(values, format):
+    if format == "seeds":
+        return f"{values.sum():.0f} of {len(values)}"
+    if values.nunique() == 1:
+        return f"{values.mean():{format}}"
+    margin = stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return f"{values.mean():{format}} ± {margin:{format}}".removesuffix("%")
+
+
+def blocks(study):
+    document = json.loads((study / "findings.json").read_text("utf-8"))
+    findings, figures = document["findings"], pd.read_csv(study / "second_routes.csv")
+    recipes = list(dict.fromkeys(run["recipe"] for run in document["runs"]))
+    return (
+        {"runs": runs_table(document["runs"]), "verdicts": verdict_table(findings, recipes)}
+        | {finding["id"]: claim_table(finding) for finding in findings}
+        | {f"route {name}": route_table(figures, labels) for name, labels in LABELS.items()}
+    )
+
+
+def filled(text, blocks):
+    def block(match):
+        return f"<!-- {match[1]} -->\n{blocks[match[1]]}\n<!-- end -->"
+
+    return re.sub(r"<!-- (.+?) -->\n.*?<!-- end -->", block, text, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    study = Path(sys.argv[1])
+    PAGE.write_text(text := filled(PAGE.read_text("utf-8"), blocks(study)), "utf-8")
+    for name in re.findall(r"\]\(figures/(.+?)\)", text):
+        shutil.copy(study / "figures" / name, PAGE.parent / "figures" / name)
