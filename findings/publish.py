@@ -1,6 +1,6 @@
 """Fill the tables of docs/findings.md from a checked study: `python findings/publish.py out/full`.
 
-Each stands between `<!-- NAME -->` and `<!-- end -->`. The prose around them is written by hand.
+Each stands between `<!-- NAME -->` and `<!-- end -->`. The prose around them is left alone.
 """
 
 import json
