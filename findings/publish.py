@@ -42,7 +42,7 @@ def verdict_table(findings, recipes):
 
 
 def claim_table(finding):
-    """The deciding parts. A recipe that lacks one, as with fewer places, has a blank."""
+    """The deciding parts, with a column for each recipe."""
     cells, bars = {}, {}
     for judged in finding["recipes"]:
         for part in (part for part in judged["parts"] if part["decides"]):
@@ -50,19 +50,20 @@ def claim_table(finding):
                 shown(part[key], part["unit"]) for key in ("effect", "low", "high", "threshold")
             )
             interval = f" [{low}, {high}]".replace("%", "") * (low != high)
-            cells[part["name"], judged["recipe"]] = f"{MARKS[part['verdict']]} {effect}{interval}"
-            bars[part["name"]] = f"{'≥' if part['at_least'] else '≤'} {bar}"
+            name = re.sub(r" \(place \d+\)", "", part["name"])  # a token's place varies with length
+            cells[name, judged["recipe"]] = f"{MARKS[part['verdict']]} {effect}{interval}"
+            bars[name] = f"{'≥' if part['at_least'] else '≤'} {bar}"
     recipes = [judged["recipe"] for judged in finding["recipes"]]
-    if not any(part["seeds"] for part in finding["recipes"][0]["parts"]):  # exact: no run matters
-        recipes = recipes[:1]
+    titles = [f"`{recipe}`" for recipe in recipes]
+    if not any(part["seeds"] for part in finding["recipes"][0]["parts"]):  # no run matters
+        recipes, titles = recipes[:1], ["exactly"]
     rows = [
-        [name, bar, *(cells.get((name, recipe), "") for recipe in recipes)]
+        [name, bar, *(cells[name, recipe] for recipe in recipes)]
         for name, bar in bars.items()
         if (name, recipes[0]) in cells
     ]
     heading = "Section {section}: {claim} Verdict: **{verdict}**.".format(**finding)
-    header = ["part", "needs", *(f"`{recipe}`" for recipe in recipes)]
-    return f"{heading}\n\n{table(header, rows)}"
+    return f"{heading}\n\n{table(['part', 'needs', *titles], rows)}"
 
 
 def route_table(figures, labels):

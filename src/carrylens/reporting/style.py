@@ -29,8 +29,10 @@ _CONFIG = {
         "titleFontWeight": "normal",
         "labelFontSize": 11,
         "titleFontSize": 12,
+        "labelSeparation": 8,
     },
     "legend": {
+        "columnPadding": 28,  # room for a wider font than the one that the text was measured in
         "orient": "top",
         "titleFontWeight": "normal",
         "labelFontSize": 12,
