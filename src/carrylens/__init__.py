@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from carrylens.api import *  # noqa: F403
+
+    __version__: str
 else:
     # PyTorch takes seconds to import, which `carrylens --help` should not have to wait for.
     def __getattr__(name):

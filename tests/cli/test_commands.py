@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,21 @@ def test_study_and_report(cli, cli_json, tiny, tiny_study, tmp_path, no_workers,
     verdicts = [(finding["id"], finding["verdict"]) for finding in document["findings"]]
     assert verdicts == [(finding.id, finding.verdict) for finding in tiny_study.findings]
     assert cli_json("report", out) == document
-    assert cli("report", out).out.endswith(f"Report: {out / 'report.html'}\n")
+    text = cli("report", out).out
+    assert text.endswith(f"Report: {out / 'report.html'}\n")
+    words = " ".join(text.split())
+    assert f"refuted task-shares {tiny_study.findings[0].claim}" in words
+    assert "largest gap from the claim' needs at most 1%, and is 5%." in words
+
+
+def test_a_preset_given_as_a_run_gets_a_hint(cli, tmp_path):
+    done = cli("study", "quick", "--out", tmp_path / "study")
+    assert (done.status, "--preset" in done.err) == (2, True)
+
+
+def test_version_and_whole_summaries(cli):
+    assert cli("--version").out == f"carrylens {version('carrylens')}\n"
+    assert "..." not in cli("--help").out.partition("Commands:")[2]
 
 
 def test_evaluate(cli, cli_json, adder_run):
@@ -74,7 +89,7 @@ def test_evaluate(cli, cli_json, adder_run):
 def test_ask(cli, cli_json, adder_run):
     said = cli_json("ask", adder_run.path, "55+45")
     assert (said["answer"], said["expected"]) == ("0100", "0100")
-    text = cli("ask", adder_run.path, "55+45").out
+    text = cli("ask", adder_run.path, "55", "+", "45").out
     assert "0100  the model: right" in text
     assert "UseSum9" in text
 

@@ -102,8 +102,8 @@ def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
         lambda run: among_first_two(below, run),
     )
     return Evidence(
-        f"Token 0, the leading digit, is among the first two to drop in {tally(zero)} seeds, and "
-        f"token 1 in {tally(one)}.",
+        f"Token 0, the leading digit (place {top}), is among the first two to drop in "
+        f"{tally(zero)} seeds, and token 1 in {tally(one)}.",
         (zero, one),
     )
 

@@ -3,10 +3,11 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+import carrylens
 from carrylens.cli import exchanging, inspecting, making, mechanism
 from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
 
@@ -19,22 +20,41 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(making.study)
-app.command()(making.train)
-app.command("import")(exchanging.import_run)
-app.command()(exchanging.export)
-app.command()(making.handbuilt)
-app.command()(inspecting.evaluate)
-app.command()(inspecting.certify)
-app.command()(inspecting.ask)
-app.command()(inspecting.phases)
-app.command()(inspecting.mistakes)
-app.command()(mechanism.neurons)
-app.command()(mechanism.ablate)
-app.command()(mechanism.knockouts)
-app.command()(mechanism.circuit)
-app.command()(mechanism.probes)
-app.command()(making.report)
+for name, command, summary in (
+    ("study", making.study, "Train many seeds, test the claims and write the report."),
+    ("train", making.train, "Train one model."),
+    ("import", exchanging.import_run, "Turn another tool's model into a run."),
+    ("export", exchanging.export, "Save a run's weights for TransformerLens."),
+    ("handbuilt", making.handbuilt, "Store the adder whose circuit is known."),
+    ("evaluate", inspecting.evaluate, "Accuracy on whole answers, by place and by carry depth."),
+    ("certify", inspecting.certify, "Prove how many of all questions a model gets right."),
+    ("ask", inspecting.ask, "The model's answer to one sum."),
+    ("phases", inspecting.phases, "Find the phase changes in loss curves."),
+    ("mistakes", inspecting.mistakes, "Where the model errs."),
+    ("neurons", mechanism.neurons, "Which neurons a task singles out."),
+    ("ablate", mechanism.ablate, "Remove neurons or heads, and see if the carry goes."),
+    ("knockouts", mechanism.knockouts, "Zero each neuron in turn."),
+    ("circuit", mechanism.circuit, "Which heads and neurons do which task."),
+    ("probes", mechanism.probes, "When each base task appears, and when it is used."),
+    ("report", making.report, "Write a study's report again, from its saved results."),
+):
+    app.command(name, short_help=summary)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"carrylens {carrylens.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 _WRONG_PATH = (
     FileNotFoundError,

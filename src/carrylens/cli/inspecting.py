@@ -104,13 +104,13 @@ def certify(
 
 def ask(
     run: RunPath,
-    question: Annotated[str, Argument(metavar="SUM", help="Such as 22662+22342.")],
+    question: Annotated[list[str], Argument(metavar="SUM", help="Such as 22662+22342.")],
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """The model's answer to one sum, with the task that each digit needs."""
-    said = carrylens.ask(run, question, step=step, device=device)
+    said = carrylens.ask(run, " ".join(question), step=step, device=device)
     if as_json:
         texts = {"question": said.question, "answer": said.answer, "expected": said.expected}
         print_json(texts | {"places": records(said.places)})
@@ -157,6 +157,8 @@ def phases(
     if len(found.grokking):
         print("\nDelay from fitting the training set to generalising, in steps:")
         print_table(found.grokking)
+    if plot:
+        print(f"\nPlot: {plot}")
 
 
 def mistakes(

@@ -1,6 +1,7 @@
 """Commands that write a run or a study."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ from carrylens.errors import InputError
 def study(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the study.")],
     runs: Annotated[
-        list[Path] | None, Argument(metavar="[RUN]...", help="Study these, and train nothing.")
+        list[Path] | None, Argument(metavar="RUN", help="Study these, and train nothing.")
     ] = None,
     preset: Annotated[
         list[str] | None,
@@ -59,6 +60,9 @@ def study(
     """Train many seeds, test the paper's claims and write the report. Run again to resume."""
     shape = {"digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
     settings = settings_from(assignments, **shape, steps=steps, lr=lr, curriculum=curriculum)
+    for run in runs or ():
+        if not run.exists():
+            raise InputError(f"{run} does not exist. To train a preset, name it with --preset")
     done = carrylens.study(
         *runs or (),
         out=out,
@@ -145,13 +149,30 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
     if as_json:
         print_json(findings_document(done) | {"report": str(done.report)})
         return
+    fill = partial(textwrap.fill, width=110, subsequent_indent=" " * 35)
     for finding in done.findings:
         start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
-        print(
-            textwrap.fill(finding.sentence, 110, initial_indent=start, subsequent_indent=" " * 35)
-        )
+        print(fill(finding.claim, initial_indent=start))
+        print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * 35))
     print()
     for recipe, runs in done.runs.groupby("recipe", sort=False):
         kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
         print(f"{recipe}: {runs.accuracy.median():.2%} of whole answers right ({kind})")
     print(f"Report: {done.report}")
+
+
+def _missed_bar(finding: "carrylens.Finding") -> str:
+    """Without its bar, a large effect reads as support."""
+    from carrylens.claims.parts import SUPPORTED, shown
+
+    for judged in finding.recipes:
+        for part in judged.parts:
+            if part.decides and part.verdict == judged.verdict == finding.verdict != SUPPORTED:
+                low, high, bar = (
+                    shown(value, part.unit) for value in (part.low, part.high, part.threshold)
+                )
+                side = "at least" if part.at_least else "at most"
+                span = low if low == high else f"{low} to {high}"
+                where = f" in {judged.recipe}" * (len(finding.recipes) > 1)
+                return f" '{part.name}' needs {side} {bar}, and is {span}{where}."
+    return ""

@@ -113,7 +113,7 @@ def circuit(
     shares = ["interchange_accuracy", "other_heads", "random", "few_neurons", "few_directions"]
     causal = found.variables[found.variables.causal]
     print("Heads. Given a variable from another question, how often does the digit follow it?")
-    print("L0H0+L0H1 is a group whose heads are needed together.")
+    print("L0H2 is layer 0, head 2. A + joins heads that are needed together.")
     print_table(causal.filter(["place", "task", "column", "group", *shares]), percent=shares)
     if others := len(found.variables) - len(causal):
         print(f"No heads carry the other {others} variables tested.")
@@ -122,8 +122,11 @@ def circuit(
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
+    if tied := ", ".join(map(str, table.place[table.circuit <= table.random])):
+        print(f"No better than a random circuit of its size, at place {tied}.")
     print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
     print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
+    print("\ndocs/circuits.md explains the columns.")
 
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:

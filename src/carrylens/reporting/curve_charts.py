@@ -75,16 +75,21 @@ def phase_chart(
         ]
     change = only(base, "change").encode(color=tint)
     line = only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y)
+    spike = only(base, "spike").encode(x=x, y=y)
     layers += [
         change.mark_rect(opacity=0.25).encode(x=alt.X("onset:Q"), x2="end:Q"),
         line.encode(color=tint) if "task" in curves else line,
         change.mark_point(filled=True, size=70, opacity=1).encode(x=x, y=y),
-        only(base, "spike").mark_point(shape="triangle-down", color=RED, size=25).encode(x=x, y=y),
+        spike.mark_rule(color=RED, opacity=0.5).encode(y2="level:Q"),
+        spike.mark_point(shape="triangle-down", color=RED, size=25),
     ]
     size = {"width": 520, "height": 260} if len(names) == 1 else {"width": 260, "height": 140}
     panels = (
         alt.layer(*layers).properties(**size).facet(alt.Facet("curve:N", sort=names), columns=3)
     )
+    if spikes is not None:  # it stands alone, with no caption from the report
+        key = "Dot: a phase change's midpoint. Band: its onset to its end. Triangle: a spike."
+        panels = panels.properties(title=alt.Title(key, fontSize=12, fontWeight="normal"))
     return panels if digits is not None else panels.resolve_scale(x="independent", y="independent")
 
 
