@@ -38,8 +38,8 @@ def attention(run: Results) -> Chart:
     signs = {"10": "+", "11": "="} if [s for s in slots if s.isdigit()] == ["10", "11"] else {}
     labels = [signs.get(slot, slot) for slot in slots]
     table = table[table.weight > 0.01].assign(panel=head_names)
-    axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelAngle=0, labelFontSize=10)
     long = len(labels) > 24
+    axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelAngle=-90 * long, labelFontSize=10)
     return (
         alt.Chart(table[["panel", "position", "place", "weight"]])
         .mark_rect()

@@ -66,7 +66,7 @@ def step_axis(last: float) -> alt.X:
         "step:Q",
         title="step",
         scale=scale,
-        axis=alt.Axis(values=[*ticks, last], format=",d", labelOverlap=True),
+        axis=alt.Axis(values=[*ticks, last], format=",d", labelOverlap="greedy"),
     )
 
 
