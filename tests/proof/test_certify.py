@@ -265,7 +265,7 @@ def test_weights_so_large_that_the_bounds_would_overflow_are_refused():
 
 def test_a_run_that_cannot_be_proved_still_ends(tmp_path, capsys):
     wild = {"digits": 1, "steps": 2, "repairs": 1, "repair_steps": 2, "init_scale": 30}
-    settings = [f"--set={name}={value}" for name, value in (SMALL | wild).items()]
+    settings = [f"--set={k}={value}" for k, value in (SMALL | wild).items() if k != "progress"]
     with pytest.raises(SystemExit, match=r"^0$"):
         main(["train", "--preset", "flawless", "--out", str(tmp_path), *settings])
     assert carrylens.load_run(tmp_path).status == "complete"
