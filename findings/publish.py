@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from scipy import stats
 
+from carrylens.analysis.statistics import Reading, across_seeds
 from carrylens.claims.parts import shown
-from labels import LABELS
+from labels import LABELS, SEEDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 MARKS = {"supported": "✓", "refuted": "✗", "inconclusive": "?"}
@@ -79,12 +79,12 @@ def route_table(figures, labels):
 
 
 def _mean(values, format):
-    if format == "seeds":
+    if format == SEEDS:
         return f"{values.sum():.0f} of {len(values)}"
     if values.nunique() == 1:
         return f"{values.mean():{format}}"
-    margin = stats.t.ppf(0.975, len(values) - 1) * values.sem()
-    return f"{values.mean():{format}} ± {margin:{format}}".removesuffix("%")
+    mean = across_seeds([Reading(value) for value in values])
+    return f"{mean.value:{format}} ± {mean.high - mean.value:{format}}".removesuffix("%")
 
 
 def blocks(study):
