@@ -1,6 +1,7 @@
 """Questions made from their column sums, and answers from Python's integers.
 
-The second routes share none of the study's samplers, arithmetic or analysis.
+They keep the second routes apart from the study's samplers and arithmetic. Only `every_head_group`
+takes its questions from the study's sampler.
 """
 
 import numpy as np
