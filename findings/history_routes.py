@@ -8,12 +8,12 @@ import torch
 from scipy import stats
 
 import carrylens
-from carrylens.analysis.probes import USED
 from sums import FORCED, NINE, PLACE, QUIET, digit, draw, redrawn
 
 SMOOTHING = 25  # steps
 HALF_A_GUESS, HALF_A_COIN = np.log(10) / 2, np.log(2) / 2  # losses
 BAR = 0.75  # halfway from chance to certainty
+FIRST_SIGN = 0.6  # just above chance
 PLACES = (2, 3, 4)  # those with a column of their own and both carry tasks
 
 
@@ -113,7 +113,7 @@ def readable_and_used(run):
     for task, (told_apart, decided) in tasks.items():
         probed = cache(partial(_probed, run, *told_apart))
         used = cache(partial(_used, run, *decided))
-        begins = _first(run, used, USED)
+        begins = _first(run, used, FIRST_SIGN)
         unused = max((step for step in run.checkpoints if step < begins), default=0)
         figures |= {
             f"{task} untrained": probed(0),

@@ -32,12 +32,17 @@ def runs_table(runs):
     return table(["recipe", "seeds", "whole answers right, median", "range"], rows)
 
 
+def fragile(found):
+    return " (fragile)" if found["verdict_without"] else ""
+
+
 def verdict_table(findings, recipes):
     rows = []
     for finding in findings:
-        marks = {judged["recipe"]: MARKS[judged["verdict"]] for judged in finding["recipes"]}
+        marks = {j["recipe"]: MARKS[j["verdict"]] + fragile(j) for j in finding["recipes"]}
+        verdict = f"**{finding['verdict']}**{fragile(finding)}"
         link = "[{id}](#{id})".format(**finding)
-        rows.append([link, f"**{finding['verdict']}**", *(marks.get(r, "") for r in recipes)])
+        rows.append([link, verdict, *(marks.get(r, "") for r in recipes)])
     return table(["claim", "verdict", *(f"`{recipe}`" for recipe in recipes)], rows)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import carrylens
 from carrylens.addition.pairs import Variable
-from carrylens.analysis.circuit import find_circuit
+from carrylens.analysis.circuit import find_circuit, no_better_than_random
 from carrylens.analysis.head_roles import head_groups, role_table, shared_circuits
 from carrylens.analysis.interchange import halves
 from carrylens.analysis.portraits import digit_maps, head_outputs
@@ -145,3 +145,9 @@ def test_the_public_model_carries_in_head_3(public_data, tmp_path):
     assert heads.column.tolist() == [3, 3, 1, 2]
     assert heads.interchange_accuracy[3] >= 0.95
     assert heads.group[3] == "L0H3"
+
+
+def test_a_circuit_within_sampling_error_of_a_random_one_is_named():
+    table = pd.DataFrame({"place": range(3), "count": 2000, "circuit": [0.99, 0.9, 0.5]})
+    assert "at places 0, 2," in no_better_than_random(table.assign(random=[0.988, 0.6, 0.7]))
+    assert no_better_than_random(table.assign(random=0.3)) == ""

@@ -2,12 +2,14 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import depth
 from carrylens.analysis.head_roles import head_groups
+from carrylens.analysis.knockouts import knockout_table
 from carrylens.analysis.mistakes import find_mistakes
 from carrylens.analysis.probes import appearances, probe_accuracy, probe_table
 from carrylens.model.handbuilt import build_adder
@@ -39,6 +41,20 @@ def test_a_probe_gains_nothing_from_a_common_class():
     labels = (rng.random(3000) < 0.1).astype(int)
     assert probe_accuracy(rng.normal(size=(3000, 5)), labels) == pytest.approx(0.5, abs=0.07)
     assert probe_accuracy(np.ones((3000, 5)), labels) == 0.5
+
+
+def test_reading_and_use_have_one_bar():
+    rows = [(step, 2, "Sum9", 1, score, score) for step, score in enumerate([0.5, 0.7, 0.9])]
+    columns = ["step", "place", "task", "column", "probe", "interchange_accuracy"]
+    (first,) = appearances(pd.DataFrame(rows, columns=columns)).itertuples()
+    assert first.readable == first.used == 2
+
+
+def test_a_knockout_that_leaves_every_digit_tied_is_not_right():
+    model = build_adder(digits=1).model
+    model.weights["unembed.W_U"].zero_()
+    # A tie is answered with 0: right for 55 % of leading digits and 10 % of units digits.
+    assert knockout_table(model, 500).digit_accuracy.to_numpy() == pytest.approx(0.325, abs=0.05)
 
 
 def test_a_flawless_adder_has_no_mistakes():

@@ -58,7 +58,7 @@ def test_the_mean_over_pairs_has_the_jackknifes_interval(count):
 
 @pytest.mark.parametrize(
     ("other", "tau"),
-    [([10, 20, np.inf], 1), ([np.inf, 5, 1], -1), ([1, 3, 2], 1 / 3), ([np.inf] * 3, 0)],
+    [([np.nan, 10, 20], 1), ([5, 1, np.nan], -1), ([1, 3, 2], 1 / 3), ([np.nan] * 3, 0)],
 )
-def test_rank_agreement_puts_never_last(other, tau):
+def test_rank_agreement_leaves_out_what_never_happened(other, tau):
     assert rank_agreement([1, 2, 3], other) == pytest.approx(tau)

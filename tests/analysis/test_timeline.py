@@ -84,16 +84,26 @@ def planted_run(record, train_losses, **settings):
 
 def test_mastery_dates_each_task_that_a_place_has():
     table = learnt_at({BASE_ADD: 200, USE_FORCE_CARRY: 300, USE_SUM9: 600, NEAR_MISS: 200})
-    expected = [[100, np.nan, np.nan], [100, 300, np.nan], [100, 300, 600], [np.nan, 300, 600]]
-    np.testing.assert_array_equal(mastery_steps(table), expected)
+    assert mastery_steps(table, BASE_ADD).to_dict() == {0: 100, 1: 100, 2: 100}
+    assert mastery_steps(table, USE_FORCE_CARRY).to_dict() == {1: 300, 2: 300, 3: 300}
+    assert mastery_steps(table, USE_SUM9).to_dict() == {2: 600, 3: 600}
     assert table[table.task == DIGIT].step.tolist() == [200, 300, 300, 300]
-    assert training_time(table, 1000) == 600
+    assert training_time(table) == 600
 
 
 def test_always_adding_1_is_not_mastery():
     table = learnt_at({BASE_ADD: np.inf, USE_FORCE_CARRY: 0, USE_SUM9: 0, NEAR_MISS: np.inf})
-    assert mastery_steps(table).loc[2].tolist() == [100, np.inf, np.inf]
-    assert training_time(table, 1000) == 1000
+    assert table.dropna().query("task != @DIGIT").task.unique().tolist() == [BASE_ADD]
+    assert np.isnan(training_time(table))
+
+
+@pytest.mark.parametrize(("sums_right", "mastered"), [(0.6, True), (0.2, False)])
+def test_a_carry_is_scored_on_the_digits_whose_column_sum_is_right(sums_right, mastered):
+    table = mastery(
+        heldout(lambda _: {"accuracy": sums_right, "base_accuracy": sums_right}), DIGITS
+    )
+    assert mastery_steps(table, BASE_ADD).isna().all()
+    assert mastery_steps(table, USE_FORCE_CARRY).notna().tolist() == [mastered] * 3
 
 
 def test_a_lucky_stretch_is_not_mastery():

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from carrylens.analysis.results import Group, Results
@@ -5,21 +6,38 @@ from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.runs.recipe import Recipe
 
+BY_ID = {claim.id: claim for claim in CLAIMS}
+
 
 @pytest.fixture(scope="session")
 def finding_of():
     """The finding on the claim with an id, from some groups."""
-    claims = {claim.id: claim for claim in CLAIMS}
-    return lambda id, *groups: find(claims[id], groups)
+    return lambda id, *groups: find(BY_ID[id], groups)
+
+
+@pytest.fixture(scope="session")
+def parts_passed():
+    """The deciding parts that a group passes when the claim's judge is made to look at it."""
+
+    def passed(id, *groups):
+        evidence = BY_ID[id].judge(groups[0], groups)
+        parts = () if isinstance(evidence, str) else evidence.parts
+        return [part.name for part in parts if part.decides and part.verdict == "supported"]
+
+    return passed
 
 
 @pytest.fixture(scope="session")
 def group_of():
-    """A group from each seed's tables, and the settings of its recipe."""
+    """A group from each seed's tables and its recipe's settings. Seeds add, unless they say not."""
 
     def group(seeds, name="planted", **settings):
         recipe = Recipe(**settings)
-        runs = [Results(f"{name}-{i}", i, "complete", tables) for i, tables in enumerate(seeds)]
+        adds = {"accuracy": pd.DataFrame({"accuracy": [1.0]})}
+        runs = [
+            Results(f"{name}-{seed}", seed, "complete", adds | tables)
+            for seed, tables in enumerate(seeds)
+        ]
         return Group(name, recipe.digits, recipe, tuple(runs))
 
     return group

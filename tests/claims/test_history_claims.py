@@ -54,13 +54,23 @@ def seed(drops=UPWARDS, mastered=lambda task, place: PAPER[task] + 10 * place, m
         "changes": pd.DataFrame([*changes, *more], columns=CHANGE_COLUMNS),
         "mastery": pd.DataFrame(mastery, columns=["place", "task", "step"]).astype({"step": float}),
         "answers": answers(),
+        "heldout": pd.DataFrame({"step": np.arange(0, 3001, 10)}),
         "late_changes": pd.DataFrame(more, columns=CHANGE_COLUMNS),
         "cascade_changes": pd.DataFrame(columns=CHANGE_COLUMNS),
     } | tables
 
 
 def never_learns(digits=5):
-    return seed([None] * (digits + 1), lambda *_: None, answers=answers(np.inf, np.inf))
+    tables = {"answers": answers(np.inf, np.inf), "accuracy": pd.DataFrame({"accuracy": [0.0]})}
+    return seed([None] * (digits + 1), lambda *_: None, **tables)
+
+
+def only(*tasks):
+    return seed(mastered=lambda task, place: PAPER[task] + 10 * place if task in tasks else None)
+
+
+def high_places_never(task, place):
+    return PAPER[task] if place <= 2 else None
 
 
 def in_reverse(task, place):
@@ -85,11 +95,11 @@ FIXED, FIFTEEN = {"train_size": 700}, {"digits": 15}
 CASES = [
     ("digit-phases", "supported", [seed()], {}),
     ("digit-phases", "refuted", [seed(TOGETHER)], {}),
-    ("digit-phases", "refuted", [seed([None, *UPWARDS[1:]])], {}),
+    ("digit-phases", "refuted", [seed([None, None, *UPWARDS[2:]])], {}),
     ("order-unstable", "supported", [seed(np.roll(UPWARDS, k)) for k in range(6)], {}),
     ("order-unstable", "refuted", [seed()], {}),
     # Near ties are no swaps.
-    ("order-unstable", "refuted", [seed(np.roll(TOGETHER, k)) for k in range(6)], {}),
+    ("order-unstable", "not_tested", [seed(np.roll(TOGETHER, k)) for k in range(6)], {}),
     ("first-tokens", "supported", [seed(DOWNWARDS)], {}),
     ("first-tokens", "refuted", [seed(UPWARDS)], {}),
     ("first-tokens", "refuted", [seed([200, 300, 400, 500, 600, 100])], {}),
@@ -98,13 +108,22 @@ CASES = [
     ("units-first", "supported", [seed(UPWARDS)], {}),
     ("units-first", "supported", [seed(DOWNWARDS, more=[drop(0, 30, size=2)])], {}),
     ("units-first", "refuted", [seed(DOWNWARDS)], {}),
-    ("units-first", "refuted", [seed([100] * 6)], {}),
+    ("units-first", "inconclusive", [seed([100] * 6)], {}),
+    # A place whose change was not found is not thereby late.
+    ("units-first", "inconclusive", [seed([100, *[None] * 5])], {}),
+    ("first-tokens", "inconclusive", [seed([None, None, None, None, 200, 100])], {}),
     ("base-before-compound", "supported", [seed()], {}),
     ("base-before-compound", "refuted", [seed(mastered=in_reverse)], {}),
-    ("base-before-compound", "refuted", [seed(mastered=lambda *_: 100)], {}),
+    ("base-before-compound", "inconclusive", [seed(mastered=lambda *_: 100)], {}),
+    # A task that is never learnt is not learnt later.
+    ("base-before-compound", "inconclusive", [only(BASE_ADD, USE_FORCE_CARRY)], {}),
+    ("column-chain", "inconclusive", [seed(mastered=high_places_never)], {}),
+    ("order-per-digit", "refuted", [seed(mastered=one_carry_never)], {}),
+    ("order-per-digit", "inconclusive", [only(BASE_ADD)], {}),
+    ("memorise-first", "not_tested", [only(BASE_ADD)], FIXED),
     ("column-chain", "supported", [seed()], {}),
     ("column-chain", "refuted", [seed(mastered=in_reverse)], {}),
-    ("column-chain", "refuted", [seed(mastered=lambda task, _: PAPER[task])], {}),
+    ("column-chain", "inconclusive", [seed(mastered=lambda task, _: PAPER[task])], {}),
     ("sum9-invisible", "supported", [seed()], {}),
     ("sum9-invisible", "refuted", [seed(more=[drop(3, 1000, USE_SUM9, 0.1)])], {}),
     ("sum9-invisible", "not_tested", [never_learns()], {}),
@@ -116,17 +135,21 @@ CASES = [
     ("order-per-digit", "refuted", [seed(mastered=lambda t, p: PAPER[t] + 2000 * p)], {}),
     ("grokking", "supported", [seed(answers=answers(100, 400))], FIXED),
     ("grokking", "refuted", [seed(answers=answers(100, 350))], FIXED),
-    ("grokking", "refuted", [seed(answers=answers(100, np.inf))], FIXED),
+    ("grokking", "refuted", [seed(answers=answers(np.inf, 400))], FIXED),
+    # It might yet grok, given longer.
+    ("grokking", "inconclusive", [seed(answers=answers(100, np.inf))], FIXED),
     ("memorise-first", "supported", [seed()], FIXED),
     ("memorise-first", "refuted", [seed(answers=answers(300, 300))], FIXED),
     # The gap opens only after the tasks are mastered.
     ("memorise-first", "refuted", [seed(answers=answers(800, 1500))], FIXED),
     ("fifteen-digits", "supported", [fifteen({})], FIFTEEN),
     ("fifteen-digits", "refuted", [seed(range(300, 316))], FIFTEEN),
+    # Most pairs are separable, but the 16 changes fall at only 8 moments.
+    ("fifteen-digits", "refuted", [seed([100 * (1 + p // 2) for p in range(16)])], FIFTEEN),
     ("baseadd-at-once", "supported", [fifteen(dict.fromkeys(range(15), 100))], FIFTEEN),
     ("baseadd-at-once", "refuted", [fifteen({p: 50 * p for p in range(15)})], FIFTEEN),
     # 13 columns, and the leading place, which is no column.
-    ("baseadd-at-once", "refuted", [fifteen(dict.fromkeys(range(2, 16), 100))], FIFTEEN),
+    ("baseadd-at-once", "inconclusive", [fifteen(dict.fromkeys(range(2, 16), 100))], FIFTEEN),
 ]
 
 
@@ -160,6 +183,27 @@ def test_order_efficiency_is_paired_by_seed(factors, verdict, said, finding_of, 
     assert said in finding.sentence
 
 
+@pytest.mark.parametrize(
+    ("plain", "forced", "verdict"),
+    [
+        ([1, 1, 1], [None, None, 2.5], "supported"),
+        # Both runs of a pair took more than all the steps, which is not the same time.
+        ([None, None, 1], [None, None, 1], "inconclusive"),
+        ([2.9, 2.9, 2.9], [None, None, None], "inconclusive"),
+    ],
+)
+def test_a_run_that_never_finishes_only_bounds_its_time(
+    plain, forced, verdict, finding_of, group_of
+):
+    def seeds(factors):
+        return [slowed(factor) if factor else only(BASE_ADD) for factor in factors]
+
+    groups = group_of(seeds(plain)), group_of(seeds(forced), "forced", curriculum="no-carry:10")
+    finding = finding_of("order-efficiency", *groups)
+    assert finding.verdict == verdict
+    assert "never finished" in finding.sentence
+
+
 def test_order_efficiency_ignores_a_curriculum_on_another_recipe(finding_of, group_of):
     forced = group_of([slowed(2)] * 3, "forced", curriculum="no-carry:10", lr=1e-4)
     finding = finding_of("order-efficiency", group_of([slowed(1)] * 3), forced)
@@ -184,7 +228,6 @@ def test_seeds_that_split_evenly_are_inconclusive(finding_of, group_of):
         ("sum9-invisible", seed(), {}),
         ("order-per-digit", seed(mastered=one_place_reversed), {}),
         ("grokking", seed(), FIXED),
-        ("memorise-first", seed(), FIXED),
         ("fifteen-digits", fifteen({}), FIFTEEN),
         ("baseadd-at-once", fifteen(dict.fromkeys(range(15), 100)), FIFTEEN),
     ],

@@ -1,16 +1,21 @@
 """How parts become verdicts, and the claim that needs no model."""
 
+from dataclasses import replace
+
+import pandas as pd
 import pytest
+from scipy import stats
 
 from carrylens.analysis.statistics import Estimate
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Claim, Evidence, Needs, find
-from carrylens.claims.parts import HARDLY_ANY, MOST, judged
+from carrylens.claims.over_seeds import count_part, mean_part, share_part
+from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, judged
 from carrylens.claims.shares import CLAIMED, judge_shares
 from carrylens.training.presets import PRESETS
 
 YES, NO, MAYBE = (
-    judged("part", MOST, Estimate((low + high) / 2, low, high), {})
+    judged("part", MOST, Estimate((low + high) / 2, low, high))
     for low, high in [(0.6, 0.8), (0.1, 0.4), (0.4, 0.8)]
 )
 
@@ -32,11 +37,11 @@ def verdict(evidence, group):
     ],
 )
 def test_the_whole_interval_must_clear_the_bar(bar, low, high, expected):
-    assert judged("part", bar, Estimate((low + high) / 2, low, high), {}).verdict == expected
+    assert judged("part", bar, Estimate((low + high) / 2, low, high)).verdict == expected
 
 
 def test_a_share_stays_between_0_and_1():
-    part = judged("part", MOST, Estimate(0.5, -0.4, 1.4), {})
+    part = judged("part", MOST, Estimate(0.5, -0.4, 1.4))
     assert (part.low, part.high) == (0, 1)
 
 
@@ -54,6 +59,90 @@ def test_a_share_stays_between_0_and_1():
 def test_parts_combine(parts, all_needed, one_enough, group_of):
     assert verdict(Evidence("", parts), group_of([{}])) == all_needed
     assert verdict(Evidence("", parts, any_part=True), group_of([{}])) == one_enough
+
+
+@pytest.mark.parametrize(("seeds", "expected"), [(4, "inconclusive"), (8, "supported")])
+def test_seeds_that_tie_on_a_few_cases_are_not_certain(seeds, expected, group_of):
+    part = share_part("part", NEARLY_ALL, group_of([{}] * seeds), lambda _: [True] * 6)
+    assert part.verdict == expected
+    assert part.low == pytest.approx(
+        stats.binomtest(6 * seeds, 6 * seeds).proportion_ci(method="wilson").low
+    )
+
+
+@pytest.mark.parametrize("seeds", [2, 4, 8])
+def test_seeds_that_tie_on_a_mean_are_not_certain(seeds, group_of):
+    part = mean_part("part", NEARLY_ALL, group_of([{}] * seeds), lambda _: 1.0)
+    assert part.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_one_seed_does_not_decide_for_seven_that_cannot_tell(value, group_of):
+    part = mean_part("part", MOST, group_of([{}] * 8), lambda r: value if r.seed == 0 else None)
+    assert (part.verdict, part.effect, part.unknown) == ("inconclusive", value, 7 / 8)
+
+
+def holding_in(count):
+    """A claim that holds in the first few seeds."""
+
+    def judge(group, _):
+        return Evidence("So.", (count_part("part", group, lambda run: run.seed < count),))
+
+    return Claim("id", "1", "statement", "rule", Needs((), ()), judge)
+
+
+@pytest.mark.parametrize(
+    ("count", "expected", "without", "said"),
+    [
+        (8, "supported", {}, "So."),
+        (7, "supported", dict.fromkeys(range(7), "inconclusive"), "without any one of 7 seeds"),
+        (6, "inconclusive", {}, "So."),
+    ],
+)
+def test_a_verdict_that_one_seed_changes_is_fragile(count, expected, without, said, group_of):
+    group = group_of([{}] * 8)
+    finding = find(holding_in(count), [group])
+    assert finding.verdict == expected
+    assert finding.verdict_without == {f"planted-{seed}": v for seed, v in without.items()}
+    assert said in finding.sentence
+    assert ("Fragile" in finding.sentence) == bool(without)
+    for run in group.runs:
+        others = replace(group, runs=tuple(other for other in group.runs if other is not run))
+        verdict = finding.verdict_without.get(run.name, expected)
+        assert find(holding_in(count), [others]).verdict == verdict
+
+
+def test_a_fragile_recipe_does_not_shake_a_verdict_that_another_holds_up(group_of):
+    finding = find(holding_in(7), [group_of([{}] * 8, "shaky"), group_of([{}] * 7, "firm")])
+    assert [bool(recipe.verdict_without) for recipe in finding.recipes] == [True, False]
+    assert (finding.verdict, finding.verdict_without) == ("supported", {})
+
+
+FAILED = {"accuracy": pd.DataFrame({"accuracy": [0.02]})}
+
+
+def test_with_no_seed_that_adds_a_claim_is_not_tested(group_of):
+    finding = find(holding_in(0), [group_of([FAILED] * 8)])
+    assert finding.verdict == "not_tested"
+    assert finding.sentence.startswith("No seed of planted adds: the best gets 2% of whole answers")
+
+
+def test_a_recipe_that_does_not_add_is_named_and_has_no_say(group_of):
+    finding = find(holding_in(8), [group_of([{}] * 8), group_of([FAILED] * 20, "failed")])
+    assert finding.verdict == "supported"
+    assert "No seed of failed adds" in finding.sentence
+
+
+@pytest.mark.parametrize(("adding", "expected"), [(1, "inconclusive"), (9, "refuted")])
+def test_seeds_that_do_not_add_count_but_cannot_refute_alone(adding, expected, group_of):
+    finding = find(holding_in(1), [group_of([{}] * adding + [FAILED] * (12 - adding))])
+    assert finding.verdict == expected
+    assert finding.recipes[0].parts[0].effect == 1 / 12
+    assert f"{12 - adding} of the 12 seeds never learnt to add" in finding.sentence
+
+
+def test_task_shares_need_no_model_that_adds(finding_of, group_of):
+    assert finding_of("task-shares", group_of([FAILED])).verdict == "refuted"
 
 
 def test_task_shares_hold_where_they_are_as_claimed(group_of):

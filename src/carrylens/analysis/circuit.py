@@ -1,5 +1,6 @@
 """A model's circuit: the heads and neurons behind each digit, and whether they are enough."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from carrylens.analysis.neuron_sets import (
     set_table,
     sweep_table,
 )
+from carrylens.analysis.statistics import Z, mean_of_shares
 from carrylens.model.patching import unit_interventions
 from carrylens.model.transformer import Model
 
@@ -56,6 +58,23 @@ def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
     )
 
 
+def no_better_than_random(faithfulness: pd.DataFrame) -> str:
+    """A sentence on the places where the circuit does not clearly beat its control; else ""."""
+    places = []
+    for row in faithfulness.to_dict("records"):
+        circuit = mean_of_shares([row["circuit"]], [row["count"]])
+        random = mean_of_shares([row["random"]], [row["count"]])
+        if circuit.value - random.value <= Z * math.hypot(circuit.error, random.error):
+            places.append(str(row["place"]))
+    if not places:
+        return ""
+    where = f"place {places[0]}" if len(places) == 1 else f"places {', '.join(places)}"
+    return (
+        f"The circuit is no better than a random one of its size at {where}, so its accuracy "
+        "there is no evidence for it."
+    )
+
+
 def _faithfulness(
     model: Model, place: int, groups: Sequence[HeadGroup], sets: Sequence[NeuronSet]
 ) -> dict[str, float]:
@@ -63,7 +82,7 @@ def _faithfulness(
     config, rng = model.config, default_rng([16, place])
     uniform = samplers.uniform(rng, QUESTIONS, config.digits)
     # Under a tenth of uniform digits hinge on UseSum9, too few to show a circuit that lacks it.
-    hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] * (place >= 2)
+    hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] if place >= 2 else []
     cascades = [samplers.with_case(rng, QUESTIONS // 4, config.digits, place, c) for c in hinging]
     questions = join([uniform, *cascades])
     donors = samplers.uniform(rng, len(questions), config.digits)
@@ -93,5 +112,5 @@ def _faithfulness(
         "neuron_share": len(inside["mlp.post"]) / totals["mlp.post"],
         "count": QUESTIONS,
         **{name: float(hit[:QUESTIONS].mean()) for name, hit in hits.items()},
-        "cascades_kept": kept.sum() / max(len(kept), 1) if cascades else np.nan,
+        "cascades_kept": kept.mean() if len(kept) else np.nan,
     }

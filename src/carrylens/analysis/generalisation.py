@@ -24,8 +24,12 @@ class Grokking:
     generalised: float
 
     @property
-    def groks(self) -> bool:
-        return self.rose - self.fitted >= WAIT * self.fitted and math.isfinite(self.generalised)
+    def groks(self) -> bool | None:
+        """None if the run ended before it could show: it might still generalise, given longer."""
+        waited = self.rose - self.fitted >= WAIT * self.fitted
+        if math.isfinite(self.rose) and not waited:
+            return False
+        return True if math.isfinite(self.generalised) else None
 
 
 def grokking(answers: pd.DataFrame) -> Grokking:
@@ -36,10 +40,16 @@ def grokking(answers: pd.DataFrame) -> Grokking:
     return Grokking(float(fitted), float(rose), first_held(accuracy.test, GENERALISED))
 
 
-def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float:
-    """The largest lead of training over test accuracy while some common task is unmastered."""
+def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float | None:
+    """The largest lead of training over test accuracy before the common tasks are mastered.
+
+    None if they never are, as there is then nothing for the lead to come before.
+    """
+    mastered = common_tasks_mastered(mastery)
+    if math.isnan(mastered):
+        return None
     accuracy = _by_split(answers)
-    lead = (accuracy.train - accuracy.test)[accuracy.index < common_tasks_mastered(mastery)]
+    lead = (accuracy.train - accuracy.test)[accuracy.index < mastered]
     return float(max([0.0, *lead.dropna()]))
 
 

@@ -19,6 +19,7 @@ def independence(model: Model) -> pd.DataFrame:
 
     The set is the one that best removes `task` and spares the other on the search pairs; the scores
     are on held-out ones. All pairs count, as a carry that survives through a leak has survived.
+    The scores are NaN where the model makes too few carries of either kind to try.
     """
     rows = []
     for place in range(2, model.config.digits + 1):
@@ -39,8 +40,9 @@ def _carrying(model: Model, pairs: Pairs) -> Pairs:
 
 
 def _remove(model: Model, target: list[Pairs], spare: list[Pairs]) -> tuple[int, int, float, float]:
+    count = min(len(target[1]), len(spare[1]))
     if min(len(half) for half in [*target, *spare]) < MIN_PAIRS:
-        return 0, MIN_PAIRS, 0.0, 0.0  # a model that lacks one task has not got them independently
+        return 0, count, np.nan, np.nan
     wanted, unwanted = (attributions(model, halves[0]).mean(0) for halves in (target, spare))
     ranking = np.argsort(unwanted - wanted, kind="stable")
 
@@ -61,4 +63,4 @@ def _remove(model: Model, target: list[Pairs], spare: list[Pairs]) -> tuple[int,
     sizes = sorted({favouring, *np.geomspace(1, len(ranking), SIZES).round().astype(int).tolist()})
     merits = [(min(both), sum(both)) for both in scores(0, sizes)]
     best = sizes[merits.index(max(merits))]
-    return best, min(len(target[1]), len(spare[1])), *scores(1, [best])[0]
+    return best, count, *scores(1, [best])[0]

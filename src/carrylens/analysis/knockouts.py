@@ -23,7 +23,7 @@ def knockout_table(model: Model, count: int) -> pd.DataFrame:
 
     def score(neurons: list[int]) -> tuple[float, float]:
         out = patch(np.array(neurons, np.int64))
-        right = out.gather(-1, true[..., None])[..., 0] >= out.amax(-1)
+        right = out.argmax(-1) == true
         return digit_loss(out, true).mean().item(), right.double().mean().item()
 
     every = range(config.layers * config.d_mlp)

@@ -102,12 +102,31 @@ def _against_controls(
 ) -> tuple[Activity, list[Activity]]:
     """Sum9 must stand out from both sides, or a neuron that merely likes large sums would pass."""
     against = [controls, family.overshoot(rng, questions)] if family.task == SUM9 else [controls]
-    return _activity(model, questions, family), [_activity(model, q, family) for q in against]
+    on = _activity(model, questions, family.places)
+    return on, [_control_activity(model, family, questions, control) for control in against]
 
 
-def _activity(model: Model, questions: Questions, family: Family) -> Activity:
-    """The mean over the family's places. GELU's small negative dip counts as silence."""
-    firing = neuron_activations(model, questions, family.places).clamp(min=0)
+def _control_activity(
+    model: Model, family: Family, questions: Questions, controls: Questions
+) -> Activity:
+    """At each place, only the column below it is taken from the controls.
+
+    Questions that differ in every column differ in much besides the task, such as the size of all
+    their digits, and even an untrained model has neurons that tell those apart.
+    """
+    if family.column is not None:
+        return _activity(model, controls, family.places)
+    by_place = []
+    for place in family.places:
+        below = np.arange(family.digits) == place - 1
+        a, b = np.where(below, controls.a, questions.a), np.where(below, controls.b, questions.b)
+        by_place.append(_activity(model, Questions(a, b), [place]))
+    return np.asarray(np.mean(by_place, axis=0))
+
+
+def _activity(model: Model, questions: Questions, places: Sequence[int]) -> Activity:
+    """The mean over the places. GELU's small negative dip counts as silence."""
+    firing = neuron_activations(model, questions, places).clamp(min=0)
     return firing.mean(1).nan_to_num(0, 0).numpy()
 
 

@@ -22,10 +22,9 @@ from carrylens.runs.run import Run
 QUESTIONS = 1500  # two thirds to fit on, the rest to score
 COMPONENTS = 48
 SHRINKAGE = 1e-3
-# Knowing only that a column's sum is large or small gives a Sum9 probe 75 %.
-READABLE = 0.85
-# A model that ignores a yes-or-no variable agrees with half of the counterfactuals by luck.
-USED = 0.6
+# One bar for both reading and use, or the lower bar would decide which comes first. Luck gives
+# 50 %, and knowing only that a column's sum is large or small gives a Sum9 probe 75 %.
+APPEARS = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +99,8 @@ def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> 
 def appearances(probes: pd.DataFrame) -> pd.DataFrame:
     """The first checkpoint at which each variable is `readable`, and `used`; else NaN."""
     firsts = probes.assign(
-        readable=probes.step.where(probes.probe >= READABLE),
-        used=probes.step.where(probes.interchange_accuracy >= USED),
+        readable=probes.step.where(probes.probe >= APPEARS),
+        used=probes.step.where(probes.interchange_accuracy >= APPEARS),
     )
     return firsts.groupby(["place", "task", "column"], as_index=False)[["readable", "used"]].min()
 

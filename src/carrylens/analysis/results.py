@@ -7,6 +7,8 @@ import pandas as pd
 
 from carrylens.runs.recipe import Recipe
 
+ADDS = 0.5  # a model adds if it gets whole answers right at least as often as wrong
+
 
 @dataclass(frozen=True)
 class Results:
@@ -17,6 +19,11 @@ class Results:
 
     def __getitem__(self, table: str) -> pd.DataFrame:
         return self.tables[table]
+
+    @property
+    def accuracy(self) -> float:
+        """The share of whole answers that the finished model gets right, on uniform questions."""
+        return float(self["accuracy"].accuracy.iloc[0])
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,11 @@ class Group:
 
     def has(self, *tables: str) -> bool:
         return all(table in run.tables for run in self.runs for table in tables)
+
+    @property
+    def adding(self) -> tuple[Results, ...]:
+        """The runs that learnt to add."""
+        return tuple(run for run in self.runs if run.accuracy >= ADDS)
 
     @property
     def steps(self) -> int:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
+
+Z = float(special.ndtri(0.975))  # a 95 % interval reaches this many standard errors each way
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,17 @@ class Reading:
     error: float = 0.0
 
 
-def proportion(successes: int, trials: int) -> Estimate:
-    """Wilson's interval, which stays honest at 0 % and 100 %."""
-    interval = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    return Estimate(successes / trials, float(interval.low), float(interval.high))
+def proportion(successes: float, trials: int) -> Estimate:
+    """Wilson's interval, which stays honest at 0 % and 100 %.
+
+    It is written out because SciPy's takes whole successes only.
+    """
+    centre = (successes + Z**2 / 2) / (trials + Z**2)
+    failures = max(trials - successes, 0)
+    margin = Z * math.sqrt(successes * failures / trials + Z**2 / 4) / (trials + Z**2)
+    low = centre - margin if successes else 0.0
+    high = centre + margin if failures else 1.0
+    return Estimate(successes / trials, low, high)
 
 
 def mean_of_shares(shares: Sequence[float], counts: Sequence[int]) -> Reading:
@@ -46,9 +55,10 @@ def across_seeds(readings: Sequence[Reading], widen: float = 1.0) -> Estimate:
     """The mean, with Student's interval. One run has only its sampling error to go by."""
     values = [reading.value for reading in readings]
     mean = mean_of(values, [reading.error for reading in readings])
-    margin = float(stats.norm.ppf(0.975)) * mean.error
+    margin = Z * mean.error
     if len(values) > 1:
-        spread = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+        standard_error = np.std(values, ddof=1) / math.sqrt(len(values))
+        spread = float(special.stdtrit(len(values) - 1, 0.975) * standard_error)
         margin = max(margin, widen * spread)
     return Estimate(mean.value, mean.value - margin, mean.value + margin)
 
@@ -68,9 +78,12 @@ def rank_agreement(first: Sequence[float], second: Sequence[float]) -> float:
 
 
 def rank_agreements(orders: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The same for every two rows at once: a call to SciPy per pair is slow for many seeds."""
-    signs = (orders[:, :, None] > orders[:, None]) * 1.0 - (orders[:, :, None] < orders[:, None])
-    flat = signs.reshape(len(orders), -1)
-    products = flat @ flat.T
-    sizes = np.maximum(products.diagonal(), 1)
-    return np.asarray(products / np.sqrt(np.outer(sizes, sizes)))
+    """The same for every two rows at once: a call to SciPy per pair is slow for many seeds.
+
+    An event that never happened is NaN, and is in no order with any other.
+    """
+    gaps = (orders[:, :, None] - orders[:, None]).reshape(len(orders), -1)  # [row, pair of events]
+    known = (~np.isnan(gaps)).astype(float)
+    signs = np.sign(np.nan_to_num(gaps))
+    ordered = np.abs(signs) @ known.T  # [i, j]: pairs that row i puts in order, and row j has too
+    return np.asarray(signs @ signs.T / np.sqrt(np.maximum(ordered * ordered.T, 1)))

@@ -12,6 +12,9 @@ from carrylens.analysis.statistics import rank_agreement
 # on one more Sum9 column. Guessing the carry gives 50 %.
 MASTERY = 0.85
 HOLD = 3  # evaluations in a row, so that one lucky score is not mastery
+# A guess has the column sum right one time in five. A carry is scored only on more digits than
+# that: the few that a guess gets right could have the right carry by luck.
+MIN_SUMS_RIGHT = 0.4
 DIGIT = "Digit"  # a place as a whole, on uniform questions
 
 
@@ -36,14 +39,19 @@ def uniform_mean(heldout: pd.DataFrame, place: int, score: str) -> "pd.Series[fl
 
 
 def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
-    """`place`, `task`, `step`. A carry task counts only once its carry-free twin is right too."""
+    """`place`, `task`, and the `step` at which it is mastered; NaN if it never is.
+
+    Each task is scored on its own work alone, so that any of them could come first. BaseAdd is
+    forgiven a wrong carry, and a carry task is forgiven a wrong column sum. A carry task counts
+    only once its carry-free twin is right too, or always adding 1 would pass.
+    """
     rows = []
     for place in range(digits + 1):
-        right = _by_case(heldout, place, "accuracy").reindex(columns=[*DIGIT_TASKS, NEAR_MISS])
+        carry = _carry_accuracy(heldout, place)
         scores = {
             BASE_ADD: uniform_mean(heldout, place, "base_accuracy"),
-            USE_FORCE_CARRY: right[[USE_FORCE_CARRY, BASE_ADD]].min(axis=1, skipna=False),
-            USE_SUM9: right[[USE_SUM9, NEAR_MISS]].min(axis=1, skipna=False),
+            USE_FORCE_CARRY: carry[[USE_FORCE_CARRY, BASE_ADD]].min(axis=1, skipna=False),
+            USE_SUM9: carry[[USE_SUM9, NEAR_MISS]].min(axis=1, skipna=False),
             DIGIT: uniform_mean(heldout, place, "accuracy"),
         }
         for task in [*tasks_at(digits, place), DIGIT]:
@@ -51,31 +59,45 @@ def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["place", "task", "step"])
 
 
-def mastery_steps(mastery: pd.DataFrame) -> pd.DataFrame:
-    """By place and task: infinite if never mastered, NaN where there is no such task."""
-    steps = mastery.fillna({"step": np.inf}).pivot(index="place", columns="task", values="step")
-    return steps.reindex(columns=list(DIGIT_TASKS))
+def _carry_accuracy(heldout: pd.DataFrame, place: int) -> pd.DataFrame:
+    """By step and case: of the digits whose column sum is right, the share with the right carry."""
+    sum_right = _by_case(heldout, place, "base_accuracy")
+    carry_right = _by_case(heldout, place, "accuracy") / sum_right
+    enough = sum_right >= MIN_SUMS_RIGHT
+    return carry_right.where(enough, 0.0).reindex(columns=[*DIGIT_TASKS, NEAR_MISS])
+
+
+def mastery_steps(mastery: pd.DataFrame, task: str) -> "pd.Series[float]":
+    """By place, for the places that have this task. One that never masters it has NaN."""
+    return mastery[mastery.task == task].set_index("place").step.astype(float)
+
+
+def mastered_everywhere(mastery: pd.DataFrame, *tasks: str) -> float:
+    """The step by which these tasks are mastered at every place; NaN if that never happens."""
+    return float(mastery[mastery.task.isin(tasks)].step.astype(float).max(skipna=False))
 
 
 def common_tasks_mastered(mastery: pd.DataFrame) -> float:
-    """When BaseAdd and UseForceCarry are mastered at every place; infinite if never."""
-    return float(mastery_steps(mastery).drop(columns=USE_SUM9).max().max())
+    return mastered_everywhere(mastery, BASE_ADD, USE_FORCE_CARRY)
 
 
-def training_time(mastery: pd.DataFrame, steps: int) -> float:
-    """When UseSum9 is mastered at half the places and the rest at all; at most all the `steps`.
+def training_time(mastery: pd.DataFrame) -> float:
+    """When UseSum9 is mastered at half the places and the rest at all; NaN if it never is.
 
     The last UseSum9 place often waits for the learning rate to fall, which would hide any effect.
     """
-    mastered = mastery_steps(mastery).clip(1, steps)
-    return float(np.nanmax([mastered.pop(USE_SUM9).median(), mastered.max().max()]))
+    steps = [1.0, common_tasks_mastered(mastery)]
+    cascades = mastery_steps(mastery, USE_SUM9).sort_values()  # NaN goes last
+    if len(cascades):
+        steps.append(cascades.iloc[(len(cascades) - 1) // 2])
+    return float(np.max(steps))
 
 
 def schedule_agreement(mastery: pd.DataFrame, digits: int) -> float:
-    """Kendall's tau between the rounds that section 2.6 predicts and the measured steps."""
-    steps = mastery_steps(mastery)
+    """Kendall's tau between the rounds that section 2.6 predicts and the tasks' mastery steps."""
+    steps = mastery.set_index(["task", "place"]).step
     pieces = [piece for piece in schedule(digits) if piece.task in DIGIT_TASKS]
-    return rank_agreement([p.round for p in pieces], [steps[p.task][p.place] for p in pieces])
+    return rank_agreement([p.round for p in pieces], [steps[p.task, p.place] for p in pieces])
 
 
 def cascade_loss(heldout: pd.DataFrame) -> "pd.Series[float]":

@@ -1,7 +1,8 @@
 """Claims about the digits' phase changes and the order in which they come."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,42 +10,54 @@ from numpy.typing import NDArray
 
 from carrylens.analysis.phases import main_changes, separable
 from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import pairwise_mean, rank_agreements
-from carrylens.analysis.timeline import DIGIT, MASTERY
+from carrylens.analysis.statistics import Estimate, pairwise_mean, rank_agreements
+from carrylens.analysis.timeline import DIGIT, MASTERY, mastery_steps
 from carrylens.claims.finding import Claim, Evidence
-from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS
-from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part, count_part, judged, mean_part, tally
+from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS, few_seeds
+from carrylens.claims.over_seeds import (
+    MIN_SEEDS,
+    Outcome,
+    allow_for_ties,
+    count_part,
+    seed_part,
+    share_part,
+    tally,
+)
+from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part
 
 SEPARABLE = (
     "Two changes are separable when neither's midpoint lies between the other's onset and end."
 )
+UNDATED = "A place with no such step, or a tie, cannot tell, and counts for neither side."
 
 
 def _changes(group: Group) -> dict[str, pd.DataFrame]:
     return {run.name: main_changes(run["changes"], group.digits) for run in group.runs}
 
 
-def _rank(steps: "pd.Series[float]", place: int) -> float:
-    """1 for the first place to get there. A tie is no lead, and never getting there is last."""
-    return float(steps.astype(float).rank(method="max", na_option="bottom")[place])
+def _among_first(count: int, steps: "pd.Series[float]", place: int) -> Outcome:
+    """Whether a place is among the first `count` by these steps. NaN is unknown, and not late."""
+    own, others = steps[place], steps.drop(place)
+    if (others < own).sum() >= count:
+        return False
+    perhaps_earlier = len(others) - (others > own).sum()
+    return True if perhaps_earlier < count else None
 
 
 def own_changes(group: Group) -> tuple[Part, Part]:
     """Whether the places have phase changes, and whether those come at different times."""
     changes, places = _changes(group), group.digits + 1
-    present = mean_part(
-        "Places with a phase change",
-        NEARLY_ALL,
-        group,
-        lambda run: changes[run.name].step.notna().mean(),
-    )
-    apart = mean_part(
-        "Pairs of places whose main changes are separable in time",
-        MOST,
-        group,
-        lambda run: separable(changes[run.name]).sum() / (places * (places - 1) / 2),
-    )
-    return present, apart
+
+    def has_change(run: Results) -> list[Outcome]:
+        return list(changes[run.name].step.notna().tolist())
+
+    def pairs_apart(run: Results) -> list[Outcome]:
+        before = separable(changes[run.name])
+        return [bool(before[i, j] or before[j, i]) for i, j in combinations(range(places), 2)]
+
+    present = share_part("Places with a phase change", NEARLY_ALL, group, has_change)
+    name = "Pairs of places whose main changes are separable in time"
+    return present, share_part(name, MOST, group, pairs_apart, trials=places)
 
 
 def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
@@ -56,25 +69,39 @@ def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
     )
 
 
+def _pair_part(name: str, bar: Bar, group: Group, by_pair: NDArray[np.float64]) -> Part:
+    """The mean over pairs of seeds of `by_pair[seed, other seed]`."""
+    names = [run.name for run in group.runs]
+
+    def against_the_others(runs: Sequence[str]) -> list[float]:
+        chosen = np.isin(names, runs)
+        among = by_pair[chosen][:, chosen]
+        return list((among.sum(1) - among.diagonal()) / (len(runs) - 1))
+
+    def estimate(runs: Sequence[str]) -> Estimate:
+        if len(runs) < MIN_SEEDS:
+            return Estimate(np.nan, *bar.limits)
+        means = against_the_others(runs)
+        return allow_for_ties(means, pairwise_mean(means), bar)
+
+    values = dict(zip(names, against_the_others(names), strict=True))
+    return seed_part(name, bar, group, values, estimate)
+
+
 def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence | str:
     changes = _changes(group)
-    if all(table.step.count() < 2 for table in changes.values()):
-        return "No run had phase changes in two digits, so there is no order to compare."
-    before = np.array([separable(table) for table in changes.values()], float)
-    steps = np.array([table.step.astype(float).fillna(np.inf) for table in changes.values()])
-
-    def against_the_others(name: str, bar: Bar, by_pair: NDArray[Any]) -> Part:
-        seeds = ((by_pair.sum(1) - by_pair.diagonal()) / (len(changes) - 1)).tolist()
-        return judged(name, bar, pairwise_mean(seeds), dict(zip(changes, seeds, strict=True)))
-
-    swapped = against_the_others(
-        "Pairs of seeds that clearly swap some two places",
-        MOST,
-        np.einsum("aij,bji->ab", before, before, optimize=True) > 0,
+    before = np.array([separable(table) for table in changes.values()], float)  # [seed, i, j]
+    if reason := few_seeds(replace(group, runs=_having_an_order(group, before))):
+        return f"Too few seeds have two phase changes that are clearly apart. {reason}"
+    steps = np.array([table.step.astype(float) for table in changes.values()])
+    swaps = np.einsum("aij,bji->ab", before, before, optimize=True)  # [seed, other seed]
+    swapped = _pair_part(
+        "Pairs of seeds that clearly swap some two places", MOST, group, (swaps > 0).astype(float)
     )
-    tau = against_the_others(
+    tau = _pair_part(
         "Rank agreement between seeds (Kendall's tau)",
         Bar(0.9, False, "index"),
+        group,
         rank_agreements(steps),
     )
     return Evidence(
@@ -84,25 +111,24 @@ def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence | str:
     )
 
 
+def _having_an_order(group: Group, before: NDArray[np.float64]) -> tuple[Results, ...]:
+    return tuple(run for run, own in zip(group.runs, before, strict=True) if own.any())
+
+
 def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
     changes = _changes(group)
 
-    def among_first_two(place: int, run: Results) -> bool:
-        return _rank(changes[run.name].step, place) <= 2
+    def among_first_two(token: int) -> Part:
+        place = group.digits - token
+        return count_part(
+            f"Token {token} (place {place}) is among the first two",
+            group,
+            lambda run: _among_first(2, changes[run.name].step.astype(float), place),
+        )
 
-    top, below = group.digits, group.digits - 1
-    zero = count_part(
-        f"Token 0 (place {top}) is among the first two",
-        group,
-        lambda run: among_first_two(top, run),
-    )
-    one = count_part(
-        f"Token 1 (place {below}) is among the first two",
-        group,
-        lambda run: among_first_two(below, run),
-    )
+    zero, one = among_first_two(0), among_first_two(1)
     return Evidence(
-        f"Token 0, the leading digit (place {top}), is among the first two to drop in "
+        f"Token 0, the leading digit (place {group.digits}), is among the first two to drop in "
         f"{tally(zero)} seeds, and token 1 in {tally(one)}.",
         (zero, one),
     )
@@ -110,26 +136,24 @@ def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
 
 def _units_first(group: Group, _: Sequence[Group]) -> Evidence:
     changes = _changes(group)
-
-    def mastery_rank(run: Results) -> float:
-        table = run["mastery"]
-        return _rank(table[table.task == DIGIT].set_index("place").step, 0)
-
     onset = count_part(
         "The units digit is first to start its drop",
         group,
-        lambda run: _rank(changes[run.name].onset, 0) == 1,
+        lambda run: _among_first(1, changes[run.name].onset.astype(float), place=0),
     )
     mastered = count_part(
-        "The units digit is first to be mastered", group, lambda run: mastery_rank(run) == 1
+        "The units digit is first to be mastered",
+        group,
+        lambda run: _among_first(1, mastery_steps(run["mastery"], DIGIT), place=0),
     )
-    typical = np.median([mastery_rank(run) for run in group.runs])
-    return Evidence(
+    sentence = (
         f"The units digit starts to drop first in {tally(onset)} seeds and is mastered first in "
-        f"{tally(mastered)}; its median rank by mastery is {typical:g} of {group.digits + 1}.",
-        (onset, mastered),
-        any_part=True,
+        f"{tally(mastered)}."
     )
+    ranks = pd.Series([mastery_steps(run["mastery"], DIGIT).rank()[0] for run in group.runs])
+    if ranks.notna().any():
+        sentence += f" Its median rank by mastery is {ranks.median():g} of {group.digits + 1}."
+    return Evidence(sentence, (onset, mastered), any_part=True)
 
 
 DIGIT_PHASES = Claim(
@@ -155,7 +179,7 @@ FIRST_TOKENS = Claim(
     "1",
     "Tokens 0 and 1, the two leftmost answer digits, tend to be learnt first.",
     "In most seeds, each of the two is among the first two places by the midpoint of its largest "
-    "change.",
+    f"change. {UNDATED}",
     SEVERAL_SEEDS,
     _first_tokens,
 )
@@ -164,7 +188,7 @@ UNITS_FIRST = Claim(
     "2.7",
     "The units digit is learnt first, because it needs BaseAdd alone.",
     "In most seeds, place 0 comes first by the onset of its largest change, or by mastery "
-    f"({MASTERY:.0%} right). Either reading of “first” is enough.",
+    f"({MASTERY:.0%} right). Either reading of “first” is enough. {UNDATED}",
     PHASE_CHANGES,
     _units_first,
 )

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
 from carrylens.analysis.phases import distinct_moments, main_changes, place_name
 from carrylens.analysis.results import Group, Results
-from carrylens.claims.digit_order import own_changes
+from carrylens.claims.digit_order import SEPARABLE, own_changes
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary, too_coarse
-from carrylens.claims.parts import NEARLY_ALL, mean_part
+from carrylens.claims.over_seeds import Outcome, share_part
+from carrylens.claims.parts import NEARLY_ALL
 
 DIGITS = 15
 PLACES = DIGITS + 1
@@ -23,38 +22,45 @@ def _other_length(group: Group) -> str | None:
 
 
 def _sixteen_changes(group: Group, _: Sequence[Group]) -> Evidence:
+    def told_apart(run: Results) -> list[Outcome]:
+        moments = distinct_moments(main_changes(run["changes"], DIGITS))
+        return [change < moments for change in range(PLACES)]
+
     present, apart = own_changes(group)
-    moments = mean_part(
+    moments = share_part(
         "Largest set of main changes that are all separable, as a share of 16",
         NEARLY_ALL,
         group,
-        lambda run: distinct_moments(main_changes(run["changes"], DIGITS)) / PLACES,
+        told_apart,
     )
     return Evidence(
-        f"On average {present.effect * PLACES:.1f} of the {PLACES} digits have a phase change. "
-        f"{apart} of the pairs are separable, and they fall at {moments.effect * PLACES:.1f} "
-        "distinct times.",
-        (present, apart, moments.aside()),
+        f"On average {present.effect * PLACES:.1f} of the {PLACES} digits have a phase change, and "
+        f"{moments.effect * PLACES:.1f} of those changes can all be told apart in time.",
+        (present, moments, apart.aside()),
     )
 
 
 def _baseadd_at_once(group: Group, _: Sequence[Group]) -> Evidence:
-    def together(run: Results) -> float:
+    def together(run: Results) -> list[Outcome]:
+        """For each column, whether it is part of the busiest moment of BaseAdd changes."""
         columns = [place_name(p) for p in range(DIGITS)]  # the leading place has none to add
-        changes = run["changes"][lambda table: table.curve.isin(columns) & (table.task == BASE_ADD)]
-        busiest = (
-            changes[(changes.onset <= s) & (s <= changes.end)].curve.nunique() for s in changes.step
-        )
-        return max(busiest, default=0) / DIGITS
+        changes = run["changes"]
+        changes = changes[changes.curve.isin(columns) & (changes.task == BASE_ADD)]
+        moments = [
+            set(changes.curve[(changes.onset <= step) & (step <= changes.end)])
+            for step in changes.step
+        ]
+        busiest = max(moments, key=len, default=set())
+        return [column in busiest for column in columns]
 
-    def carries(run: Results) -> float:
+    def carries(run: Results) -> list[Outcome]:
         tasks = main_changes(run["changes"], DIGITS).task
-        return float(np.sum(tasks[1:] == USE_FORCE_CARRY)) / DIGITS
+        return [task == USE_FORCE_CARRY for task in tasks[1:]]
 
-    at_once = mean_part(
+    at_once = share_part(
         "Columns whose BaseAdd changes share one moment", NEARLY_ALL, group, together
     )
-    rest = mean_part(
+    rest = share_part(
         "Places 1 to 15 whose main change is UseForceCarry", NEARLY_ALL, group, carries
     )
     return Evidence(
@@ -70,8 +76,8 @@ FIFTEEN_DIGITS = Claim(
     "fifteen-digits",
     "1, 2.7",
     "Adding 15-digit numbers gives 16 separate phase changes.",
-    "As for digit-phases: at least 90% of the 16 places have a detected change, and the largest "
-    "changes of most pairs of places are separable.",
+    "At least 90% of the 16 places have a detected change, and at least 90% have a largest change "
+    f"in one set whose changes are all separable from one another. {SEPARABLE}",
     _FIFTEEN,
     _sixteen_changes,
 )

@@ -1,10 +1,10 @@
 """A claim of the paper, and the finding that a study makes of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from carrylens.analysis.results import Group
-from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part
+from carrylens.analysis.results import ADDS, Group
+from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part, shown
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Needs:
 
     presets: tuple[str, ...]  # what a full study trains for it
     tables: tuple[str, ...]
-    lacks: Callable[[Group], str | None] = lambda group: None  # why a group cannot test it
+    why_untestable: Callable[[Group], str | None] = lambda group: None
+    a_model_that_adds: bool = True
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,16 @@ class RecipeFinding:
     verdict: str
     sentence: str
     parts: tuple[Part, ...]
+    verdict_without: dict[str, str] = field(default_factory=dict)  # as in `Part`
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A verdict on one claim, with the rule that gave it and each recipe's evidence."""
+    """A verdict on one claim, with the rule that gave it and each recipe's evidence.
+
+    `verdict_without` is empty unless the verdict is fragile. Then it names each run whose absence
+    would change the verdict, with the verdict that the other runs give.
+    """
 
     id: str
     verdict: str
@@ -56,45 +62,139 @@ class Finding:
     sentence: str
     rule: str
     recipes: tuple[RecipeFinding, ...]
+    verdict_without: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 def find(claim: Claim, groups: Sequence[Group]) -> Finding:
-    judged, reasons = [], []
+    judged, reasons, not_adding = [], [], []
     for group in groups:
-        missing = "" if group.has(*claim.needs.tables) else "Its measurements are not stored."
-        evidence = claim.needs.lacks(group) or missing or claim.judge(group, groups)
-        if isinstance(evidence, str):
-            reasons.append(evidence)
+        if reason := _why_untestable(claim.needs, group):
+            reasons.append(reason)
+        elif claim.needs.a_model_that_adds and not group.adding:
+            not_adding.append(_does_not_add(group))
+        elif isinstance(found := _judge_recipe(claim, group, groups), str):
+            reasons.append(found)
         else:
-            verdict = _verdict(evidence)
-            judged.append(
-                RecipeFinding(
-                    group.name, len(group.runs), verdict, evidence.sentence, evidence.parts
-                )
-            )
-    verdict, sentence = (
-        _overall(judged) if judged else (NOT_TESTED, " ".join(dict.fromkeys(reasons)))
-    )
+            judged.append(found)
+
+    if not judged:
+        sentence = " ".join(dict.fromkeys([*not_adding, *reasons]))
+        return Finding(
+            claim.id, NOT_TESTED, claim.section, claim.statement, sentence, claim.rule, ()
+        )
+    verdict = _study_verdict(recipe.verdict for recipe in judged)
+    without = _study_verdict_without(judged, verdict)
+    sentences = [_study_sentence(judged, verdict), _fragility(without), *not_adding]
+    sentence = " ".join(filter(None, sentences))
     return Finding(
-        claim.id, verdict, claim.section, claim.statement, sentence, claim.rule, tuple(judged)
+        claim.id,
+        verdict,
+        claim.section,
+        claim.statement,
+        sentence,
+        claim.rule,
+        tuple(judged),
+        without,
     )
 
 
-def _verdict(evidence: Evidence) -> str:
-    verdicts = {part.verdict for part in evidence.parts if part.decides}
-    decisive, other = (SUPPORTED, REFUTED) if evidence.any_part else (REFUTED, SUPPORTED)
-    return decisive if decisive in verdicts else other if verdicts == {other} else INCONCLUSIVE
+def _why_untestable(needs: Needs, group: Group) -> str | None:
+    if reason := needs.why_untestable(group):
+        return reason
+    if not group.has("accuracy", *needs.tables):
+        return "Its measurements are not stored."
+    return None
 
 
-def _overall(judged: Sequence[RecipeFinding]) -> tuple[str, str]:
+def _does_not_add(group: Group) -> str:
+    best = shown(max(run.accuracy for run in group.runs), "share")
+    if len(group.runs) == 1:
+        who = f"{group.name} does not add: it gets"
+    else:
+        who = f"No seed of {group.name} adds: the best gets"
+    return f"{who} {best} of whole answers right, and testing this takes {ADDS:.0%}."
+
+
+def _judge_recipe(claim: Claim, group: Group, groups: Sequence[Group]) -> RecipeFinding | str:
+    evidence = claim.judge(group, groups)
+    if isinstance(evidence, str):
+        return evidence
+    deciding = [part for part in evidence.parts if part.decides]
+    notes = [evidence.sentence]
+    if unknown := max(part.unknown for part in deciding):
+        notes.append(
+            f"Up to {shown(unknown, 'share')} of the cases cannot tell, and count for neither side."
+        )
+
+    # Seeds that do not add stay in every figure, but they alone must not refute a claim about
+    # how a model adds. So a refutation has to hold among the seeds that add, too.
+    among_adders: Evidence | str = evidence
+    failed = len(group.runs) - len(group.adding)
+    if claim.needs.a_model_that_adds and failed:
+        among_adders = claim.judge(replace(group, runs=group.adding), groups)
+        notes.append(f"{failed} of the {len(group.runs)} seeds never learnt to add, and count too.")
+
+    def verdict_of_recipe(without: str | None = None) -> str:
+        verdict = _verdict(evidence, without)
+        if verdict == REFUTED and _verdict(among_adders, without) != REFUTED:
+            return INCONCLUSIVE
+        return verdict
+
+    verdict = verdict_of_recipe()
+    if verdict != _verdict(evidence):
+        notes.append("The seeds that add do not refute it.")
+    left_out = {run.name: verdict_of_recipe(without=run.name) for run in group.runs}
+    without = {run: other for run, other in left_out.items() if other != verdict}
+    sentence = " ".join(notes)
+    return RecipeFinding(group.name, len(group.runs), verdict, sentence, evidence.parts, without)
+
+
+def _verdict(evidence: Evidence | str, without: str | None = None) -> str:
+    """What the deciding parts say together, on all seeds or with one left out."""
+    if isinstance(evidence, str):
+        return NOT_TESTED
+    verdicts = {
+        part.verdict_without.get(without, part.verdict) if without else part.verdict
+        for part in evidence.parts
+        if part.decides
+    }
+    one_is_enough = SUPPORTED if evidence.any_part else REFUTED
+    if one_is_enough in verdicts:
+        return one_is_enough
+    return verdicts.pop() if len(verdicts) == 1 else INCONCLUSIVE
+
+
+def _study_verdict(verdicts: Iterable[str]) -> str:
     """A verdict belongs to a recipe, so it stands for the study only if no recipe opposes it."""
-    decided = {finding.verdict for finding in judged} - {INCONCLUSIVE}
-    verdict = next(iter(decided)) if len(decided) == 1 else INCONCLUSIVE
-    leading = next((finding for finding in judged if finding.verdict == verdict), judged[0])
+    decided = set(verdicts) - {INCONCLUSIVE}
+    return decided.pop() if len(decided) == 1 else INCONCLUSIVE
+
+
+def _study_verdict_without(judged: Sequence[RecipeFinding], verdict: str) -> dict[str, str]:
+    without = {}
+    for run in [run for recipe in judged for run in recipe.verdict_without]:
+        other = _study_verdict(recipe.verdict_without.get(run, recipe.verdict) for recipe in judged)
+        if other != verdict:
+            without[run] = other
+    return without
+
+
+def _study_sentence(judged: Sequence[RecipeFinding], verdict: str) -> str:
+    leading = next((recipe for recipe in judged if recipe.verdict == verdict), judged[0])
     if len(judged) == 1:
-        alone = leading.runs == 1 and any(part.seeds for part in leading.parts)
-        return verdict, leading.sentence + " This speaks of this one model alone." * alone
-    each = "; ".join(f"{finding.recipe}: {finding.verdict}" for finding in judged)
-    if len(decided) > 1:
-        return verdict, f"The recipes disagree ({each})."
-    return verdict, f"In {leading.recipe}: {leading.sentence} By recipe, {each}."
+        if leading.runs == 1 and any(part.seeds for part in leading.parts):
+            return f"{leading.sentence} This speaks of this one model alone."
+        return leading.sentence
+    each = "; ".join(f"{recipe.recipe}: {recipe.verdict}" for recipe in judged)
+    if {SUPPORTED, REFUTED} <= {recipe.verdict for recipe in judged}:
+        return f"The recipes disagree ({each})."
+    return f"In {leading.recipe}: {leading.sentence} By recipe, {each}."
+
+
+def _fragility(verdict_without: dict[str, str]) -> str:
+    if not verdict_without:
+        return ""
+    runs = list(verdict_without)
+    who = runs[0] if len(runs) == 1 else f"any one of {len(runs)} seeds"
+    verdicts = " or ".join(sorted(set(verdict_without.values())))
+    return f"Fragile: without {who}, it would be {verdicts}."

@@ -1,5 +1,6 @@
 """Claims about training on a small fixed set of questions."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,8 @@ from carrylens.analysis.generalisation import FITTED, GENERALISED, LOW, WAIT, gr
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary
-from carrylens.claims.parts import MOST, count_part, mean_part, tally
+from carrylens.claims.over_seeds import count_part, mean_part, tally
+from carrylens.claims.parts import MOST
 
 
 def _fresh_data(group: Group) -> str | None:
@@ -22,11 +24,13 @@ def _fresh_data(group: Group) -> str | None:
 def _grokking(group: Group, _: Sequence[Group]) -> Evidence:
     times = {run.name: grokking(run["answers"]) for run in group.runs}
     groks = count_part("Fits, waits, then generalises", group, lambda run: times[run.name].groks)
-    fits = count_part("Fits the training set", group, lambda r: np.isfinite(times[r.name].fitted))
+    fits = count_part(
+        "Fits the training set", group, lambda run: math.isfinite(times[run.name].fitted)
+    )
     learns = count_part(
         f"Passes {GENERALISED:.0%} on test questions",
         group,
-        lambda run: np.isfinite(times[run.name].generalised),
+        lambda run: math.isfinite(times[run.name].generalised),
     )
     sentence = f"{tally(groks)} seeds grok."
     if grokked := [time for time in times.values() if time.groks]:
@@ -38,23 +42,31 @@ def _grokking(group: Group, _: Sequence[Group]) -> Evidence:
     return Evidence(sentence, (groks, fits.aside(), learns.aside()))
 
 
-def _memorise_first(group: Group, groups: Sequence[Group]) -> Evidence:
+def _memorise_first(group: Group, groups: Sequence[Group]) -> Evidence | str:
+    leads = {run.name: head_start(run["answers"], run["mastery"]) for run in group.runs}
+    if all(lead is None for lead in leads.values()):
+        return "No run mastered BaseAdd and UseForceCarry at every place, so there is no order."
     lead = mean_part(
         "Largest lead of training over test accuracy before the tasks are mastered",
         MOST,
         group,
-        lambda run: head_start(run["answers"], run["mastery"]),
+        lambda run: leads[run.name],
     )
     sentence = (
         f"Before it has mastered the tasks, the model answers {lead} more of its training "
         "questions than of new ones."
     )
-    fresh = [g for g in groups if not not_ordinary(g) and g.has("recall", "mastery")]
-    gaps = [head_start(run["recall"], run["mastery"]) for g in fresh for run in g.runs]
-    if gaps:
-        lead = lead.against("fresh questions", float(np.mean(gaps)))
-        sentence += f" On fresh questions the lead is {np.mean(gaps):.0%}."
+    if (control := _lead_on_fresh_questions(groups)) is not None:
+        lead = lead.against("fresh questions", control)
+        sentence += f" On fresh questions the lead is {control:.0%}."
     return Evidence(sentence, (lead,))
+
+
+def _lead_on_fresh_questions(groups: Sequence[Group]) -> float | None:
+    fresh = [g for g in groups if not not_ordinary(g) and g.has("recall", "mastery")]
+    leads = [head_start(run["recall"], run["mastery"]) for g in fresh for run in g.runs]
+    known = [lead for lead in leads if lead is not None]
+    return float(np.mean(known)) if known else None
 
 
 _FIXED_SET = Needs(("grokking",), HISTORY, _fresh_data)
@@ -65,7 +77,7 @@ GROKKING = Claim(
     "Trained on a few hundred fixed questions, the model groks: it generalises long after it fits.",
     f"In most seeds the training set is fitted ({FITTED:.0%} of whole answers), test accuracy "
     f"then stays under {LOW:.0%} for {WAIT} times as long as that took, and later passes "
-    f"{GENERALISED:.0%}.",
+    f"{GENERALISED:.0%}. A run that ends before it shows either way counts for neither side.",
     _FIXED_SET,
     _grokking,
 )
@@ -75,7 +87,8 @@ MEMORISE_FIRST = Claim(
     "The model memorises its training questions before it learns the tasks.",
     "Before BaseAdd and UseForceCarry are mastered at every place, whole-answer accuracy on "
     "training questions leads that on test questions by at least 50 points: most of the set is "
-    "answered by rote. Runs on fresh questions, scored on those they last saw, are the control.",
+    "answered by rote. Runs on fresh questions, scored on those they last saw, are the control. "
+    "A run that never masters the tasks counts for neither side.",
     _FIXED_SET,
     _memorise_first,
 )

@@ -1,5 +1,6 @@
 """Claims that the five tasks are how the model really adds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,172 +10,196 @@ import pandas as pd
 
 from carrylens.addition.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
 from carrylens.analysis.carry_sources import QUESTION, WRITTEN, read_off
+from carrylens.analysis.circuit import no_better_than_random
 from carrylens.analysis.mistakes import SUM9_COLUMNS
-from carrylens.analysis.probes import READABLE, USED, appearances
+from carrylens.analysis.probes import APPEARS, appearances
 from carrylens.analysis.results import Group, Results
 from carrylens.analysis.statistics import Reading, mean_of_shares
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model, training
-from carrylens.claims.parts import MOST, NEARLY_ALL, Part, mean_part
+from carrylens.claims.over_seeds import Outcome, mean_part, share_part
+from carrylens.claims.parts import MOST, NEARLY_ALL, Part
 
 
-def _mean(rows: pd.DataFrame, share: str, count: str = "count") -> Reading:
+def _mean(rows: pd.DataFrame, share: str, count: str = "count") -> Reading | None:
+    """The mean of a column of shares, over the rows that have one."""
+    rows = rows.dropna(subset=share)
+    if rows.empty:
+        return None
     return mean_of_shares(rows[share].tolist(), rows[count].tolist())
 
 
 def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
+    # The seeds of a recipe share their shape and layout, so any one can speak for those.
+    heads = len(group.runs[0]["attention"].groupby(["layer", "head"]))
+
     def nearest(run: Results, task: str) -> pd.DataFrame:
         table = run["variables"]
         return table[(table.task == task) & (table.place - table.column <= 1)]
 
-    def obeys(task: str, run: Results) -> Reading:
+    def obeys(task: str, run: Results) -> Reading | None:
         # Patching every head replaces the whole question, which any accurate model would obey.
-        rows, heads = nearest(run, task), len(run["attention"].groupby(["layer", "head"]))
-        shown = rows.interchange_accuracy.where((rows["set_size"] < heads) | (rows.place == 0), 0)
-        return _mean(rows.assign(shown=shown), "shown", "pairs")
+        rows = nearest(run, task)
+        isolated = (rows["set_size"] < heads) | (rows.place == 0)
+        return _mean(
+            rows.assign(shown=rows.interchange_accuracy.where(isolated, 0)), "shown", "pairs"
+        )
 
+    def part(task: str) -> Part:
+        others = np.mean([nearest(run, task).other_heads.mean() for run in group.runs])
+        name = f"{task}: interchange accuracy"
+        measured = mean_part(name, NEARLY_ALL, group, partial(obeys, task))
+        return measured.against("all the other heads", float(others))
+
+    if heads == 1:
+        return "It patches some heads and not others, so it needs a model with at least two."
     if untested := [task for task in BASE_TASKS if nearest(group.runs[0], task).empty]:
         return f"In this layout, the digits already written always give {untested[0]} away."
-    parts = [
-        mean_part(f"{task}: interchange accuracy", NEARLY_ALL, group, partial(obeys, task)).against(
-            "all the other heads",
-            float(np.mean([nearest(run, task).other_heads.mean() for run in group.runs])),
-        )
-        for task in BASE_TASKS
-    ]
+    base_add, force_carry, sum9 = (part(task) for task in BASE_TASKS)
     return Evidence(
         "When a few heads are given one variable from another question, the answer follows it in "
-        f"{parts[0]} of cases for BaseAdd, {parts[1]} for ForceCarry and {parts[2]} for Sum9.",
-        tuple(parts),
+        f"{base_add} of cases for BaseAdd, {force_carry} for ForceCarry and {sum9} for Sum9.",
+        (base_add, force_carry, sum9),
     )
 
 
-def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
-    def leads(task: str, run: Results) -> "pd.Series[bool]":
-        steps = appearances(run["probes"].dropna(subset="interchange_accuracy"))
-        steps = steps[(steps.task == task) & (steps.readable != steps.used)]
-        return (steps.readable > 0) & (steps.readable < steps.used)
+def _readable_first(readable: float, used: float) -> Outcome:
+    """From the first checkpoints at which a variable is readable and is used; NaN for never."""
+    if math.isnan(used) or readable in (0, used):
+        return None
+    return bool(readable < used)
 
-    def early(task: str) -> Part:
+
+def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
+    def columns(task: str, run: Results) -> list[Outcome]:
+        steps = appearances(run["probes"].dropna(subset="interchange_accuracy"))
+        steps = steps[steps.task == task]
+        return list(map(_readable_first, steps.readable, steps.used))
+
+    def probe(task: str, score: str, step: int | None, run: Results) -> float:
+        """The mean over columns at one checkpoint, or at the last."""
+        table = run["probes"][run["probes"].task == task]
+        return float(
+            table[score][table.step == (table.step.max() if step is None else step)].mean()
+        )
+
+    def parts(task: str) -> tuple[Part, Part, Part]:
         name = f"Columns whose {task} is readable before it is used"
-        told = replace(group, runs=tuple(run for run in group.runs if len(leads(task, run))))
-        return mean_part(name, MOST, told, lambda run: leads(task, run).mean())
+        early = share_part(name, MOST, group, partial(columns, task))
+        untrained = np.mean([probe(task, "probe", 0, run) for run in group.runs])
+        trained = mean_part(f"{task} probe", NEARLY_ALL, group, partial(probe, task, "probe", None))
+        name = f"{task} probe on shuffled labels"
+        shuffled = mean_part(name, NEARLY_ALL, group, partial(probe, task, "shuffled", None))
+        return early, trained.against("untrained model", float(untrained)).aside(), shuffled.aside()
 
     probes = group.runs[0]["probes"]
     if probes.step.min() > 0:
         return "It needs the untrained model, at step 0, as its control."
     if untested := {FORCE_CARRY, SUM9} - set(probes.dropna(subset="interchange_accuracy").task):
         return f"In this layout, the digits already written always give {min(untested)} away."
-    if any(all(leads(task, run).empty for run in group.runs) for task in (FORCE_CARRY, SUM9)):
-        return "The checkpoints are too far apart to tell appearance from use."
-
-    def probe(task: str, last: bool, score: str, run: Results) -> float:
-        table = run["probes"][run["probes"].task == task]
-        return float(table[score][table.step == (table.step.max() if last else 0)].mean())
-
-    def control(task: str, last: bool, score: str) -> float:
-        return float(np.mean([probe(task, last, score, run) for run in group.runs]))
-
-    parts: list[Part] = []
-    for task in (FORCE_CARRY, SUM9):
-        trained = mean_part(f"{task} probe", NEARLY_ALL, group, partial(probe, task, True, "probe"))
-        parts += [
-            early(task),
-            trained.against("untrained model", control(task, False, "probe")).aside(),
-        ]
-        shuffled = f"{task} probe on shuffled labels"
-        parts.append(
-            mean_part(shuffled, NEARLY_ALL, group, partial(probe, task, True, "shuffled")).aside()
-        )
+    forced, nines = parts(FORCE_CARRY), parts(SUM9)
+    if forced[0].unknown == nines[0].unknown == 1:
+        return "No column has checkpoints that tell appearance from use. More checkpoints may."
     return Evidence(
-        f"A probe can read ForceCarry before the model acts on it in {parts[0]} of columns, and "
-        f"Sum9 in {parts[3]}.",
-        tuple(parts),
+        f"A probe is seen to read ForceCarry before the model acts on it in {forced[0]} of "
+        f"columns, and Sum9 in {nines[0]}.",
+        (*forced, *nines),
     )
 
 
-def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence:
-    def share(task: str, score: str, run: Results) -> Reading:
+def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence | str:
+    def share(task: str, score: str, run: Results) -> Reading | None:
         return _mean(run["independence"][run["independence"].task == task], score)
 
-    parts = tuple(
-        mean_part(name, NEARLY_ALL, group, partial(share, task, score))
-        for task, other in ((USE_FORCE_CARRY, USE_SUM9), (USE_SUM9, USE_FORCE_CARRY))
-        for name, score in (
-            (f"{task} is removed", "removed"),
-            (f"...and {other} survives", "other_survives"),
+    def parts(task: str, other: str) -> tuple[Part, Part]:
+        removed, survives = partial(share, task, "removed"), partial(share, task, "other_survives")
+        return (
+            mean_part(f"{task} is removed", NEARLY_ALL, group, removed),
+            mean_part(f"...and {other} survives", NEARLY_ALL, group, survives),
         )
-    )
+
+    if all(run["independence"].removed.isna().all() for run in group.runs):
+        return "It needs a model that makes both kinds of carry at some place, and there is none."
+    forced, nines = parts(USE_FORCE_CARRY, USE_SUM9), parts(USE_SUM9, USE_FORCE_CARRY)
     return Evidence(
-        f"The best neurons found remove {parts[0]} of UseForceCarry while {parts[1]} of UseSum9 "
-        f"survives, and remove {parts[2]} of UseSum9 while {parts[3]} of UseForceCarry survives.",
-        parts,
+        f"The best neurons found remove {forced[0]} of UseForceCarry while {forced[1]} of UseSum9 "
+        f"survives, and remove {nines[0]} of UseSum9 while {nines[1]} of UseForceCarry survives.",
+        (*forced, *nines),
     )
 
 
-def _another_algorithm(group: Group) -> Evidence:
-    def follows(source: str, run: Results) -> Reading:
-        return _mean(run["carry_sources"].query("telling > 0.5"), f"follows_{source}", "pairs")
+def _another_algorithm(group: Group, readers: int) -> Evidence:
+    def follows(score: str, run: Results) -> Reading | None:
+        return _mean(run["carry_sources"].query("telling > 0.5"), score, "pairs")
 
-    question, written = (
-        mean_part(f"Carries that follow {name}", NEARLY_ALL, group, partial(follows, source))
-        for source, name in (("question", QUESTION), ("written", WRITTEN))
+    question = mean_part(
+        f"Carries that follow {QUESTION}", NEARLY_ALL, group, partial(follows, "follows_question")
     )
+    written = mean_part(
+        f"Carries that follow {WRITTEN}", NEARLY_ALL, group, partial(follows, "follows_written")
+    )
+    where = f"In {readers} of {len(group.runs)} seeds, the" if len(group.runs) > 1 else "The"
     return Evidence(
-        "The model reads carries off its own earlier digits, which none of the five tasks does. "
-        f"When those are made to contradict the question, {written} of carries follow them and "
-        f"{question} follow the question.",
+        f"{where} model reads carries off its own earlier digits, which none of the five tasks "
+        f"does. When those are made to contradict the question, {written} of carries follow them "
+        f"and {question} follow the question.",
         (question, written.aside()),
     )
 
 
 def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
-    if group.has("carry_sources") and any(len(read_off(r["carry_sources"])) for r in group.runs):
-        return _another_algorithm(group)
+    if group.has("carry_sources"):
+        readers = sum(not read_off(run["carry_sources"]).empty for run in group.runs)
+        if readers > len(group.runs) / 2:
+            return _another_algorithm(group, readers)
     if (group.runs[0]["neuron_sets"].lives_in == "not tested").any():
         return "In this layout part of the circuit cannot be found without a leak."
+    look_back, circuit = _like_look_back(group), _circuit_is_enough(group)
+    return Evidence(f"{look_back.sentence} {circuit.sentence}", look_back.parts + circuit.parts)
 
-    def closest(run: Results, by: str) -> pd.DataFrame:
-        return run["look_back"].query("k >= 2").nlargest(1, by)
 
-    def explained(run: Results) -> Reading:
-        if not run["look_back"].wrong_digits.any():
-            return Reading(1)
-        return _mean(closest(run, "explained"), "explained", "wrong_digits")
+def _like_look_back(group: Group) -> Evidence:
+    def closest(score: str, count: str, run: Results) -> Reading | None:
+        return _mean(run["look_back"].query("k >= 2").nlargest(1, score), score, count)
 
-    agrees = mean_part(
-        "Whole answers that equal the closest look-back's",
-        NEARLY_ALL,
-        group,
-        lambda run: _mean(closest(run, "agreement"), "agreement"),
+    name = "Whole answers that equal the closest look-back's"
+    agrees = mean_part(name, NEARLY_ALL, group, partial(closest, "agreement", "count"))
+    sentence = (
+        f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
+        "algorithm."
     )
-    errors = mean_part("Wrong digits that some look-back gets wrong alike", MOST, group, explained)
+    if not any(run["look_back"].wrong_digits.any() for run in group.runs):
+        return Evidence(f"{sentence} There are no wrong digits to explain.", (agrees,))
+    name = "Wrong digits that some look-back gets wrong alike"
+    errors = mean_part(name, MOST, group, partial(closest, "explained", "wrong_digits"))
+    sentence += f" Blindness to deep carries explains {errors} of wrong digits."
+    return Evidence(sentence, (agrees, errors))
+
+
+def _circuit_is_enough(group: Group) -> Evidence:
+    def cascades_kept(run: Results) -> Reading | None:
+        table = run["faithfulness"]  # half as many questions hinge on UseSum9 as are uniform
+        return _mean(table.assign(count=table["count"] // 2), "cascades_kept")
+
+    tables = pd.concat(run["faithfulness"] for run in group.runs)
     faithful = mean_part(
         "Digits right with all outside the circuit resampled",
         NEARLY_ALL,
         group,
         lambda run: _mean(run["faithfulness"], "circuit"),
     )
-    cascades = mean_part(
-        "Right UseSum9 digits and near misses that stay right",
-        NEARLY_ALL,
-        group,
-        lambda run: _mean(
-            run["faithfulness"].dropna().assign(count=lambda t: t["count"] // 2), "cascades_kept"
-        ),
+    parts = [faithful.against("a random circuit of that size", float(tables.random.mean()))]
+    if tables.cascades_kept.notna().any():
+        name = "Right UseSum9 digits and near misses that stay right"
+        parts.append(mean_part(name, NEARLY_ALL, group, cascades_kept))
+    sentence = (
+        f"A circuit with {tables.neuron_share.mean():.0%} of the neurons gets {faithful} of digits "
+        f"right, and a random one of that size {tables.random.mean():.0%}."
     )
-    tables = pd.concat(run["faithfulness"] for run in group.runs)
-    return Evidence(
-        f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
-        f"algorithm. Blindness to deep carries explains {errors} of wrong digits. A circuit with "
-        f"{tables.neuron_share.mean():.0%} of the neurons gets {faithful} of digits right.",
-        (
-            agrees,
-            errors,
-            faithful.against("a random circuit of that size", tables.random.mean()),
-            cascades,
-        ),
-    )
+    if weak := sum(bool(no_better_than_random(run["faithfulness"])) for run in group.runs):
+        which = f" in {weak} of {len(group.runs)} seeds" if len(group.runs) > 1 else ""
+        sentence += f" At some place it is no better than random{which}."
+    return Evidence(sentence, tuple(parts))
 
 
 BASE_TASKS_CAUSAL = Claim(
@@ -193,10 +218,9 @@ STATE_BEFORE_USE = Claim(
     "state-before-use",
     "2.3, 2.6",
     "ForceCarry and Sum9 exist in the model before anything uses them.",
-    f"For each, in most columns, a linear probe reaches {READABLE:.0%} at an earlier checkpoint "
-    f"than interchange reaches {USED:.0%}, just above the 50% of a model that ignores it. A "
-    "variable that is readable in the untrained model, or is never used, counts against. A "
-    "column where both happen at one checkpoint cannot tell, and is left out.",
+    f"For each, in most columns, a linear probe reaches {APPEARS:.0%} at an earlier checkpoint "
+    "than interchange reaches the same bar. A column counts for neither side if both happen at one "
+    "checkpoint, if the variable is never used, or if it is readable in the untrained model.",
     replace(training(), tables=("probes",)),
     _state_before_use,
 )
@@ -206,7 +230,7 @@ COMPOUND_INDEPENDENT = Claim(
     "UseForceCarry and UseSum9 are independent of each other.",
     "For each, some set of neurons, when given the values it has without the carry, removes at "
     "least 90% of that kind of carry and leaves at least 90% of the other. The set is chosen on "
-    "other pairs than it is scored on.",
+    "other pairs than it is scored on, at the places where the model makes both kinds of carry.",
     any_model("independence", digits=2),
     _compound_independent,
 )
@@ -218,9 +242,9 @@ TASKS_SUFFICIENT = Claim(
     "those of look-back k, the five tasks blind to carries deeper than k, for the closest k of 2 "
     "or more. For some such k, most of the model's wrong digits are its too. And at least 90% of "
     "digits stay right when every head and neuron outside the circuit is resampled, on "
-    "uniform questions and on cascades. A model with no errors passes the first two, whatever "
-    "its algorithm. A model found to read most carries of some kind off the digits it has written "
-    "is judged instead on whether at least 90% of its carries follow the question.",
+    "uniform questions and on cascades. A model with no errors passes the first, whatever its "
+    "algorithm, and the second cannot tell. If most seeds read most carries of some kind off the "
+    "digits already written, the test is instead whether 90% of carries follow the question.",
     any_model("look_back", "faithfulness", "neuron_sets", digits=3),
     _tasks_sufficient,
 )

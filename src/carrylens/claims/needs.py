@@ -1,12 +1,15 @@
-"""The kinds of run that several claims need, each with its reason for turning a group down."""
+"""The kinds of run that several claims need, each with its reason for turning a group down.
+
+Each check gives its reason as a sentence, or None if the group will do.
+"""
 
 from carrylens.analysis.phases import TOO_COARSE, may_hide_changes
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Needs
+from carrylens.claims.over_seeds import MIN_SEEDS
 
 MAIN_PRESETS = ("quick", "nanda")
 HISTORY = ("changes", "mastery", "answers")
-MIN_SEEDS = 3  # the fewest that give an interval over pairs of seeds
 
 
 def no_history(group: Group) -> str | None:
@@ -16,14 +19,21 @@ def no_history(group: Group) -> str | None:
 
 
 def too_coarse(group: Group) -> str | None:
-    imported = group.runs if group.recipe is None and group.has("curves", "changes") else ()
-    hiding = any(may_hide_changes(run["curves"], run["changes"]) for run in imported)
-    return f"Its {TOO_COARSE}." if hiding else None
+    """Only an imported history can be, as it has one point for each checkpoint."""
+    if group.recipe or not group.has("curves", "changes"):
+        return None
+    if any(may_hide_changes(run["curves"], run["changes"]) for run in group.runs):
+        return f"Its {TOO_COARSE}."
+    return None
 
 
 def too_late(group: Group) -> str | None:
-    for run in group.runs if group.recipe is None and group.has("mastery", "heldout") else ():
-        if (run["mastery"].step == run["heldout"].step.min()).any() and run["heldout"].step.min():
+    """An imported history can begin after the events that a claim puts in order."""
+    if group.recipe or not group.has("mastery", "heldout"):
+        return None
+    for run in group.runs:
+        first = run["heldout"].step.min()
+        if first > 0 and (run["mastery"].step == first).any():
             return "Its first checkpoint has already mastered a task, so the order is unknown."
     return None
 
@@ -36,8 +46,9 @@ def not_ordinary(group: Group) -> str | None:
 
 
 def few_seeds(group: Group) -> str | None:
-    few = f"It compares seeds, and needs at least {MIN_SEEDS} of one recipe."
-    return not_ordinary(group) or (few if len(group.runs) < MIN_SEEDS else None)
+    if len(group.runs) < MIN_SEEDS:
+        return f"It compares seeds, and needs at least {MIN_SEEDS} of one recipe."
+    return None
 
 
 def too_short(group: Group, digits: int) -> str | None:
@@ -53,4 +64,4 @@ def training(digits: int = 2) -> Needs:
 
 
 PHASE_CHANGES = Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or too_coarse(g))
-SEVERAL_SEEDS = Needs(MAIN_PRESETS, HISTORY, few_seeds)
+SEVERAL_SEEDS = Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or few_seeds(g))

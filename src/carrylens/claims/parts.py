@@ -1,24 +1,20 @@
 """One measurable part of a claim: an effect, its interval, and the bar it must clear.
 
 A part is supported when its whole 95% interval clears the bar, refuted when none of it does, and
-inconclusive otherwise.
+inconclusive otherwise. `over_seeds.py` makes parts from the seeds of a recipe.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import Estimate, Reading, across_seeds, proportion
+from carrylens.analysis.statistics import Estimate
 
-SUPPORTED, REFUTED, INCONCLUSIVE, NOT_TESTED = VERDICTS = (
-    "supported",
-    "refuted",
-    "inconclusive",
-    "not_tested",
-)
-
+SUPPORTED = "supported"
+REFUTED = "refuted"
+INCONCLUSIVE = "inconclusive"
+NOT_TESTED = "not_tested"
+VERDICTS = (SUPPORTED, REFUTED, INCONCLUSIVE, NOT_TESTED)
 
 RANGES = {"share": (0, 1), "index": (-1, 1)}  # by unit; a "number" has none
 
@@ -29,15 +25,19 @@ class Bar:
     at_least: bool = True
     unit: str = "share"
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that an effect in this unit can be."""
+        return RANGES.get(self.unit, (-np.inf, np.inf))
+
+    def is_cleared_by(self, value: float) -> bool:
+        return value >= self.threshold if self.at_least else value <= self.threshold
+
 
 # The bars follow the wording of the claims, and are shared so that none is fitted to a result.
 MOST = Bar(0.5)  # "tends to", "is likely"
 NEARLY_ALL = Bar(0.9)  # a flat statement, allowed one exception in ten
 HARDLY_ANY = Bar(0.1, at_least=False)
-
-# A few seeds can tie by luck, which says nothing of their spread. This many that agree are the
-# fewest for which Wilson's interval excludes a half.
-MIN_TIED = 4
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,13 @@ class Part:
     threshold: float
     at_least: bool
     unit: str
-    seeds: dict[str, float]  # each run's own value
+    seeds: dict[str, float] = field(default_factory=dict)  # each run's own value
     decides: bool = True  # False: shown beside the verdict, without a say in it
     control: float | None = None
     control_name: str | None = None
+    unknown: float = 0.0  # the share of cases that cannot tell either way
+    # For each run whose absence would change the verdict, the verdict that the others give.
+    verdict_without: dict[str, str] = field(default_factory=dict)
 
     def aside(self) -> "Part":
         return replace(self, decides=False)
@@ -66,40 +69,18 @@ class Part:
 
 
 def shown(value: float, unit: str) -> str:
-    return f"{100 * value:.1f}".removesuffix(".0") + "%" if unit == "share" else f"{value:.2f}"
+    if unit == "share":
+        return f"{100 * value:.1f}".removesuffix(".0") + "%"
+    return f"{value:.2f}"
 
 
-def judged(name: str, bar: Bar, estimate: Estimate, seeds: Mapping[str, float]) -> Part:
-    least, most = RANGES.get(bar.unit, (-np.inf, np.inf))
+def judged(name: str, bar: Bar, estimate: Estimate) -> Part:
+    least, most = bar.limits
     low, high = max(estimate.low, least), min(estimate.high, most)
-    if 1 < len(seeds) < MIN_TIED and low == high and bar.unit != "number":
-        low, high = least, most
-    clears = [end >= bar.threshold if bar.at_least else end <= bar.threshold for end in (low, high)]
-    verdict = SUPPORTED if all(clears) else INCONCLUSIVE if any(clears) else REFUTED
-    values = {run: float(value) for run, value in seeds.items()}
-    return Part(
-        name, verdict, estimate.value, low, high, bar.threshold, bar.at_least, bar.unit, values
-    )
-
-
-def mean_part(
-    name: str, bar: Bar, group: Group, measure: Callable[[Results], Reading | float]
-) -> Part:
-    """The mean over seeds of something measured on each."""
-    measured = {run.name: measure(run) for run in group.runs}
-    readings = {k: r if isinstance(r, Reading) else Reading(float(r)) for k, r in measured.items()}
-    seeds = {run: reading.value for run, reading in readings.items()}
-    return judged(name, bar, across_seeds(list(readings.values())), seeds)
-
-
-def count_part(name: str, group: Group, holds: Callable[[Results], object]) -> Part:
-    """Whether something holds in most seeds. A single run speaks for itself alone."""
-    seeds = {run.name: float(bool(holds(run))) for run in group.runs}
-    count = int(sum(seeds.values()))
-    estimate = proportion(count, len(seeds)) if len(seeds) > 1 else Estimate(count, count, count)
-    return judged(name, MOST, estimate, seeds)
-
-
-def tally(part: Part) -> str:
-    """A `count_part` in words."""
-    return f"{sum(part.seeds.values()):.0f} of {len(part.seeds)}"
+    if bar.is_cleared_by(low) and bar.is_cleared_by(high):
+        verdict = SUPPORTED
+    elif bar.is_cleared_by(low) or bar.is_cleared_by(high):
+        verdict = INCONCLUSIVE
+    else:
+        verdict = REFUTED
+    return Part(name, verdict, estimate.value, low, high, bar.threshold, bar.at_least, bar.unit)

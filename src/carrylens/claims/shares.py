@@ -1,6 +1,7 @@
 """The claim that needs no model: what each task is worth."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 
 from carrylens.addition.shares import case_shares
@@ -20,7 +21,7 @@ def judge_shares(shares: Mapping[int, Mapping[str, Fraction]]) -> Evidence:
         gap = float(max(abs(exact[task] - CLAIMED[task]) for task in DIGIT_TASKS))
         split = " / ".join(f"{float(100 * exact[task]):.4g}" for task in DIGIT_TASKS)
         name = f"Place {place} is {split}%: largest gap from the claim"
-        parts.append(judged(name, ROUNDING, Estimate(gap, gap, gap), {}))
+        parts.append(judged(name, ROUNDING, Estimate(gap, gap, gap)))
         if parts[-1].verdict != SUPPORTED:
             misses.append(f" At place {place} the exact shares are {split}%.")
     held = f"The split holds at {len(parts) - len(misses)} of {len(parts)} places."
@@ -34,6 +35,6 @@ TASK_SHARES = Claim(
     "the units.",
     "At every place from 1 up to the top column, each exact share is within 1 point of the claim, "
     "as the paper gives whole percentages.",
-    any_model(digits=2),
+    replace(any_model(digits=2), a_model_that_adds=False),
     lambda group, _: judge_shares({p: case_shares(p) for p in range(1, group.digits)}),
 )

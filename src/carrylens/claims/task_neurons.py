@@ -13,9 +13,14 @@ from carrylens.analysis.results import Group, Results
 from carrylens.analysis.statistics import Reading, mean_of, mean_of_shares
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model
-from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part, mean_part
+from carrylens.claims.over_seeds import mean_part
+from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part
 
+FEWEST_DIGITS = {FORCE_CARRY: 1, SUM9: 1, USE_SUM9: 2}
 SELECTIVE = Bar(0.5, unit="index")  # at least twice as active as on the controls
+# Most carries must be lost because of the choice. Any lead at all is too little: an untrained
+# model can be pushed towards some digit, which is 1 too low on some questions.
+CLEAR_LEAD = Bar(0.5, unit="index")
 
 
 def _rows(
@@ -80,7 +85,7 @@ def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     parts = [
         mean_part("The intact model makes this carry", MOST, group, partial(share, score="right")),
         lost,
-        mean_part("Lead over as many random neurons", Bar(0, unit="index"), group, over_random),
+        mean_part("Lead over as many random neurons", CLEAR_LEAD, group, over_random),
         damage,
     ]
     sentence = (
@@ -107,9 +112,10 @@ def _neuron_claim(id: str, task: str, statement: str, controls: str) -> Claim:
     rule = (
         f"The {TOP} neurons whose activation most exceeds that on matched controls ({controls}) "
         "are, on held-out questions, at least twice as active as on the controls: a selectivity "
-        "of 0.5, averaged over columns. They are read at the digit above the column."
+        "of 0.5, averaged over columns. They are read at the digit above the column, and its "
+        "controls differ in that column alone."
     )
-    needs = any_model("neurons", digits=1 + (task == USE_SUM9))
+    needs = any_model("neurons", digits=FEWEST_DIGITS[task])
     return Claim(id, "2.8", statement, rule, needs, partial(_neurons, task))
 
 
@@ -118,10 +124,12 @@ def _ablation_claim(id: str, task: str, statement: str) -> Claim:
         "The neurons and their number (up to half of all) are chosen on one half of each "
         "one-column family, to lose the most carries for the least harm. On the other half, the "
         "intact model makes most of these carries, and zeroing leaves at least 90% of them "
-        "exactly 1 too low, no fewer than random neurons do, with at most 10% of control digits "
-        "wrong." + " At least 90% of depth-1 carries survive." * (task == USE_SUM9)
+        "exactly 1 too low, 50 points more than as many random neurons do, with at most 10% of "
+        "control digits wrong."
     )
-    needs = any_model("ablation", digits=1 + (task == USE_SUM9))
+    if task == USE_SUM9:
+        rule += " At least 90% of depth-1 carries survive."
+    needs = any_model("ablation", digits=FEWEST_DIGITS[task])
     return Claim(id, "2.8", statement, rule, needs, partial(_ablation, task))
 
 

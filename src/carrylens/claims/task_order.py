@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations, pairwise
 
-import numpy as np
+import pandas as pd
 
-from carrylens.addition.schedule import schedule
 from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.analysis.detector import MIN_POINTS
 from carrylens.analysis.results import Group, Results, with_curricula
-from carrylens.analysis.statistics import rank_agreement
+from carrylens.analysis.statistics import Reading
 from carrylens.analysis.timeline import (
     HOLD,
     MASTERY,
@@ -22,52 +21,84 @@ from carrylens.analysis.timeline import (
     training_time,
 )
 from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.needs import HISTORY, MIN_SEEDS, PHASE_CHANGES, no_history, training
-from carrylens.claims.parts import NEARLY_ALL, Bar, Part, count_part, mean_part, tally
+from carrylens.claims.needs import HISTORY, PHASE_CHANGES, no_history, training
+from carrylens.claims.over_seeds import MIN_SEEDS, Outcome, count_part, mean_part, share_part, tally
+from carrylens.claims.parts import INCONCLUSIVE, NEARLY_ALL, SUPPORTED, Bar, Part
 
 MASTERED = (
-    f"A task is mastered at {MASTERY:.0%} right for {HOLD} evaluations running, or up to the last; "
-    "a carry task needs its carry-free twin right too, and BaseAdd forgives a wrong carry."
+    f"A task is mastered at {MASTERY:.0%} right for {HOLD} evaluations running, or up to the last. "
+    "Each is scored on its own work, so that any could come first: BaseAdd is forgiven a wrong "
+    "carry, and a carry task a wrong column sum. A carry task needs its carry-free twin right too."
 )
-AGREEMENT = Bar(1 / 3, unit="index")  # twice as many pairs in the claimed order as against it
+UNORDERED = (
+    "Two things mastered at one evaluation have no known order, nor has one that is never "
+    "mastered: those cases count for neither side."
+)
+TWO_IN_THREE = Bar(2 / 3)  # twice as many pairs in the claimed order as against it
+AGREEMENT = Bar(1 / 3, unit="index")  # the same, as Kendall's tau
 SPEED_FACTOR = 1.1
 
 
-def _base_before_compound(group: Group, _: Sequence[Group]) -> Evidence:
-    def in_order(first: str, then: str, run: Results) -> float:
-        steps = mastery_steps(run["mastery"])[[first, then]].dropna()
-        return float((steps[first] < steps[then]).mean())
+def _comes_before(first: float, then: float) -> Outcome:
+    """Whether one mastery step is before another. NaN, for never, is not a late step."""
+    if math.isnan(first) or math.isnan(then) or first == then:
+        return None
+    return bool(first < then)
 
-    parts = tuple(
-        mean_part(f"Places that master {a} before {b}", NEARLY_ALL, group, partial(in_order, a, b))
-        for a, b in pairwise(DIGIT_TASKS)
+
+def _order_at_each_place(first: str, then: str, run: Results) -> list[Outcome]:
+    """Whether one task is mastered before another, at each place that has both."""
+    firsts, thens = mastery_steps(run["mastery"], first), mastery_steps(run["mastery"], then)
+    places = firsts.index.intersection(thens.index)
+    return [_comes_before(firsts[place], thens[place]) for place in places]
+
+
+def _base_before_compound(group: Group, _: Sequence[Group]) -> Evidence:
+    def successive_tasks(run: Results) -> list[Outcome]:
+        return [
+            order for a, b in pairwise(DIGIT_TASKS) for order in _order_at_each_place(a, b, run)
+        ]
+
+    both = share_part(
+        "Tasks mastered before the next one at their place", NEARLY_ALL, group, successive_tasks
+    )
+    base_first, carry_first = (
+        share_part(
+            f"Places that master {first} before {then}",
+            NEARLY_ALL,
+            group,
+            partial(_order_at_each_place, first, then),
+        )
+        for first, then in pairwise(DIGIT_TASKS)
     )
     return Evidence(
-        f"BaseAdd is mastered before UseForceCarry at {parts[0]} of places, and UseForceCarry "
-        f"before UseSum9 at {parts[1]}.",
-        parts,
+        f"BaseAdd is seen to be mastered before UseForceCarry at {base_first} of places, and "
+        f"UseForceCarry before UseSum9 at {carry_first}.",
+        (both, base_first.aside(), carry_first.aside()),
     )
 
 
 def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
-    def upwards(task: str, run: Results) -> float:
-        steps = mastery_steps(run["mastery"])[task].dropna()
-        rounds = {(p.task, p.place): p.round for p in schedule(group.digits)}
-        return rank_agreement([rounds[task, place] for place in steps.index], steps.tolist())
+    def low_to_high(task: str, run: Results) -> list[Outcome]:
+        steps = mastery_steps(run["mastery"], task).sort_index()
+        return [_comes_before(lower, higher) for lower, higher in combinations(steps, 2)]
 
-    forced, nines = (
-        mean_part(f"{task}: agreement with low to high", AGREEMENT, group, partial(upwards, task))
-        for task in (USE_FORCE_CARRY, USE_SUM9)
-    )
+    def part(task: str) -> Part:
+        name = f"{task}: pairs of places in which the lower masters it first"
+        places = len(mastery_steps(group.runs[0]["mastery"], task))
+        return share_part(name, TWO_IN_THREE, group, partial(low_to_high, task), trials=places - 1)
+
+    forced, nines = part(USE_FORCE_CARRY), part(USE_SUM9)
     whole = mean_part(
-        "Agreement with the whole schedule, all tasks together",
+        "Agreement with the whole schedule, all tasks together (Kendall's tau)",
         AGREEMENT,
         group,
         lambda run: schedule_agreement(run["mastery"], group.digits),
     )
     return Evidence(
-        f"On a scale from 1 (low columns first) to -1 (high columns first), UseForceCarry scores "
-        f"{forced} and UseSum9 {nines}. The schedule as a whole scores {whole}.",
+        f"Of two places, the lower is seen to master UseForceCarry first in {forced} of pairs, "
+        f"and UseSum9 in {nines}. On a scale from -1 to 1, agreement with the paper's schedule as "
+        f"a whole is {whole}.",
         (forced, nines, whole.aside()),
     )
 
@@ -76,25 +107,29 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     def learnt(run: Results) -> bool:
         """Without a tail to search, finding no change there would mean nothing."""
         tail = group.steps - common_tasks_mastered(run["mastery"])
-        return tail >= MIN_POINTS and np.isfinite(mastery_steps(run["mastery"])[USE_SUM9]).any()
+        return tail >= MIN_POINTS and bool(mastery_steps(run["mastery"], USE_SUM9).notna().any())
 
-    def unseen(table: str, run: Results) -> bool:
-        return not (run[table].task == USE_SUM9).any()
+    def unseen(changes: pd.DataFrame, run: Results) -> Outcome:
+        if not learnt(run):
+            return None
+        return not (changes.task == USE_SUM9).any()
 
     if not any(learnt(run) for run in group.runs):
         return "No run mastered UseSum9 anywhere and the other tasks everywhere: nothing to see."
     hidden = count_part(
         "UseSum9 is mastered somewhere, yet makes no change in the overall loss, zoomed in",
         group,
-        lambda run: learnt(run) and unseen("late_changes", run),
+        lambda run: unseen(run["late_changes"], run),
     )
     overall = count_part(
-        "It makes no change in any place's loss, at full scale", group, partial(unseen, "changes")
+        "It makes no change in any place's loss, at full scale",
+        group,
+        lambda run: unseen(run["changes"], run),
     )
     own = count_part(
         "Doubt about the carry on UseSum9 digits and near misses alone has a change",
         group,
-        lambda run: len(run["cascade_changes"]),
+        lambda run: not run["cascade_changes"].empty,
     )
     return Evidence(
         f"UseSum9 is learnt without a phase change in the overall loss in {tally(hidden)} seeds, "
@@ -104,20 +139,17 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     )
 
 
-def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence | str:
-    if all(run["mastery"].step.isna().all() for run in group.runs):
-        return "No run mastered any task, so there is no order to compare."
-
-    def differs(run: Results) -> bool:
-        steps = mastery_steps(run["mastery"])
-        return any(
-            (steps[a] < steps[b]).any() and (steps[b] < steps[a]).any()
-            for a, b in combinations(DIGIT_TASKS, 2)
-        )
+def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence:
+    def differs(run: Results) -> Outcome:
+        orders = [_order_at_each_place(a, b, run) for a, b in combinations(DIGIT_TASKS, 2)]
+        if any(True in places and False in places for places in orders):
+            return True
+        compared = any(len(places) - places.count(None) >= 2 for places in orders)
+        return False if compared else None
 
     def overlaps(run: Results) -> bool:
-        steps = mastery_steps(run["mastery"])
-        return any(steps[b].min() < steps[a].max() for a, b in pairwise(DIGIT_TASKS))
+        steps = {task: mastery_steps(run["mastery"], task) for task in DIGIT_TASKS}
+        return any(steps[then].min() < steps[first].max() for first, then in pairwise(DIGIT_TASKS))
 
     opposite = count_part("Two places master two tasks in opposite orders", group, differs)
     ahead = count_part("One place is a whole task ahead of another", group, overlaps)
@@ -129,44 +161,84 @@ def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 
 def _order_efficiency(group: Group, groups: Sequence[Group]) -> Evidence | str:
-    plain, cap = {run.seed: run for run in group.runs}, group.steps
-
-    def finished(run: Results) -> float:
-        return training_time(run["mastery"], cap)
-
-    def effect(forced: Group) -> tuple[Part, str]:
-        logs = {r.name: math.log2(finished(r) / finished(plain[r.seed])) for r in forced.runs}
-        sign, way = (-1, "faster") if sum(logs.values()) < 0 else (1, "slower")
-        bar = Bar(math.log2(SPEED_FACTOR), unit="number")
-        name = f"{forced.name}: log2 of how many times {way}"
-        part = mean_part(name, bar, forced, lambda run: sign * logs[run.name])
-        return part, f"{forced.name} is {2**part.effect:.2f} times {way}"
-
+    seeds = {run.seed for run in group.runs}
     paired = [
-        replace(other, runs=tuple(run for run in other.runs if run.seed in plain))
-        for other in with_curricula(group, groups)
+        replace(forced, runs=tuple(run for run in forced.runs if run.seed in seeds))
+        for forced in with_curricula(group, groups)
     ]
-    effects = [effect(other) for other in paired if len(other.runs) >= MIN_SEEDS]
-    if not effects:
+    paired = [forced for forced in paired if len(forced.runs) >= MIN_SEEDS]
+    if not paired:
         return (
             f"It needs at least {MIN_SEEDS} seeds of one recipe, each trained with and without a "
             "curriculum, as in the full study (--preset full)."
         )
-    if all(finished(run) == cap for g in [group, *paired] for run in g.runs):
+    runs = [run for each in [group, *paired] for run in each.runs]
+    if _unfinished(runs) == len(runs):
         return "No run mastered the tasks, with or without a curriculum."
+    parts, phrases = zip(*(_change_of_speed(group, forced) for forced in paired), strict=True)
     return Evidence(
-        f"Against the same seeds with no curriculum, {' and '.join(text for _, text in effects)}.",
-        tuple(part for part, _ in effects),
-        any_part=True,
+        f"Against the same seeds with no curriculum, {' and '.join(phrases)}.", parts, any_part=True
     )
+
+
+def _time(run: Results, steps: int) -> Reading:
+    """The log2 of the steps that a run took. One that never finished took at least all `steps`.
+
+    A time is rounded up to the next evaluation, so even seeds that tie are not exact.
+    """
+    time = training_time(run["mastery"])
+    if math.isnan(time):
+        time = steps
+    evaluations = run["heldout"].step
+    earlier = max(evaluations[evaluations < time].max(), 1)
+    return Reading(math.log2(time), math.log2(time / earlier) / math.sqrt(12))
+
+
+def _unfinished(runs: Sequence[Results]) -> int:
+    return sum(math.isnan(training_time(run["mastery"])) for run in runs)
+
+
+def _change_of_speed(plain: Group, forced: Group) -> tuple[Part, str]:
+    """How many times slower or faster a curriculum is, seed by seed; and that in words."""
+    by_seed = {run.seed: run for run in plain.runs}
+    twins = [by_seed[run.seed] for run in forced.runs]
+
+    def slowdown(run: Results) -> Reading:
+        own, twin = _time(run, plain.steps), _time(by_seed[run.seed], plain.steps)
+        return Reading(own.value - twin.value, math.hypot(own.error, twin.error))
+
+    slower = sum(slowdown(run).value for run in forced.runs) >= 0
+    way = "slower" if slower else "faster"
+
+    def reading(run: Results) -> Reading:
+        change = slowdown(run)
+        return change if slower else Reading(-change.value, change.error)
+
+    bar = Bar(math.log2(SPEED_FACTOR), unit="number")
+    part = mean_part(f"{forced.name}: log2 of how many times {way}", bar, forced, reading)
+    phrase = f"{forced.name} is {2**part.effect:.2f} times {way}"
+    unfinished = _unfinished([*twins, *forced.runs])
+    if not unfinished:
+        return part, phrase
+
+    # Unfinished runs on the slow side only understate the effect. Nothing else can be concluded.
+    only_understated = not _unfinished(twins if slower else forced.runs)
+
+    def sound(verdict: str) -> str:
+        return SUPPORTED if verdict == SUPPORTED and only_understated else INCONCLUSIVE
+
+    verdict = sound(part.verdict)
+    without = {run: sound(v) for run, v in part.verdict_without.items() if sound(v) != verdict}
+    phrase += f" (a bound only, as {unfinished} of the runs never finished)"
+    return replace(part, verdict=verdict, verdict_without=without), phrase
 
 
 BASE_BEFORE_COMPOUND = Claim(
     "base-before-compound",
     "2.2, 2.5",
     "BaseAdd is learnt first, then UseForceCarry, then UseSum9.",
-    "At 90% of places or more, each task is mastered strictly before the next. Mastering both at "
-    f"one evaluation, or neither, counts against. {MASTERED}",
+    "In at least 90% of cases, a place masters a task before it masters the next. "
+    f"{MASTERED} {UNORDERED}",
     training(3),
     _base_before_compound,
 )
@@ -174,9 +246,8 @@ COLUMN_CHAIN = Claim(
     "column-chain",
     "2.2, 2.6",
     "The carry tasks spread from the low columns to the high ones.",
-    "For both carry tasks, the places' mastery steps agree with the schedule of section 2.6 with "
-    "a Kendall's tau of at least 1/3: twice as many pairs of places in that order as against it. "
-    + MASTERED,
+    "For both carry tasks, the lower of two places masters it first in at least two pairs of "
+    f"three, as the schedule of section 2.6 has it. {MASTERED} {UNORDERED}",
     training(3),
     _column_chain,
 )
@@ -187,7 +258,7 @@ SUM9_INVISIBLE = Claim(
     "In most seeds UseSum9 is mastered at some place, and yet is not the largest part of any "
     "change in the mean training loss. The curve is searched from where UseForceCarry is mastered "
     "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop. "
-    "A seed that never gets there counts against.",
+    "A seed that never gets there counts for neither side.",
     replace(PHASE_CHANGES, tables=(*HISTORY, "cascade_changes", "late_changes")),
     _sum9_invisible,
 )
@@ -196,7 +267,7 @@ ORDER_PER_DIGIT = Claim(
     "2.7 (open)",
     "Within one run, digits learn their tasks in different orders.",
     "In most seeds, there are two tasks that one place masters in one order and another place in "
-    f"the opposite order. {MASTERED}",
+    f"the opposite order. {MASTERED} {UNORDERED}",
     training(3),
     _order_per_digit,
 )
@@ -207,7 +278,8 @@ ORDER_EFFICIENCY = Claim(
     "For some curriculum, the steps needed differ from those of the same seeds without it by a "
     f"factor of at least {SPEED_FACTOR}, either way; less would not matter in practice. A run is "
     "done when it has mastered BaseAdd and UseForceCarry everywhere and UseSum9 at half the "
-    "places. One that never is counts as taking all its steps.",
-    Needs(("quick", "paper-order", "sum9-first"), HISTORY, no_history),
+    "places. One that never is needs more than all its steps: that can show a curriculum to "
+    "matter, but never that it does not.",
+    Needs(("quick", "paper-order", "sum9-first"), (*HISTORY, "heldout"), no_history),
     _order_efficiency,
 )

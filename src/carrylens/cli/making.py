@@ -123,7 +123,7 @@ def train(
 def handbuilt(
     out: RunOut,
     variant: Annotated[
-        str, Option(help="plain; shuffled, among decoys that do nothing; or no-usesum9.")
+        str, Option(help="plain; shuffled, among decoys; no-usesum9; or sum9-neurons.")
     ] = "plain",
     digits: Annotated[int, Option(help="Digits in each number, 1 to 12.")] = 5,
     seed: Annotated[int, Option(help="Picks the shuffle.")] = 0,

@@ -104,6 +104,8 @@ def circuit(
     run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False, csv: Csv = None
 ) -> None:
     """Which heads and neurons do which task for which digit, with causal evidence."""
+    from carrylens.analysis.circuit import no_better_than_random
+
     found = carrylens.circuit(run, step=step, device=device)
     tables = {"heads": found.heads} | vars(found)
     save_tables(csv, "circuit", tables)
@@ -122,8 +124,8 @@ def circuit(
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
-    if tied := ", ".join(map(str, table.place[table.circuit <= table.random])):
-        print(f"No better than a random circuit of its size, at place {tied}.")
+    if doubt := no_better_than_random(found.faithfulness):
+        print(doubt)
     print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
     print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
     print("\ndocs/circuits.md explains the columns.")
@@ -131,14 +133,14 @@ def circuit(
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:
     """When each base task can first be read from the model, and when it is first used."""
-    from carrylens.analysis.probes import READABLE, USED
+    from carrylens.analysis.probes import APPEARS
 
     found = carrylens.probes(run, device=device)
     save_tables(csv, "probes", vars(found))
     if as_json:
         print_tables_as_json(vars(found))
         return
-    print(f"The first checkpoint with a probe at {READABLE:.0%}, and interchange at {USED:.0%};")
+    print(f"The first checkpoint at which a probe reaches {APPEARS:.0%}, and interchange does;")
     print("then the scores of the last checkpoint. --json gives every checkpoint.")
     last = found.probes[found.probes.step == found.probes.step.max()].drop(columns="step")
     shares = ["probe", "shuffled", "interchange_accuracy"]

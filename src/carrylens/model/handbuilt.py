@@ -27,7 +27,7 @@ from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
 
-VARIANTS = ("plain", "shuffled", "no-usesum9")
+VARIANTS = ("plain", "shuffled", "no-usesum9", "sum9-neurons")
 DECOY = "decoy"
 MAX_DIGITS = 12  # beyond this, the halves of the deepest carry drown in float32's rounding
 
@@ -69,7 +69,10 @@ class _Neuron:
 
 
 def build_adder(variant: str = "plain", digits: int = 5, seed: int = 0) -> HandBuilt:
-    """`shuffled` hides the units among decoys that fire with a task and do nothing."""
+    """`shuffled` hides the units among decoys that fire with a task and do nothing.
+
+    The plain adder's Sum9 is in its heads alone. `sum9-neurons` gives it neurons too.
+    """
     if variant not in VARIANTS:
         raise InputError(f"unknown variant {variant!r}; choose from {', '.join(VARIANTS)}")
     if not 1 <= digits <= MAX_DIGITS:
@@ -80,6 +83,8 @@ def build_adder(variant: str = "plain", digits: int = 5, seed: int = 0) -> HandB
     if variant == "no-usesum9":
         heads = [head for head in heads if head.distance < 2 and head.task != SUM9]
         neurons = [neuron for neuron in neurons if neuron.task != USE_SUM9]
+    if variant == "sum9-neurons":
+        neurons += _sum9_neurons(width)
     if variant == "shuffled":
         rng, dead_end = np.random.default_rng(seed), np.eye(width)[_DECOY]
         heads += [
@@ -124,6 +129,17 @@ def _neurons(digits: int, width: int) -> list[_Neuron]:
             _Neuron(USE_FORCE_CARRY, 4 * (pair + unit[_FORCED]), -10, more),
             _Neuron(USE_SUM9, 4 * (gate * (pair + sum9) + unit[_DEEP]), -12 * gate - 2, more),
         ]
+    return neurons
+
+
+def _sum9_neurons(width: int) -> list[_Neuron]:
+    """Each fires for one digit pair above a Sum9 column, and casts half a vote for no carry."""
+    unit = np.eye(width)
+    sum9 = unit[_NINE_UP] - unit[_FORCED]
+    neurons = []
+    for a, b in np.ndindex(10, 10):
+        pair = unit[_A[a]] + unit[_B[b]]
+        neurons.append(_Neuron(SUM9, 2 * (pair + sum9), -5, _VOTE / 2 * unit[_VOTES[(a + b) % 10]]))
     return neurons
 
 

@@ -82,15 +82,10 @@ def timeline(group: Group) -> Chart:
 def curricula(groups: Sequence[Group]) -> Chart:
     """Steps to mastery under each curriculum, with a line joining the runs of one seed."""
     table = pd.DataFrame(
-        {
-            "recipe": group.name,
-            "seed": run.seed,
-            "steps": training_time(run["mastery"], group.recipe.steps),
-        }
+        {"recipe": group.name, "seed": run.seed, "steps": training_time(run["mastery"])}
         for group in groups
-        if group.recipe
         for run in group.runs
-    )
+    ).dropna()
     base = alt.Chart(table).encode(
         x=alt.X("steps:Q", title="steps until the tasks are mastered"),
         y=alt.Y("recipe:N", title=None, sort=[group.name for group in groups]),

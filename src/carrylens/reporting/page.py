@@ -64,7 +64,7 @@ def write_report(
         explorer=explorer_data(explored, groups),
         source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
         other_way=other_way,
-        median_accuracy=lambda g: np.median([run["accuracy"].accuracy[0] for run in g.runs]),
+        median_accuracy=lambda g: np.median([run.accuracy for run in g.runs]),
         settings=lambda group: asdict(group.recipe),
         max_drawn=MAX_RECIPES_DRAWN,
         svg=svg,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
 from carrylens.analysis.carry_sources import read_off
+from carrylens.analysis.circuit import no_better_than_random
 from carrylens.analysis.head_roles import shared_circuits
 from carrylens.analysis.neurons import TOP
 from carrylens.analysis.portraits import typical_place
@@ -109,7 +110,9 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
         "When each task is learnt",
         "Accuracy on held-out digits that need each task, teacher-forced, as the median over "
         "seeds. UseSum9 is learnt only when near misses are right too: always adding 1 raises one "
-        f"line and sinks the other. The dashed line is mastery, {MASTERY:.0%}.",
+        f"line and sinks the other. The dashed line is at {MASTERY:.0%}, the bar for mastery. But "
+        "these are whole digits, while mastery scores each task on its own work: BaseAdd is "
+        "forgiven a wrong carry, so it is mastered before its line here reaches the bar.",
         curve_charts.task_accuracy(group),
     )
     yield Figure(
@@ -143,7 +146,8 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
             "curricula",
             "Does forcing the order change the speed?",
             "A curriculum feeds the model other questions until a given step, to hold a task back "
-            f"or push it first ({plans}). Lines join runs that share a seed.",
+            f"or push it first ({plans}). Lines join runs that share a seed. A run that never "
+            "masters the tasks has no dot.",
             order_charts.curricula([group, *forced]),
         )
 
@@ -231,7 +235,7 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         "Digits right when every head and neuron outside the circuit takes its value from an "
         "unrelated question, beside a random circuit of the same size. Means over seeds. The "
         "larger the circuit, the less this proves. The last column is for the digits that hinge "
-        "on UseSum9: the share of right ones that stay right.",
+        "on UseSum9: the share of right ones that stay right." + _weak_circuits(group),
         _means(group, "faithfulness", "place").drop(columns=["count", "neurons"]),
     )
     if len(first["digit_maps"]):
@@ -251,6 +255,15 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         "the head knows.",
         circuit_charts.head_outputs(first),
     )
+
+
+def _weak_circuits(group: Group) -> str:
+    doubts = {run.name: no_better_than_random(run["faithfulness"]) for run in group.runs}
+    weak = [name for name, doubt in doubts.items() if doubt]
+    if not weak:
+        return ""
+    first = f" In {weak[0]}: {doubts[weak[0]]}"
+    return first if len(weak) == 1 else f"{first} So it is at some place in {len(weak) - 1} more."
 
 
 def _mistakes(group: Group) -> Iterator[Figure]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.analysis.results import Group, Results
-from carrylens.analysis.timeline import mastery_steps
+from carrylens.analysis.timeline import mastered_everywhere
 
 
 def run_table(groups: Sequence[Group]) -> pd.DataFrame:
@@ -28,9 +28,15 @@ def run_table(groups: Sequence[Group]) -> pd.DataFrame:
 def _outcome(run: Results) -> dict[str, float]:
     """Accuracy, and the step by which each task was mastered at every place."""
     scores = run["accuracy"].iloc[0]
-    mastered = mastery_steps(run["mastery"]).max() if "mastery" in run.tables else pd.Series()
-    if "heldout" in run.tables and (first := run["heldout"].step.min()):
-        mastered = mastered[mastered > first]  # an imported history that begins after the event
-    return {key: scores[key] for key in ("accuracy", "low", "high", "loss")} | {
-        f"{task.lower()}_step": mastered.get(task, np.nan) for task in DIGIT_TASKS
-    }
+    outcome = {key: scores[key] for key in ("accuracy", "low", "high", "loss")}
+    return outcome | {f"{task.lower()}_step": _mastered(run, task) for task in DIGIT_TASKS}
+
+
+def _mastered(run: Results, task: str) -> float:
+    if "mastery" not in run.tables:
+        return np.nan
+    step = mastered_everywhere(run["mastery"], task)
+    first = run["heldout"].step.min()
+    if first > 0 and step == first:  # an imported history that begins after the event
+        return np.nan
+    return step
