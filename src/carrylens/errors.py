@@ -1,8 +1,14 @@
 """The errors and the warning that carrylens addresses to its user."""
 
+from numbers import Integral
+
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause; the CLI exits 2."""
+
+
+class DamagedError(InputError):
+    """A file that carrylens stored is missing, cut short or altered."""
 
 
 class InputWarning(UserWarning):
@@ -15,3 +21,11 @@ class DivergedError(RuntimeError):
 
 class StudyError(RuntimeError):
     """Some runs of a study failed. The others are kept and reported."""
+
+
+def require_count(name: str, count: object, most: int) -> None:
+    """Refuse anything but a whole number from 1 to `most`."""
+    if not isinstance(count, Integral):
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}")
+    if not 1 <= int(count) <= most:
+        raise InputError(f"{name} must be from 1 to {most:,}, not {int(count):,}")

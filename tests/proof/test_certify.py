@@ -237,8 +237,11 @@ def test_a_stored_proof_is_only_trusted_for_its_own_weights(trained, tmp_path):
     assert carrylens.certify(run, time_limit=0, progress=False).correct_min == 0
     stored["tally"]["wrong"][0] += 1
     path.write_text(json.dumps(stored))
-    with pytest.raises(InputError, match="do not add up"):
-        carrylens.certify(run, progress=False)
+    with pytest.warns(carrylens.InputWarning, match="do not add up"):
+        assert carrylens.certify(run, time_limit=0, progress=False).correct_min == 0
+    path.write_text("{")
+    with pytest.warns(carrylens.InputWarning, match="truncated.*begins again"):
+        assert carrylens.certify(run, progress=False).flawless
 
 
 @pytest.mark.parametrize("setting", [{"layers": 2}, {"layer_norm": True}, {"activation": "gelu"}])

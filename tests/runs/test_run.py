@@ -1,6 +1,8 @@
 """Runs on disk. The stored run of format 1 stands for users' runs: never make it again."""
 
+import errno
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +13,7 @@ import torch
 from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.model.forward import logits
+from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
 from carrylens.runs.files import owning, write_atomic
 from carrylens.runs.run import load_run, save_manifest
@@ -144,7 +147,12 @@ def test_a_truncated_file_is_named(folder, name, kept):
         (lambda stored: stored.update(format=2), "has format 2.*Upgrade carrylens"),
         (lambda stored: stored.pop("format"), "damaged"),
         (lambda stored: stored.pop("checkpoints"), "damaged"),
-        (lambda stored: stored["config"].update(colour=1), "damaged"),
+        (lambda stored: stored["config"].update(colour=1), "unknown setting config.colour"),
+        (lambda stored: stored["recipe"].update(colour=1), "unknown setting recipe.colour"),
+        (lambda stored: stored["recipe"].update(heads=3), "3 heads do not divide"),
+        (lambda stored: stored["config"].update(layout=5), "damaged: config.layout"),
+        (lambda stored: stored.update(step="soon"), "damaged: step.*Restore it from a copy"),
+        (lambda stored: stored.update(status="done"), "damaged: status"),
         (lambda stored: stored["config"].update(d_mlp=9), "do not fit the shape"),
     ],
 )
@@ -189,3 +197,34 @@ def test_a_folder_has_one_writer_at_a_time(model, tmp_path):
         save_model(model, "somewhere", tmp_path)
     assert not contents(tmp_path)
     assert save_model(model, "somewhere", tmp_path).checkpoints == (0,)
+
+
+def test_zeroed_weights_are_noticed_and_restored_by_storing_them_again(model, tmp_path):
+    path = save_model(model, "somewhere", tmp_path).checkpoint_path(0)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-8] + bytes(8))
+    with pytest.raises(InputError, match=r"0000000\.safetensors is damaged.*Repeat the command"):
+        load_run(tmp_path).model()
+    with pytest.raises(InputError, match="another run"):
+        save_model(load_run(STORED).model(0), "elsewhere", tmp_path)
+    save_model(model, "somewhere", tmp_path)
+    assert path.read_bytes() == whole
+
+
+def test_a_stored_run_opens_though_it_could_not_be_made_today(folder, model, tmp_path):
+    signs = "a1 a0 8 b1 b0 9 c2 c1 c0"
+    edit_manifest(folder, lambda stored: stored["recipe"].update(layout=signs, layers=300))
+    edit_manifest(folder, lambda stored: stored["config"].update(layout=signs))
+    assert load_run(folder).model().config.layout == Layout.parse(signs, 2)
+    with pytest.raises(InputError, match="uses the digit 8 as a sign"):
+        save_model(load_run(folder).model(), "imported", tmp_path / "new")
+
+
+@pytest.mark.parametrize(("code", "remedy"), [(errno.EFBIG, "ulimit"), (errno.ENOSPC, "free some")])
+def test_a_failed_write_names_its_file_and_the_way_out(tmp_path, monkeypatch, code, remedy):
+    def fsync(descriptor):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("os.fsync", fsync)
+    with pytest.raises(OSError, match=f"cannot write .*weights: {os.strerror(code)}; .*{remedy}"):
+        write_atomic(tmp_path / "weights", "new")

@@ -131,3 +131,24 @@ def test_an_unreachable_scheduler_is_a_clear_error(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=f"cannot reach a Dask scheduler at {address}"):
             carrylens.study(out=tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.* has no workers yet")
+def test_a_lost_scheduler_is_named(tiny_settings, until, tmp_path, monkeypatch):
+    monkeypatch.setattr(transport, "CONNECT_SECONDS", 1)
+    cluster = distributed.LocalCluster(
+        n_workers=0,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+    address = cluster.scheduler_address
+    with ThreadPoolExecutor(1) as background:
+        with cluster:
+            running = background.submit(
+                carrylens.study, out=tmp_path, scheduler=address, seeds=1, **tiny_settings
+            )
+            until(lambda: cluster.scheduler.tasks)
+        failure = running.exception(60)
+    assert isinstance(failure, StudyError)
+    assert f"the Dask scheduler at {address} was lost" in str(failure)

@@ -16,7 +16,7 @@ import torch
 import carrylens
 from carrylens.claims import CLAIMS
 from carrylens.claims.parts import VERDICTS
-from carrylens.errors import InputError, StudyError
+from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.runs.files import owning
 from carrylens.runs.run import TRAINING
 from carrylens.runs.saving import save_model
@@ -112,6 +112,75 @@ def test_a_damaged_table_is_named_and_then_measured_again(damage, study, folder,
         carrylens.report(folder)
     study(folder)
     assert table.read_text() == whole
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:40])
+
+
+@pytest.mark.filterwarnings("ignore::carrylens.InputWarning")
+@pytest.mark.parametrize("name", ["study.json", "results/quick-1/done.json"])
+def test_a_damaged_record_is_named_and_then_restored(
+    name, study, folder, same_as_tiny_study, no_page
+):
+    whole, kept = (folder / name).read_bytes(), written(folder, "*/quick-0/**/*")
+    cut_short(folder / name)
+    with pytest.raises(InputError, match=f"{name} is truncated.*Run the same study again"):
+        carrylens.report(folder)
+    study(folder)
+    assert (folder / name).read_bytes() == whole
+    assert written(folder, "*/quick-0/**/*") == kept
+    same_as_tiny_study(folder)
+
+
+@pytest.mark.parametrize("changes", [{"steps": 40}, {"seeds": 1}])
+def test_a_damaged_plan_is_not_replaced_by_another(changes, study, folder):
+    cut_short(folder / PLAN)
+    before = written(folder)
+    with pytest.raises(InputError, match=r"study\.json is truncated.*settings that made it"):
+        study(folder, **changes)
+    assert written(folder) == before
+
+
+def test_a_finished_studys_checkpoint_is_restored(study, folder, same_as_tiny_study, no_page):
+    cut_short(folder / "runs" / "quick-1" / "checkpoints" / "0000030.safetensors")
+    with pytest.warns(InputWarning, match="0000030"):
+        study(folder)
+    same_as_tiny_study(folder)
+
+
+def test_a_damaged_explorer_is_made_again_or_left_out(folder, no_page):
+    whole = (folder / "explorer.json").read_bytes()
+    cut_short(folder / "explorer.json")
+    carrylens.report(folder)
+    assert (folder / "explorer.json").read_bytes() == whole
+    cut_short(folder / "explorer.json")
+    shutil.rmtree(folder / "runs")
+    with pytest.warns(InputWarning, match="no explorer"):
+        carrylens.report(folder)
+
+
+def test_seeds_may_be_listed(study, folder, tiny_study, tmp_path, no_page):
+    done = study(tmp_path / "listed", seeds=[1])
+    assert done.runs[["run", "loss"]].to_numpy().tolist() == [["quick-1", tiny_study.runs.loss[1]]]
+    assert study(folder, seeds=(1, 0)).findings == tiny_study.findings
+    with pytest.raises(InputError, match=r"its seeds are \[0, 1\]"):
+        study(folder, seeds=[3, 5])
+
+
+@pytest.mark.parametrize(
+    ("seeds", "cause"),
+    [
+        ([], "from 1 to 1,000"),
+        (range(10**9), "from 1 to 1,000"),
+        ([3, 3], "seed 3 is given twice"),
+        ([-1], "the seed must be"),
+        (2.5, "whole number"),
+    ],
+)
+def test_bad_seeds_are_refused(seeds, cause):
+    with pytest.raises(InputError, match=cause):
+        plan_training(["quick"], seeds, {})
 
 
 def test_one_damaged_run_does_not_stop_the_others(study, folder, tiny_settings):
@@ -229,6 +298,11 @@ def test_a_given_run_is_studied_as_it_is(tiny_run, tiny_study, tmp_path, no_work
     other = shutil.copytree(tiny_study.path / "runs" / "quick-1", tmp_path / "x" / tiny_run.name)
     with pytest.raises(InputError, match="holds a study with other settings"):
         carrylens.study(other, out=tmp_path, progress=False)
+    cut_short(tmp_path / PLAN)
+    with pytest.raises(InputError, match="nothing shows that"):
+        carrylens.study(other, out=tmp_path, progress=False)
+    with pytest.warns(InputWarning, match="written again"):
+        assert carrylens.study(tiny_run, out=tmp_path, progress=False).findings == done.findings
 
 
 def test_a_bare_model_is_judged_on_what_needs_no_history(tiny_run, tmp_path, no_workers):

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.errors import DivergedError, InputError
+from carrylens.errors import DivergedError, InputError, InputWarning
 from carrylens.model.forward import logits
 from carrylens.runs.run import load_run
+from carrylens.runs.tensors import read_tensors, write_tensors
 from carrylens.training import data, loop
 from carrylens.training.loop import train_run
 from carrylens.training.machine import choose_device
@@ -94,13 +95,34 @@ def test_a_kill_between_any_two_files_resumes_exactly(tiny, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("name", ["resume-5.safetensors", "train.csv", "answers.csv"])
-def test_a_damaged_run_is_not_resumed(tiny, tmp_path, interrupted, name):
-    interrupted(tiny(), tmp_path, 5)
-    content = (tmp_path / name).read_bytes()
+def test_a_damaged_unfinished_run_begins_again(tiny, tmp_path, interrupted, name):
+    out = tmp_path / "damaged"
+    interrupted(tiny(), out, 5)
+    content = (out / name).read_bytes()
     cut = content.rindex(b"\n", 0, -1) + 1 if name.endswith("csv") else 100
-    (tmp_path / name).write_bytes(content[:cut])
+    (out / name).write_bytes(content[:cut])
+    with pytest.warns(InputWarning, match=name):
+        train(tiny(), out)
+    assert contents(out) == contents(train(tiny(), tmp_path / "whole").path)
+
+
+@pytest.mark.parametrize("name", ["checkpoints/0000040.safetensors", "train.csv", "heldout.csv"])
+@pytest.mark.parametrize("tail", [b"", bytes(50)], ids=["cut", "zeroed"])
+def test_a_finished_runs_damaged_file_is_restored(tiny, tmp_path, name, tail):
+    whole = contents(train(tiny(), tmp_path).path)
+    (tmp_path / name).write_bytes(whole[name][:-50] + tail)
+    with pytest.warns(InputWarning, match=name):
+        train(tiny(), tmp_path)
+    assert contents(tmp_path) == whole
+
+
+def test_a_run_that_trains_otherwise_here_is_not_patched(tiny, tmp_path):
+    run = train(tiny(), tmp_path)
+    sound = run.checkpoint_path(run.checkpoints[-2])
+    write_tensors(sound, {name: 1.001 * w for name, w in read_tensors(sound).items()})
+    run.checkpoint_path(40).write_bytes(b"")
     before = contents(tmp_path)
-    with pytest.raises(InputError, match="truncated"):
+    with pytest.warns(InputWarning), pytest.raises(InputError, match=r"0000040.*move .* away"):
         train(tiny(), tmp_path)
     assert contents(tmp_path) == before
 

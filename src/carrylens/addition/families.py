@@ -57,8 +57,11 @@ def families(digits: int) -> list[Family]:
     """Every family that exists with this many digits."""
     found = []
     for task in FAMILY_TASKS:
-        found += [Family(task, None, digits)] if task != USE_SUM9 else []
-        columns = range(task == USE_SUM9, digits)
+        if task == USE_SUM9:
+            columns = range(1, digits)  # the carry has to come from a column below
+        else:
+            columns = range(digits)
+            found.append(Family(task, None, digits))
         found += [Family(task, c, digits, surround) for c in columns for surround in SURROUNDS]
     return found
 

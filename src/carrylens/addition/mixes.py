@@ -55,7 +55,7 @@ def parse_curriculum(text: str) -> list[tuple[str, int]]:
     stages = []
     for stage in filter(None, re.split(r"[,;]", "".join(text.lower().split()))):
         mix, _, until = stage.partition(":")
-        if mix not in MIXES or not re.fullmatch(r"[0-9]+", until):
+        if mix not in MIXES or not re.fullmatch(r"[0-9]{1,100}", until):
             raise InputError(
                 f"a curriculum stage is MIX:UNTIL_STEP, not {stage!r}; the mixes are "
                 f"{', '.join(MIXES)}"

@@ -27,10 +27,12 @@ def variables(digits: int, reach: int) -> list[Variable]:
     """Every variable that can decide a digit from at most `reach` columns away, nearest first."""
     found = []
     for place in range(digits + 1):
-        found += [Variable(place, BASE_ADD, place)] * (place < digits)
+        if place < digits:  # the leading digit has no column of its own
+            found.append(Variable(place, BASE_ADD, place))
         for column in reversed(range(max(place - reach, 0), place)):
-            # No carry enters the units, so their Sum9 never matters.
-            found += [Variable(place, t, column) for t in (FORCE_CARRY, SUM9)[: 1 + (column > 0)]]
+            found.append(Variable(place, FORCE_CARRY, column))
+            if column > 0:  # no carry enters the units, so their Sum9 never matters
+                found.append(Variable(place, SUM9, column))
     return found
 
 

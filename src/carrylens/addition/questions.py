@@ -8,25 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.errors import InputError
+from carrylens.errors import InputError, require_count
 
 MAX_DIGITS = 30
+_MAX_COLUMNS = 127  # the depth of a carry is counted in an int8
+_SUM = re.compile(r"\s*([0-9]+)\s*\+\s*([0-9]+)\s*=?\s*")
 
 Digits = NDArray[np.int8]
+Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 
 def require_digits(digits: int) -> None:
-    if not 1 <= digits <= MAX_DIGITS:
-        raise InputError(f"digits must be from 1 to {MAX_DIGITS}, not {digits}")
+    require_count("digits", digits, MAX_DIGITS)
 
 
 @dataclass(frozen=True, eq=False)
 class Questions:
-    """Sums a + b. Both arrays are `[question, column]`, and column 0 holds the units."""
+    """Sums a + b. Both arrays are `[question, column]`, and column 0 holds the units.
 
-    a: Digits
-    b: Digits
+    They are held as int64, whatever was given, so that users' arithmetic on them does not wrap.
+    """
+
+    a: Integers
+    b: Integers
 
     def __post_init__(self) -> None:
         # The fast path looks digits up without checking its bounds.
@@ -36,6 +41,13 @@ class Questions:
                 raise InputError("a and b must be NumPy integer arrays, both [question, column]")
             if array.size and not 0 <= array.min() <= array.max() <= 9:
                 raise InputError("a and b must hold digits, from 0 to 9")
+        if self.digits > _MAX_COLUMNS:
+            raise InputError(
+                f"a and b are [question, column], with at most {_MAX_COLUMNS} columns, not "
+                f"{self.digits:,}"
+            )
+        object.__setattr__(self, "a", self.a.astype(np.int64, copy=False))
+        object.__setattr__(self, "b", self.b.astype(np.int64, copy=False))
 
     @property
     def digits(self) -> int:
@@ -55,23 +67,39 @@ class Questions:
     def parse(sums: str | Iterable[str], digits: int) -> "Questions":
         """Read sums such as "550+450", padding short numbers with zeros."""
         require_digits(digits)
-        texts = [sums] if isinstance(sums, str) else sums
-        pairs = np.array([_parse(text, digits) for text in texts], np.int8).reshape(-1, 2, digits)
+        pairs = np.array([_parse(text, digits) for text in _texts(sums)], np.int8)
+        pairs = pairs.reshape(-1, 2, digits)
         return Questions(pairs[:, 0], pairs[:, 1])
 
 
+def parse_as_written(sums: str | Iterable[str]) -> Questions:
+    """Read sums with as many digits as their longest number has, leading zeros included."""
+    texts = _texts(sums)
+    lengths = [len(number) for text in texts for number in _numbers(text)]
+    return Questions.parse(texts, max(lengths, default=1))
+
+
+def _texts(sums: str | Iterable[str]) -> list[str]:
+    if isinstance(sums, str) or not isinstance(sums, Iterable):
+        return [sums]
+    return list(sums)
+
+
+def _numbers(text: str) -> tuple[str, ...]:
+    if isinstance(text, str) and (match := _SUM.fullmatch(text)):
+        return match.groups()
+    raise InputError(f"{text!r} is not a sum of two whole numbers, such as 22662+22342")
+
+
 def _parse(text: str, digits: int) -> list[list[int]]:
-    match = re.fullmatch(r"\s*([0-9]+)\s*\+\s*([0-9]+)\s*=?\s*", text)
-    if not match:
-        raise InputError(f"{text!r} is not a sum of two whole numbers, such as 22662+22342")
-    numbers = [number.lstrip("0") for number in match.groups()]
+    numbers = [number.lstrip("0") for number in _numbers(text)]
     for number in numbers:
         if len(number) > digits:
             raise InputError(f"{number} has {len(number)} digits, and this model takes {digits}")
     return [[int(digit) for digit in reversed(number.zfill(digits))] for number in numbers]
 
 
-def written(numbers: NDArray[np.integer[Any]]) -> list[str]:
+def written(numbers: Integers) -> list[str]:
     """Rows of digits, units first, as they are written. A token that is no digit shows as "?"."""
     return ["".join(str(d) if d < 10 else "?" for d in reversed(row)) for row in numbers.tolist()]
 
@@ -82,5 +110,5 @@ def join(parts: Sequence[Questions]) -> Questions:
 
 def keys(questions: Questions) -> NDArray[np.void]:
     """One comparable value per question, for `np.unique` and `np.isin`."""
-    pairs = np.ascontiguousarray(questions.a * 10 + questions.b)
+    pairs = np.ascontiguousarray(questions.a * 10 + questions.b, np.int8)  # a byte per column
     return pairs.view(np.dtype((np.void, questions.digits))).ravel()

@@ -1,21 +1,21 @@
 """Building blocks for experiments of your own. Digits are `[question, place]`, units first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from torch import Tensor
 
 from carrylens.addition import samplers
 from carrylens.addition.pairs import Variable, draw_pairs, variables
-from carrylens.addition.questions import Questions, require_digits
+from carrylens.addition.questions import Questions, parse_as_written, require_digits
 from carrylens.addition.samplers import require_seed
 from carrylens.addition.tasks import BASE_TASKS, task_named
 from carrylens.analysis.interchange import Pairs
 from carrylens.api.arguments import RunLike, open_model, open_run
-from carrylens.errors import InputError
+from carrylens.errors import InputError, require_count
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, Site, read
-from carrylens.model.interventions import Intervention
+from carrylens.model.interventions import Interventions
 from carrylens.model.transformer import Model
 
 MAX_COUNT = 1_000_000
@@ -32,7 +32,7 @@ def sample(
 ) -> Questions:
     """Uniform questions; with `place` and `depth`, only those with such a carry there."""
     require_digits(digits)
-    _require_count(count)
+    require_count("count", count, MAX_COUNT)
     require_seed(seed)
     rng = np.random.default_rng(seed)
     if place is None and depth is None:
@@ -50,7 +50,7 @@ def pairs(
     The algorithm's counterfactual digit at `place` is the donor's. Pairs in which the answer
     digits already written would give the change away are left out.
     """
-    _require_count(count)
+    require_count("count", count, MAX_COUNT)
     require_seed(seed)
     config, variable = open_run(run).config, Variable(place, task_named(task, BASE_TASKS), column)
     if variable not in variables(config.digits, reach=config.digits):
@@ -65,8 +65,10 @@ def pairs(
     return found.recipients, found.donors
 
 
-def expected(questions: Questions) -> Tensor:
-    """The true answer digits."""
+def expected(questions: QuestionsLike) -> Tensor:
+    """The true answer digits. Sums in text are as wide as written: "00550+00450" has six places."""
+    if not isinstance(questions, Questions):
+        questions = parse_as_written(questions)
     return true_digits(questions)
 
 
@@ -85,7 +87,7 @@ def tokens(run: RunLike, questions: QuestionsLike) -> Tensor:
 def logits(
     run: RunLike,
     questions: QuestionsLike,
-    interventions: Sequence[Intervention] = (),
+    interventions: Interventions = (),
     *,
     step: int | None = None,
     device: str = "cpu",
@@ -98,7 +100,7 @@ def activations(
     run: RunLike,
     questions: QuestionsLike,
     kind: str,
-    interventions: Sequence[Intervention] = (),
+    interventions: Interventions = (),
     *,
     layer: int = 0,
     step: int | None = None,
@@ -109,15 +111,10 @@ def activations(
 
 
 def _read(
-    model: Model, questions: QuestionsLike, site: Site, interventions: Sequence[Intervention]
+    model: Model, questions: QuestionsLike, site: Site, interventions: Interventions
 ) -> Tensor:
     return read(model, _parsed(questions, model.config.digits), [site], interventions)[0]
 
 
 def _parsed(questions: QuestionsLike, digits: int) -> Questions:
     return questions if isinstance(questions, Questions) else Questions.parse(questions, digits)
-
-
-def _require_count(count: int) -> None:
-    if not 1 <= count <= MAX_COUNT:
-        raise InputError(f"count must be from 1 to {MAX_COUNT:,}, not {count:,}")

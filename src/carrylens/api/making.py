@@ -1,7 +1,7 @@
 """Public functions that write a run or a study."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from carrylens.studies.folder import Member
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.plan import plan_given, plan_training
 from carrylens.studies.study import Study, run_study
-from carrylens.studies.where import Where
+from carrylens.studies.workers import WorkerOptions
 from carrylens.training.loop import train_run
 from carrylens.training.presets import preset_recipe
 
@@ -66,7 +66,7 @@ def study(
     *runs: RunLike,
     out: PathLike,
     preset: str | Sequence[str] | None = None,
-    seeds: int | None = None,
+    seeds: int | Iterable[int] | None = None,
     grid: Mapping[str, Sequence[Any]] | PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -78,6 +78,7 @@ def study(
     """Judge every claim and write the report, on the given runs or else on newly trained ones.
 
     By default it trains 8 seeds of `quick`. Called again, it does only what is left to do.
+    `seeds` is how many to train, from seed 0 up, or a list of the seeds themselves.
     `grid` maps settings to lists of values, or is the path of a study file in TOML.
     """
     opened = [open_run(run) for run in runs]
@@ -88,15 +89,15 @@ def study(
     else:
         members = plan_given(opened)
         given = {m.name: run.path.resolve() for m, run in zip(members, opened, strict=True)}
-    where = Where(jobs, scheduler, device, stack)
-    remark = f"of {len(members)} runs" * (len(members) > 1)
+    options = WorkerOptions(jobs, scheduler, device, stack)
+    remark = f"of {len(members)} runs" if len(members) > 1 else ""
     with progress_bar("study", len(members), progress) as update:
-        return run_study(Path(out), members, given, where, lambda done: update(done, remark))
+        return run_study(Path(out), members, given, options, lambda done: update(done, remark))
 
 
 def _planned(
     preset: str | Sequence[str] | None,
-    seeds: int | None,
+    seeds: int | Iterable[int] | None,
     grid: Mapping[str, Sequence[Any]] | PathLike | None,
     settings: Mapping[str, Any],
 ) -> list[Member]:

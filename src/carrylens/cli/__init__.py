@@ -78,8 +78,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _fail(error, 2)
         except (DivergedError, StudyError, OSError) as error:
             _fail(error, 1)
+        except MemoryError:
+            _fail("out of memory; try a smaller model or batch, or fewer questions", 1)
 
 
-def _fail(error: Exception, status: int) -> NoReturn:
+def _fail(error: Exception | str, status: int) -> NoReturn:
     print(f"error: {error}", file=sys.stderr)
     sys.exit(status)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pydantic import ConfigDict, with_config
+
 from carrylens.errors import InputError
 from carrylens.model.layout import Layout
 
@@ -9,8 +11,11 @@ ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
 MAX_PARAMETERS = 200_000_000
 
 
+@with_config(ConfigDict(extra="forbid"))  # a stored setting that we do not know is never ignored
 @dataclass(frozen=True)
 class ModelConfig:
+    """A new setting needs a default that keeps models as they were. See also `support.py`."""
+
     layout: Layout
     layers: int
     heads: int

@@ -14,6 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from carrylens.model.config import ModelConfig
+from carrylens.model.support import FOLDED, supports
 from carrylens.model.transformer import (
     LAYER_NORM_EPS,
     Model,
@@ -23,6 +25,13 @@ from carrylens.model.transformer import (
     unembed,
     untouched,
 )
+
+MAX_TABLE = 2**26  # numbers; the table of scores grows with the square of the vocabulary
+
+
+def can_fold(config: ModelConfig) -> bool:
+    inputs, rows = config.vocabulary * (config.digits + 1), config.vocabulary + config.layout.length
+    return supports(FOLDED, config) and inputs * config.heads * rows <= MAX_TABLE
 
 
 def folded_forward(
@@ -44,7 +53,9 @@ def folded_forward(
     scores = (scores if scale is None else scores * scale).view(count, reading, -1, length)
     future = torch.arange(length, device=at.device) > at[:, None, None]
     pattern = tap(0, "pattern", (scores + torch.where(future, -math.inf, 0.0)).softmax(-1))
-    attention = pattern.flatten(1, 2) if scale is None else pattern.flatten(1, 2) * scale
+    attention = pattern.flatten(1, 2)
+    if scale is not None:
+        attention = attention * scale
     mix = torch.cat([attention @ present, attention], -1)  # how much of each row a head takes
     mix = mix.view(count, reading, config.heads, len(rows))
     own = inputs.index_select(0, which).view(count, reading, len(rows))
@@ -62,6 +73,7 @@ def input_rows(model: Model, length: int, positions: Sequence[int]) -> tuple[Ten
 
 
 @lru_cache(64)
+@torch.inference_mode(False)  # or a tensor kept from such a call would spoil later training
 def _inputs(vocabulary: int, length: int, positions: tuple[int, ...]) -> Tensor:
     one_hot = torch.eye(vocabulary + length)
     return (one_hot[:vocabulary, None] + one_hot[vocabulary:][list(positions)]).flatten(0, 1)

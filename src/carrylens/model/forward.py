@@ -12,14 +12,22 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
 from carrylens.errors import InputError
-from carrylens.model.folded import folded_forward
+from carrylens.model.folded import can_fold, folded_forward
 from carrylens.model.fused import can_fuse, fused_forward
-from carrylens.model.interventions import Intervention, replaced, require_site, require_within
+from carrylens.model.interventions import (
+    Intervention,
+    Interventions,
+    as_list,
+    replaced,
+    require_site,
+    require_within,
+)
 from carrylens.model.transformer import Model, plain_forward
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
 CHUNK_NUMBERS = 2**20
+MAX_CHUNK_NUMBERS = 2**26
 
 Site = tuple[int, str]  # layer and kind
 LOGITS: Site = (-1, "logits")
@@ -27,15 +35,17 @@ LOGITS: Site = (-1, "logits")
 
 def fastest_forward(model: Model) -> Callable[[Model, Tensor, Sequence[int]], Tensor]:
     """All three compute the same logits, with the same gradients."""
-    if model.config.layers > 1:
-        return plain_forward
-    return fused_forward if can_fuse(model) else folded_forward
+    if can_fuse(model):
+        return fused_forward
+    if can_fold(model.config):
+        return folded_forward
+    return plain_forward
 
 
 def logits(
     model: Model,
     questions: Questions,
-    interventions: Sequence[Intervention] = (),
+    interventions: Interventions = (),
     places: Sequence[int] | None = None,
 ) -> Tensor:
     """`[question, place, output]`, teacher-forced: each digit sees the true digits before it."""
@@ -46,7 +56,7 @@ def read(
     model: Model,
     questions: Questions,
     sites: Sequence[Site],
-    interventions: Sequence[Intervention] = (),
+    interventions: Interventions = (),
     places: Sequence[int] | None = None,
     answers: NDArray[np.integer[Any]] | None = None,
 ) -> list[Tensor]:
@@ -54,11 +64,11 @@ def read(
 
     `answers` are the digits that the model reads as its own; the true ones by default.
     """
-    config = model.config
+    config, interventions = model.config, as_list(interventions)
     places = config.places if places is None else places
     _check(model, questions, sites, interventions, places)
     kinds = [kind for _, kind in sites] + [change.kind for change in interventions]
-    folded = config.layers == 1 and "resid_pre" not in kinds
+    folded = can_fold(config) and "resid_pre" not in kinds
     positions = [config.layout.positions[place] for place in places]
     answers = answer(questions) if answers is None else answers
 
@@ -90,10 +100,10 @@ def read(
 
 
 def generate(
-    model: Model, questions: Questions, interventions: Sequence[Intervention] = ()
+    model: Model, questions: Questions, interventions: Interventions = ()
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Greedy answers and their probabilities `[question, place]`: the model reads its digits."""
-    config = model.config
+    config, interventions = model.config, as_list(interventions)
     digits = np.zeros((len(questions), config.digits + 1), np.int64)
     confidence = np.zeros(digits.shape)
     for place in np.argsort(config.layout.positions).tolist():
@@ -146,9 +156,12 @@ def _one_pass(
 
 def _chunks(model: Model, questions: Questions, places: Sequence[int]) -> Iterator[slice]:
     config = model.config
-    positions = len(places) if config.layers == 1 else config.layout.length
+    positions = len(places) if can_fold(config) else config.layout.length
     width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
-    size = max(CHUNK_NUMBERS // (positions * width), 256)
+    per_question = positions * width
+    # Fewer than 256 questions at a time is slow, and worth it only to keep a huge model in memory.
+    fewest = min(256, max(MAX_CHUNK_NUMBERS // per_question, 1))
+    size = max(CHUNK_NUMBERS // per_question, fewest)
     return (slice(start, start + size) for start in range(0, len(questions), size))
 
 

@@ -16,14 +16,13 @@ import torch
 from torch import Tensor
 
 from carrylens.model import kernels
-from carrylens.model.folded import input_rows
+from carrylens.model.folded import can_fold, input_rows
+from carrylens.model.support import FUSED, supports
 from carrylens.model.transformer import Model
 
 
 def can_fuse(model: Model) -> bool:
-    config = model.config
-    simple = not (config.layer_norm or config.attention_bias) and config.activation == "relu"
-    return simple and config.layers == 1 and model.device.type == "cpu"
+    return supports(FUSED, model.config) and can_fold(model.config) and model.device.type == "cpu"
 
 
 def fused_forward(model: Model, tokens: Tensor, positions: Sequence[int]) -> Tensor:

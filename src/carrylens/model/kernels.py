@@ -6,15 +6,16 @@ Axes as in `folded.py`. `which[q, p]` is the row of a table that holds a positio
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from carrylens.model.compiling import compiler
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.uint32]  # unsigned, so that no index needs a test for being negative
 
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+_compiled = compiler(fastmath={"reassoc", "contract"})
 
 
 @_compiled

@@ -84,6 +84,17 @@ class Layout:
         return tokens
 
 
+def require_signs_apart(layout: Layout) -> None:
+    """`Layout` cannot ask this: until an import has renumbered its tokens, any id may be a sign."""
+    signs = [slot for slot in layout.slots if slot.isdigit() and int(slot) < 10]
+    if signs:
+        raise InputError(
+            f"the layout '{layout}' uses the digit {signs[0]} as a sign. Tokens 0 to 9 are the "
+            "digits, so number the signs from 10; if an imported model has its digits elsewhere, "
+            "give --zero-token"
+        )
+
+
 def is_shorthand(text: str) -> bool:
     """Whether it is a layout's name, or is written as those are, such as "12 a 10 b 11 ~c"."""
     words = _words(text)
@@ -100,5 +111,6 @@ def _spell(word: str, digits: int) -> list[str]:
     if word.isdigit():
         return [word]
     number = word[-1]
-    slots = [f"{number}{place}" for place in range(digits + (number == "c"))]
+    places = digits + 1 if number == "c" else digits
+    slots = [f"{number}{place}" for place in range(places)]
     return slots if word.startswith("~") else slots[::-1]

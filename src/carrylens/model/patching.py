@@ -13,9 +13,10 @@ from torch import Tensor
 
 from carrylens.addition.questions import Questions
 from carrylens.model.batch import teacher_forced
-from carrylens.model.folded import folded_forward
-from carrylens.model.forward import read
+from carrylens.model.folded import can_fold, folded_forward
+from carrylens.model.forward import logits, read
 from carrylens.model.interventions import Intervention
+from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
 
 _GRADIENTS_AT_ONCE = 500
@@ -39,6 +40,14 @@ def neuron_patch(
     source: Questions | None,
 ) -> Patch:
     """Like an `Intervention` on `mlp.post` at `places`, with the neurons left open."""
+
+    def through_the_whole_model(neurons: Neurons) -> Tensor:
+        units = neurons.tolist()
+        changes = unit_interventions(model, "mlp.post", units, places, replacement, source)
+        return logits(model, questions, changes, places)
+
+    if not supports(ORDINARY, model.config):
+        return through_the_whole_model
     new = torch.zeros(1) if source is None else neuron_activations(model, source, places)
     new = new.mean(0, keepdim=True) if replacement == "mean" else new
     patch = _one_layer if model.config.layers == 1 else _several_layers
@@ -110,11 +119,16 @@ def _several_layers(
     return from_the_first_neurons_on
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def neuron_gradients(
     model: Model, questions: Questions, place: int, toward: Tensor, away: Tensor
 ) -> Tensor:
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
-    layout, folded = model.config.layout, model.config.layers == 1
+    # Copies, because weights that were loaded under `torch.inference_mode` give no gradients.
+    model = Model(model.config, {name: weight.clone() for name, weight in model.weights.items()})
+    layout, folded = model.config.layout, can_fold(model.config)
+    forward = folded_forward if folded else plain_forward
     position = layout.positions[place]
     tokens = teacher_forced(layout, questions)[0].to(model.device)
     digits = torch.stack([toward, away], 1).to(model.device)
@@ -128,12 +142,8 @@ def neuron_gradients(
     parts = []
     for rows in torch.split(torch.arange(len(questions)), _GRADIENTS_AT_ONCE):
         posts.clear()
-        with torch.enable_grad():
-            out = (folded_forward if folded else plain_forward)(
-                model, tokens[rows], [position], tap
-            )
-            lead = out[:, 0].gather(1, digits[rows])
-            gradients = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), posts)
+        lead = forward(model, tokens[rows], [position], tap)[:, 0].gather(1, digits[rows])
+        gradients = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), posts)
         parts.append(torch.cat([g[:, 0 if folded else position] for g in gradients], -1))
     return torch.cat(parts).cpu()
 

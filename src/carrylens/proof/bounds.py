@@ -9,7 +9,7 @@ from carrylens.proof.boxes import Ints, compiled
 from carrylens.proof.tables import Floats, Reader
 
 
-class Free(NamedTuple):
+class OpenPositions(NamedTuple):
     """The positions whose token is open in a box."""
 
     positions: Ints
@@ -35,7 +35,7 @@ class Spread(NamedTuple):
 
 
 @compiled
-def spread(reader: Reader, value: Floats, free: Free) -> Spread:
+def spread(reader: Reader, value: Floats, free: OpenPositions) -> Spread:
     heads, _, units = value.shape
     weight, columns, vocabulary = reader.weight, reader.columns, reader.weight.shape[2]
     positions, allowed, rows, shares, main, _ = free
@@ -69,7 +69,7 @@ def spread(reader: Reader, value: Floats, free: Free) -> Spread:
 
 
 @compiled
-def main_columns(reader: Reader, value: Floats, free: Free) -> tuple[Floats, Floats]:
+def main_columns(reader: Reader, value: Floats, free: OpenPositions) -> tuple[Floats, Floats]:
     heads, _, units = value.shape
     weight, tokens, vocabulary = reader.weight, reader.tokens, reader.weight.shape[2]
     mass, mean, x = np.zeros((2, heads)), np.zeros((2, heads, units)), np.zeros(units)

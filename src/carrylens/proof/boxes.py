@@ -5,21 +5,18 @@ carry out. A box `[column, state]` says which states each column may take. Its q
 chains of allowed states whose carries fit together.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from carrylens.addition.questions import Mask
+from carrylens.model.compiling import compiler
 from carrylens.model.layout import Layout
 
 Ints = NDArray[np.int64]
 
 # Sums may be reordered, which the tolerance covers. `tables.py` sees to it that no NaN can arise.
 # Plain loops are used throughout: array expressions take many times longer to compile.
-# Numba's cache misses edits to a function in another file: delete `__pycache__` after one.
-compiled = numba.njit(
-    cache=True, nogil=True, fastmath={"reassoc", "contract", "nnan", "nsz"}, error_model="numpy"
-)
+compiled = compiler(fastmath={"reassoc", "contract", "nnan", "nsz"}, error_model="numpy")
 
 STATES = 200
 CARRY_IN, A, B = np.indices((2, 10, 10)).reshape(3, STATES)

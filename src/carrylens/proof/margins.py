@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from carrylens.proof.bounds import Free, ranges, spread
+from carrylens.proof.bounds import OpenPositions, ranges, spread
 from carrylens.proof.boxes import Ints, compiled
 from carrylens.proof.tables import Floats, Reader, Units
 
 
 @compiled
 def rivals_left(
-    reader: Reader, units: Units, sums: Floats, free: Free, low: Floats, high: Floats
+    reader: Reader, units: Units, sums: Floats, free: OpenPositions, low: Floats, high: Floats
 ) -> tuple[Ints, bool]:
     """The margins that are not proved positive, and whether one of them is proved negative.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from carrylens.addition.questions import Mask
-from carrylens.proof.bounds import Free
+from carrylens.proof.bounds import OpenPositions
 from carrylens.proof.boxes import STATES, Ints, allowed_tokens, compiled
 from carrylens.proof.tables import Floats, Reader
 
@@ -11,7 +11,9 @@ MAIN_SHARE = 0.2  # of a head's attention, above which a column is worth trying 
 
 
 @compiled
-def sort_positions(reader: Reader, box: Mask, column: int) -> tuple[Ints, Ints, Ints, Free]:
+def sort_positions(
+    reader: Reader, box: Mask, column: int
+) -> tuple[Ints, Ints, Ints, OpenPositions]:
     """The settled positions, the column's own, a token of each, and the other open ones."""
     heads, length, vocabulary = reader.weight.shape
     allowed, choices = allowed_tokens(box, reader.columns, reader.tokens, vocabulary)
@@ -41,7 +43,7 @@ def sort_positions(reader: Reader, box: Mask, column: int) -> tuple[Ints, Ints, 
         states[c, count] = -1
     positions = sorts[2, : counts[2]]
     rows, shares = _rows(reader, positions, allowed, main)
-    free = Free(positions, allowed, rows, shares, main, states)
+    free = OpenPositions(positions, allowed, rows, shares, main, states)
     return sorts[0, : counts[0]], sorts[1, : counts[1]], tokens, free
 
 

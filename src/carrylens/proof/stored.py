@@ -1,15 +1,16 @@
 """A run's certificates, saved slab by slab so that a search can be resumed."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from carrylens.errors import InputError
+from carrylens.errors import DamagedError, InputWarning
 from carrylens.proof.certificate import Certificate, Tally, certificate, empty_tally, tallies
 from carrylens.proof.slabs import LIKELIEST, slab_count
 from carrylens.proof.tables import require_provable
-from carrylens.runs.files import read_json, write_json
+from carrylens.runs.files import Document, read_json, write_json
 from carrylens.runs.run import RUN_FORMAT, Run, fingerprint
 
 # Raise this when the slabs change, or a fault in the search is mended: older tallies are redone.
@@ -17,6 +18,11 @@ METHOD = 1
 
 # Told the share of the questions searched, and how many of them were wrong.
 OnProof = Callable[[float, int], None]
+
+
+class _StoredTally(Document):
+    fingerprint: str
+    tally: Tally
 
 
 def certify_run(
@@ -45,16 +51,27 @@ def certify_run(
 
 
 def _read(path: Path, mark: str, digits: int) -> Tally:
-    """A proof about other weights proves nothing, and is begun again."""
-    stored = read_json(path, RUN_FORMAT) if path.exists() else {}
-    if stored.get("fingerprint") != mark:
+    """The search so far. One that is damaged, or is about other weights, is begun again."""
+    if not path.exists():
         return empty_tally(digits)
     try:
-        tally = Tally(**stored["tally"])
-        searched = tally.slabs * 100**digits // slab_count(digits)
-        counts = zip(tally.right, tally.wrong, tally.undecided, strict=True)
-        if [sum(parts) for parts in counts] != [searched] * (digits + 2):
-            raise ValueError("its counts do not add up")
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged ({error}); delete it to begin again") from error
-    return tally
+        stored = read_json(path, RUN_FORMAT, _StoredTally)
+        if stored.fingerprint != mark:
+            return empty_tally(digits)
+        if not _adds_up(stored.tally, digits):
+            raise DamagedError(f"{path} is damaged: its counts do not add up")
+    except DamagedError as error:
+        warnings.warn(f"{error}. The search begins again.", InputWarning, stacklevel=2)
+        return empty_tally(digits)
+    return stored.tally
+
+
+def _adds_up(tally: Tally, digits: int) -> bool:
+    """At each place, and for whole answers, every question searched is counted once."""
+    counts = (tally.right, tally.wrong, tally.undecided)
+    if not 0 <= tally.slabs <= slab_count(digits):
+        return False
+    if any(len(count) != digits + 2 or min(count) < 0 for count in counts):
+        return False
+    searched = tally.slabs * 100**digits // slab_count(digits)
+    return all(sum(parts) == searched for parts in zip(*counts, strict=True))

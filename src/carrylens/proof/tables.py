@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carrylens.errors import InputError
+from carrylens.model.support import PROVABLE, unsupported
 from carrylens.model.transformer import Model
 from carrylens.proof.boxes import BY_CARRIES, BY_CARRY_OUT, Ints, layout_tokens
 
@@ -62,10 +63,9 @@ class Tables:
 
 def require_provable(model: Model) -> None:
     config = model.config
-    faults = [f"{config.layers} layers"] * (config.layers > 1) + ["LayerNorm"] * config.layer_norm
-    faults += [config.activation] * (config.activation != "relu")
-    if faults:
+    if settings := unsupported(config, PROVABLE):
         needs = "certify needs a one-layer ReLU model without LayerNorm"
+        faults = [_described(name, value) for name, value in settings.items()]
         raise UnprovableError(f"{needs}, and this one has {' and '.join(faults)}")
     if config.outputs > config.vocabulary:
         raise UnprovableError(
@@ -80,6 +80,11 @@ def require_provable(model: Model) -> None:
         raise UnprovableError(
             f"certify takes weights up to {MAX_WEIGHT:,}, and this model has larger"
         )
+
+
+def _described(setting: str, value: object) -> str:
+    in_words = {"layers": f"{value} layers", "layer_norm": "LayerNorm", "activation": str(value)}
+    return in_words.get(setting, f"{setting}={value}")
 
 
 def make_tables(model: Model) -> Tables:

@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
 from carrylens.addition.mixes import parse_curriculum
 from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig
-from carrylens.model.layout import Layout
+from carrylens.model.layout import Layout, require_signs_apart
+from carrylens.model.support import PROVABLE, supports
 
 MAX_ACTIVATIONS = 500_000_000
+MAX_LAYERS = 256
+MAX_VOCABULARY = 4096
+MAX_SLOTS = 512  # 30 digits take 93
 
 Count = Annotated[int, Field(gt=0, le=1_000_000)]
 CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -21,6 +25,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
+@with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Recipe:
     """Stored runs lack settings that were added later, so a default here can never change."""
@@ -96,14 +101,16 @@ def setting_name(typed: str) -> str:
 
 def require_settings(settings: Mapping[str, Any]) -> None:
     names = [field.name for field in fields(Recipe)]
-    for name in settings.keys() - set(names):
-        near = difflib.get_close_matches(name, names, n=1)
+    unknown = [name for name in settings if name not in names]
+    if unknown:
+        name = unknown[0]
+        near = difflib.get_close_matches(str(name), names, n=1)
         hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
         raise InputError(f"unknown setting {name!r}; {hint}")
 
 
 def make_recipe(settings: Mapping[str, Any]) -> Recipe:
-    """Check settings from a user or a file. Text such as "3e-4" or "true" is converted."""
+    """Check settings from a user. Text such as "3e-4" or "true" is converted."""
     require_settings(settings)
     try:
         recipe = TypeAdapter(Recipe).validate_python(dict(settings))
@@ -111,26 +118,49 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
         first = error.errors()[0]
         cause = first["msg"].replace("Input should", "it must")
         raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {cause}") from None
-    _require_shape(recipe)
-    _require_compatible(recipe)
+    # Only of new recipes: a stored run opens whatever its size.
+    _require_small_counts(recipe)
+    require_consistent(recipe)
+    _require_small_batch(recipe)
     return recipe
 
 
-def _require_shape(recipe: Recipe) -> None:
+def require_consistent(recipe: Recipe) -> Recipe:
     if recipe.d_model % recipe.heads:
         raise InputError(f"{recipe.heads} heads do not divide a d_model of {recipe.d_model}")
     if (digits := recipe.model_config().digits) != recipe.digits:
         raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")
-    tokens = recipe.batch_size * 3 * (recipe.digits + 1)
-    if (held := tokens * recipe.layers * (recipe.d_model + recipe.d_mlp)) > MAX_ACTIVATIONS:
+    _require_compatible(recipe)
+    return recipe
+
+
+def _require_small_counts(recipe: Recipe) -> None:
+    layout = Layout.parse(recipe.layout, recipe.digits)
+    require_signs_apart(layout)
+    for name, count, limit in (
+        ("layers", recipe.layers, MAX_LAYERS),
+        ("outputs", recipe.outputs, MAX_VOCABULARY),
+        ("a token id in the layout", layout.vocabulary - 1, MAX_VOCABULARY - 1),
+        ("the number of slots in the layout", len(layout.slots), MAX_SLOTS),
+    ):
+        if count > limit:
+            raise InputError(f"{name} cannot be {count:,}: the limit is {limit:,}")
+
+
+def _require_small_batch(recipe: Recipe) -> None:
+    config = recipe.model_config()
+    places, length = recipe.digits + 1, config.layout.length
+    stream = len(config.layout.slots) * recipe.layers * (recipe.d_model + recipe.d_mlp)
+    attention = recipe.layers * recipe.heads * places * (length + config.vocabulary)
+    held = recipe.batch_size * max(stream, attention)
+    if held > MAX_ACTIVATIONS:
         raise InputError(
             f"a batch of this shape has {held:,} activations; the limit is {MAX_ACTIVATIONS:,}"
         )
 
 
 def _require_compatible(recipe: Recipe) -> None:
-    provable = recipe.layers == 1 and recipe.activation == "relu" and not recipe.layer_norm
-    if recipe.repairs and not provable:
+    if recipe.repairs and not supports(PROVABLE, recipe.model_config()):
         raise InputError("repairs end in a proof, which needs one layer, ReLU and no LayerNorm")
     if recipe.repairs and recipe.digits > 5:
         raise InputError("repairs end in a proof, which past 5 digits takes days; set repairs=0")

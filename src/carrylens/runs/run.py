@@ -7,31 +7,42 @@ is the remains of a kill, and is ignored.
 import hashlib
 import os
 import platform
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
+from pydantic import NonNegativeInt
 
-from carrylens.errors import InputError
+from carrylens.errors import DamagedError, InputError
 from carrylens.model.config import ModelConfig, weight_shapes
-from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
-from carrylens.runs.files import (
-    read_json,
-    read_table,
-    write_json,
-)
-from carrylens.runs.recipe import Recipe, make_recipe
+from carrylens.runs.files import Document, read_json, read_table, way_out, write_json
+from carrylens.runs.recipe import Recipe
+from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
 from carrylens.runs.tensors import read_tensors
 
 RUN_FORMAT = 1
 MANIFEST = "run.json"
 TRAINING, COMPLETE, DIVERGED = "training", "complete", "diverged"
-_FINGERPRINTED = (
-    "layers heads d_model d_head d_mlp vocabulary outputs context activation layer_norm "
-    "attention_bias output_bias"
-)
+Status = Literal["training", "complete", "diverged"]
+
+_MEND = "Repeat the command that made the run, which restores the file."
+
+
+class _Manifest(Document):
+    config: StoredConfig
+    origin: str
+    status: Status
+    step: NonNegativeInt
+    checkpoints: tuple[NonNegativeInt, ...]
+    recipe: StoredRecipe | None
+    seed: int | None
+    versions: dict[str, str]
 
 
 def _versions() -> dict[str, str]:
@@ -62,6 +73,7 @@ class Run:
         """Whether it was trained here, or imported with several checkpoints."""
         return self.recipe is not None or len(self.checkpoints) > 1
 
+    @way_out(_MEND)
     def model(self, step: int | None = None) -> Model:
         """The model at a checkpoint; by default the last."""
         if not self.checkpoints:
@@ -72,12 +84,13 @@ class Run:
         weights = read_tensors(path)
         shapes = weight_shapes(self.config)
         if {name: tuple(w.shape) for name, w in weights.items()} != shapes:
-            raise InputError(f"the weights in {path} do not fit the shape in {MANIFEST}")
+            raise DamagedError(f"the weights in {path} do not fit the shape in {MANIFEST}")
         return Model(self.config, {name: weights[name] for name in shapes})
 
     def checkpoint_path(self, step: int) -> Path:
         return self.path / "checkpoints" / f"{step:07}.safetensors"
 
+    @way_out(_MEND)
     def losses(self) -> pd.DataFrame:
         """Training loss at every step: `step`, `place_0`, `place_1`, ...
 
@@ -87,9 +100,10 @@ class Run:
         table = table[table.step < self.step] if self.recipe else table
         expected = self.step if self.recipe else len(self.checkpoints)
         if len(table) != expected or table.isna().any(axis=None):
-            raise InputError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
+            raise DamagedError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
         return table
 
+    @way_out(_MEND)
     def logged_losses(self) -> pd.DataFrame:
         """`step` and `loss` as an imported model's own tool logged them; no rows if it did not."""
         path = self.path / "logged.csv"
@@ -103,13 +117,14 @@ class Run:
         """Loss and whole-answer accuracy by step, on training and on test questions."""
         return self._evaluations("answers")
 
+    @way_out(_MEND)
     def _evaluations(self, name: str) -> pd.DataFrame:
         table = self._history(name)
         table = table[table.step <= self.step]
         # Every evaluation has the same rows, and a complete run ends with one.
         rows = table.step.value_counts()
         if rows.nunique() != 1 or (self.status == COMPLETE and self.step not in rows):
-            raise InputError(f"{self.path / name}.csv is truncated: it lacks some evaluations")
+            raise DamagedError(f"{self.path / name}.csv is truncated: it lacks some evaluations")
         return table
 
     def _history(self, name: str) -> pd.DataFrame:
@@ -118,8 +133,8 @@ class Run:
         if not self.checkpoints:
             raise InputError(f"{self.path} has recorded nothing yet; resume its training")
         table = read_table(self.path / f"{name}.csv")
-        if "step" not in table:
-            raise InputError(f"{self.path / name}.csv is damaged: it has no step column")
+        if "step" not in table or (len(table) and not is_numeric_dtype(table.step)):
+            raise DamagedError(f"{self.path / name}.csv is damaged: it has no column of steps")
         return table
 
 
@@ -133,24 +148,19 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         if (path / "runs").is_dir():
             hint = f"a study keeps its runs in {path / 'runs'}"
         raise InputError(f"{path} is not a run: {hint}")
-    stored = read_json(path / MANIFEST, RUN_FORMAT)
-    try:
-        layout = Layout(tuple(stored["config"]["layout"].split()))
-        return Run(
-            path=path,
-            config=ModelConfig(**stored["config"] | {"layout": layout}),
-            recipe=stored["recipe"] and make_recipe(stored["recipe"]),
-            checkpoints=tuple(stored["checkpoints"]),
-            **{key: stored[key] for key in ("origin", "status", "step", "seed", "versions")},
-        )
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path / MANIFEST} is damaged: {error!r}") from error
+    with way_out(
+        f"Restore it from a copy, or move {path} away and repeat the command that made it."
+    ):
+        stored = read_json(path / MANIFEST, RUN_FORMAT, _Manifest)
+    return Run(path, **{key: value for key, value in stored if key != "format"})
 
 
 def fingerprint(model: Model) -> str:
     """Stored with studies and certificates, so it must never change for the same model."""
-    shape = [f"{name}={getattr(model.config, name)!r}" for name in _FINGERPRINTED.split()]
+    settings = config_settings(model.config)
+    del settings["layout"]
     layout = f"layout=Layout(slots={model.config.layout.slots!r})"
+    shape = [f"{name}={value!r}" for name, value in settings.items()]
     digest = hashlib.sha256(f"ModelConfig({', '.join([layout, *shape])})".encode())
     for weight in model.weights.values():
         digest.update(weight.numpy().tobytes())
@@ -158,7 +168,34 @@ def fingerprint(model: Model) -> str:
 
 
 def save_manifest(run: Run) -> None:
-    stored = asdict(run)
-    del stored["path"]
-    stored["config"]["layout"] = str(run.config.layout)
-    write_json(run.path / MANIFEST, {"format": RUN_FORMAT} | stored)
+    stored = {
+        "format": RUN_FORMAT,
+        "config": config_settings(run.config),
+        "origin": run.origin,
+        "status": run.status,
+        "step": run.step,
+        "checkpoints": run.checkpoints,
+        "recipe": recipe_settings(run.recipe),
+        "seed": run.seed,
+        "versions": run.versions,
+    }
+    write_json(run.path / MANIFEST, stored)
+
+
+def damaged_files(run: Run) -> list[Path]:
+    """The checkpoints and tables that the manifest promises, and that cannot be read."""
+    readers: dict[Path, Callable[[], object]] = {
+        run.checkpoint_path(step): partial(run.model, step) for step in run.checkpoints
+    }
+    readers[run.path / "logged.csv"] = run.logged_losses
+    if run.has_history and run.checkpoints:
+        readers[run.path / "train.csv"] = run.losses
+        readers[run.path / "heldout.csv"] = run.heldout
+        readers[run.path / "answers.csv"] = run.answers
+    damaged = []
+    for path, read in readers.items():
+        try:
+            read()
+        except DamagedError:
+            damaged.append(path)
+    return damaged

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -26,18 +26,34 @@ Parcel = dict[str, Files]  # by the name of a run
 @dataclass(frozen=True)
 class ClusterWorkers:
     executor: Executor
+    address: str
+    client: Any  # Dask's, which is imported only when it is wanted
 
     def start(self, job: Job) -> Future[Any]:
         runs = {m.name: _packed(job.given or run_path(job.folder, m)) for m in job.members}
-        return self.executor.submit(do_job_elsewhere, job, runs, version("carrylens"))
+        try:
+            return self.executor.submit(do_job_elsewhere, job, runs, version("carrylens"))
+        except Exception as error:  # Dask has several kinds for a closed connection
+            if self.client.status == "running":
+                raise
+            raise self._lost() from error
 
-    def finish(self, job: Job, result: tuple[Parcel, Parcel, Failures]) -> Failures:
-        runs, results, failures = result
+    def finish(self, job: Job, future: Future[tuple[Parcel, Parcel, Failures]]) -> Failures:
+        try:
+            runs, results, failures = future.result()
+        except CancelledError:
+            raise self._lost() from None
         for member in (member for member in job.members if member.name not in failures):
             if job.given is None:
                 _store_run(runs[member.name], run_path(job.folder, member))
             _unpack(results[member.name], results_path(job.folder, member))
         return failures
+
+    def _lost(self) -> StudyError:
+        return StudyError(
+            f"the Dask scheduler at {self.address} was lost, or dropped the work; "
+            "check that it is running"
+        )
 
 
 @contextmanager
@@ -55,7 +71,7 @@ def cluster_workers(address: str) -> Iterator[ClusterWorkers]:
     with client:
         if not client.nthreads():
             warnings.warn(f"{address} has no workers yet; waiting for some", InputWarning, 2)
-        yield ClusterWorkers(client.get_executor(pure=False))
+        yield ClusterWorkers(client.get_executor(pure=False), address, client)
 
 
 def do_job_elsewhere(
@@ -76,8 +92,9 @@ def do_job_elsewhere(
 
 
 def _packed(folder: Path) -> Files:
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+    names = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    return {name.as_posix(): (folder / name).read_bytes() for name in visible}
 
 
 def _unpack(files: Files, folder: Path) -> None:

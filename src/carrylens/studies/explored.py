@@ -2,22 +2,36 @@
 
 import base64
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from carrylens.errors import InputError
+from carrylens.errors import DamagedError, InputError, InputWarning
 from carrylens.model.config import weight_shapes
-from carrylens.runs.files import read_json, write_json
+from carrylens.model.support import ORDINARY, supports
+from carrylens.runs.files import Document, read_json, write_json
 from carrylens.runs.run import Run, load_run
-from carrylens.studies.folder import STUDY_FORMAT, Member, is_finished, run_path
+from carrylens.runs.settings import config_settings
+from carrylens.studies.folder import STUDY_FORMAT, Member, is_finished, read_plan, run_path
 
 EXPLORED = "explorer.json"
 MAX_WEIGHTS = 750_000  # in all its checkpoints: 4 MB of the page
+
+
+class _Checkpoint(BaseModel):
+    step: int
+    weights: dict[str, str]
+
+
+class _Explored(Document):
+    run: str
+    config: dict[str, Any]
+    checkpoints: list[_Checkpoint]
 
 
 def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, Path]) -> None:
@@ -25,13 +39,26 @@ def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, P
     for member in (member for member in members if is_finished(folder, member)):
         with suppress(InputError):  # its results stand even if its checkpoints were deleted
             run = load_run(given.get(member.name) or run_path(folder, member))
-            if room := MAX_WEIGHTS // sum(map(math.prod, weight_shapes(run.config).values())):
+            room = MAX_WEIGHTS // sum(map(math.prod, weight_shapes(run.config).values()))
+            if room and supports(ORDINARY, run.config):
                 write_json(folder / EXPLORED, explored_document(member.name, run, room))
                 return
 
 
 def read_explored(folder: Path) -> dict[str, Any] | None:
-    return read_json(folder / EXPLORED, STUDY_FORMAT) if (folder / EXPLORED).exists() else None
+    """A damaged file is made again, if the study holds a run to make it from."""
+    path = folder / EXPLORED
+    if not path.exists():
+        return None
+    with suppress(DamagedError):
+        return read_json(path, STUDY_FORMAT, _Explored).model_dump()
+    save_explored(folder, read_plan(folder), {})
+    try:
+        return read_json(path, STUDY_FORMAT, _Explored).model_dump()
+    except DamagedError as error:
+        remedy = "The page has no explorer until the same study is run again."
+        warnings.warn(f"{error}. {remedy}", InputWarning, stacklevel=2)
+        return None
 
 
 def explored_document(name: str, run: Run, room: int) -> dict[str, Any]:
@@ -41,7 +68,7 @@ def explored_document(name: str, run: Run, room: int) -> dict[str, Any]:
     return {
         "format": STUDY_FORMAT,
         "run": name,
-        "config": asdict(run.config) | {"layout": run.config.layout.slots},
+        "config": config_settings(run.config) | {"layout": run.config.layout.slots},
         "checkpoints": [{"step": step, "weights": _encoded(run, step)} for step in nearest],
     }
 

@@ -18,7 +18,7 @@ MAX_BYTES = 2**20
 @dataclass(frozen=True)
 class Grid:
     preset: str | Sequence[str] = "quick"
-    seeds: StrictInt | None = None
+    seeds: StrictInt | list[StrictInt] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # the same in every run
     grid: Mapping[str, Any] = field(default_factory=dict)  # lists; every combination is run
 
@@ -29,9 +29,10 @@ def read_grid(path: Path) -> Grid:
         document = _tidy(tomllib.loads(path.read_text("utf-8-sig")), path)
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
-    for key in document.keys() - {known.name for known in fields(Grid)}:
+    unknown = sorted(document.keys() - {known.name for known in fields(Grid)})
+    if unknown:
         raise InputError(
-            f"{path}: {key!r} is not preset or seeds; settings go under [settings] or [grid]"
+            f"{path}: {unknown[0]!r} is not preset or seeds; settings go under [settings] or [grid]"
         )
     try:
         return TypeAdapter(Grid).validate_python(document)

@@ -35,7 +35,7 @@ class Job:
 class Workers(Protocol):
     def start(self, job: Job) -> Future[Any]: ...
 
-    def finish(self, job: Job, result: Any) -> Failures:
+    def finish(self, job: Job, future: Future[Any]) -> Failures:
         """Afterwards the job's runs and results are in its folder."""
 
 
@@ -80,6 +80,8 @@ def _train(job: Job, members: Sequence[Member]) -> list[Run]:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "it ran out of memory; try fewer jobs, or a smaller stack, batch or model"
     return str(error) if isinstance(error, InputError | OSError | StudyError) else repr(error)
 
 
@@ -92,7 +94,7 @@ def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> 
             job = pending.pop(future)
             ended += len(job.members)
             try:
-                failures |= workers.finish(job, future.result())
+                failures |= workers.finish(job, future)
             except Exception as error:
                 failures |= {member.name: _cause(error) for member in job.members}
         running = [job for future, job in pending.items() if future.running()]

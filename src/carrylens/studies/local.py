@@ -27,8 +27,8 @@ class LocalWorkers:
     def start(self, job: Job) -> Future[Any]:
         return self.lanes.submit(self._run, job)
 
-    def finish(self, job: Job, result: Failures) -> Failures:
-        return result
+    def finish(self, job: Job, future: Future[Failures]) -> Failures:
+        return future.result()
 
     def stop(self) -> None:
         self.lanes.shutdown(wait=False, cancel_futures=True)

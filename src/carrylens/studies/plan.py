@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Container, Mapping, Sequence
-from itertools import count, product
+from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import count, islice, product
 from typing import Any
 
+from carrylens.addition.samplers import require_seed
 from carrylens.claims import CLAIMS
-from carrylens.errors import InputError
+from carrylens.errors import InputError, require_count
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run, fingerprint
 from carrylens.studies.folder import Member
@@ -23,23 +24,23 @@ _LONGEST_NAME = 120
 
 def plan_training(
     presets: Sequence[str],
-    seeds: int | None,
+    seeds: int | Iterable[int] | None,
     settings: Mapping[str, Any],
     grid: Mapping[str, Sequence[Any]] | None = None,
 ) -> list[Member]:
-    """Seeds 0, 1, ... of each preset at each point of the grid.
+    """The same seeds of each preset at each point of the grid.
 
     `full` stands for every preset that some claim needs.
     """
-    if seeds is not None and not 1 <= seeds <= MAX_SEEDS:
-        raise InputError(f"seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
+    chosen = _seeds(SEEDS if seeds is None else seeds)
     presets = [preset.strip().lower() for preset in presets]
-    for preset in set(presets) - {FULL, *PRESETS}:
-        raise InputError(f"unknown preset {preset!r}; choose from {FULL}, {', '.join(PRESETS)}")
+    unknown = [preset for preset in presets if preset not in (FULL, *PRESETS)]
+    if unknown:
+        raise InputError(f"unknown preset {unknown[0]!r}; choose from {FULL}, {', '.join(PRESETS)}")
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
     names = dict.fromkeys(n for preset in presets for n in (needed if preset == FULL else [preset]))
     grid = grid or {}
-    _require_grid(grid, settings, len(names) * (seeds or SEEDS))
+    _require_grid(grid, settings, len(names) * len(chosen))
 
     recipes: dict[str, Recipe] = {}
     for name, values in product(names, product(*grid.values())):
@@ -55,8 +56,23 @@ def plan_training(
     return [
         Member(f"{stem}-{seed}", label, recipes[label].digits, recipes[label], seed)
         for stem, label in stems.items()
-        for seed in range(seeds or SEEDS)
+        for seed in chosen
     ]
+
+
+def _seeds(asked: int | Iterable[int]) -> list[int]:
+    """A count stands for the seeds from 0 up. A list is sorted, as its order means nothing."""
+    if isinstance(asked, str) or not isinstance(asked, Iterable):
+        require_count("seeds", asked, MAX_SEEDS)
+        return list(range(int(asked)))
+    seeds = list(islice(asked, MAX_SEEDS + 1))
+    if not 1 <= len(seeds) <= MAX_SEEDS:
+        raise InputError(f"a list of seeds must hold from 1 to {MAX_SEEDS:,} of them")
+    for seed in seeds:
+        require_seed(seed)
+        if seeds.count(seed) > 1:
+            raise InputError(f"the seed {seed} is given twice")
+    return sorted(int(seed) for seed in seeds)
 
 
 def _require_grid(grid: Mapping[str, Sequence[Any]], settings: Container[str], each: int) -> None:

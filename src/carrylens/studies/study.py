@@ -20,13 +20,14 @@ from carrylens.studies.folder import (
     STUDY_FORMAT,
     Member,
     is_finished,
+    needs_mending,
     read_groups,
     read_plan,
     settle_plan,
 )
 from carrylens.studies.jobs import OnProgress, make_jobs, run_jobs
 from carrylens.studies.table import run_table
-from carrylens.studies.where import Where, open_workers, stack_size
+from carrylens.studies.workers import WorkerOptions, open_workers, stack_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +52,14 @@ def run_study(
     folder: Path,
     members: Sequence[Member],
     given: Mapping[str, Path],
-    where: Where,
+    options: WorkerOptions,
     on_progress: OnProgress,
 ) -> Study:
     """Finish whatever the folder lacks. `given` has the paths of runs not to be trained."""
-    with open_workers(where, len(members)) as workers, owning(folder, PLAN):
+    with open_workers(options, len(members)) as workers, owning(folder, PLAN):
         settle_plan(folder, list(members))
-        left = [member for member in members if not is_finished(folder, member)]
-        jobs = make_jobs(folder.resolve(), left, given, where.device, stack_size(where))
+        left = [m for m in members if not is_finished(folder, m) or needs_mending(folder, m)]
+        jobs = make_jobs(folder.resolve(), left, given, options.device, stack_size(options))
         failures = run_jobs(
             workers, jobs, lambda done: on_progress(len(members) - len(left) + done)
         )

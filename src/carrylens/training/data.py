@@ -34,8 +34,10 @@ def initial_model(recipe: Recipe, seed: int) -> Model:
             if name == "unembed.W_U" and recipe.unembed_std is not None:
                 std = recipe.unembed_std
             weights[name] = torch.from_numpy(rng.standard_normal(shape, np.float32)) * std
+        elif name.endswith(".w"):  # a LayerNorm's scale
+            weights[name] = torch.ones(shape, dtype=torch.float32)
         else:
-            weights[name] = torch.ones(shape) if name.endswith(".w") else torch.zeros(shape)
+            weights[name] = torch.zeros(shape, dtype=torch.float32)
     return Model(config, weights)
 
 

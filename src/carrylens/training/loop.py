@@ -18,6 +18,7 @@ from carrylens.runs.recipe import Recipe, differences
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run, save_manifest
 from carrylens.training import data, heldout, repair
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
+from carrylens.training.mending import mended
 from carrylens.training.optimiser import new_state, stacked_state, take_step, unstacked
 from carrylens.training.record import Milestones, Record, milestones, observe, restore, save
 
@@ -49,6 +50,9 @@ def train_run(
     return run
 
 
+# Notebooks often switch gradients off for good. Their mode is back in force after the call.
+@torch.inference_mode(False)
+@torch.enable_grad()
 def train_runs(
     recipe: Recipe,
     outs: Mapping[int, Path],
@@ -63,10 +67,16 @@ def train_runs(
     chosen = choose_device(device)
     review = partial(repair.review, threads=threads, on_proof=on_proof)
     data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
-    with cpu_threads(threads or default_threads(recipe)), ExitStack() as folders:
+
+    def train_alone(seed: int, out: Path) -> Run:
+        return train_runs(recipe, {seed: out}, origin, device, threads, on_step, on_proof)[0]
+
+    with ExitStack() as held:
         for out in outs.values():
-            folders.enter_context(owning(out, MANIFEST))
+            held.enter_context(owning(out, MANIFEST))
         runs = {seed: _open(recipe, seed, out, origin) for seed, out in outs.items()}
+        runs = {seed: mended(run, partial(train_alone, seed)) for seed, run in runs.items()}
+        held.enter_context(cpu_threads(threads or default_threads(recipe)))
         # A kill between two saves leaves seeds at different steps, and a stack must be at one.
         for start in {run.step for run in runs.values() if run.status == TRAINING}:
             ready = {s: r for s, r in runs.items() if (r.step, r.status) == (start, TRAINING)}
@@ -89,7 +99,8 @@ def _open(recipe: Recipe, seed: int, out: Path, origin: str) -> Run:
     if run.recipe is None:
         raise InputError(f"{out} holds a model that was not trained here; choose a new folder")
     changed = differences(run.recipe, recipe)
-    changed += [f"the seed is {run.seed} there, not {seed}"] * (run.seed != seed)
+    if run.seed != seed:
+        changed.append(f"the seed is {run.seed} there, not {seed}")
     if changed:
         raise InputError(
             f"{out} holds a run with other settings: {'; '.join(changed)}. "
@@ -115,7 +126,7 @@ def _train(
         questions = heldout.make_heldout(recipe.digits, data.train_set(recipe, seed))
         record = Record(run, state if alone else unstacked(state, index), questions, losses[index])
         if start:
-            restore(record, due)
+            restore(record)
         else:
             observe(record, 0, due)
         record.hard = repair.hard_questions(record.run)

@@ -1,17 +1,21 @@
 """Which device and how many threads the work runs on."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from carrylens.errors import InputError
+from carrylens.errors import InputError, require_count
+
+# Of threads, and of worker processes. Far more than there are cores can crash the process.
+MAX_AT_ONCE = max(os.cpu_count() or 1, 256)
 
 
 def choose_device(name: str) -> torch.device:
     """`auto` never picks Apple's MPS, which lacks the float64 that the loss needs."""
-    name = name.lower()
+    name = str(name).lower()  # a `torch.device` will do too
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
@@ -23,8 +27,8 @@ def choose_device(name: str) -> torch.device:
 
 
 def require_threads(threads: int | None) -> None:
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
+    if threads is not None:
+        require_count("threads", threads, MAX_AT_ONCE)
 
 
 @contextmanager

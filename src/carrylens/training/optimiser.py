@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from carrylens.model.folded import folded_forward
+from carrylens.model.folded import can_fold, folded_forward
 from carrylens.model.forward import fastest_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
@@ -75,7 +75,7 @@ def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: T
             list(state.first_moments.values()),
             list(state.second_moments.values()),
             [],
-            list(torch.full([len(weights)], float(step), device=device)),
+            list(torch.full([len(weights)], float(step), dtype=torch.float32, device=device)),
             fused=True,
             amsgrad=False,
             beta1=recipe.beta1,
@@ -92,7 +92,7 @@ def _logits(model: Model, folded: bool, tokens: Tensor) -> Tensor:
     config, positions = model.config, model.config.layout.positions
     if tokens.ndim == 2:
         return (fastest_forward(model) if folded else plain_forward)(model, tokens, positions)
-    forward = folded_forward if folded and config.layers == 1 else plain_forward
+    forward = folded_forward if folded and can_fold(config) else plain_forward
     each_seed = torch.vmap(lambda weights, own: forward(Model(config, weights), own, positions))
     logits: Tensor = each_seed(model.weights, tokens)
     return logits

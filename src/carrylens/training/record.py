@@ -1,6 +1,7 @@
 """What a run records as it trains, and how that is saved and picked up again."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from carrylens.addition.questions import Questions
-from carrylens.errors import InputError
+from carrylens.errors import DamagedError
 from carrylens.runs.files import write_table
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run, save_manifest
@@ -80,17 +81,30 @@ def save(record: Record, step: int, status: str) -> None:
 
 
 @torch.no_grad()
-def restore(record: Record, due: Milestones) -> None:
+def restore(record: Record) -> None:
     run = record.run
     stored = read_tensors(run.path / _state_name(run.step))
     for name, tensor in record.state.tensors().items():
         tensor.copy_(stored[name])
     record.losses[: run.step] = run.losses().drop(columns="step")
-    for rows, table in [(record.cases, run.heldout()), (record.answers, run.answers())]:
-        if any(step <= run.step for step in due.evaluations - set(table.step)):
-            raise InputError(f"{run.path} cannot resume: its record of evaluations is truncated")
-        rows.extend(table.itertuples(index=False, name=None))
+    record.cases.extend(run.heldout().itertuples(index=False, name=None))
+    record.answers.extend(run.answers().itertuples(index=False, name=None))
     record.checkpoints.extend(run.checkpoints)
+
+
+def damaged_state(run: Run, known: list[Path]) -> list[Path]:
+    """What `restore` would miss in an unfinished run, besides the files `known` to be damaged."""
+    assert run.recipe is not None
+    damaged = []
+    try:
+        read_tensors(run.path / _state_name(run.step))
+    except DamagedError:
+        damaged.append(run.path / _state_name(run.step))
+    due = {step for step in milestones(run.recipe).evaluations if step <= run.step}
+    for name, read in (("heldout.csv", run.heldout), ("answers.csv", run.answers)):
+        if run.path / name not in known and due - set(read().step):
+            damaged.append(run.path / name)
+    return damaged
 
 
 def _state_name(step: int) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from carrylens.addition import samplers
 from carrylens.addition.questions import Questions
+from carrylens.errors import DamagedError
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
@@ -89,6 +91,19 @@ def fed_back(
     chosen = hard[default_rng([run.seed or 0, _STREAM, step, 1]).integers(len(hard), size=count)]
     new = teacher_forced(run.config.layout, chosen)
     return torch.cat([new[0], tokens[count:]]), torch.cat([new[1], digits[count:]])
+
+
+def damaged_finds(run: Run) -> list[Path]:
+    """The file of hard questions, if it cannot be read."""
+    try:
+        _stored(run)
+    except DamagedError:
+        return [run.path / _FILE]
+    return []
+
+
+def forget_finds(run: Run) -> None:
+    (run.path / _FILE).unlink(missing_ok=True)
 
 
 def _stored(run: Run) -> pd.DataFrame:

@@ -1,0 +1,69 @@
+"""The cache of compiled code. Each fresh import stands for a new process."""
+
+import errno
+import importlib
+import sys
+
+import pytest
+from numba.core import caching
+
+from carrylens.model import compiling
+
+HEADER = "from carrylens.model.compiling import compiler\n"
+CALLER = HEADER + "from callee import inner\n@compiler()\ndef outer():\n    return inner()\n"
+CALLEE = HEADER + "@compiler()\ndef inner():\n    return {}\n"
+
+
+@pytest.fixture
+def imported(tmp_path, monkeypatch):
+    """A compiled function that returns a number through a function in another file."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
+    (tmp_path / "caller.py").write_text(CALLER)
+
+    def fresh(number):
+        (tmp_path / "callee.py").write_text(CALLEE.format(number))
+        compiling._source_hash.cache_clear()
+        importlib.invalidate_caches()
+        forget()
+        return importlib.import_module("caller").outer
+
+    def forget():
+        for name in ("caller", "callee"):
+            sys.modules.pop(name, None)
+
+    yield fresh
+    forget()
+
+
+def test_code_is_kept_until_a_callee_in_another_file_changes(imported):
+    assert imported(1)() == 1
+    again = imported(1)
+    assert again() == 1
+    assert sum(again.stats.cache_hits.values()) == 1
+    assert imported(2)() == 2
+
+
+def test_a_damaged_cache_is_compiled_again(imported, tmp_path):
+    imported(1)()
+    stored = list(tmp_path.glob("__pycache__/*.nb?"))
+    assert stored
+    for path in stored:
+        path.write_bytes(path.read_bytes()[:10])
+    assert imported(1)() == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "code"),
+    [
+        (caching._CacheLocator, "ensure_cache_path", errno.EROFS),
+        (caching.IndexDataCacheFile, "save", errno.ENOSPC),
+    ],
+)
+def test_it_works_with_nowhere_to_keep_the_code(imported, monkeypatch, kind, method, code):
+    def refuse(*_):
+        raise OSError(code, "refused")
+
+    monkeypatch.setattr(kind, method, refuse)
+    assert imported(3)() == 3

@@ -1,0 +1,80 @@
+"""A setting that no shortcut was written for is never silently ignored."""
+
+import json
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pytest
+import torch
+
+from carrylens.errors import InputError
+from carrylens.model import forward, patching
+from carrylens.model.config import ModelConfig
+from carrylens.model.fused import can_fuse, fused_forward
+from carrylens.model.transformer import Model, plain_forward
+from carrylens.proof.tables import require_provable
+from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import fingerprint
+from carrylens.runs.saving import save_model
+from carrylens.runs.settings import recipe_settings
+
+
+@dataclass(frozen=True)
+class LaterConfig(ModelConfig):
+    positions: str = "learned"
+
+
+@dataclass(frozen=True)
+class LaterRecipe(Recipe):
+    head_start: int = 0
+
+
+def later(model, **setting):
+    known = {field.name: getattr(model.config, field.name) for field in fields(ModelConfig)}
+    return Model(LaterConfig(**known, **setting), model.weights)
+
+
+def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, draw, monkeypatch):
+    model = random_model()
+    rotary = later(model, positions="rotary")
+    assert not can_fuse(rotary)
+    assert forward.fastest_forward(rotary) is plain_forward
+    with pytest.raises(InputError, match="this one has positions=rotary"):
+        require_provable(rotary)
+    assert fingerprint(rotary) != fingerprint(model)
+
+    def scores(model):
+        patch = patching.neuron_patch(model, draw(5), [1], "mean", draw(9, 1))
+        digits = torch.tensor([[0] * 5, [1] * 5])
+        return patch(np.array([0, 3])), patching.neuron_gradients(model, draw(5), 1, *digits)
+
+    expected = scores(model)
+    for shortcut in ("forward.folded_forward", "patching.folded_forward", "patching._one_layer"):
+        monkeypatch.setattr(f"carrylens.model.{shortcut}", lambda *_: pytest.fail("a shortcut"))
+    torch.testing.assert_close(scores(rotary), expected)
+
+
+def test_at_its_default_a_later_setting_changes_nothing(random_model):
+    model = random_model()
+    assert forward.fastest_forward(later(model)) is fused_forward
+    require_provable(later(model))
+    assert fingerprint(later(model)) == fingerprint(model)
+
+
+def test_a_later_setting_is_stored_only_where_it_is_used(random_model, tmp_path):
+    def stored(model, name):
+        save_model(model, "test", tmp_path / name)
+        return json.loads((tmp_path / name / "run.json").read_text())["config"]
+
+    model = random_model()
+    plain = stored(model, "plain")
+    assert stored(later(model), "default") == plain
+    assert stored(later(model, positions="rotary"), "used") == plain | {"positions": "rotary"}
+    assert recipe_settings(LaterRecipe()) == recipe_settings(Recipe())
+    assert recipe_settings(LaterRecipe(head_start=3))["head_start"] == 3
+
+
+def test_a_large_vocabulary_takes_the_plain_pass(random_model):
+    model = random_model()
+    large = Model(replace(model.config, vocabulary=50_257), model.weights)
+    assert forward.fastest_forward(large) is plain_forward
