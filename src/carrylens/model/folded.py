@@ -52,7 +52,8 @@ def folded_forward(
     scores = torch.baddbmm(by_position, by_token, present.mT)  # [q, p * h, k]
     scores = (scores if scale is None else scores * scale).view(count, reading, -1, length)
     future = torch.arange(length, device=at.device) > at[:, None, None]
-    pattern = tap(0, "pattern", (scores + torch.where(future, -math.inf, 0.0)).softmax(-1))
+    mask = torch.where(future, -math.inf, 0.0).to(scores)
+    pattern = tap(0, "pattern", (scores + mask).softmax(-1))
     attention = pattern.flatten(1, 2)
     if scale is not None:
         attention = attention * scale

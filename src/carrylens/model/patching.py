@@ -48,8 +48,12 @@ def neuron_patch(
 
     if not supports(ORDINARY, model.config):
         return through_the_whole_model
-    new = torch.zeros(1) if source is None else neuron_activations(model, source, places)
-    new = new.mean(0, keepdim=True) if replacement == "mean" else new
+    if source is None:
+        new = torch.zeros(1, dtype=torch.float32)
+    else:
+        new = neuron_activations(model, source, places)
+    if replacement == "mean":
+        new = new.mean(0, keepdim=True)
     patch = _one_layer if model.config.layers == 1 else _several_layers
     return patch(model, questions, places, new)
 
@@ -104,9 +108,10 @@ def _several_layers(
     @torch.no_grad()
     def from_the_first_neurons_on(neurons: Neurons) -> Tensor:
         def tap(layer: int, kind: str, x: Tensor) -> Tensor:
-            own = neurons[neurons // config.d_mlp == layer]
-            for index, position in enumerate(at if kind == "mlp.post" else ()):
-                x[:, position, own % config.d_mlp] = values[:, index, own]
+            if kind == "mlp.post":
+                own = neurons[neurons // config.d_mlp == layer]
+                for index, position in enumerate(at):
+                    x[:, position, own % config.d_mlp] = values[:, index, own]
             return x
 
         resid = finish_block(model, 0, start, z, tap)

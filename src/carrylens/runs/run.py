@@ -73,7 +73,6 @@ class Run:
         """Whether it was trained here, or imported with several checkpoints."""
         return self.recipe is not None or len(self.checkpoints) > 1
 
-    @way_out(_MEND)
     def model(self, step: int | None = None) -> Model:
         """The model at a checkpoint; by default the last."""
         if not self.checkpoints:
@@ -81,10 +80,13 @@ class Run:
         if step is not None and step not in self.checkpoints:
             raise InputError(f"no checkpoint at step {step}; there are {list(self.checkpoints)}")
         path = self.checkpoint_path(self.checkpoints[-1] if step is None else step)
-        weights = read_tensors(path)
+        if not path.exists():
+            raise DamagedError(f"{path} is missing. {_MEND} In a study, first delete its results.")
         shapes = weight_shapes(self.config)
-        if {name: tuple(w.shape) for name, w in weights.items()} != shapes:
-            raise DamagedError(f"the weights in {path} do not fit the shape in {MANIFEST}")
+        with way_out(_MEND):
+            weights = read_tensors(path)
+            if {name: tuple(w.shape) for name, w in weights.items()} != shapes:
+                raise DamagedError(f"the weights in {path} do not fit the shape in {MANIFEST}")
         return Model(self.config, {name: weights[name] for name in shapes})
 
     def checkpoint_path(self, step: int) -> Path:

@@ -43,7 +43,9 @@ class ClusterWorkers:
             runs, results, failures = future.result()
         except CancelledError:
             raise self._lost() from None
-        for member in (member for member in job.members if member.name not in failures):
+        for member in job.members:
+            if member.name in failures:
+                continue
             if job.given is None:
                 _store_run(runs[member.name], run_path(job.folder, member))
             _unpack(results[member.name], results_path(job.folder, member))
@@ -85,7 +87,7 @@ def do_job_elsewhere(
         paths = {member.name: run_path(folder, member) for member in job.members}
         for name, files in runs.items():
             _unpack(files, paths[name])
-        given = job.given and paths[job.members[0].name]
+        given = paths[job.members[0].name] if job.given else None
         failures = do_job(replace(job, folder=folder, given=given))
         trained = {} if job.given else {name: _packed(path) for name, path in paths.items()}
         return trained, {m.name: _packed(results_path(folder, m)) for m in job.members}, failures

@@ -36,7 +36,9 @@ class _Explored(Document):
 
 def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, Path]) -> None:
     """Keep the first finished run that is small enough. A given run may not be at hand later."""
-    for member in (member for member in members if is_finished(folder, member)):
+    for member in members:
+        if not is_finished(folder, member):
+            continue
         with suppress(InputError):  # its results stand even if its checkpoints were deleted
             run = load_run(given.get(member.name) or run_path(folder, member))
             room = MAX_WEIGHTS // sum(map(math.prod, weight_shapes(run.config).values()))

@@ -38,7 +38,10 @@ def plan_training(
     if unknown:
         raise InputError(f"unknown preset {unknown[0]!r}; choose from {FULL}, {', '.join(PRESETS)}")
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
-    names = dict.fromkeys(n for preset in presets for n in (needed if preset == FULL else [preset]))
+    names: list[str] = []
+    for preset in presets:
+        names += needed if preset == FULL else [preset]
+    names = list(dict.fromkeys(names))
     grid = grid or {}
     _require_grid(grid, settings, len(names) * len(chosen))
 

@@ -118,7 +118,8 @@ def _train(
     review: Callable[[Run], bool],
 ) -> None:
     due = milestones(recipe)
-    models, alone = [data.initial_model(recipe, seed) for seed in runs], len(runs) == 1
+    models = [data.initial_model(recipe, seed) for seed in runs]
+    alone = len(runs) == 1
     state = new_state(models[0], device) if alone else stacked_state(models, device)
     losses = np.zeros((len(runs), recipe.most_steps, recipe.digits + 1), np.float32)
     records = []
@@ -138,7 +139,8 @@ def _train(
     streams = zip(*(data.batches(recipe, seed, start) for seed in runs), strict=True)
     for step, fresh in enumerate(streams, start):
         # A seed that has ended stays in the stack, where it cannot touch the others, unrecorded.
-        if not (going := [record for record in records if record.run.status == TRAINING]):
+        going = [record for record in records if record.run.status == TRAINING]
+        if not going:
             return
         batches = [
             repair.fed_back(r.run, r.hard, step, *b) for r, b in zip(records, fresh, strict=True)

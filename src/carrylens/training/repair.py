@@ -59,7 +59,8 @@ def climb(model: Model, rng: np.random.Generator) -> tuple[Questions, NDArray[np
         tried = samplers.redraw(
             rng, questions, column, rng.choice([samplers.ANY, samplers.NINE], p=[0.8, 0.2])
         )
-        harder = ((new := _leads(model, tried)) < leads)[:, None]
+        new = _leads(model, tried)
+        harder = (new < leads)[:, None]
         questions = Questions(
             np.where(harder, tried.a, questions.a), np.where(harder, tried.b, questions.b)
         )
