@@ -141,5 +141,6 @@ def _varies(states: Mask, tokens: Ints) -> bool:
 def _index(questions: Ints, q: int, strides: Ints, without: int) -> int:
     index = 0
     for column in range(len(strides)):
-        index += PAIR[questions[q, column]] * strides[column] * (column != without)
+        if column != without:
+            index += PAIR[questions[q, column]] * strides[column]
     return index

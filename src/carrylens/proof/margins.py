@@ -43,7 +43,8 @@ def narrowed(units: Units, low: Floats, high: Floats, rivals: Ints) -> Units:
     for i, rival in enumerate(rivals):
         factors[i, neurons + rival] = 1
         for m in range(neurons):
-            factors[i, m] = units.out[rival, m] * (low[m] >= 0)
+            if low[m] >= 0:  # it always fires, so its ReLU changes nothing
+                factors[i, m] = units.out[rival, m]
     for m in range(neurons):
         matters = False
         for rival in rivals:

@@ -20,7 +20,12 @@ def sort_positions(
     sorts, counts = np.zeros((3, length), np.int64), np.zeros(3, np.int64)
     tokens = np.zeros(length, np.int64)
     for k in range(length):
-        sort = 0 if choices[k] == 1 else 1 if reader.columns[k] == column else 2
+        if choices[k] == 1:
+            sort = 0  # settled
+        elif reader.columns[k] == column:
+            sort = 1  # the column's own
+        else:
+            sort = 2  # open
         sorts[sort, counts[sort]] = k
         counts[sort] += 1
         while not allowed[k, tokens[k]]:
@@ -56,11 +61,12 @@ def _rows(reader: Reader, positions: Ints, allowed: Mask, main: Ints) -> tuple[I
         for k in positions:
             for t in range(vocabulary):
                 if allowed[k, t]:
-                    weight = reader.weight[h, k, t] * (reader.columns[k] != main[h])
                     used[t] = used[vocabulary + k] = True
-                    shares[h, t] += weight
-                    shares[h, vocabulary + k] += weight
-                    total += weight
+                    if reader.columns[k] != main[h]:
+                        weight = reader.weight[h, k, t]
+                        shares[h, t] += weight
+                        shares[h, vocabulary + k] += weight
+                        total += weight
         for r in range(len(used)):
             shares[h, r] /= total
     return np.flatnonzero(used), shares
