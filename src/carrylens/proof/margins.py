@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from carrylens.proof.bounds import Free, ranges, spread
+from carrylens.proof.bounds import OpenPositions, ranges, spread
 from carrylens.proof.boxes import Ints, compiled
 from carrylens.proof.tables import Floats, Reader, Units
 
 
 @compiled
 def rivals_left(
-    reader: Reader, units: Units, sums: Floats, free: Free, low: Floats, high: Floats
+    reader: Reader, units: Units, sums: Floats, free: OpenPositions, low: Floats, high: Floats
 ) -> tuple[Ints, bool]:
     """The margins that are not proved positive, and whether one of them is proved negative.
 
@@ -43,7 +43,8 @@ def narrowed(units: Units, low: Floats, high: Floats, rivals: Ints) -> Units:
     for i, rival in enumerate(rivals):
         factors[i, neurons + rival] = 1
         for m in range(neurons):
-            factors[i, m] = units.out[rival, m] * (low[m] >= 0)
+            if low[m] >= 0:  # it always fires, so its ReLU changes nothing
+                factors[i, m] = units.out[rival, m]
     for m in range(neurons):
         matters = False
         for rival in rivals:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from carrylens.addition.questions import Mask
-from carrylens.proof.bounds import Free
+from carrylens.proof.bounds import OpenPositions
 from carrylens.proof.boxes import STATES, Ints, allowed_tokens, compiled
 from carrylens.proof.tables import Floats, Reader
 
@@ -11,14 +11,21 @@ MAIN_SHARE = 0.2  # of a head's attention, above which a column is worth trying 
 
 
 @compiled
-def sort_positions(reader: Reader, box: Mask, column: int) -> tuple[Ints, Ints, Ints, Free]:
+def sort_positions(
+    reader: Reader, box: Mask, column: int
+) -> tuple[Ints, Ints, Ints, OpenPositions]:
     """The settled positions, the column's own, a token of each, and the other open ones."""
     heads, length, vocabulary = reader.weight.shape
     allowed, choices = allowed_tokens(box, reader.columns, reader.tokens, vocabulary)
     sorts, counts = np.zeros((3, length), np.int64), np.zeros(3, np.int64)
     tokens = np.zeros(length, np.int64)
     for k in range(length):
-        sort = 0 if choices[k] == 1 else 1 if reader.columns[k] == column else 2
+        if choices[k] == 1:
+            sort = 0  # settled
+        elif reader.columns[k] == column:
+            sort = 1  # the column's own
+        else:
+            sort = 2  # open
         sorts[sort, counts[sort]] = k
         counts[sort] += 1
         while not allowed[k, tokens[k]]:
@@ -41,7 +48,7 @@ def sort_positions(reader: Reader, box: Mask, column: int) -> tuple[Ints, Ints, 
         states[c, count] = -1
     positions = sorts[2, : counts[2]]
     rows, shares = _rows(reader, positions, allowed, main)
-    free = Free(positions, allowed, rows, shares, main, states)
+    free = OpenPositions(positions, allowed, rows, shares, main, states)
     return sorts[0, : counts[0]], sorts[1, : counts[1]], tokens, free
 
 
@@ -54,11 +61,12 @@ def _rows(reader: Reader, positions: Ints, allowed: Mask, main: Ints) -> tuple[I
         for k in positions:
             for t in range(vocabulary):
                 if allowed[k, t]:
-                    weight = reader.weight[h, k, t] * (reader.columns[k] != main[h])
                     used[t] = used[vocabulary + k] = True
-                    shares[h, t] += weight
-                    shares[h, vocabulary + k] += weight
-                    total += weight
+                    if reader.columns[k] != main[h]:
+                        weight = reader.weight[h, k, t]
+                        shares[h, t] += weight
+                        shares[h, vocabulary + k] += weight
+                        total += weight
         for r in range(len(used)):
             shares[h, r] /= total
     return np.flatnonzero(used), shares
