@@ -4,12 +4,18 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from filelock import FileLock
 
 import carrylens
+from carrylens.analysis.results import Results
+from carrylens.analysis.subject import Subject
+from carrylens.analysis.tables import all_measurements
 from carrylens.model.handbuilt import build_adder
 from carrylens.runs.saving import save_model
+
+MEASUREMENTS = {measurement.name: measurement for measurement in all_measurements()}
 
 # No test may reach the real hub, or show it a token.
 os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
@@ -63,6 +69,29 @@ def tiny_study(tiny_settings, tmp_path_factory):
             study = carrylens.study(out=out, seeds=2, jobs=2, progress=False, **tiny_settings)
             made.write_bytes(pickle.dumps(study))
         return pickle.loads(made.read_bytes())
+
+
+@pytest.fixture(scope="session")
+def measure():
+    """The tables of a run that have these names, as a study would measure them."""
+
+    def tables(run, names):
+        subject = Subject(run)
+        return {name: MEASUREMENTS[name].measure(subject) for name in names}
+
+    return tables
+
+
+@pytest.fixture(scope="session")
+def results_of():
+    """A run's results from tables by name. Its model adds, unless an `accuracy` table says not."""
+
+    def results(name, tables, seed=None):
+        adds = pd.DataFrame([{"accuracy": 1.0, "low": 1.0, "high": 1.0, "loss": 0.0}])
+        stored = {MEASUREMENTS[key]: table for key, table in {"accuracy": adds, **tables}.items()}
+        return Results(name, seed, "complete", stored)
+
+    return results
 
 
 @pytest.fixture

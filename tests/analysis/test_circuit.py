@@ -51,7 +51,10 @@ def test_heads_that_only_work_together_are_a_group(shuffled):
 def test_the_planted_neurons_are_found_and_no_decoy(shuffled, task):
     built, circuit = shuffled
     planted = {neuron for neuron, its in enumerate(built.neuron_tasks) if its == task}
-    for place, members in circuit.neurons[circuit.neurons.task == task].groupby("place"):
+    by_place = circuit.neurons[circuit.neurons.task == task].groupby("place")
+    places = {"BaseAdd": [0, 1, 2, 3, 4], "UseForceCarry": [1, 2, 3, 4, 5], "UseSum9": [2, 3, 4, 5]}
+    assert list(by_place.groups) == places[task]
+    for place, members in by_place:
         assert set(members.neuron) <= planted
         # The leading place adds 0 + 0 only, which takes one neuron of the hundred.
         assert len(members) >= (0.95 * len(planted) if place < 5 else 1)

@@ -1,7 +1,6 @@
-import pandas as pd
 import pytest
 
-from carrylens.analysis.results import Group, Results
+from carrylens.analysis.results import Group
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.runs.recipe import Recipe
@@ -28,16 +27,12 @@ def parts_passed():
 
 
 @pytest.fixture(scope="session")
-def group_of():
-    """A group from each seed's tables and its recipe's settings. Seeds add, unless they say not."""
+def group_of(results_of):
+    """A group from each seed's tables by name, and the settings of its recipe."""
 
     def group(seeds, name="planted", **settings):
         recipe = Recipe(**settings)
-        adds = {"accuracy": pd.DataFrame({"accuracy": [1.0]})}
-        runs = [
-            Results(f"{name}-{seed}", seed, "complete", adds | tables)
-            for seed, tables in enumerate(seeds)
-        ]
+        runs = [results_of(f"{name}-{seed}", tables, seed) for seed, tables in enumerate(seeds)]
         return Group(name, recipe.digits, recipe, tuple(runs))
 
     return group

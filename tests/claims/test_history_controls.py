@@ -14,7 +14,6 @@ import torch
 
 from carrylens.addition import samplers
 from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis.measuring import measure
 from carrylens.model import handbuilt
 from carrylens.model.layout import Layout
 from carrylens.runs.recipe import Recipe
@@ -63,7 +62,7 @@ def stages_of(digits, events):
 
 
 @pytest.fixture(scope="module")
-def tables_of(tmp_path_factory):
+def tables_of(measure, tmp_path_factory):
     """Store the models, by their first steps, as a run with a full history. Then measure it."""
 
     def tables(stages, train=None, wanted=TABLES):
@@ -89,7 +88,7 @@ def tables_of(tmp_path_factory):
         stored = sorted(stages) if "probes" in wanted else [0, STEPS]
         run = save_models(stages.get, stored, "staged", tmp_path_factory.mktemp("staged"), history)
         run = replace(run, recipe=Recipe(digits=digits, steps=STEPS), seed=0)
-        return dict(measure(run, lambda name: name not in wanted))
+        return measure(run, wanted)
 
     return tables
 

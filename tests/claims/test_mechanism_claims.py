@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from carrylens.analysis.measuring import measure
-from carrylens.analysis.results import Group, Results
+from carrylens.analysis import tables
+from carrylens.analysis.results import Group
 from carrylens.model.handbuilt import build_adder
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model
@@ -13,6 +13,7 @@ from carrylens.training.data import initial_model
 
 IDS = ["base-tasks-causal", "compound-independent", "tasks-sufficient"]
 TABLES = {"variables", "attention", "independence", "look_back", "faithfulness", "neuron_sets"}
+TABLES |= {"carry_sources"}
 
 
 def with_shared_carry_neurons():
@@ -43,15 +44,14 @@ MODELS = {
 
 
 @pytest.fixture(scope="module")
-def measured(tmp_path_factory):
+def measured(measure, results_of, tmp_path_factory):
     groups = {}
 
     def group(name):
         if name not in groups:
             run = save_model(MODELS[name](), name, tmp_path_factory.mktemp(name))
             wanted = {"accuracy", *({"independence"} if name == "shared" else TABLES)}
-            tables = dict(measure(run, lambda table: table not in wanted))
-            groups[name] = Group(name, 3, None, (Results(name, None, "complete", tables),))
+            groups[name] = Group(name, 3, None, (results_of(name, measure(run, wanted)),))
         return groups[name]
 
     return group
@@ -80,7 +80,7 @@ def test_an_untrained_model_is_not_tested_and_would_pass_no_part(
 
 
 def test_a_carry_that_is_never_made_has_no_score_and_no_pairs(measured):
-    table = measured("no-usesum9").runs[0]["independence"]
+    table = measured("no-usesum9").runs[0][tables.INDEPENDENCE]
     assert table["count"].tolist() == [0] * 4
     assert table[["removed", "other_survives"]].isna().all(axis=None)
 
@@ -99,7 +99,10 @@ def test_one_seed_that_reads_carries_off_does_not_decide_for_eight(
         source = "the digits written" if reads else "the question"
         row = {"telling": 1, "pairs": 500, "source": source}
         row |= {"follows_question": float(not reads), "follows_written": float(reads)}
-        return dict(measured("shuffled").runs[0].tables, carry_sources=pd.DataFrame([row]))
+        stored = measured("shuffled").runs[0].stored
+        return {m.name: table for m, table in stored.items()} | {
+            "carry_sources": pd.DataFrame([row])
+        }
 
     group = group_of([seed(index < readers) for index in range(8)], digits=3)
     assert finding_of("tasks-sufficient", group).verdict == verdict

@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
-from carrylens.addition.families import families
 from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
-from carrylens.analysis.ablation import ablation_table
-from carrylens.analysis.accuracy import evaluate, overall_scores
-from carrylens.analysis.neurons import neuron_table
+from carrylens.analysis import tables
+from carrylens.analysis.accuracy import evaluate
 from carrylens.analysis.results import Group, Results
 from carrylens.claims import CLAIMS
 from carrylens.model.handbuilt import build_adder
@@ -74,13 +72,10 @@ IDS = [claim.id for claim in CLAIMS if claim.section == "2.8"]
 @cache
 def measured(name, table):
     model = MODELS[name]()
-    if table == "neurons":
-        found = neuron_table(model, families(DIGITS))
-    else:
-        found = ablation_table(model, [f for f in families(DIGITS) if f.task != SUM9])
-    accuracy = pd.DataFrame([overall_scores(evaluate(model, 1000))])
-    results = Results(name, None, "complete", {table: found, "accuracy": accuracy})
-    return Group(name, DIGITS, None, (results,))
+    measurement = tables.NEURONS if table == "neurons" else tables.ABLATION
+    subject = SimpleNamespace(model=model, scores=evaluate(model, 1000))
+    stored = {m: m.measure(subject) for m in (measurement, tables.ACCURACY)}
+    return Group(name, DIGITS, None, (Results(name, None, "complete", stored),))
 
 
 @pytest.mark.parametrize(
@@ -117,7 +112,7 @@ def test_an_untrained_model_is_not_tested_and_would_pass_no_part(id, finding_of,
 
 
 def test_large_digits_in_every_column_do_not_pass_for_carries():
-    table = measured("untrained", "neurons").runs[0]["neurons"]
+    table = measured("untrained", "neurons").runs[0][tables.NEURONS]
     assert table[table.column.isna()].set_selectivity.max() < 0.25
 
 
@@ -130,5 +125,5 @@ def test_large_digits_in_every_column_do_not_pass_for_carries():
     ],
 )
 def test_one_failing_score_refutes_an_ablation_claim(id, score, value, finding_of, group_of):
-    table = measured("adder", "ablation").runs[0]["ablation"].assign(**{score: value})
+    table = measured("adder", "ablation").runs[0][tables.ABLATION].assign(**{score: value})
     assert finding_of(id, group_of([{"ablation": table}], digits=DIGITS)).verdict == "refuted"

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from carrylens.analysis import tables
 from carrylens.analysis.statistics import Estimate
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Claim, Evidence, Needs, find
@@ -139,6 +140,12 @@ def test_seeds_that_do_not_add_count_but_cannot_refute_alone(adding, expected, g
     assert finding.verdict == expected
     assert finding.recipes[0].parts[0].effect == 1 / 12
     assert f"{12 - adding} of the 12 seeds never learnt to add" in finding.sentence
+
+
+def test_a_claim_cannot_read_a_table_that_it_does_not_declare(group_of):
+    claim = replace(holding_in(8), judge=lambda group, _: group.runs[0][tables.MASTERY])
+    with pytest.raises(KeyError, match="only the tables that its `Needs` lists"):
+        find(claim, [group_of([{"mastery": pd.DataFrame()}])])
 
 
 def test_task_shares_need_no_model_that_adds(finding_of, group_of):

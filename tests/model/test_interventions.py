@@ -21,7 +21,10 @@ def zeroed(model, name, rows):
 
 def activation(model, tokens, site):
     seen = {}
-    plain_forward(model, tokens, [0], lambda layer, kind, x: seen.setdefault((layer, kind), x))
+    everywhere = range(tokens.shape[1])
+    plain_forward(
+        model, tokens, everywhere, lambda layer, kind, x: seen.setdefault((layer, kind), x)
+    )
     return seen[site]
 
 
@@ -65,7 +68,8 @@ def test_an_intervention_is_an_edit_of_the_plain_pass(
 
     source = None if replacement == "zero" else draw(12, seed=1)
     change = Intervention(kind, [0, 2], layer, places, replacement, source)
-    expected = plain_forward(model, batch(model, 12)[0], positions, edit)
+    tokens = batch(model, 12)[0]
+    expected = plain_forward(model, tokens, range(tokens.shape[1]), edit)[:, list(positions)]
     assert_close(logits(model, draw(12), [change]), expected)
     assert_close(logits(model, draw(12), [change], [1]), expected[:, [1]])
 
@@ -100,14 +104,18 @@ def test_only_the_part_along_the_directions_is_replaced(random_model, draw):
     assert_close(found @ basis[2:].T, read(model, draw(9), site)[0] @ basis[2:].T)
 
 
-def test_the_pass_after_an_exception_is_clean(random_model, draw, monkeypatch):
-    model, questions = random_model(), draw(5)
-    before = logits(model, questions)
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_pass_after_an_exception_is_clean(random_model, draw, monkeypatch, layers):
+    model, questions = random_model(layers=layers, **EXTRAS), draw(5)
+    sites = [(0, "z"), (0, "resid_post")]  # read through the same pass that the change was in
+    before = read(model, questions, sites)
     with monkeypatch.context() as patch:
         patch.setattr("carrylens.model.transformer.activate", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            logits(model, questions, [Intervention("z")])
-    assert logits(model, questions).equal(before)
+            read(model, questions, sites, [Intervention("z")])
+    assert_close(read(model, questions, sites), before, rtol=0, atol=0)
+    assert not read(model, questions, sites, [Intervention("z")])[0].any()
+    assert before[0].all()
 
 
 @pytest.mark.parametrize("replacement", ["zero", "mean", "donor"])

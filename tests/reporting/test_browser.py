@@ -13,8 +13,7 @@ from scipy.spatial.distance import pdist
 
 import carrylens
 from carrylens import Intervention
-from carrylens.analysis.measuring import measure
-from carrylens.analysis.results import Group, Results
+from carrylens.analysis.results import Group
 from carrylens.exchange.formats import completed
 from carrylens.model.config import weight_shapes
 from carrylens.model.forward import LOGITS, generate, read
@@ -54,19 +53,16 @@ def visit(browser):
     assert faults == []
 
 
-def page_of(run, folder, **tables):
-    tables["accuracy"] = pd.DataFrame([{"accuracy": 1, "low": 1, "high": 1, "loss": 0}])
-    groups = [
-        Group("model", run.config.digits, None, (Results("model", None, "complete", tables),))
-    ]
+def page_of(run, folder, results):
+    groups = [Group("model", run.config.digits, None, (results,))]
     write_report(folder / "report.html", [], groups, [], (), explored_document("model", run, 1))
     return folder / "report.html"
 
 
 @pytest.fixture(scope="module")
-def adder_page(adder_run, tmp_path_factory):
-    tables = dict(measure(adder_run, lambda name: name not in ("roles", "set_members")))
-    return page_of(adder_run, tmp_path_factory.mktemp("page"), **tables)
+def adder_page(adder_run, measure, results_of, tmp_path_factory):
+    results = results_of("model", measure(adder_run, ["roles", "set_members"]))
+    return page_of(adder_run, tmp_path_factory.mktemp("page"), results)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,7 @@ def adder_page(adder_run, tmp_path_factory):
         ("quanta-maths", {"layers": 3, "activation": "gelu_tanh", "attention_bias": True}),
     ],
 )
-def test_its_logits_are_pythons(visit, tiny_run, layout, settings, tmp_path):
+def test_its_logits_are_pythons(results_of, visit, tiny_run, layout, settings, tmp_path):
     shape = {"layout": Layout.parse(layout, 2), "vocabulary": 13, "outputs": 13, "context": 10}
     config, rng = replace(tiny_run.config, **shape, **settings), np.random.default_rng(0)
     weights = {
@@ -91,7 +87,9 @@ def test_its_logits_are_pythons(visit, tiny_run, layout, settings, tmp_path):
     )
     roles = pd.DataFrame(columns=["place", "layer", "head", "task", "column", "main"])
     page, question = (
-        visit(page_of(run, tmp_path, roles=roles, set_members=members)),
+        visit(
+            page_of(run, tmp_path, results_of("model", {"roles": roles, "set_members": members}))
+        ),
         carrylens.Questions.parse("57+68", 2),
     )
     off = [

@@ -7,7 +7,8 @@ from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.reporting.page import write_report
 from carrylens.studies.explored import read_explored
-from carrylens.studies.folder import read_groups
+from carrylens.studies.stored_plan import read_plan
+from carrylens.studies.stored_results import read_groups
 
 
 class Page(HTMLParser):
@@ -46,6 +47,12 @@ def test_every_finding_comes_before_the_charts(tiny_study):
     assert all(finding.sentence in page.text for finding in tiny_study.findings)
 
 
+def test_settings_that_are_0_or_false_are_shown(tiny_study):
+    text = Page(tiny_study.report).text
+    assert "train_size=0 " in text
+    assert "layer_norm=False " in text
+
+
 def test_each_chart_is_saved_as_svg_too(tiny_study):
     page, files = Page(tiny_study.report), list((tiny_study.path / "figures").iterdir())
     assert len(files) == page.values("class").count("scroll chart") > 0
@@ -54,7 +61,7 @@ def test_each_chart_is_saved_as_svg_too(tiny_study):
 
 def test_a_name_that_holds_html_stays_text(tiny_study, tmp_path):
     name = '../"></script><blink x="1">a & b</blink>'
-    (group,), _ = read_groups(tiny_study.path)
+    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path))
     groups = [replace(group, name=name, runs=(replace(group.runs[0], name=name),))]
     path = tmp_path / "study" / "report.html"
     explored = read_explored(tiny_study.path) | {"run": name}

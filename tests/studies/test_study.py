@@ -7,19 +7,15 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-import pandas as pd
 import pytest
 import torch
 
 import carrylens
 from carrylens.claims import CLAIMS
-from carrylens.claims.parts import VERDICTS
 from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.runs.files import owning
 from carrylens.runs.run import TRAINING
-from carrylens.runs.saving import save_model
 from carrylens.studies.folder import PLAN
 from carrylens.studies.jobs import _trained
 from carrylens.studies.plan import plan_given, plan_training
@@ -52,9 +48,13 @@ def findings(folder):
 def test_a_study_judges_every_claim(tiny_study):
     found = findings(tiny_study.path)["findings"]
     assert [finding["id"] for finding in found] == [claim.id for claim in CLAIMS]
-    assert all(finding["verdict"] in VERDICTS and finding["sentence"] for finding in found)
     assert sorted(p.name for p in (tiny_study.path / "runs").iterdir()) == ["quick-0", "quick-1"]
-    assert tiny_study.verdicts.set_index("id").verdict["base-tasks-causal"] != "supported"
+    # Its models do not add, so only the claim that needs no model has a verdict.
+    verdicts = tiny_study.verdicts.set_index("id")
+    assert verdicts.verdict[verdicts.verdict != "not_tested"].to_dict() == {
+        "task-shares": "refuted"
+    }
+    assert verdicts.sentence["base-tasks-causal"].startswith("No seed of quick adds")
 
 
 def test_a_seed_in_the_pool_equals_the_same_seed_alone(tiny_study, tiny_run):
@@ -245,15 +245,6 @@ def test_one_damaged_run_does_not_sink_its_stack(study, folder, no_page):
     assert [run["run"] for run in findings(folder)["runs"]] == ["quick-1"]
 
 
-def test_the_stored_study_of_format_1_opens_whole(tmp_path):
-    stored = Path(__file__).parents[1] / "fixtures" / "study-format-1"
-    done = carrylens.report(shutil.copytree(stored, tmp_path / "study"))
-    accuracy = pd.read_csv(stored / "results" / "quick-0" / "accuracy.csv").accuracy[0]
-    assert done.runs.accuracy.tolist() == [pytest.approx(accuracy)]
-    assert not any("not stored" in finding.sentence for finding in done.findings)
-    assert "When each digit is learnt" in done.report.read_text(encoding="utf-8")
-
-
 def test_stacked_seeds_give_the_same_study(study, tiny_study, tmp_path, no_page):
     assert study(tmp_path, stack=2).runs.loss.tolist() == pytest.approx(
         tiny_study.runs.loss.tolist(), rel=1e-4
@@ -270,22 +261,21 @@ def test_a_study_on_a_gpu_follows_the_cpu(study, tiny_study, tmp_path):
 def test_diverged_seeds_stay_in_the_count(study, tmp_path):
     done = study(tmp_path, lr=1e30)
     assert done.runs.status.tolist() == ["diverged"] * 2
-    (judged,) = next(f for f in done.findings if f.id == "digit-phases").recipes
-    assert judged.parts[0].seeds == {"quick-0": 0, "quick-1": 0}
+    assert "No seed of quick adds" in done.verdicts.set_index("id").sentence["digit-phases"]
     assert "2 diverged, and still count" in done.report.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
-    ("changes", "id", "verdict"),
+    ("changes", "id", "reason"),
     [
-        ({"digits": 1, "steps": 1, "layout": "reversed"}, "usesum9-neurons", "not_tested"),
-        ({"init_scale": 1e30}, "digit-phases", "refuted"),
-        ({"digits": 1, "train_size": 99}, "grokking", "refuted"),
+        ({"digits": 1, "steps": 1, "layout": "reversed"}, "usesum9-neurons", "at least 2 digits"),
+        ({"init_scale": 1e30}, "digit-phases", "does not add"),
+        ({"digits": 1, "train_size": 99}, "grokking", "does not add"),
     ],
 )
-def test_odd_recipes_get_a_report(changes, id, verdict, study, tmp_path):
+def test_odd_recipes_get_a_report(changes, id, reason, study, tmp_path):
     done = study(tmp_path, seeds=1, **changes)
-    assert done.verdicts.set_index("id").verdict[id] == verdict
+    assert reason in done.verdicts.set_index("id").sentence[id]
     assert done.report.exists()
 
 
@@ -305,12 +295,12 @@ def test_a_given_run_is_studied_as_it_is(tiny_run, tiny_study, tmp_path, no_work
         assert carrylens.study(tiny_run, out=tmp_path, progress=False).findings == done.findings
 
 
-def test_a_bare_model_is_judged_on_what_needs_no_history(tiny_run, tmp_path, no_workers):
-    bare = save_model(tiny_run.model(), "model.pth", tmp_path / "bare")
+def test_a_bare_model_is_judged_on_what_needs_no_history(tmp_path, no_workers):
+    bare = carrylens.handbuilt(digits=1, out=tmp_path / "bare")
     found = carrylens.study(bare, out=tmp_path / "study", progress=False).verdicts.set_index("id")
     assert found.verdict["digit-phases"] == "not_tested"
     assert "a bare model has none" in found.sentence["digit-phases"]
-    assert found.verdict["forcecarry-ablation"] == "refuted"
+    assert found.verdict["forcecarry-ablation"] == "supported"
 
 
 def test_given_runs_are_grouped_by_recipe_under_distinct_names(

@@ -2,6 +2,8 @@
 
 import math
 import tracemalloc
+from hashlib import sha256
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,36 @@ from carrylens.addition import tasks
 from carrylens.addition.questions import Questions, join
 from carrylens.model.handbuilt import build_adder
 from carrylens.training import data, heldout
+from carrylens.training.presets import PRESETS
 
 
 def texts(tokens):
     return ["{}{}+{}{}".format(*row) for row in tokens[:, [0, 1, 3, 4]].tolist()]
+
+
+@pytest.mark.parametrize(
+    ("preset", "first_question", "digest"),
+    [
+        ("quick", "4 2 0 6 1 10 7 2 9 3 4 11 1 1 4 9 9", "8d868bbdfe80805c"),
+        ("quirke", "4 2 0 6 1 10 7 2 9 3 4 11 1 1 4 9 9", "c0ffccfa6ef1e817"),
+        ("grokking", "6 6 7 2 9 10 1 8 8 5 1 11 0 8 5 5 8", "e6280b353b68a9c5"),
+        ("deep", "4 2 1 7 3 10 7 2 8 2 6 11 1 1 4 9 9", "819abf004b9fbad1"),
+        ("sum9-first", "1 6 6 0 1 10 8 3 3 9 4 11 0 9 9 9 9", "28f9462cde4501a8"),
+    ],
+)
+def test_a_seed_draws_the_batches_that_it_always_has(preset, first_question, digest):
+    first = [tokens for tokens, _ in islice(data.batches(PRESETS[preset], 7, 0), 200)]
+    assert " ".join(map(str, first[0][0].tolist())) == first_question
+    assert sha256(np.concatenate(first).astype("<i8").tobytes()).hexdigest()[:16] == digest
+
+
+def test_a_seed_starts_from_the_weights_and_is_scored_on_the_questions_that_it_always_has():
+    recipe = PRESETS["quick"]
+    weights = data.initial_model(recipe, 7).weights
+    assert weights["embed.W_E"][0, :2].tolist() == pytest.approx([0.19024616, -0.14301322])
+    assert weights["unembed.W_U"][-1, -2:].tolist() == pytest.approx([0.07611787, 0.05524301])
+    test = heldout.make_heldout(5, data.train_set(recipe, 7)).splits["test"]
+    assert test[:2].texts() == ["24035+07912", "61258+21810"]
 
 
 def test_labels_are_the_sums_of_the_tokens(tiny):

@@ -66,6 +66,11 @@ def families(digits: int) -> list[Family]:
     return found
 
 
+def carrying_families(digits: int) -> list[Family]:
+    """Those whose questions have a carry that an ablation could lose."""
+    return [family for family in families(digits) if family.task != SUM9]
+
+
 def find_families(digits: int, task: str | None, column: int | None) -> list[Family]:
     """The families that a user means. None stands for every task, or every column."""
     task = None if task is None else task_named(task, FAMILY_TASKS)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, written
+from carrylens.addition.streams import Stream
 from carrylens.analysis.statistics import proportion
 from carrylens.errors import InputError
 from carrylens.model.batch import true_digits
@@ -78,7 +79,7 @@ def evaluate(
             f"unknown distribution {distribution!r}; choose from {', '.join(DISTRIBUTIONS)}"
         )
     samplers.require_seed(seed)
-    rng, digits = default_rng([seed, 10]), model.config.digits
+    rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
     whole, right, loss = 0, np.zeros(digits + 1, int), np.zeros(digits + 1)
     for done in range(0, count, _AT_ONCE):
         questions = DISTRIBUTIONS[distribution](rng, min(_AT_ONCE, count - done), digits)

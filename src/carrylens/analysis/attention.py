@@ -4,6 +4,7 @@ import pandas as pd
 from numpy.random import default_rng
 
 from carrylens.addition import samplers
+from carrylens.addition.streams import Stream
 from carrylens.model.forward import read
 from carrylens.model.transformer import Model
 
@@ -13,7 +14,7 @@ QUESTIONS = 500
 def attention(model: Model) -> pd.DataFrame:
     """Mean attention on uniform questions: layer, head, place, position, slot and weight."""
     config = model.config
-    questions = samplers.uniform(default_rng(11), QUESTIONS, config.digits)
+    questions = samplers.uniform(default_rng(Stream.ATTENTION), QUESTIONS, config.digits)
     patterns = read(model, questions, [(layer, "pattern") for layer in range(config.layers)])
     return pd.DataFrame(
         [

@@ -10,6 +10,7 @@ from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Mask, join
+from carrylens.addition.streams import Stream
 from carrylens.analysis.accuracy import predictions
 from carrylens.analysis.carry_sources import carry_sources
 from carrylens.analysis.head_roles import HeadGroup, role_table, variable_table
@@ -79,7 +80,7 @@ def _faithfulness(
     model: Model, place: int, groups: Sequence[HeadGroup], sets: Sequence[NeuronSet]
 ) -> dict[str, float]:
     """Accuracy with all outside the circuit taken from unrelated questions, beside a random one."""
-    config, rng = model.config, default_rng([16, place])
+    config, rng = model.config, default_rng([Stream.FAITHFULNESS, place])
     uniform = samplers.uniform(rng, QUESTIONS, config.digits)
     # Under a tenth of uniform digits hinge on UseSum9, too few to show a circuit that lacks it.
     hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] if place >= 2 else []

@@ -12,6 +12,7 @@ from torch import Tensor
 from carrylens.addition import samplers
 from carrylens.addition.pairs import Variable, draw_pairs
 from carrylens.addition.questions import Mask, Questions
+from carrylens.addition.streams import Stream
 from carrylens.addition.tasks import BASE_TASKS, answer
 from carrylens.model.forward import logits
 from carrylens.model.interventions import Intervention
@@ -58,7 +59,8 @@ class Pairs:
 
 def halves(digits: int, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
     """About `count` pairs to search on, and as many to test on, with no recipient in common."""
-    rng = default_rng([14, variable.place, variable.column, BASE_TASKS.index(variable.task)])
+    task = BASE_TASKS.index(variable.task)
+    rng = default_rng([Stream.INTERCHANGE_PAIRS, variable.place, variable.column, task])
     pairs = Pairs(variable.place, *draw_pairs(rng, 2 * count, digits, variable))
     first = samplers.half(rng, pairs.recipients)
     return pairs[first], pairs[~first]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition import samplers
+from carrylens.addition.streams import Stream
 from carrylens.errors import InputError
 from carrylens.model.batch import true_digits
 from carrylens.model.patching import neuron_patch
@@ -17,7 +18,7 @@ def knockout_table(model: Model, count: int) -> pd.DataFrame:
     if not 1 <= count <= MAX_QUESTIONS:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
     config = model.config
-    questions = samplers.uniform(np.random.default_rng(22), count, config.digits)
+    questions = samplers.uniform(np.random.default_rng(Stream.KNOCKOUTS), count, config.digits)
     true = true_digits(questions)
     patch = neuron_patch(model, questions, config.places, "zero", None)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Mask, Questions, join, written
 from carrylens.addition.shares import look_back_accuracy
+from carrylens.addition.streams import Stream
 from carrylens.analysis.accuracy import predictions, scored
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import Model
@@ -35,7 +36,7 @@ class Mistakes:
 
 
 def find_mistakes(model: Model) -> Mistakes:
-    rng, digits = default_rng(19), model.config.digits
+    rng, digits = default_rng(Stream.MISTAKES), model.config.digits
     uniform = samplers.uniform(rng, QUESTIONS, digits)
     enriched = samplers.enrich(rng, samplers.uniform(rng, QUESTIONS, digits), 1, SUM9_COLUMNS, 1)
     said = _said(model, enriched)

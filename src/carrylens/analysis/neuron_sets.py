@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from carrylens.addition.pairs import Variable
 from carrylens.addition.questions import Mask
+from carrylens.addition.streams import Stream
 from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY, depth
 from carrylens.analysis.head_roles import CAUSAL
 from carrylens.analysis.interchange import MIN_PAIRS, Pairs, halves, interchange_accuracy
@@ -98,7 +99,7 @@ def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:
         return NeuronSet(place, task, neurons[:0], np.nan, np.nan, {}, {})
     obeyed, total = Patched(model, test), model.config.layers * model.config.d_mlp
     accuracy = float(obeyed(neurons).mean())
-    random = default_rng([15, place]).permutation(total)[: len(neurons)]
+    random = default_rng([Stream.RANDOM_NEURON_SETS, place]).permutation(total)[: len(neurons)]
     return NeuronSet(
         place,
         task,

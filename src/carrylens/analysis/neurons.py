@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from carrylens.addition import samplers
 from carrylens.addition.families import FAMILY_TASKS, SURROUNDS, Family
 from carrylens.addition.questions import Questions
+from carrylens.addition.streams import Stream
 from carrylens.addition.tasks import SUM9
 from carrylens.errors import InputError
 from carrylens.model.patching import Neurons, neuron_activations
@@ -42,9 +43,8 @@ class Selection:
 def family_rng(family: Family) -> Generator:
     """A family gets the same questions whether it is run alone or with the others."""
     column = family.digits if family.column is None else family.column
-    return default_rng(
-        [12, FAMILY_TASKS.index(family.task), column, SURROUNDS.index(family.surround)]
-    )
+    task, surround = FAMILY_TASKS.index(family.task), SURROUNDS.index(family.surround)
+    return default_rng([Stream.NEURON_FAMILIES, task, column, surround])
 
 
 def labels(family: Family) -> dict[str, object]:

@@ -6,6 +6,7 @@ from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import join
+from carrylens.addition.streams import Stream
 from carrylens.model.forward import read
 from carrylens.model.patching import neuron_activations
 from carrylens.model.transformer import Model
@@ -22,7 +23,7 @@ def typical_place(digits: int) -> int:
 
 def digit_maps(model: Model, members: pd.DataFrame) -> pd.DataFrame:
     """Each task's top neurons: mean activation by digit pair, in the columns that matter."""
-    digits, rng = model.config.digits, default_rng(20)
+    digits, rng = model.config.digits, default_rng(Stream.DIGIT_MAPS)
     place, parts = typical_place(digits), []
     top = members[(members.place == place) & (members["rank"] < TOP)]
     for below, task in enumerate(tasks.DIGIT_TASKS):
@@ -45,7 +46,7 @@ def digit_maps(model: Model, members: pd.DataFrame) -> pd.DataFrame:
 
 def head_outputs(model: Model) -> pd.DataFrame:
     """What each head writes, on its first two principal components, with each digit's task."""
-    config, rng = model.config, default_rng(21)
+    config, rng = model.config, default_rng(Stream.HEAD_OUTPUTS)
     place = typical_place(config.digits)
     drawn = [samplers.with_case(rng, PER_CASE, config.digits, place, case) for case in tasks.CASES]
     questions = join(drawn)

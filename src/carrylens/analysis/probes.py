@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from carrylens.addition import samplers, tasks
 from carrylens.addition.pairs import Variable, variables
 from carrylens.addition.questions import Questions
+from carrylens.addition.streams import Stream
 from carrylens.analysis.head_roles import HeadGroup, head_pairs
 from carrylens.analysis.interchange import MIN_PAIRS, Pairs, head_accuracy
 from carrylens.model.forward import logits, read
@@ -54,7 +55,7 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataF
             features = _features(model, asked, place)
             for variable in (variable for variable in probed if variable.place == place):
                 labels, usable = _labels(asked, variable)
-                shuffled = default_rng([17, step]).permutation(labels[usable])
+                shuffled = default_rng([Stream.SHUFFLED_LABELS, step]).permutation(labels[usable])
                 used = np.nan
                 if len(pairs[variable]) >= MIN_PAIRS:
                     used = _acts_on(
@@ -119,7 +120,8 @@ def _features(model: Model, questions: Questions, place: int) -> NDArray[np.floa
 
 def _questions(digits: int, place: int) -> Questions:
     """The column below is quiet, Sum9 or forced equally often."""
-    rng, kinds = default_rng([18, place]), samplers.pattern(QUESTIONS, digits, samplers.ANY)
+    rng = default_rng([Stream.PROBE_QUESTIONS, place])
+    kinds = samplers.pattern(QUESTIONS, digits, samplers.ANY)
     if place:
         kinds[:, place - 1] = rng.choice(
             [samplers.QUIET, samplers.NINE, samplers.FORCED], QUESTIONS

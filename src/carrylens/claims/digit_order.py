@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from carrylens.analysis import tables
 from carrylens.analysis.phases import main_changes, separable
 from carrylens.analysis.results import Group, Results
 from carrylens.analysis.statistics import Estimate, pairwise_mean, rank_agreements
@@ -32,7 +33,7 @@ UNDATED = "A place with no such step, or a tie, cannot tell, and counts for neit
 
 
 def _changes(group: Group) -> dict[str, pd.DataFrame]:
-    return {run.name: main_changes(run["changes"], group.digits) for run in group.runs}
+    return {run.name: main_changes(run[tables.CHANGES], group.digits) for run in group.runs}
 
 
 def _among_first(count: int, steps: "pd.Series[float]", place: int) -> Outcome:
@@ -144,13 +145,13 @@ def _units_first(group: Group, _: Sequence[Group]) -> Evidence:
     mastered = count_part(
         "The units digit is first to be mastered",
         group,
-        lambda run: _among_first(1, mastery_steps(run["mastery"], DIGIT), place=0),
+        lambda run: _among_first(1, mastery_steps(run[tables.MASTERY], DIGIT), place=0),
     )
     sentence = (
         f"The units digit starts to drop first in {tally(onset)} seeds and is mastered first in "
         f"{tally(mastered)}."
     )
-    ranks = pd.Series([mastery_steps(run["mastery"], DIGIT).rank()[0] for run in group.runs])
+    ranks = pd.Series([mastery_steps(run[tables.MASTERY], DIGIT).rank()[0] for run in group.runs])
     if ranks.notna().any():
         sentence += f" Its median rank by mastery is {ranks.median():g} of {group.digits + 1}."
     return Evidence(sentence, (onset, mastered), any_part=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
+from carrylens.analysis import tables
 from carrylens.analysis.phases import distinct_moments, main_changes, place_name
 from carrylens.analysis.results import Group, Results
 from carrylens.claims.digit_order import SEPARABLE, own_changes
@@ -23,7 +24,7 @@ def _other_length(group: Group) -> str | None:
 
 def _sixteen_changes(group: Group, _: Sequence[Group]) -> Evidence:
     def told_apart(run: Results) -> list[Outcome]:
-        moments = distinct_moments(main_changes(run["changes"], DIGITS))
+        moments = distinct_moments(main_changes(run[tables.CHANGES], DIGITS))
         return [change < moments for change in range(PLACES)]
 
     present, apart = own_changes(group)
@@ -44,7 +45,7 @@ def _baseadd_at_once(group: Group, _: Sequence[Group]) -> Evidence:
     def together(run: Results) -> list[Outcome]:
         """For each column, whether it is part of the busiest moment of BaseAdd changes."""
         columns = [place_name(p) for p in range(DIGITS)]  # the leading place has none to add
-        changes = run["changes"]
+        changes = run[tables.CHANGES]
         changes = changes[changes.curve.isin(columns) & (changes.task == BASE_ADD)]
         moments = [
             set(changes.curve[(changes.onset <= step) & (step <= changes.end)])
@@ -54,7 +55,7 @@ def _baseadd_at_once(group: Group, _: Sequence[Group]) -> Evidence:
         return [column in busiest for column in columns]
 
     def carries(run: Results) -> list[Outcome]:
-        tasks = main_changes(run["changes"], DIGITS).task
+        tasks = main_changes(run[tables.CHANGES], DIGITS).task
         return [task == USE_FORCE_CARRY for task in tasks[1:]]
 
     at_once = share_part(

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from carrylens.analysis import tables
+from carrylens.analysis.measurement import Measurement
 from carrylens.analysis.results import ADDS, Group
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part, shown
 
@@ -21,7 +23,7 @@ class Needs:
     """The runs that a claim is about."""
 
     presets: tuple[str, ...]  # what a full study trains for it
-    tables: tuple[str, ...]
+    tables: tuple[Measurement, ...]  # all that its judge reads
     why_untestable: Callable[[Group], str | None] = lambda group: None
     a_model_that_adds: bool = True
 
@@ -67,12 +69,15 @@ class Finding:
 
 def find(claim: Claim, groups: Sequence[Group]) -> Finding:
     judged, reasons, not_adding = [], [], []
+    # Hiding the other tables keeps `Needs` complete, so no verdict rests on a stale one unseen.
+    declared = (tables.ACCURACY, *claim.needs.tables)
+    comparable = [group for group in groups if group.stale.isdisjoint(declared)]
     for group in groups:
         if reason := _why_untestable(claim.needs, group):
             reasons.append(reason)
         elif claim.needs.a_model_that_adds and not group.adding:
             not_adding.append(_does_not_add(group))
-        elif isinstance(found := _judge_recipe(claim, group, groups), str):
+        elif isinstance(found := _judge_recipe(claim, group.only(declared), comparable), str):
             reasons.append(found)
         else:
             judged.append(found)
@@ -101,8 +106,13 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 def _why_untestable(needs: Needs, group: Group) -> str | None:
     if reason := needs.why_untestable(group):
         return reason
-    if not group.has("accuracy", *needs.tables):
-        return "Its measurements are not stored."
+    if not group.has(tables.ACCURACY, *needs.tables):
+        return "Its measurements are not stored. Run the same study again to make them."
+    if stale := sorted(m.name for m in group.stale & {tables.ACCURACY, *needs.tables}):
+        return (
+            f"It reads tables that another version of carrylens measured ({', '.join(stale)}). "
+            "Run the same study again to measure them anew."
+        )
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from carrylens.analysis import tables
 from carrylens.analysis.generalisation import FITTED, GENERALISED, LOW, WAIT, grokking, head_start
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Claim, Evidence, Needs
@@ -22,7 +23,7 @@ def _fresh_data(group: Group) -> str | None:
 
 
 def _grokking(group: Group, _: Sequence[Group]) -> Evidence:
-    times = {run.name: grokking(run["answers"]) for run in group.runs}
+    times = {run.name: grokking(run[tables.ANSWERS]) for run in group.runs}
     groks = count_part("Fits, waits, then generalises", group, lambda run: times[run.name].groks)
     fits = count_part(
         "Fits the training set", group, lambda run: math.isfinite(times[run.name].fitted)
@@ -43,7 +44,7 @@ def _grokking(group: Group, _: Sequence[Group]) -> Evidence:
 
 
 def _memorise_first(group: Group, groups: Sequence[Group]) -> Evidence | str:
-    leads = {run.name: head_start(run["answers"], run["mastery"]) for run in group.runs}
+    leads = {run.name: head_start(run[tables.ANSWERS], run[tables.MASTERY]) for run in group.runs}
     if all(lead is None for lead in leads.values()):
         return "No run mastered BaseAdd and UseForceCarry at every place, so there is no order."
     lead = mean_part(
@@ -63,8 +64,8 @@ def _memorise_first(group: Group, groups: Sequence[Group]) -> Evidence | str:
 
 
 def _lead_on_fresh_questions(groups: Sequence[Group]) -> float | None:
-    fresh = [g for g in groups if not not_ordinary(g) and g.has("recall", "mastery")]
-    leads = [head_start(run["recall"], run["mastery"]) for g in fresh for run in g.runs]
+    fresh = [g for g in groups if not not_ordinary(g) and g.has(tables.RECALL, tables.MASTERY)]
+    leads = [head_start(run[tables.RECALL], run[tables.MASTERY]) for g in fresh for run in g.runs]
     known = [lead for lead in leads if lead is not None]
     return float(np.mean(known)) if known else None
 

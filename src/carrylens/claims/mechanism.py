@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis import tables
 from carrylens.analysis.carry_sources import QUESTION, WRITTEN, read_off
 from carrylens.analysis.circuit import no_better_than_random
 from carrylens.analysis.mistakes import SUM9_COLUMNS
@@ -31,10 +31,10 @@ def _mean(rows: pd.DataFrame, share: str, count: str = "count") -> Reading | Non
 
 def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
     # The seeds of a recipe share their shape and layout, so any one can speak for those.
-    heads = len(group.runs[0]["attention"].groupby(["layer", "head"]))
+    heads = len(group.runs[0][tables.ATTENTION].groupby(["layer", "head"]))
 
     def nearest(run: Results, task: str) -> pd.DataFrame:
-        table = run["variables"]
+        table = run[tables.VARIABLES]
         return table[(table.task == task) & (table.place - table.column <= 1)]
 
     def obeys(task: str, run: Results) -> Reading | None:
@@ -72,13 +72,13 @@ def _readable_first(readable: float, used: float) -> Outcome:
 
 def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
     def columns(task: str, run: Results) -> list[Outcome]:
-        steps = appearances(run["probes"].dropna(subset="interchange_accuracy"))
+        steps = appearances(run[tables.PROBES].dropna(subset="interchange_accuracy"))
         steps = steps[steps.task == task]
         return list(map(_readable_first, steps.readable, steps.used))
 
     def probe(task: str, score: str, step: int | None, run: Results) -> float:
         """The mean over columns at one checkpoint, or at the last."""
-        table = run["probes"][run["probes"].task == task]
+        table = run[tables.PROBES][run[tables.PROBES].task == task]
         return float(
             table[score][table.step == (table.step.max() if step is None else step)].mean()
         )
@@ -92,7 +92,7 @@ def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
         shuffled = mean_part(name, NEARLY_ALL, group, partial(probe, task, "shuffled", None))
         return early, trained.against("untrained model", float(untrained)).aside(), shuffled.aside()
 
-    probes = group.runs[0]["probes"]
+    probes = group.runs[0][tables.PROBES]
     if probes.step.min() > 0:
         return "It needs the untrained model, at step 0, as its control."
     if untested := {FORCE_CARRY, SUM9} - set(probes.dropna(subset="interchange_accuracy").task):
@@ -109,7 +109,7 @@ def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence | str:
     def share(task: str, score: str, run: Results) -> Reading | None:
-        return _mean(run["independence"][run["independence"].task == task], score)
+        return _mean(run[tables.INDEPENDENCE][run[tables.INDEPENDENCE].task == task], score)
 
     def parts(task: str, other: str) -> tuple[Part, Part]:
         removed, survives = partial(share, task, "removed"), partial(share, task, "other_survives")
@@ -118,7 +118,7 @@ def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence | str:
             mean_part(f"...and {other} survives", NEARLY_ALL, group, survives),
         )
 
-    if all(run["independence"].removed.isna().all() for run in group.runs):
+    if all(run[tables.INDEPENDENCE].removed.isna().all() for run in group.runs):
         return "It needs a model that makes both kinds of carry at some place, and there is none."
     forced, nines = parts(USE_FORCE_CARRY, USE_SUM9), parts(USE_SUM9, USE_FORCE_CARRY)
     return Evidence(
@@ -130,7 +130,7 @@ def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 def _another_algorithm(group: Group, readers: int) -> Evidence:
     def follows(score: str, run: Results) -> Reading | None:
-        return _mean(run["carry_sources"].query("telling > 0.5"), score, "pairs")
+        return _mean(run[tables.CARRY_SOURCES].query("telling > 0.5"), score, "pairs")
 
     question = mean_part(
         f"Carries that follow {QUESTION}", NEARLY_ALL, group, partial(follows, "follows_question")
@@ -148,11 +148,10 @@ def _another_algorithm(group: Group, readers: int) -> Evidence:
 
 
 def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
-    if group.has("carry_sources"):
-        readers = sum(not read_off(run["carry_sources"]).empty for run in group.runs)
-        if readers > len(group.runs) / 2:
-            return _another_algorithm(group, readers)
-    if (group.runs[0]["neuron_sets"].lives_in == "not tested").any():
+    readers = sum(not read_off(run[tables.CARRY_SOURCES]).empty for run in group.runs)
+    if readers > len(group.runs) / 2:
+        return _another_algorithm(group, readers)
+    if (group.runs[0][tables.NEURON_SETS].lives_in == "not tested").any():
         return "In this layout part of the circuit cannot be found without a leak."
     look_back, circuit = _like_look_back(group), _circuit_is_enough(group)
     return Evidence(f"{look_back.sentence} {circuit.sentence}", look_back.parts + circuit.parts)
@@ -160,7 +159,7 @@ def _tasks_sufficient(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 def _like_look_back(group: Group) -> Evidence:
     def closest(score: str, count: str, run: Results) -> Reading | None:
-        return _mean(run["look_back"].query("k >= 2").nlargest(1, score), score, count)
+        return _mean(run[tables.LOOK_BACK].query("k >= 2").nlargest(1, score), score, count)
 
     name = "Whole answers that equal the closest look-back's"
     agrees = mean_part(name, NEARLY_ALL, group, partial(closest, "agreement", "count"))
@@ -168,7 +167,7 @@ def _like_look_back(group: Group) -> Evidence:
         f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
         "algorithm."
     )
-    if not any(run["look_back"].wrong_digits.any() for run in group.runs):
+    if not any(run[tables.LOOK_BACK].wrong_digits.any() for run in group.runs):
         return Evidence(f"{sentence} There are no wrong digits to explain.", (agrees,))
     name = "Wrong digits that some look-back gets wrong alike"
     errors = mean_part(name, MOST, group, partial(closest, "explained", "wrong_digits"))
@@ -178,25 +177,25 @@ def _like_look_back(group: Group) -> Evidence:
 
 def _circuit_is_enough(group: Group) -> Evidence:
     def cascades_kept(run: Results) -> Reading | None:
-        table = run["faithfulness"]  # half as many questions hinge on UseSum9 as are uniform
+        table = run[tables.FAITHFULNESS]  # half as many questions hinge on UseSum9 as are uniform
         return _mean(table.assign(count=table["count"] // 2), "cascades_kept")
 
-    tables = pd.concat(run["faithfulness"] for run in group.runs)
+    rows = pd.concat(run[tables.FAITHFULNESS] for run in group.runs)
     faithful = mean_part(
         "Digits right with all outside the circuit resampled",
         NEARLY_ALL,
         group,
-        lambda run: _mean(run["faithfulness"], "circuit"),
+        lambda run: _mean(run[tables.FAITHFULNESS], "circuit"),
     )
-    parts = [faithful.against("a random circuit of that size", float(tables.random.mean()))]
-    if tables.cascades_kept.notna().any():
+    parts = [faithful.against("a random circuit of that size", float(rows.random.mean()))]
+    if rows.cascades_kept.notna().any():
         name = "Right UseSum9 digits and near misses that stay right"
         parts.append(mean_part(name, NEARLY_ALL, group, cascades_kept))
     sentence = (
-        f"A circuit with {tables.neuron_share.mean():.0%} of the neurons gets {faithful} of digits "
-        f"right, and a random one of that size {tables.random.mean():.0%}."
+        f"A circuit with {rows.neuron_share.mean():.0%} of the neurons gets {faithful} of digits "
+        f"right, and a random one of that size {rows.random.mean():.0%}."
     )
-    if weak := sum(bool(no_better_than_random(run["faithfulness"])) for run in group.runs):
+    if weak := sum(bool(no_better_than_random(run[tables.FAITHFULNESS])) for run in group.runs):
         which = f" in {weak} of {len(group.runs)} seeds" if len(group.runs) > 1 else ""
         sentence += f" At some place it is no better than random{which}."
     return Evidence(sentence, tuple(parts))
@@ -211,7 +210,7 @@ BASE_TASKS_CAUSAL = Claim(
     "least 90% of held-out pairs, the digit becomes what the algorithm would then give. A group "
     "of all the heads isolates nothing and scores 0, except at the units, which have one variable. "
     "A head that merely copies the column's digits also passes.",
-    any_model("variables", "attention", digits=2),
+    any_model(tables.VARIABLES, tables.ATTENTION, digits=2),
     _base_tasks_causal,
 )
 STATE_BEFORE_USE = Claim(
@@ -221,7 +220,7 @@ STATE_BEFORE_USE = Claim(
     f"For each, in most columns, a linear probe reaches {APPEARS:.0%} at an earlier checkpoint "
     "than interchange reaches the same bar. A column counts for neither side if both happen at one "
     "checkpoint, if the variable is never used, or if it is readable in the untrained model.",
-    replace(training(), tables=("probes",)),
+    training(tables.PROBES),
     _state_before_use,
 )
 COMPOUND_INDEPENDENT = Claim(
@@ -231,7 +230,7 @@ COMPOUND_INDEPENDENT = Claim(
     "For each, some set of neurons, when given the values it has without the carry, removes at "
     "least 90% of that kind of carry and leaves at least 90% of the other. The set is chosen on "
     "other pairs than it is scored on, at the places where the model makes both kinds of carry.",
-    any_model("independence", digits=2),
+    any_model(tables.INDEPENDENCE, digits=2),
     _compound_independent,
 )
 TASKS_SUFFICIENT = Claim(
@@ -245,6 +244,8 @@ TASKS_SUFFICIENT = Claim(
     "uniform questions and on cascades. A model with no errors passes the first, whatever its "
     "algorithm, and the second cannot tell. If most seeds read most carries of some kind off the "
     "digits already written, the test is instead whether 90% of carries follow the question.",
-    any_model("look_back", "faithfulness", "neuron_sets", digits=3),
+    any_model(
+        tables.LOOK_BACK, tables.FAITHFULNESS, tables.NEURON_SETS, tables.CARRY_SOURCES, digits=3
+    ),
     _tasks_sufficient,
 )

@@ -3,37 +3,39 @@
 Each check gives its reason as a sentence, or None if the group will do.
 """
 
+from carrylens.analysis import tables
+from carrylens.analysis.measurement import Measurement
 from carrylens.analysis.phases import TOO_COARSE, may_hide_changes
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Needs
 from carrylens.claims.over_seeds import MIN_SEEDS
 
 MAIN_PRESETS = ("quick", "nanda")
-HISTORY = ("changes", "mastery", "answers")
+HISTORY = (tables.CHANGES, tables.MASTERY, tables.ANSWERS, tables.HELDOUT)
 
 
 def no_history(group: Group) -> str | None:
-    if group.recipe is None and not group.has("heldout"):
+    if group.recipe is None and not group.has(tables.HELDOUT):
         return "It needs a training history, and a bare model has none."
     return None
 
 
 def too_coarse(group: Group) -> str | None:
     """Only an imported history can be, as it has one point for each checkpoint."""
-    if group.recipe or not group.has("curves", "changes"):
+    if group.recipe or not group.has(tables.CURVES, tables.CHANGES):
         return None
-    if any(may_hide_changes(run["curves"], run["changes"]) for run in group.runs):
+    if any(may_hide_changes(run[tables.CURVES], run[tables.CHANGES]) for run in group.runs):
         return f"Its {TOO_COARSE}."
     return None
 
 
 def too_late(group: Group) -> str | None:
     """An imported history can begin after the events that a claim puts in order."""
-    if group.recipe or not group.has("mastery", "heldout"):
+    if group.recipe or not group.has(tables.MASTERY, tables.HELDOUT):
         return None
     for run in group.runs:
-        first = run["heldout"].step.min()
-        if first > 0 and (run["mastery"].step == first).any():
+        first = run[tables.HELDOUT].step.min()
+        if first > 0 and (run[tables.MASTERY].step == first).any():
             return "Its first checkpoint has already mastered a task, so the order is unknown."
     return None
 
@@ -55,12 +57,14 @@ def too_short(group: Group, digits: int) -> str | None:
     return f"It needs at least {digits} digits." if group.digits < digits else None
 
 
-def any_model(*tables: str, digits: int = 1) -> Needs:
-    return Needs(MAIN_PRESETS, tables, lambda group: too_short(group, digits))
+def any_model(*measurements: Measurement, digits: int = 1) -> Needs:
+    """For a claim about a finished model, which reads these tables."""
+    return Needs(MAIN_PRESETS, measurements, lambda group: too_short(group, digits))
 
 
-def training(digits: int = 2) -> Needs:
-    return Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or too_short(g, digits))
+def training(*measurements: Measurement, digits: int = 2) -> Needs:
+    """For a claim about ordinary training, which reads these tables."""
+    return Needs(MAIN_PRESETS, measurements, lambda g: not_ordinary(g) or too_short(g, digits))
 
 
 PHASE_CHANGES = Needs(MAIN_PRESETS, HISTORY, lambda g: not_ordinary(g) or too_coarse(g))

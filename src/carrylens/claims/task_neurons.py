@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
+from carrylens.analysis import tables
 from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
 from carrylens.analysis.results import Group, Results
 from carrylens.analysis.statistics import Reading, mean_of, mean_of_shares
@@ -34,7 +35,7 @@ def _rows(
 def _neurons(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     def part(name: str, method: str, every: bool = False, surround: str = "quiet") -> Part:
         def selectivity(method: str, run: Results) -> Reading:
-            sets = _rows(run["neurons"], task, method, every, surround).query("rank == 0")
+            sets = _rows(run[tables.NEURONS], task, method, every, surround).query("rank == 0")
             return mean_of(sets.set_selectivity.tolist(), sets.set_error.tolist())
 
         chance = float(np.mean([selectivity(RANDOM, run).value for run in group.runs]))
@@ -65,7 +66,7 @@ def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
         every: bool = False,
         surround: str = "quiet",
     ) -> Reading:
-        rows = _rows(run["ablation"], task, method, every, surround)
+        rows = _rows(run[tables.ABLATION], task, method, every, surround)
         rows = rows[rows.ablation == ablation]
         rows = rows[rows["set_size"] == 0] if score == "right" else rows[rows.best]
         return mean_of_shares(rows[score].tolist(), rows["count"].tolist())
@@ -115,7 +116,7 @@ def _neuron_claim(id: str, task: str, statement: str, controls: str) -> Claim:
         "of 0.5, averaged over columns. They are read at the digit above the column, and its "
         "controls differ in that column alone."
     )
-    needs = any_model("neurons", digits=FEWEST_DIGITS[task])
+    needs = any_model(tables.NEURONS, digits=FEWEST_DIGITS[task])
     return Claim(id, "2.8", statement, rule, needs, partial(_neurons, task))
 
 
@@ -129,7 +130,7 @@ def _ablation_claim(id: str, task: str, statement: str) -> Claim:
     )
     if task == USE_SUM9:
         rule += " At least 90% of depth-1 carries survive."
-    needs = any_model("ablation", digits=FEWEST_DIGITS[task])
+    needs = any_model(tables.ABLATION, digits=FEWEST_DIGITS[task])
     return Claim(id, "2.8", statement, rule, needs, partial(_ablation, task))
 
 

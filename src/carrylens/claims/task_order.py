@@ -9,6 +9,7 @@ from itertools import combinations, pairwise
 import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis import tables
 from carrylens.analysis.detector import MIN_POINTS
 from carrylens.analysis.results import Group, Results, with_curricula
 from carrylens.analysis.statistics import Reading
@@ -48,7 +49,10 @@ def _comes_before(first: float, then: float) -> Outcome:
 
 def _order_at_each_place(first: str, then: str, run: Results) -> list[Outcome]:
     """Whether one task is mastered before another, at each place that has both."""
-    firsts, thens = mastery_steps(run["mastery"], first), mastery_steps(run["mastery"], then)
+    firsts, thens = (
+        mastery_steps(run[tables.MASTERY], first),
+        mastery_steps(run[tables.MASTERY], then),
+    )
     places = firsts.index.intersection(thens.index)
     return [_comes_before(firsts[place], thens[place]) for place in places]
 
@@ -80,12 +84,12 @@ def _base_before_compound(group: Group, _: Sequence[Group]) -> Evidence:
 
 def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
     def low_to_high(task: str, run: Results) -> list[Outcome]:
-        steps = mastery_steps(run["mastery"], task).sort_index()
+        steps = mastery_steps(run[tables.MASTERY], task).sort_index()
         return [_comes_before(lower, higher) for lower, higher in combinations(steps, 2)]
 
     def part(task: str) -> Part:
         name = f"{task}: pairs of places in which the lower masters it first"
-        places = len(mastery_steps(group.runs[0]["mastery"], task))
+        places = len(mastery_steps(group.runs[0][tables.MASTERY], task))
         return share_part(name, TWO_IN_THREE, group, partial(low_to_high, task), trials=places - 1)
 
     forced, nines = part(USE_FORCE_CARRY), part(USE_SUM9)
@@ -93,7 +97,7 @@ def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
         "Agreement with the whole schedule, all tasks together (Kendall's tau)",
         AGREEMENT,
         group,
-        lambda run: schedule_agreement(run["mastery"], group.digits),
+        lambda run: schedule_agreement(run[tables.MASTERY], group.digits),
     )
     return Evidence(
         f"Of two places, the lower is seen to master UseForceCarry first in {forced} of pairs, "
@@ -106,8 +110,10 @@ def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
 def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     def learnt(run: Results) -> bool:
         """Without a tail to search, finding no change there would mean nothing."""
-        tail = group.steps - common_tasks_mastered(run["mastery"])
-        return tail >= MIN_POINTS and bool(mastery_steps(run["mastery"], USE_SUM9).notna().any())
+        tail = group.steps - common_tasks_mastered(run[tables.MASTERY])
+        return tail >= MIN_POINTS and bool(
+            mastery_steps(run[tables.MASTERY], USE_SUM9).notna().any()
+        )
 
     def unseen(changes: pd.DataFrame, run: Results) -> Outcome:
         if not learnt(run):
@@ -119,17 +125,17 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     hidden = count_part(
         "UseSum9 is mastered somewhere, yet makes no change in the overall loss, zoomed in",
         group,
-        lambda run: unseen(run["late_changes"], run),
+        lambda run: unseen(run[tables.LATE_CHANGES], run),
     )
     overall = count_part(
         "It makes no change in any place's loss, at full scale",
         group,
-        lambda run: unseen(run["changes"], run),
+        lambda run: unseen(run[tables.CHANGES], run),
     )
     own = count_part(
         "Doubt about the carry on UseSum9 digits and near misses alone has a change",
         group,
-        lambda run: not run["cascade_changes"].empty,
+        lambda run: not run[tables.CASCADE_CHANGES].empty,
     )
     return Evidence(
         f"UseSum9 is learnt without a phase change in the overall loss in {tally(hidden)} seeds, "
@@ -148,7 +154,7 @@ def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence:
         return False if compared else None
 
     def overlaps(run: Results) -> bool:
-        steps = {task: mastery_steps(run["mastery"], task) for task in DIGIT_TASKS}
+        steps = {task: mastery_steps(run[tables.MASTERY], task) for task in DIGIT_TASKS}
         return any(steps[then].min() < steps[first].max() for first, then in pairwise(DIGIT_TASKS))
 
     opposite = count_part("Two places master two tasks in opposite orders", group, differs)
@@ -186,16 +192,16 @@ def _time(run: Results, steps: int) -> Reading:
 
     A time is rounded up to the next evaluation, so even seeds that tie are not exact.
     """
-    time = training_time(run["mastery"])
+    time = training_time(run[tables.MASTERY])
     if math.isnan(time):
         time = steps
-    evaluations = run["heldout"].step
+    evaluations = run[tables.HELDOUT].step
     earlier = max(evaluations[evaluations < time].max(), 1)
     return Reading(math.log2(time), math.log2(time / earlier) / math.sqrt(12))
 
 
 def _unfinished(runs: Sequence[Results]) -> int:
-    return sum(math.isnan(training_time(run["mastery"])) for run in runs)
+    return sum(math.isnan(training_time(run[tables.MASTERY])) for run in runs)
 
 
 def _change_of_speed(plain: Group, forced: Group) -> tuple[Part, str]:
@@ -239,7 +245,7 @@ BASE_BEFORE_COMPOUND = Claim(
     "BaseAdd is learnt first, then UseForceCarry, then UseSum9.",
     "In at least 90% of cases, a place masters a task before it masters the next. "
     f"{MASTERED} {UNORDERED}",
-    training(3),
+    training(tables.MASTERY, digits=3),
     _base_before_compound,
 )
 COLUMN_CHAIN = Claim(
@@ -248,7 +254,7 @@ COLUMN_CHAIN = Claim(
     "The carry tasks spread from the low columns to the high ones.",
     "For both carry tasks, the lower of two places masters it first in at least two pairs of "
     f"three, as the schedule of section 2.6 has it. {MASTERED} {UNORDERED}",
-    training(3),
+    training(tables.MASTERY, digits=3),
     _column_chain,
 )
 SUM9_INVISIBLE = Claim(
@@ -259,7 +265,7 @@ SUM9_INVISIBLE = Claim(
     "change in the mean training loss. The curve is searched from where UseForceCarry is mastered "
     "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop. "
     "A seed that never gets there counts for neither side.",
-    replace(PHASE_CHANGES, tables=(*HISTORY, "cascade_changes", "late_changes")),
+    replace(PHASE_CHANGES, tables=(*HISTORY, tables.CASCADE_CHANGES, tables.LATE_CHANGES)),
     _sum9_invisible,
 )
 ORDER_PER_DIGIT = Claim(
@@ -268,7 +274,7 @@ ORDER_PER_DIGIT = Claim(
     "Within one run, digits learn their tasks in different orders.",
     "In most seeds, there are two tasks that one place masters in one order and another place in "
     f"the opposite order. {MASTERED} {UNORDERED}",
-    training(3),
+    training(tables.MASTERY, digits=3),
     _order_per_digit,
 )
 ORDER_EFFICIENCY = Claim(
@@ -280,6 +286,6 @@ ORDER_EFFICIENCY = Claim(
     "done when it has mastered BaseAdd and UseForceCarry everywhere and UseSum9 at half the "
     "places. One that never is needs more than all its steps: that can show a curriculum to "
     "matter, but never that it does not.",
-    Needs(("quick", "paper-order", "sum9-first"), (*HISTORY, "heldout"), no_history),
+    Needs(("quick", "paper-order", "sum9-first"), HISTORY, no_history),
     _order_efficiency,
 )

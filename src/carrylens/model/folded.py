@@ -37,7 +37,7 @@ def can_fold(config: ModelConfig) -> bool:
 def folded_forward(
     model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap = untouched
 ) -> Tensor:
-    """As `plain_forward`, but `tap` sees `positions` alone, and no `resid_pre`."""
+    """As `plain_forward`, but `tap` sees no `resid_pre`."""
     config, w = model.config, model.weights
     vocabulary, (count, length), reading = config.vocabulary, tokens.shape, len(positions)
     at = torch.tensor(positions, device=tokens.device)

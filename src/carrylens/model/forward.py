@@ -22,7 +22,7 @@ from carrylens.model.interventions import (
     require_site,
     require_within,
 )
-from carrylens.model.transformer import Model, plain_forward
+from carrylens.model.transformer import Model, is_at_every_position, plain_forward
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
@@ -77,6 +77,11 @@ def read(
         donors, site = change.source[rows], (change.layer, change.kind)
         return _one_pass(model, donors, answer(donors), positions, folded, [site], [])[0]
 
+    def where_predicted(site: Site, activation: Tensor) -> Tensor:
+        if site != LOGITS and is_at_every_position(config, *site):
+            activation = activation[:, positions]
+        return activation.cpu()
+
     fixed: dict[Intervention, Tensor] = {}
     for change in interventions:
         if change.source is None:
@@ -89,13 +94,7 @@ def read(
     for rows in _chunks(model, questions, places):
         changes = [(c, fixed[c] if c in fixed else source(c, rows)) for c in interventions]
         seen = _one_pass(model, questions[rows], answers[rows], positions, folded, sites, changes)
-        # The plain pass computes every position; the folded one has only those asked for.
-        parts.append(
-            [
-                (x if folded or site == LOGITS else x[:, positions]).cpu()
-                for site, x in zip(sites, seen, strict=True)
-            ]
-        )
+        parts.append([where_predicted(site, x) for site, x in zip(sites, seen, strict=True)])
     return [torch.cat(pieces) for pieces in zip(*parts, strict=True)]
 
 
@@ -128,12 +127,13 @@ def _one_pass(
     changes: Sequence[tuple[Intervention, Tensor]],
 ) -> list[Tensor]:
     layout = model.config.layout
-    computed = positions if folded else range(layout.length)
     seen: dict[Site, Tensor] = {}
 
     def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
         for change, new in changes:
             if (change.layer, change.kind) == (layer, kind):
+                everywhere = is_at_every_position(model.config, layer, kind)
+                computed = range(layout.length) if everywhere else positions
                 places = change.places
                 at = computed if places is None else [layout.positions[p] for p in places]
                 activation = replaced(change, activation, new, [p in at for p in computed])

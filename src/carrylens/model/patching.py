@@ -1,5 +1,8 @@
 """Try many sets of neurons on the same questions, without redoing the work before them.
 
+This is no further model. A search tries thousands of sets, so the plain pass is run once and then
+resumed from the first neurons, with its own functions. The tests hold that to an `Intervention`.
+
 Neurons are numbered through the whole model: layer * d_mlp + index.
 """
 
@@ -132,8 +135,8 @@ def neuron_gradients(
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
     # Copies, because weights that were loaded under `torch.inference_mode` give no gradients.
     model = Model(model.config, {name: weight.clone() for name, weight in model.weights.items()})
-    layout, folded = model.config.layout, can_fold(model.config)
-    forward = folded_forward if folded else plain_forward
+    layout = model.config.layout
+    forward = folded_forward if can_fold(model.config) else plain_forward
     position = layout.positions[place]
     tokens = teacher_forced(layout, questions)[0].to(model.device)
     digits = torch.stack([toward, away], 1).to(model.device)
@@ -149,7 +152,8 @@ def neuron_gradients(
         posts.clear()
         lead = forward(model, tokens[rows], [position], tap)[:, 0].gather(1, digits[rows])
         gradients = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), posts)
-        parts.append(torch.cat([g[:, 0 if folded else position] for g in gradients], -1))
+        *earlier, last = gradients  # the last layer has the one position alone
+        parts.append(torch.cat([*(g[:, position] for g in earlier), last[:, 0]], -1))
     return torch.cat(parts).cpu()
 
 

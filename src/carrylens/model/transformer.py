@@ -61,19 +61,29 @@ def plain_forward(
     resid = F.embedding(tokens, w["embed.W_E"]) + w["pos_embed.W_pos"][: tokens.shape[1]]
     for layer in range(model.config.layers):
         resid = tap(layer, "resid_pre", resid)
-        resid = finish_block(model, layer, resid, attend(model, layer, resid, tap), tap)
-    return unembed(model, resid[:, list(positions)])
+        # Nothing follows the last layer, so it is needed only where logits are wanted.
+        is_last = layer == model.config.layers - 1
+        reading = list(positions if is_last else range(tokens.shape[1]))
+        z = attend(model, layer, resid, reading, tap)
+        resid = finish_block(model, layer, resid[:, reading], z, tap)
+    return unembed(model, resid)
 
 
-def attend(model: Model, layer: int, resid: Tensor, tap: Tap) -> Tensor:
-    """What each head gathers from the positions up to its own: z, `[q, p, h, e]`."""
+def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap) -> Tensor:
+    """What each head gathers, for each reading position, from those up to it: z, `[q, p, h, e]`."""
     x = model.normed(resid, f"blocks.{layer}.ln1")
-    query, key, value = (project(model, layer, x, name) for name in "QKV")
+    query = project(model, layer, x[:, reading], "Q")
+    key, value = project(model, layer, x, "K"), project(model, layer, x, "V")
     scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
     position = torch.arange(resid.shape[1], device=resid.device)
-    future = position[None, None, :] > position[:, None, None]
+    future = position > position[reading, None, None]  # [p, 1, k]
     pattern = tap(layer, "pattern", scores.masked_fill(future, -math.inf).softmax(-1))
     return torch.einsum("qphk,qkhe->qphe", pattern, value)
+
+
+def is_at_every_position(config: ModelConfig, layer: int, kind: str) -> bool:
+    """Whether a tap sees this activation at all positions, or only at those asked for."""
+    return layer < config.layers - 1 or kind == "resid_pre"
 
 
 def project(model: Model, layer: int, x: Tensor, name: str) -> Tensor:

@@ -14,6 +14,7 @@ from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions
+from carrylens.addition.streams import Stream
 from carrylens.model.batch import teacher_forced
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, plain_forward
@@ -111,7 +112,7 @@ def certificate(model: Model, tally: Tally) -> Certificate:
 
 def _sampled_errors(model: Model) -> list[str]:
     """Wrong answers among questions that are rich in cascades."""
-    rng = default_rng(20)
+    rng = default_rng(Stream.CERTIFICATE_CHECK)
     questions = samplers.spread(rng, samplers.uniform(rng, SAMPLED, model.config.digits), 0.9)
     wrong = (logits(model, questions).numpy().argmax(-1) != tasks.answer(questions)).any(1)
     return confirmed(model, samplers.distinct(questions[wrong])[:MAX_COUNTEREXAMPLES])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from carrylens.addition.questions import Questions
+from carrylens.addition.streams import Stream
 from carrylens.model.layout import Layout
 from carrylens.proof.boxes import STATES, slot_tokens, trim
 from carrylens.proof.leaves import THIN, WRONG
@@ -84,7 +85,7 @@ def search_slab(
     # The first wrong question in each stretch: listing them all could take eight times the memory.
     stretches = marks.reshape(min(len(marks), 10_000), -1)
     found = np.flatnonzero(stretches.any(1))
-    found = np.random.default_rng(index).permutation(found)[:EXAMPLES]
+    found = np.random.default_rng([Stream.COUNTEREXAMPLES, index]).permutation(found)[:EXAMPLES]
     found = found * stretches.shape[1] + stretches[found].argmax(1)
     found_pairs = found[:, None] // np.maximum(strides, 1) % 100
     wrong = np.where(strides > 0, found_pairs, pairs).astype(np.int8)

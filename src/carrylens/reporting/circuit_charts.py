@@ -4,6 +4,7 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.tasks import BASE_ADD, BASE_TASKS, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.analysis import tables
 from carrylens.analysis.head_roles import role_names
 from carrylens.analysis.results import Group, Results
 from carrylens.reporting.model_charts import head_names
@@ -27,9 +28,9 @@ _BOX = (0.7, 0.72)  # width and height, where columns and rows are 1 apart
 
 def diagram(run: Results, place: int) -> Chart:
     """Columns feed head groups, which feed the neuron sets of the tasks that need them."""
-    roles = run["roles"][run["roles"].place == place].drop_duplicates(["task", "column"])
+    roles = run[tables.ROLES][run[tables.ROLES].place == place].drop_duplicates(["task", "column"])
     roles = roles.sort_values(["column", "task"], ascending=[False, True])
-    sets = run["neuron_sets"].query("place == @place and set_size > 0")
+    sets = run[tables.NEURON_SETS].query("place == @place and set_size > 0")
     nodes = {f"column {c}": (0, f"column {c}|a{c} and b{c}", GREY) for c in roles.column.unique()}
     nodes["answer"], edges = (3, f"place {place}|answer digit", GREY), []
     for row in sets.to_dict("records"):
@@ -40,7 +41,7 @@ def diagram(run: Results, place: int) -> Chart:
         name = f"{row['task']} of column {row['column']}"
         heads = (
             row["group"]
-            if run["attention"].layer.any()
+            if run[tables.ATTENTION].layer.any()
             else row["group"].replace("L0H", "head ").replace("+", " + ")
         )
         heads = heads if len(heads) < 20 else f"{row['group'].count('+') + 1} heads"
@@ -92,8 +93,8 @@ def _users(task: str, distance: int) -> tuple[str, ...]:
 
 
 def roles(run: Results, digits: int) -> Chart:
-    table = run["roles"][run["roles"].main.astype(bool)]
-    everyone = run["attention"].drop_duplicates(["layer", "head"])[["layer", "head"]]
+    table = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
+    everyone = run[tables.ATTENTION].drop_duplicates(["layer", "head"])[["layer", "head"]]
     everyone = everyone.assign(name=head_names)
     scores = table.interchange_accuracy.map("|{:.0%}".format).astype(str)
     table = table.assign(text=role_names(table) + scores).merge(
@@ -117,7 +118,7 @@ def roles(run: Results, digits: int) -> Chart:
 
 
 def sweeps(group: Group) -> Chart:
-    table = pd.concat(run["sweeps"] for run in group.runs)
+    table = pd.concat(run[tables.SWEEPS] for run in group.runs)
     table = table[table.place < group.digits].astype({"interchange_accuracy": float})
     means = table.groupby(["task", "basis", "set_size"]).interchange_accuracy.mean().reset_index()
     return (
@@ -134,7 +135,7 @@ def sweeps(group: Group) -> Chart:
 
 
 def digit_maps(run: Results) -> Chart:
-    table = run["digit_maps"]
+    table = run[tables.DIGIT_MAPS]
     names = (table.layer.astype(str) + "." if table.layer.any() else "") + table.neuron.astype(str)
     peak = table.groupby(["task", "rank"]).activation.transform("max").clip(lower=1e-9)
     table = table.assign(
@@ -166,7 +167,7 @@ def digit_maps(run: Results) -> Chart:
 
 
 def head_outputs(run: Results) -> Chart:
-    table = run["head_outputs"].assign(panel=head_names)
+    table = run[tables.HEAD_OUTPUTS].assign(panel=head_names)
     bare = alt.Axis(labels=False, ticks=False, grid=False)
     return (
         alt.Chart(table[["panel", "task", "x", "y"]])
@@ -187,7 +188,7 @@ def probes(group: Group) -> Chart:
         "shuffled": "probe, shuffled labels",
         "interchange_accuracy": "interchange",
     }
-    table = pd.concat(run["probes"] for run in group.runs)
+    table = pd.concat(run[tables.PROBES] for run in group.runs)
     means = (
         table.groupby(["task", "step"], as_index=False)[list(names)].mean().rename(columns=names)
     )

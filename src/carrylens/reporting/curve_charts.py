@@ -7,6 +7,7 @@ import pandas as pd
 
 from carrylens.addition.shares import loss_shelves
 from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis import tables
 from carrylens.analysis.phases import MEAN, place_name
 from carrylens.analysis.results import Group, Results
 from carrylens.analysis.timeline import MASTERY, cascade_loss
@@ -94,19 +95,21 @@ def phase_chart(
 
 
 def digit_losses(run: Results, digits: int) -> Chart:
-    curves, changes = (run[name][run[name].curve != MEAN] for name in ("curves", "changes"))
+    curves, changes = (
+        run[name][run[name].curve != MEAN] for name in (tables.CURVES, tables.CHANGES)
+    )
     return phase_chart(curves, changes, digits=digits)
 
 
 def task_losses(run: Results, digits: int) -> Chart:
-    heldout, changes = run["heldout"], run["changes"]
+    heldout, changes = run[tables.HELDOUT], run[tables.CHANGES]
     curves = heldout.assign(curve=heldout.place.map(place_name), value=heldout.loss)
     curves = curves[["curve", "task", "step", "value"]]
     return phase_chart(curves, changes[changes.curve != MEAN], digits=digits)
 
 
 def task_accuracy(group: Group) -> Chart:
-    table = pd.concat(run["heldout"] for run in group.runs)
+    table = pd.concat(run[tables.HELDOUT] for run in group.runs)
     medians = table.groupby(["place", "task", "step"]).accuracy.median().reset_index()
     medians["panel"] = medians.place.map(place_name)
     y = share_axis("accuracy", "accuracy")
@@ -125,7 +128,7 @@ def task_accuracy(group: Group) -> Chart:
 
 
 def generalisation(group: Group) -> Chart:
-    table = _stacked({run.name: run["answers"] for run in group.runs[:MAX_LINES]})
+    table = _stacked({run.name: run[tables.ANSWERS] for run in group.runs[:MAX_LINES]})
     lines = (
         alt.Chart(table).mark_line(strokeWidth=1.2, opacity=0.8).properties(width=400, height=220)
     )
@@ -142,9 +145,11 @@ def generalisation(group: Group) -> Chart:
 
 def sum9_visibility(group: Group) -> Chart:
     runs = group.runs[:MAX_LINES]
-    overall = _stacked({run.name: run["curves"][run["curves"].curve == MEAN] for run in runs})
+    overall = _stacked(
+        {run.name: run[tables.CURVES][run[tables.CURVES].curve == MEAN] for run in runs}
+    )
     alone = _stacked(
-        {run.name: cascade_loss(run["heldout"]).reset_index(name="value") for run in runs}
+        {run.name: cascade_loss(run[tables.HELDOUT]).reset_index(name="value") for run in runs}
     )
 
     def panel(table: pd.DataFrame, title: str) -> alt.Chart:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from carrylens.analysis import tables
 from carrylens.analysis.head_roles import role_names
 from carrylens.analysis.results import Group
 
@@ -14,13 +15,15 @@ def explorer_data(
     if explored is None or explored["run"] not in runs:
         return None
     run = runs[explored["run"]]
-    roles = run["roles"][run["roles"].main.astype(bool)]
-    tests = run["answers"].query("split == 'test'") if "answers" in run.tables else None
+    roles = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
+    tests = run[tables.ANSWERS].query("split == 'test'") if run.has(tables.ANSWERS) else None
     return {
         **explored,
         "roles": roles.assign(role=role_names(roles))[["place", "layer", "head", "role"]].to_dict(
             "records"
         ),
-        "neurons": run["set_members"][["place", "task", "layer", "neuron"]].to_numpy().tolist(),
+        "neurons": run[tables.SET_MEMBERS][["place", "task", "layer", "neuron"]]
+        .to_numpy()
+        .tolist(),
         "accuracy": [] if tests is None else tests[["step", "accuracy"]].to_numpy().tolist(),
     }

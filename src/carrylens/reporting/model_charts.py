@@ -4,6 +4,7 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.tasks import NEAR_MISS, USE_SUM9
+from carrylens.analysis import tables
 from carrylens.analysis.ablation import ABLATIONS
 from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.analysis.results import Group, Results
@@ -18,7 +19,7 @@ _METHODS = dict(zip(_METHOD_NAMES.values(), (ORANGE, BLUE, GREY), strict=True))
 
 
 def depth_accuracy(group: Group) -> Chart:
-    table = pd.concat(run["depths"] for run in group.runs)
+    table = pd.concat(run[tables.DEPTHS] for run in group.runs)
     table = table.groupby(["place", "depth"]).accuracy.mean().reset_index()
     base = alt.Chart(table).encode(
         x=alt.X("depth:O", title="carry depth", axis=alt.Axis(labelAngle=0)), y="place:O"
@@ -32,7 +33,7 @@ def depth_accuracy(group: Group) -> Chart:
 
 
 def attention(run: Results) -> Chart:
-    table = run["attention"].astype({"slot": str})
+    table = run[tables.ATTENTION].astype({"slot": str})
     slots = table.drop_duplicates("position").sort_values("position").slot
     # Ids 10 and 11 are + and = in the standard layout. Other layouts keep their ids.
     signs = {"10": "+", "11": "="} if [s for s in slots if s.isdigit()] == ["10", "11"] else {}
@@ -70,7 +71,7 @@ def head_names(table: pd.DataFrame) -> "pd.Series[str]":
 
 
 def selectivity(group: Group) -> Chart:
-    table = pd.concat(run["neurons"] for run in group.runs).query(
+    table = pd.concat(run[tables.NEURONS] for run in group.runs).query(
         "rank == 0 and surround == 'quiet'"
     )
     table = table.assign(
@@ -100,7 +101,7 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
     scores = {"too_low": "carry lost", "damage": "controls wrong"}
     if task == USE_SUM9:
         scores["shallow_wrong"] = "depth-1 carries wrong"
-    table = pd.concat(run["ablation"] for run in group.runs).dropna(subset="column")
+    table = pd.concat(run[tables.ABLATION] for run in group.runs).dropna(subset="column")
     table = table[(table.task == task) & (table.surround == surround)]
     table = table.assign(
         method=table.method.map(_METHOD_NAMES), shallow_wrong=1 - table.shallow_right
@@ -128,11 +129,11 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
 
 
 def mistakes(group: Group) -> Chart:
-    cases = pd.concat(run["cases"] for run in group.runs)
+    cases = pd.concat(run[tables.CASES] for run in group.runs)
     cases["digits"] = cases.case.where(cases.case == NEAR_MISS, "with that depth")
     cases = cases.groupby(["digits", "depth"]).accuracy.mean().reset_index()
     names = {"agreement": "answers that agree", "explained": "wrong digits it shares"}
-    like = pd.concat(run["look_back"] for run in group.runs).groupby("k")[list(names)].mean()
+    like = pd.concat(run[tables.LOOK_BACK] for run in group.runs).groupby("k")[list(names)].mean()
     like = like.rename(columns=names).reset_index().melt("k", value_name="share")
 
     def lines(table: pd.DataFrame, x: str, y: str, tint: alt.Color) -> alt.Chart:

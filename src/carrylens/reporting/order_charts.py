@@ -7,6 +7,7 @@ import pandas as pd
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis import tables
 from carrylens.analysis.phases import main_changes
 from carrylens.analysis.results import Group
 from carrylens.analysis.timeline import training_time
@@ -28,7 +29,9 @@ def digit_order(group: Group) -> Chart:
     """A row per seed, with each place at the midpoint of its largest change."""
     runs = group.runs[: 2 * MAX_LINES]
     table = pd.concat(
-        main_changes(run["changes"], group.digits).reset_index(names="place").assign(run=run.name)
+        main_changes(run[tables.CHANGES], group.digits)
+        .reset_index(names="place")
+        .assign(run=run.name)
         for run in runs
     ).dropna(subset="step")[["run", "place", "step", "onset", "end"]]
     y = alt.Y("run:N", title=None, sort=[run.name for run in runs], axis=alt.Axis(grid=True))
@@ -49,7 +52,7 @@ def timeline(group: Group) -> Chart:
         for piece in schedule(group.digits)
         if piece.task in DIGIT_TASKS
     ).set_axis(["task", "place", "round", "accuracy"], axis=1)
-    measured = pd.concat(run["mastery"] for run in group.runs).query("task in @DIGIT_TASKS")
+    measured = pd.concat(run[tables.MASTERY] for run in group.runs).query("task in @DIGIT_TASKS")
     measured = measured.fillna({"step": float("inf")})
     medians = measured.groupby(["place", "task"]).step.median().reset_index()
     y = alt.Y("place:O", scale=alt.Scale(domain=list(range(group.digits + 1))))
@@ -82,7 +85,7 @@ def timeline(group: Group) -> Chart:
 def curricula(groups: Sequence[Group]) -> Chart:
     """Steps to mastery under each curriculum, with a line joining the runs of one seed."""
     table = pd.DataFrame(
-        {"recipe": group.name, "seed": run.seed, "steps": training_time(run["mastery"])}
+        {"recipe": group.name, "seed": run.seed, "steps": training_time(run[tables.MASTERY])}
         for group in groups
         for run in group.runs
     ).dropna()

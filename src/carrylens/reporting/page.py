@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from carrylens.addition import tasks
 from carrylens.addition.questions import Questions, written
+from carrylens.analysis import tables
 from carrylens.analysis.results import Group
 from carrylens.claims.finding import Finding
 from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
@@ -58,6 +59,8 @@ def write_report(
         counts={verdict: counts[verdict] for verdict in VERDICTS},
         groups=groups,
         unfinished=unfinished,
+        stale=sorted({table.name for group in groups for table in group.stale}),
+        scores=lambda run: run[tables.ACCURACY].iloc[0],
         example=_example(),
         version=version("carrylens"),
         figures=lambda group: figures(group, groups),

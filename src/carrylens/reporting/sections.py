@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
+from carrylens.analysis import tables
 from carrylens.analysis.carry_sources import read_off
 from carrylens.analysis.circuit import no_better_than_random
 from carrylens.analysis.head_roles import shared_circuits
+from carrylens.analysis.measurement import Measurement
 from carrylens.analysis.neurons import TOP
 from carrylens.analysis.portraits import typical_place
 from carrylens.analysis.results import Group, with_curricula
@@ -30,11 +32,11 @@ class Figure:
 
 def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     seeds = MAX_SEEDS_DRAWN if group is groups[0] else 1
-    if group.has("curves", "changes", "heldout", "mastery", "answers"):
+    if group.has(tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS):
         yield from _learning(group, groups, seeds)
-    if group.has("depths", "attention", "neurons", "ablation"):
+    if group.has(tables.DEPTHS, tables.ATTENTION, tables.NEURONS, tables.ABLATION):
         yield from _mechanism(group, seeds)
-    if group.has("carry_sources") and len(group.runs[0]["carry_sources"]):
+    if group.has(tables.CARRY_SOURCES) and len(group.runs[0][tables.CARRY_SOURCES]):
         yield Figure(
             "carry-sources",
             "Where the carry comes from",
@@ -42,11 +44,18 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
             "written often give it away (“telling”), and a model may read it there. Here the two "
             "are made to disagree, and the last columns say which one the digit follows. Means "
             "over seeds.",
-            _means(group, "carry_sources", "task", "place").drop(columns="pairs"),
+            _means(group, tables.CARRY_SOURCES, "task", "place").drop(columns="pairs"),
         )
-    if group.has("roles", "neuron_sets", "sweeps", "faithfulness", "digit_maps", "head_outputs"):
+    if group.has(
+        tables.ROLES,
+        tables.NEURON_SETS,
+        tables.SWEEPS,
+        tables.FAITHFULNESS,
+        tables.DIGIT_MAPS,
+        tables.HEAD_OUTPUTS,
+    ):
         yield from _circuit(group, seeds)
-    if group.has("probes"):
+    if group.has(tables.PROBES):
         yield Figure(
             "probes",
             "When a variable appears, and when it is used",
@@ -56,13 +65,15 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
             "10% for BaseAdd and 50% for the others.",
             circuit_charts.probes(group),
         )
-    if group.has("cases", "look_back", "scoring", "simplest"):
+    if group.has(tables.CASES, tables.LOOK_BACK, tables.SCORING, tables.SIMPLEST):
         yield from _mistakes(group)
 
 
 def other_way(group: Group) -> str:
     """What to say first of models that do not carry as the paper describes."""
-    found = [read_off(run["carry_sources"]) for run in group.runs if "carry_sources" in run.tables]
+    found = [
+        read_off(run[tables.CARRY_SOURCES]) for run in group.runs if run.has(tables.CARRY_SOURCES)
+    ]
     if not (found := [rows for rows in found if len(rows)]):
         return ""
     who = "It reads" if len(group.runs) == 1 else f"{len(found)} of them read"
@@ -212,7 +223,7 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         circuit_charts.roles(first, group.digits),
     )
     if len(group.runs) > 1:
-        casts = shared_circuits([run["roles"] for run in group.runs], range(group.digits + 1))
+        casts = shared_circuits([run[tables.ROLES] for run in group.runs], range(group.digits + 1))
         yield Figure(
             "shared-circuits",
             "How often the same circuit appears",
@@ -236,9 +247,9 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         "unrelated question, beside a random circuit of the same size. Means over seeds. The "
         "larger the circuit, the less this proves. The last column is for the digits that hinge "
         "on UseSum9: the share of right ones that stay right." + _weak_circuits(group),
-        _means(group, "faithfulness", "place").drop(columns=["count", "neurons"]),
+        _means(group, tables.FAITHFULNESS, "place").drop(columns=["count", "neurons"]),
     )
-    if len(first["digit_maps"]):
+    if len(first[tables.DIGIT_MAPS]):
         yield Figure(
             "digit-maps",
             "What the top neurons respond to",
@@ -258,7 +269,7 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
 
 
 def _weak_circuits(group: Group) -> str:
-    doubts = {run.name: no_better_than_random(run["faithfulness"]) for run in group.runs}
+    doubts = {run.name: no_better_than_random(run[tables.FAITHFULNESS]) for run in group.runs}
     weak = [name for name, doubt in doubts.items() if doubt]
     if not weak:
         return ""
@@ -280,9 +291,9 @@ def _mistakes(group: Group) -> Iterator[Figure]:
         "Teacher-forced against free-running",
         "Digits right on uniform questions when the model reads the true digits before each, and "
         "when it reads its own. Means over seeds.",
-        _means(group, "scoring", "place").drop(columns="count"),
+        _means(group, tables.SCORING, "place").drop(columns="count"),
     )
-    if len(simplest := group.runs[0]["simplest"]):
+    if len(simplest := group.runs[0][tables.SIMPLEST]):
         yield Figure(
             "simplest",
             "The simplest sums it gets wrong",
@@ -291,7 +302,7 @@ def _mistakes(group: Group) -> Iterator[Figure]:
         )
 
 
-def _means(group: Group, table: str, *by: str) -> pd.DataFrame:
+def _means(group: Group, table: Measurement, *by: str) -> pd.DataFrame:
     """For display: counts as they are, and shares as percentages."""
     means = pd.concat(run[table] for run in group.runs).groupby(list(by)).mean(numeric_only=True)
     counts = means.columns.isin(["heads", "neurons", "count"])

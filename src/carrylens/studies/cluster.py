@@ -14,7 +14,7 @@ from typing import Any
 from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.runs.files import LOCK, owning, write_atomic
 from carrylens.runs.run import MANIFEST
-from carrylens.studies.folder import DONE, results_path, run_path
+from carrylens.studies.folder import DONE, VERSIONS, results_path, run_path
 from carrylens.studies.jobs import Failures, Job, do_job
 
 CONNECT_SECONDS = 5
@@ -100,8 +100,8 @@ def _packed(folder: Path) -> Files:
 
 
 def _unpack(files: Files, folder: Path) -> None:
-    """The file that vouches for the others goes last."""
-    for name in sorted(files, key=lambda name: name in (MANIFEST, DONE)):
+    """The files that vouch for the others go last."""
+    for name in sorted(files, key=lambda name: name in (MANIFEST, VERSIONS, DONE)):
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise StudyError(f"a worker sent a file from outside its run: {name}")
         write_atomic(folder / name, files[name])

@@ -17,7 +17,9 @@ from carrylens.model.support import ORDINARY, supports
 from carrylens.runs.files import Document, read_json, write_json
 from carrylens.runs.run import Run, load_run
 from carrylens.runs.settings import config_settings
-from carrylens.studies.folder import STUDY_FORMAT, Member, is_finished, read_plan, run_path
+from carrylens.studies.folder import STUDY_FORMAT, Member, run_path
+from carrylens.studies.stored_plan import read_plan
+from carrylens.studies.stored_results import is_done
 
 EXPLORED = "explorer.json"
 MAX_WEIGHTS = 750_000  # in all its checkpoints: 4 MB of the page
@@ -37,7 +39,7 @@ class _Explored(Document):
 def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, Path]) -> None:
     """Keep the first finished run that is small enough. A given run may not be at hand later."""
     for member in members:
-        if not is_finished(folder, member):
+        if not is_done(folder, member):
             continue
         with suppress(InputError):  # its results stand even if its checkpoints were deleted
             run = load_run(given.get(member.name) or run_path(folder, member))

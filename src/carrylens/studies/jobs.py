@@ -8,10 +8,18 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
-from carrylens.analysis.measuring import measure
+from carrylens.analysis.measurement import Measurement
+from carrylens.analysis.subject import Subject
 from carrylens.errors import InputError, StudyError
-from carrylens.runs.run import Run, load_run
-from carrylens.studies.folder import Member, mark_done, run_path, save_table, stored_tables
+from carrylens.runs.run import MANIFEST, Run, damaged_files, load_run
+from carrylens.studies.folder import Member, run_path
+from carrylens.studies.stored_results import (
+    is_done,
+    mark_done,
+    save_table,
+    tables_to_measure,
+    wanted_tables,
+)
 from carrylens.training.loop import train_runs
 from carrylens.training.machine import cpu_threads
 
@@ -39,6 +47,21 @@ class Workers(Protocol):
         """Afterwards the job's runs and results are in its folder."""
 
 
+def has_run(folder: Path, member: Member) -> bool:
+    return (run_path(folder, member) / MANIFEST).exists()
+
+
+def needs_work(folder: Path, member: Member) -> bool:
+    """Deleting a finished run's files, to save space, leaves nothing to do."""
+    if not is_done(folder, member) or tables_to_measure(folder, member):
+        return True
+    try:
+        run = load_run(run_path(folder, member))
+    except InputError:  # given, deleted or past mending; its results stand without it
+        return False
+    return any(path.exists() for path in damaged_files(run))
+
+
 def make_jobs(
     folder: Path, members: Sequence[Member], given: Mapping[str, Path], device: str, stack: int
 ) -> list[Job]:
@@ -54,6 +77,7 @@ def make_jobs(
 
 def do_job(job: Job) -> Failures:
     """Do what is left to do. One thread each keeps results the same however jobs are spread."""
+    tables = {member.name: _tables_left(job, member) for member in job.members}
     if len(job.members) > 1:
         # One damaged or locked run stops the stack; below, each is then tried by itself.
         with suppress(InputError, OSError):
@@ -62,14 +86,21 @@ def do_job(job: Job) -> Failures:
     for member in job.members:
         try:
             run = load_run(job.given) if job.given else _train(job, [member])[0]
+            subject = Subject(run, job.device)
             with cpu_threads(1):
-                have = stored_tables(job.folder, member).__contains__
-                for name, table in measure(run, have, job.device):
-                    save_table(job.folder, member, name, table)
+                for measurement in tables[member.name]:
+                    save_table(job.folder, member, measurement, measurement.measure(subject))
             mark_done(job.folder, member, run.status)
         except Exception as error:
             failures[member.name] = _cause(error)
     return failures
+
+
+def _tables_left(job: Job, member: Member) -> list[Measurement]:
+    """A deleted run is trained anew and may come out differently, so no table of it is kept."""
+    if job.given is None and not has_run(job.folder, member):
+        return wanted_tables(member)
+    return tables_to_measure(job.folder, member)
 
 
 def _train(job: Job, members: Sequence[Member]) -> list[Run]:

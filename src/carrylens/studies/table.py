@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis import tables
 from carrylens.analysis.results import Group, Results
 from carrylens.analysis.timeline import mastered_everywhere
 
@@ -27,16 +28,16 @@ def run_table(groups: Sequence[Group]) -> pd.DataFrame:
 
 def _outcome(run: Results) -> dict[str, float]:
     """Accuracy, and the step by which each task was mastered at every place."""
-    scores = run["accuracy"].iloc[0]
+    scores = run[tables.ACCURACY].iloc[0]
     outcome = {key: scores[key] for key in ("accuracy", "low", "high", "loss")}
     return outcome | {f"{task.lower()}_step": _mastered(run, task) for task in DIGIT_TASKS}
 
 
 def _mastered(run: Results, task: str) -> float:
-    if "mastery" not in run.tables:
+    if not run.has(tables.MASTERY):
         return np.nan
-    step = mastered_everywhere(run["mastery"], task)
-    first = run["heldout"].step.min()
+    step = mastered_everywhere(run[tables.MASTERY], task)
+    first = run[tables.HELDOUT].step.min()
     if first > 0 and step == first:  # an imported history that begins after the event
         return np.nan
     return step

@@ -15,18 +15,18 @@ from torch import Tensor
 from carrylens.addition import samplers
 from carrylens.addition.mixes import MIXES, parse_curriculum
 from carrylens.addition.questions import Questions, join
+from carrylens.addition.streams import Stream
 from carrylens.model.batch import teacher_forced
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 
-_WEIGHTS, _FIXED_SET, _BATCHES = range(3)
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
 _QUESTIONS_AT_ONCE = 8192
 
 
 def initial_model(recipe: Recipe, seed: int) -> Model:
-    config, rng = recipe.model_config(), default_rng([seed, _WEIGHTS])
+    config, rng = recipe.model_config(), default_rng([seed, Stream.STARTING_WEIGHTS])
     weights = {}
     for name, shape in weight_shapes(config).items():
         if ".W_" in name:
@@ -43,7 +43,8 @@ def initial_model(recipe: Recipe, seed: int) -> Model:
 
 def train_set(recipe: Recipe, seed: int) -> Questions:
     """The fixed questions; none when the recipe draws fresh ones."""
-    return samplers.fixed_set(default_rng([seed, _FIXED_SET]), recipe.train_size, recipe.digits)
+    rng = default_rng([seed, Stream.FIXED_SET])
+    return samplers.fixed_set(rng, recipe.train_size, recipe.digits)
 
 
 def batches(recipe: Recipe, seed: int, start: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -69,7 +70,7 @@ def _stretches(recipe: Recipe, seed: int, start: int, stop: int) -> Iterator[Que
     fixed, size = train_set(recipe, seed), _batch_size(recipe)
     span = max(_QUESTIONS_AT_ONCE // size, 1)
     for first in range(start - start % span, stop, span):
-        rng = default_rng([seed, _BATCHES, first])
+        rng = default_rng([seed, Stream.BATCHES, first])
         if len(fixed):
             picks = [rng.choice(len(fixed), size, replace=False) for _ in range(span)]
             questions = fixed[np.concatenate(picks)]

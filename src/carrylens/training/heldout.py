@@ -9,13 +9,13 @@ from numpy.random import default_rng
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, join
+from carrylens.addition.streams import Stream
 from carrylens.model.batch import true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, digit_loss
 
 PER_CASE = 128  # a rare case gets as many questions as a common one
 WHOLE_ANSWERS = 512
-_STREAM = 2**40  # beyond any run's seed
 
 HELDOUT_COLUMNS = [
     "step",
@@ -40,7 +40,7 @@ class Heldout:
 
 def make_heldout(digits: int, train: Questions) -> Heldout:
     """The same questions for every run with this many digits, less any that it trains on."""
-    rng = default_rng(_STREAM)
+    rng = default_rng(Stream.HELD_OUT)
     cases = []
     for place in range(digits + 1):
         drawn = {c: samplers.with_case(rng, 4 * PER_CASE, digits, place, c) for c in tasks.CASES}

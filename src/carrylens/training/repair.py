@@ -13,6 +13,7 @@ from torch import Tensor
 
 from carrylens.addition import samplers
 from carrylens.addition.questions import Questions
+from carrylens.addition.streams import Stream
 from carrylens.errors import DamagedError
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
@@ -26,13 +27,12 @@ CLIMBERS = 4000
 CLIMBS_PER_COLUMN = 25
 FED_BACK = 0.25  # of each batch
 _FILE, _COLUMNS = "hardest.csv", ["step", "question", "wrong"]
-_STREAM = 3  # after those in `data.py`
 
 
 def review(run: Run, threads: int | None, on_proof: OnProof) -> bool:
     """Store the hardest questions for the last checkpoint. Returns whether it is proved right."""
     assert run.recipe is not None
-    hardest, leads = climb(run.model(), default_rng([run.seed or 0, _STREAM, run.step]))
+    hardest, leads = climb(run.model(), default_rng([run.seed or 0, Stream.REPAIRS, run.step]))
     found, proved = dict(zip(hardest.texts(), leads <= 0, strict=True)), False
     # A proof is worth its minutes only when the climb finds nothing, or when no round is left.
     last = run.step == run.recipe.most_steps
@@ -89,7 +89,8 @@ def fed_back(
     if not hard:
         return tokens, digits
     count = math.ceil(FED_BACK * len(tokens))
-    chosen = hard[default_rng([run.seed or 0, _STREAM, step, 1]).integers(len(hard), size=count)]
+    rng = default_rng([run.seed or 0, Stream.REPAIRS, step, 1])
+    chosen = hard[rng.integers(len(hard), size=count)]
     new = teacher_forced(run.config.layout, chosen)
     return torch.cat([new[0], tokens[count:]]), torch.cat([new[1], digits[count:]])
 

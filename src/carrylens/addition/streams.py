@@ -1,0 +1,37 @@
+"""The numbers of all the random streams, so that no two uses share one by accident.
+
+Nothing touches global random state. Each use makes a NumPy generator from its number here, and
+from whatever else its draws must depend on, such as the seed and the step.
+
+A number never changes. Training's decide what a seed is, and the others are part of the
+measurements that studies have stored.
+"""
+
+from enum import IntEnum, unique
+
+
+@unique
+class Stream(IntEnum):
+    # Keyed as [seed, stream, ...], so each seed has its own.
+    STARTING_WEIGHTS = 0
+    FIXED_SET = 1
+    BATCHES = 2
+    REPAIRS = 3
+    EVALUATION = 10
+
+    # Keyed as [stream, ...], so every model is asked the same questions.
+    ATTENTION = 11
+    NEURON_FAMILIES = 12
+    LAYOUT_CHECK = 13
+    INTERCHANGE_PAIRS = 14
+    RANDOM_NEURON_SETS = 15
+    FAITHFULNESS = 16
+    SHUFFLED_LABELS = 17
+    PROBE_QUESTIONS = 18
+    MISTAKES = 19
+    DIGIT_MAPS = 20
+    HEAD_OUTPUTS = 21
+    KNOCKOUTS = 22
+    CERTIFICATE_CHECK = 23
+    COUNTEREXAMPLES = 24
+    HELD_OUT = 2**40  # beyond any run's seed
