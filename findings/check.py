@@ -31,7 +31,12 @@ def figures(path):
     torch.set_num_threads(1)
     run, found = carrylens.load_run(path), {}
     main = run.origin in ("quick", "nanda")
-    for route in OF_A_MODEL * (main or run.recipe is None) + OF_CHECKPOINTS * main:
+    routes = []
+    if main or run.recipe is None:
+        routes += OF_A_MODEL
+    if main:
+        routes += OF_CHECKPOINTS
+    for route in routes:
         found |= route(run)
     if main or run.origin == "fifteen":
         found |= history.raw_order(run.losses().set_index("step"))

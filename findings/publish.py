@@ -54,7 +54,7 @@ def claim_table(finding):
             effect, low, high, bar = (
                 shown(part[key], part["unit"]) for key in ("effect", "low", "high", "threshold")
             )
-            interval = f" [{low}, {high}]".replace("%", "") * (low != high)
+            interval = "" if low == high else f" [{low}, {high}]".replace("%", "")
             name = re.sub(r" \(place \d+\)", "", part["name"])  # a token's place varies with length
             cells[name, judged["recipe"]] = f"{MARKS[part['verdict']]} {effect}{interval}"
             bars[name] = f"{'≥' if part['at_least'] else '≤'} {bar}"

@@ -49,8 +49,8 @@ def heldout(scores):
 def learnt_at(steps, base=100):
     record = heldout(
         lambda case: {
-            "accuracy": 1.0 * (steps[case] <= STEPS),
-            "base_accuracy": 1.0 * (base <= STEPS),
+            "accuracy": np.where(steps[case] <= STEPS, 1.0, 0.0),
+            "base_accuracy": np.where(base <= STEPS, 1.0, 0.0),
         }
     )
     return mastery(record, DIGITS)

@@ -15,7 +15,10 @@ import torch
 from carrylens.addition import samplers
 from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.model import handbuilt
+from carrylens.model.batch import true_digits
+from carrylens.model.forward import logits
 from carrylens.model.layout import Layout
+from carrylens.model.transformer import digit_loss
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_models
 from carrylens.training import heldout
@@ -76,7 +79,8 @@ def tables_of(measure, tmp_path_factory):
         starts, losses, cases, answers = sorted(stages), [], [], []
         for start, end in zip(starts, [*starts[1:], STEPS + 1], strict=True):
             model = stages[start]
-            losses += [heldout.place_losses(model, batch)] * (end - start)
+            by_place = digit_loss(logits(model, batch), true_digits(batch)).mean(0).tolist()
+            losses += [by_place] * (end - start)
             case_rows = heldout.score_cases(model, questions, start)
             answer_rows = heldout.score_answers(model, questions.splits, start)
             for step in range(start, end):

@@ -110,7 +110,7 @@ def test_one_seed_that_reads_carries_off_does_not_decide_for_eight(
 
 def test_a_group_of_every_head_shows_nothing(finding_of, group_of):
     def seed(size):
-        rows = [(2, task, 1 + (task == "BaseAdd")) for task in ("BaseAdd", "ForceCarry", "Sum9")]
+        rows = [(2, "BaseAdd", 2), (2, "ForceCarry", 1), (2, "Sum9", 1)]
         variables = pd.DataFrame(rows, columns=["place", "task", "column"])
         return {
             "variables": variables.assign(

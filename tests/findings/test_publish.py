@@ -51,6 +51,9 @@ def test_the_page_has_a_verdict_on_every_claim_and_every_second_route():
     blocks = dict(re.findall(r"<!-- (.+?) -->\n(.*?)<!-- end -->", text, re.DOTALL))
     for claim in CLAIMS:
         assert claim.statement in blocks[claim.id]
-        assert re.search(r"\*\*(supported|refuted|inconclusive)\*\*", blocks[claim.id])
+        # The verdict follows from the marks in the claim's own table, and the summary repeats it.
+        (verdict,) = re.findall(r"Verdict: \*\*(\w+)\*\*", blocks[claim.id])
+        assert publish.MARKS[verdict] in blocks[claim.id] or verdict == "inconclusive"
+        assert f"[{claim.id}](#{claim.id}) | **{verdict}**" in blocks["verdicts"]
     for name, labels in LABELS.items():
         assert [label for label, _ in labels.values() if label not in blocks[f"route {name}"]] == []

@@ -199,7 +199,10 @@ def test_a_stopped_study_leaves_no_workers_and_is_finished_by_the_same_call(
 ):
     process = driver(tmp_path, "--jobs=1")
     until(lambda: (tmp_path / "runs" / "quick-0" / "run.json").exists())
-    process.kill() if how == "kill -9" else os.killpg(process.pid, signal.SIGINT)
+    if how == "kill -9":
+        process.kill()
+    else:
+        os.killpg(process.pid, signal.SIGINT)
     # The workers share the pipe, so it closes only with the last of them.
     assert "Traceback" not in process.communicate(timeout=60)[1]
     assert not (tmp_path / "results" / "quick-1" / "done.json").exists()

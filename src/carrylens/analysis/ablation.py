@@ -139,8 +139,9 @@ def ablate_units(
 def _require_ablations(ablations: Sequence[str]) -> None:
     if not ablations:
         raise InputError(f"there is no ablation to run; choose from {', '.join(ABLATIONS)}")
-    for ablation in set(ablations) - ABLATIONS.keys():
-        raise InputError(f"unknown ablation {ablation!r}; choose from {', '.join(ABLATIONS)}")
+    unknown = [ablation for ablation in ablations if ablation not in ABLATIONS]
+    if unknown:
+        raise InputError(f"unknown ablation {unknown[0]!r}; choose from {', '.join(ABLATIONS)}")
 
 
 def _trial(rng: Generator, family: Family, questions: Questions, controls: Questions) -> _Trial:

@@ -30,7 +30,7 @@ def carry_sources(model: Model) -> pd.DataFrame:
                 continue
             question = _obeys(model, telling, telling.donors, telling.recipients)
             written = _obeys(model, telling, telling.recipients, telling.donors)
-            source = QUESTION if question >= CAUSAL else WRITTEN if written >= CAUSAL else "unclear"
+            source = _source(question, written)
             share = len(telling) / len(pairs)
             rows.append((place, DIGIT_TASKS[depth], share, len(telling), question, written, source))
     return pd.DataFrame(rows, columns=_COLUMNS)
@@ -39,6 +39,14 @@ def carry_sources(model: Model) -> pd.DataFrame:
 def read_off(sources: pd.DataFrame) -> pd.DataFrame:
     """The rows in which most carries are taken from the digits written."""
     return sources[(sources.source == WRITTEN) & (sources.telling > 0.5)]
+
+
+def _source(follows_question: float, follows_written: float) -> str:
+    if follows_question >= CAUSAL:
+        return QUESTION
+    if follows_written >= CAUSAL:
+        return WRITTEN
+    return "unclear"
 
 
 def _obeys(model: Model, pairs: Pairs, asked: Questions, answered: Questions) -> float:

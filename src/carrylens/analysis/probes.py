@@ -90,7 +90,8 @@ def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> 
     members = np.eye(len(classes))[index]
     means = members.T @ features[:split] / members.sum(0)[:, None]
     within = features[:split] - means[index]
-    ridge = SHRINKAGE * (features.var(0).mean() or 1) * np.eye(features.shape[1])
+    variance = features.var(0).mean() or 1.0  # constant features have none
+    ridge = SHRINKAGE * variance * np.eye(features.shape[1])
     weights = np.linalg.solve(within.T @ within / split + ridge, means.T)
     guesses = classes[(features[split:] @ weights - (means.T * weights).sum(0) / 2).argmax(1)]
     truth = labels[split:]

@@ -1,8 +1,8 @@
 """Section 2.8: families of questions single out neurons, and zeroing those removes the carry."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,34 +57,42 @@ def _neurons(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     )
 
 
-def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
-    def share(
-        run: Results,
-        score: str,
-        method: str = CONTRAST,
-        ablation: str = "zero",
-        every: bool = False,
-        surround: str = "quiet",
-    ) -> Reading:
-        rows = _rows(run[tables.ABLATION], task, method, every, surround)
-        rows = rows[rows.ablation == ablation]
+@dataclass(frozen=True)
+class _Experiment:
+    """Which rows of the ablation table. The defaults are those that decide the verdict."""
+
+    task: str
+    method: str = CONTRAST
+    ablation: str = "zero"
+    every: bool = False
+    surround: str = "quiet"
+
+    def share(self, score: str, run: Results) -> Reading:
+        """A score at the best number of neurons. `right` is of the intact model."""
+        rows = _rows(run[tables.ABLATION], self.task, self.method, self.every, self.surround)
+        rows = rows[rows.ablation == self.ablation]
         rows = rows[rows["set_size"] == 0] if score == "right" else rows[rows.best]
         return mean_of_shares(rows[score].tolist(), rows["count"].tolist())
 
-    def part(name: str, bar: Bar, score: str, **which: Any) -> Part:
-        random: dict[str, Any] = which | {"method": RANDOM}
-        chance = float(np.mean([share(run, score, **random).value for run in group.runs]))
-        measured = mean_part(name, bar, group, lambda run: share(run, score, **which))
+
+def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
+    main = _Experiment(task)
+
+    def part(name: str, bar: Bar, score: str, experiment: _Experiment = main) -> Part:
+        random = replace(experiment, method=RANDOM)
+        chance = float(np.mean([random.share(score, run).value for run in group.runs]))
+        measured = mean_part(name, bar, group, partial(experiment.share, score))
         return measured.against("as many random neurons", chance)
 
     def over_random(run: Results) -> Reading:
-        chosen, chance = share(run, "too_low"), share(run, "too_low", RANDOM)
+        chosen = main.share("too_low", run)
+        chance = replace(main, method=RANDOM).share("too_low", run)
         return Reading(chosen.value - chance.value, float(np.hypot(chosen.error, chance.error)))
 
     lost = part("Digits exactly 1 too low after zeroing", NEARLY_ALL, "too_low")
     damage = part("Carry-free control digits that are wrong", HARDLY_ANY, "damage")
     parts = [
-        mean_part("The intact model makes this carry", MOST, group, partial(share, score="right")),
+        mean_part("The intact model makes this carry", MOST, group, partial(main.share, "right")),
         lost,
         mean_part("Lead over as many random neurons", CLEAR_LEAD, group, over_random),
         damage,
@@ -96,16 +104,16 @@ def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     if task == USE_SUM9:
         parts.append(part("Depth-1 carries that survive", NEARLY_ALL, "shallow_right"))
         sentence += f" Of the depth-1 carries, {parts[-1]} survive."
-    asides: dict[str, dict[str, object]] = {
-        "the paper's most active neurons": {"method": ACTIVATION},
-        "mean ablation": {"ablation": "mean"},
-        "resample ablation": {"ablation": "resample"},
-        "other columns uniform": {"surround": "uniform"},
+    asides = {
+        "the paper's most active neurons": replace(main, method=ACTIVATION),
+        "mean ablation": replace(main, ablation="mean"),
+        "resample ablation": replace(main, ablation="resample"),
+        "other columns uniform": replace(main, surround="uniform"),
     }
     if task == FORCE_CARRY:
-        asides["a carry in every column"] = {"every": True}
-    for name, which in asides.items():
-        parts.append(part(f"1 too low: {name}", NEARLY_ALL, "too_low", **which).aside())
+        asides["a carry in every column"] = replace(main, every=True)
+    for name, experiment in asides.items():
+        parts.append(part(f"1 too low: {name}", NEARLY_ALL, "too_low", experiment).aside())
     return Evidence(sentence, tuple(parts))
 
 

@@ -165,14 +165,19 @@ def _missed_bar(finding: "carrylens.Finding") -> str:
     """Without its bar, a large effect reads as support."""
     from carrylens.claims.parts import SUPPORTED, shown
 
-    for judged in finding.recipes:
-        for part in judged.parts:
-            if part.decides and part.verdict == judged.verdict == finding.verdict != SUPPORTED:
-                low, high, bar = (
-                    shown(value, part.unit) for value in (part.low, part.high, part.threshold)
-                )
-                side = "at least" if part.at_least else "at most"
-                span = low if low == high else f"{low} to {high}"
-                where = f" in {judged.recipe}" * (len(finding.recipes) > 1)
-                return f" '{part.name}' needs {side} {bar}, and is {span}{where}."
-    return ""
+    if finding.verdict == SUPPORTED:
+        return ""
+    missed = [
+        (judged.recipe, part)
+        for judged in finding.recipes
+        for part in judged.parts
+        if part.decides and part.verdict == judged.verdict == finding.verdict
+    ]
+    if not missed:
+        return ""
+    recipe, part = missed[0]
+    low, high, bar = (shown(value, part.unit) for value in (part.low, part.high, part.threshold))
+    side = "at least" if part.at_least else "at most"
+    span = low if low == high else f"{low} to {high}"
+    where = f" in {recipe}" if len(finding.recipes) > 1 else ""
+    return f" '{part.name}' needs {side} {bar}, and is {span}{where}."

@@ -104,7 +104,7 @@ def build_adder(variant: str = "plain", digits: int = 5, seed: int = 0) -> HandB
 
 def _heads(digits: int, width: int) -> list[_Head]:
     unit, digit = np.eye(width), np.append(np.arange(10), [0, 0])  # + and = read as 0
-    high, far = (digit >= 5) * 1.0, np.abs(digit - 4.5)
+    high, far = np.where(digit >= 5, 1.0, 0.0), np.abs(digit - 4.5)
     heads = [
         _Head(BASE_ADD, 0, "a", 0 * far, unit[_A[digit]]),
         _Head(BASE_ADD, 0, "b", 0 * far, unit[_B[digit]]),

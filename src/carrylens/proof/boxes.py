@@ -27,7 +27,7 @@ _BY_SUM = np.argsort((A + B)[:100], kind="stable")
 # Two ways to sort states into four kinds, within which the other columns are alike. The carry
 # into a column matters if its answer digit is in play; otherwise only if the column passes it on.
 BY_CARRIES = 2 * CARRY_IN + CARRY_OUT
-BY_CARRY_OUT = 2 * (A + B == 9) + CARRY_OUT
+BY_CARRY_OUT = np.where(A + B == 9, 2 + CARRY_OUT, CARRY_OUT)
 
 
 def slot_tokens(slot: str, digits: int) -> tuple[int, Ints]:

@@ -63,7 +63,9 @@ def mark_each(
         sorts, counts_of = np.zeros((3, len(columns)), np.int64), np.zeros(3, np.int64)
         for k in range(len(columns)):
             tokens[k] = tokens_of[k, questions[0, columns[k]]]
-            sort = _varies(part[columns[k]], tokens_of[k]) * (1 + (columns[k] != column))
+            sort = 0
+            if _varies(part[columns[k]], tokens_of[k]):
+                sort = 1 if columns[k] == column else 2
             sorts[sort, counts_of[sort]] = k
             counts_of[sort] += 1
         own, others = sorts[1, : counts_of[1]], sorts[2, : counts_of[2]]

@@ -92,7 +92,9 @@ def _lines(out: Floats, low: Floats, high: Floats, rivals: Ints) -> tuple[Floats
         for m in range(out.shape[1]):
             down, up, weight = max(-low[m], 0.0), max(high[m], 0.0), out[rival, m]
             # Where the gap counts against the margin, the smallest; else the likelier side.
-            slope = up / (up + down + 1e-300) if weight < 0 else 1.0 * (up > down)
+            slope = 1.0 if up > down else 0.0
+            if weight < 0:
+                slope = up / (up + down + 1e-300)
             added = weight * max(slope * down, (1 - slope) * up)
             factors[i, m] = slope * weight
             under, over = under + min(added, 0.0), over + max(added, 0.0)

@@ -100,5 +100,6 @@ def _attention(reader: Reader, allowed: Mask, choices: Ints, columns: int) -> Fl
             mean[k] /= choices[k]
             total += mean[k]
         for k in range(length):
-            shares[h, reader.columns[k]] += (mean[k] / total + 1e-6) * (choices[k] > 1)
+            if choices[k] > 1:
+                shares[h, reader.columns[k]] += mean[k] / total + 1e-6
     return shares

@@ -189,7 +189,7 @@ def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
         "they fire just as much. A dot per seed, and a bar for the mean.",
         model_charts.selectivity(group),
     )
-    for task in (FORCE_CARRY, USE_SUM9)[: group.digits]:
+    for task in (FORCE_CARRY, USE_SUM9) if group.digits > 1 else (FORCE_CARRY,):
         yield Figure(
             f"ablation-{task.lower()}",
             f"What happens without the {task} neurons",

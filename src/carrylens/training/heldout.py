@@ -92,7 +92,3 @@ def history_tables(
         "heldout": pd.DataFrame(cases, columns=HELDOUT_COLUMNS),
         "answers": pd.DataFrame(answers, columns=ANSWER_COLUMNS),
     }
-
-
-def place_losses(model: Model, questions: Questions) -> list[float]:
-    return digit_loss(logits(model, questions), true_digits(questions)).mean(0).tolist()
