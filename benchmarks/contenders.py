@@ -15,7 +15,8 @@ import torch
 
 from carrylens.addition import samplers
 from carrylens.analysis.knockouts import knockout_table
-from carrylens.exchange.importing import Told, read_model
+from carrylens.exchange.checkpoints import read_checkpoint
+from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.exchange.lens import to_lens
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
@@ -111,7 +112,8 @@ def ablating(side: str) -> Work:
 def public_model() -> Model:
     """Without the public data, a model of its shape: the weights do not change the time."""
     if folder := os.environ.get("CARRYLENS_PUBLIC_DATA"):
-        return read_model(Path(folder) / "5_digit_addition_infinite.pth", Told())[0]
+        path = Path(folder) / "5_digit_addition_infinite.pth"
+        return make_model(read_checkpoint(path), ImportFlags())
     return data.initial_model(replace(PRESETS["quick"], d_model=128, d_mlp=512), 0)
 
 

@@ -43,6 +43,21 @@ def test_an_export_comes_back_whole(cli_json, adder_run, tmp_path):
     assert cli_json("import", printed["weights"], "--out", tmp_path / "run")["accuracy"] == 1
 
 
+def test_an_unknown_option_is_refused_until_it_is_waived(cli, adder_run, tmp_path):
+    cli("export", adder_run.path, "--out", tmp_path / "adder.safetensors")
+    (tmp_path / "config.json").write_text('{"flavour": 2}')
+    command = ("import", tmp_path / "adder.safetensors", "--out", tmp_path / "run")
+    refused = cli(*command)
+    assert refused.status == 2
+    assert "flavour=2 in config.json" in refused.err
+    assert cli(*command, "--ignore-option", "flavour").status == 0
+
+
+def test_the_options_of_import_show_no_python_types(cli):
+    _, options = cli("import", "--help").out.split("Options:")
+    assert "<" not in options
+
+
 def test_figures_come_as_pdf_and_png(cli, tiny_study, tmp_path, monkeypatch):
     folder, figures = shutil.copytree(tiny_study.path, tmp_path / "study"), page.figures
     monkeypatch.setattr(page, "figures", lambda *groups: [next(figures(*groups))])

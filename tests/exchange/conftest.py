@@ -1,7 +1,11 @@
+import itertools
+import json
+
 import numpy as np
 import pytest
 import torch
 
+import carrylens
 from carrylens.exchange.formats import completed
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.handbuilt import build_adder
@@ -31,3 +35,25 @@ def noisy_run(tmp_path):
 def adder():
     """Two digits, all right."""
     return build_adder(digits=2).model
+
+
+@pytest.fixture
+def no_doubts(monkeypatch):
+    """Skip the search for a better layout or settings, which is long if nothing fits."""
+    monkeypatch.setattr("carrylens.exchange.storing.layout_doubt", lambda *_: None)
+    monkeypatch.setattr("carrylens.exchange.storing.settings_doubt", lambda *_: None)
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Save `content` as model.pt, with JSON files beside it, and import it into a new folder."""
+    numbers = itertools.count()
+
+    def save_and_import(content, beside=None, **flags):
+        torch.save(content, tmp_path / "model.pt")
+        for name, document in (beside or {}).items():
+            (tmp_path / name).write_text(json.dumps(document))
+        out = tmp_path / f"run{next(numbers) or ''}"
+        return carrylens.import_run(tmp_path / "model.pt", out=out, **flags)
+
+    return save_and_import

@@ -53,17 +53,9 @@ def gpt_forward(weights, tokens, heads, layers=2):
     return module("ln_f", x) @ weights["lm_head.weight"].T
 
 
-@pytest.fixture
-def imported(tmp_path):
-    def save_and_import(content, **told):
-        torch.save(content, tmp_path / "model.pt")
-        return carrylens.import_run(tmp_path / "model.pt", out=tmp_path / "run", **told)
-
-    return save_and_import
-
-
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("norms", [True, False])
+@pytest.mark.usefixtures("no_doubts")
 def test_nanogpt_and_its_forks(imported, bias, norms):
     weights = gpt_weights(bias, norms)
     state = {f"_orig_mod.{name}": weight for name, weight in weights.items()}
@@ -74,6 +66,7 @@ def test_nanogpt_and_its_forks(imported, bias, norms):
     torch.testing.assert_close(carrylens.logits(run, SUMS), expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_a_tied_weight_that_safetensors_stored_once(tmp_path):
     weights = gpt_weights()
     del weights["transformer.wte.weight"]
@@ -84,7 +77,7 @@ def test_a_tied_weight_that_safetensors_stored_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("told", "cause"),
+    ("flags", "cause"),
     [
         ({}, "give --heads"),
         ({"heads": 5}, "5 heads do not divide"),
@@ -95,9 +88,9 @@ def test_a_tied_weight_that_safetensors_stored_once(tmp_path):
         ({"heads": 3, "zero_token": 3, "layout": "a0 0 b0 1 c1 c0"}, "no ten tokens"),
     ],
 )
-def test_what_the_weights_cannot_reveal_is_asked_for(imported, told, cause, tmp_path):
+def test_what_the_weights_cannot_reveal_is_asked_for(imported, flags, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
-        imported(gpt_weights(), **told)
+        imported(gpt_weights(), **flags)
     assert not (tmp_path / "run").exists()
 
 
@@ -118,6 +111,33 @@ def test_unknown_names_and_too_many_weights_are_refused(imported, monkeypatch):
         imported(gpt_weights(), heads=3)
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"mask": torch.full((9, 9), -torch.inf).triu(1)},
+        {"norm.num_batches_tracked": torch.tensor(3)},
+        {"embed.weight": torch.ones(12, 4)},  # TransformerLens 4 has this name too
+    ],
+)
+def test_an_unknown_format_is_refused_as_that(imported, more):
+    with pytest.raises(InputError, match="none of the formats"):
+        imported({"fc.weight": torch.ones(4, 4), "fc.bias": torch.ones(4)} | more)
+
+
+@pytest.mark.usefixtures("no_doubts")
+def test_a_nanogpt_checkpoint_with_its_training_settings(imported):
+    shape = {"n_layer": 2, "n_head": 3, "n_embd": 12, "block_size": 9, "bias": True, "dropout": 0.1}
+    names = """out_dir eval_interval log_interval eval_iters eval_only always_save_checkpoint
+        init_from wandb_log wandb_project wandb_run_name dataset gradient_accumulation_steps
+        batch_size learning_rate max_iters weight_decay beta1 beta2 grad_clip decay_lr warmup_iters
+        lr_decay_iters min_lr backend device dtype compile"""
+    saved = {"model": gpt_weights(), "model_args": shape | {"vocab_size": 12}, "best_val_loss": 1}
+    assert imported(saved | {"config": shape | dict.fromkeys(names.split(), 1)}).config.heads == 3
+    # In a fork this may multiply the scores, where in TransformerLens it divides them.
+    with pytest.raises(InputError, match=r"attn_scale=0\.1.*cannot be sure"):
+        imported(saved | {"config": {"attn_scale": 0.1}})
+
+
 def test_a_long_context_does_not_lengthen_the_sums(imported, adder):
     weights = adder.weights | {
         "pos_embed.W_pos": F.pad(adder.weights["pos_embed.W_pos"], (0, 0, 0, 23))
@@ -126,13 +146,15 @@ def test_a_long_context_does_not_lengthen_the_sums(imported, adder):
         assert imported(weights, activation="ReLU").config.layout == adder.config.layout
 
 
-def test_digits_that_are_not_the_first_tokens(imported, adder):
+@pytest.mark.parametrize("layout", ["a1 a0 0 b1 b0 1 c2 c1 c0", "a 0 b 1 c"])
+def test_digits_that_are_not_the_first_tokens(imported, adder, layout):
     """As in a sorted alphabet, where + and = are 0 and 1."""
     weights = adder.weights | {
         "embed.W_E": adder.weights["embed.W_E"].roll(2, 0),
         "unembed.W_U": F.pad(adder.weights["unembed.W_U"], (2, 0)),
+        "pos_embed.W_pos": F.pad(adder.weights["pos_embed.W_pos"], (0, 0, 0, 4)),
     }
-    run = imported(weights, layout="a1 a0 0 b1 b0 1 c2 c1 c0", zero_token=2)
+    run = imported(weights, layout=layout, zero_token=2)
     assert run.config.layout == adder.config.layout
     assert carrylens.evaluate(run, questions=500).accuracy == 1
 
@@ -149,12 +171,18 @@ def quanta_folder(noisy_run, tmp_path):
     folder.mkdir()
     torch.save(weights | {"blocks.0.attn.IGNORE": torch.tensor(-torch.inf)}, folder / "model.pth")
     losses = [2.3 if step < 137 else 0.1 for step in range(400)]
-    sidecar = {"Config": {"n_digits": 2, "n_heads": 2, "act_fn": "gelu"}, "TrainingLoss": losses}
+    names = """model_name d_vocab d_mlp_multiplier grokfast grokfast_alpha grokfast_lamb batch_size
+        n_training_steps weight_decay lr insert_mode insert_late insert_n_layers insert_n_heads
+        insert_n_digits insert_training_seed insert_n_training_steps training_seed analysis_seed
+        avg_final_loss final_loss perc_sub perc_mult"""
+    config = dict.fromkeys(names.split(), 0) | {"n_digits": 2, "n_heads": 2, "act_fn": "gelu"}
+    sidecar = {"Config": config, "TrainingLoss": losses, "AvgFinalLoss": 0.1, "FinalLoss": 0.1}
     (folder / "training_loss.json").write_text(json.dumps(sidecar), encoding="utf-8-sig")
     return folder, run.config
 
 
 @pytest.mark.parametrize("within", ["", "model.pth"])
+@pytest.mark.usefixtures("no_doubts")
 def test_quanta_maths_gives_its_config_and_losses(quanta_folder, within, tmp_path):
     folder, config = quanta_folder
     run = carrylens.import_run(folder / within, out=tmp_path / "run")
@@ -179,17 +207,19 @@ def test_a_bad_sidecar_is_named(quanta_folder, text, cause, tmp_path):
 
 
 @pytest.mark.parametrize("losses", [{0: 2.3, 100: 1.1}, ["low"], [[1.0, 2.0]], 3])
+@pytest.mark.usefixtures("no_doubts")
 def test_odd_losses_are_left_out_with_a_warning(imported, adder, losses):
     with pytest.warns(InputWarning, match="no list of numbers"):
         assert imported({"net": adder.weights, "train_losses": losses}).logged_losses().empty
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_a_files_own_config_overrides_one_beside_it(imported, adder, tmp_path):
     (tmp_path / "config.json").write_text('{"act_fn": "relu"}')
     state = {f"model.{name}": weight for name, weight in adder.weights.items()}
-    config = imported(
-        {"state_dict": state, "config": {"act_fn": "gelu", "normalization_type": "LNPre"}}
-    ).config
+    own = {"act_fn": "gelu", "normalization_type": "LNPre"}
+    with pytest.warns(InputWarning, match="act_fn='relu' in config.json is overruled"):
+        config = imported({"state_dict": state, "config": own}).config
     assert (config.activation, config.layer_norm) == ("gelu", True)
 
 
@@ -203,6 +233,7 @@ def test_a_start_token_is_suggested_and_can_be_given_in_short(imported, adder, t
     assert carrylens.ask(run, "57+68").answer == "125"
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_an_export_imports_as_the_same_run_and_overwrites_nothing(noisy_run, tmp_path):
     run, path = noisy_run(layers=3, activation="gelu_tanh"), tmp_path / "new" / "m.safetensors"
     assert carrylens.export(run, out=path) == carrylens.export(run, out=path)

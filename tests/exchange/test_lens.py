@@ -10,7 +10,10 @@ import torch
 import carrylens
 from carrylens import InputError, Intervention
 
-pytestmark = pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning")
+pytestmark = [
+    pytest.mark.usefixtures("no_doubts"),
+    pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning"),
+]
 
 SUMS = carrylens.sample(20, digits=2)
 SHAPES = [(1, None, "relu"), (1, "LN", "gelu"), (2, None, "gelu_new"), (2, "LN", "relu")]
@@ -71,15 +74,15 @@ def assert_alike(run, live):
 @pytest.mark.parametrize("way", ["live", "pth", "safetensors"])
 def test_their_model_imports(theirs, shape, way, tmp_path):
     source = live = theirs(*shape)
-    told = {}
+    flags = {}
     if way != "live":
-        source, told = tmp_path / f"model.{way}", {"heads": 3, "activation": shape[2]}
+        source, flags = tmp_path / f"model.{way}", {"heads": 3, "activation": shape[2]}
         save = torch.save if way == "pth" else safetensors.torch.save_file
         save(
             {name: weight.contiguous().clone() for name, weight in live.state_dict().items()},
             source,
         )
-    run = carrylens.import_run(source, out=tmp_path / "run", **told)
+    run = carrylens.import_run(source, out=tmp_path / "run", **flags)
     assert (run.config.layers, run.config.layer_norm) == (shape[0], bool(shape[1]))
     assert_alike(run, live)
 
@@ -112,12 +115,46 @@ def test_a_layer_norm_without_weights_is_seen_in_a_live_model(theirs, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "option",
+    [
+        {},
+        {"attn_scale": 7.0},
+        {"attn_scale": 7.0, "use_attn_scale": False},
+        {"scale_attn_by_inverse_layer_idx": True},
+        {"use_local_attn": True, "window_size": 8, "attn_types": ["global", "local"]},
+    ],
+)
+def test_a_live_model_imports_as_it_runs(theirs, option, tmp_path):
+    live = theirs(2, "LN", **option)
+    assert_alike(carrylens.import_run(live, out=tmp_path), live)
+
+
+@pytest.mark.parametrize("option", [{}, {"attn_scale": 7.0}])
+def test_a_whole_config_is_read_from_a_file(theirs, option, tmp_path):
+    live = theirs(2, "LN", "gelu", **option)
+    torch.save(live.state_dict(), tmp_path / "model.pth")
+    (tmp_path / "config.json").write_text(json.dumps(live.cfg.to_dict(), default=str))
+    assert_alike(carrylens.import_run(tmp_path / "model.pth", out=tmp_path / "run"), live)
+
+
+def test_a_live_model_that_computes_something_else_is_refused(theirs, tmp_path):
+    live = theirs()
+    live.add_hook("blocks.0.attn.hook_z", lambda z, hook: 2 * z)
+    with pytest.raises(InputError, match="logits differ"):
+        carrylens.import_run(live, out=tmp_path)
+
+
+@pytest.mark.parametrize(
     ("option", "cause"),
     [
         ({"attention_dir": "bidirectional"}, "only has"),
-        ({"attn_scale": 7.0}, "logits differ"),
-        ({"attn_only": True}, "lacks the weight"),
-        ({"norm": "RMS"}, "lacks the weight"),
+        ({"attn_scores_soft_cap": 30.0}, "attn_scores_soft_cap=30"),
+        ({"output_logits_soft_cap": 30.0}, "output_logits_soft_cap=30"),
+        ({"norm": "LN", "final_rms": True}, "final_rms=True"),
+        ({"attn_only": True}, "attn_only=True"),
+        ({"positional_embedding_type": "rotary", "rotary_dim": 4}, "type='rotary'"),
+        ({"norm": "RMS"}, "normalization_type='RMS'"),
+        ({"norm": "RMSPre"}, "normalization_type='RMSPre'"),
         ({"activation": "silu"}, "unknown activation"),
     ],
 )

@@ -5,13 +5,14 @@ import torch
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.errors import InputError
-from carrylens.exchange.importing import Told, read_model
+from carrylens.exchange.checkpoints import read_checkpoint
+from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import digit_loss
 
 
 def read(path, layout="standard", heads=None):
-    return read_model(path, Told(layout, heads))[0]
+    return make_model(read_checkpoint(path), ImportFlags(layout, heads))
 
 
 def nanda_weights(layers=1, d_model=6):
@@ -27,14 +28,14 @@ def nanda_weights(layers=1, d_model=6):
     return weights | {"blocks.0.attn.mask": torch.ones(9, 9).tril()}
 
 
-def nanda_forward(weights, layers, tokens):
+def nanda_forward(weights, layers, tokens, activation=torch.relu):
     """With his axes: positions are columns, and matrices act from the left."""
     x = weights["embed.W_E"][:, tokens] + weights["pos_embed.W_pos"].T
     for layer in range(layers):
         w = {n.split(".")[-1]: t for n, t in weights.items() if n.startswith(f"blocks.{layer}.")}
         scores = (w["W_Q"] @ x).mT @ (w["W_K"] @ x) / 2 - 1e10 * torch.ones(9, 9).triu(1)
         x = x + w["W_O"] @ torch.cat(list(w["W_V"] @ x @ scores.softmax(-1).mT))
-        x = x + w["W_out"] @ (w["W_in"] @ x + w["b_in"][:, None]).relu() + w["b_out"][:, None]
+        x = x + w["W_out"] @ activation(w["W_in"] @ x + w["b_in"][:, None]) + w["b_out"][:, None]
     return x.T @ weights["unembed.W_U"]
 
 
@@ -58,6 +59,18 @@ def test_an_import_computes_the_same_function(saved, layers, d_model, prefix, wr
     expected = nanda_forward(weights, layers, [5, 7, 10, 6, 8, 11, 1, 2, 5])[[7, 6, 5]]
     found = logits(model, Questions.parse("57+68", 2))[0]
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("key", ["config", "cfg"])
+def test_his_config_gives_the_activation(saved, key):
+    config = {"act_type": "GeLU", "num_layers": 1, "num_heads": 2, "use_ln": False, "p": 113}
+    config |= {"lr": 1e-3, "fn_name": "add", "frac_train": 0.3, "num_epochs": 9, "save_every": 3}
+    config |= {"stopping_thresh": -1, "batch_style": "full", "take_metrics_every_n_epochs": 5}
+    weights = nanda_weights()
+    model = read(saved({"model": weights, key: config}))
+    expected = nanda_forward(weights, 1, [5, 7, 10, 6, 8, 11, 1, 2, 5], torch.nn.functional.gelu)
+    found = logits(model, Questions.parse("57+68", 2))[0]
+    torch.testing.assert_close(found, expected[[7, 6, 5]], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", [name for name in nanda_weights() if "mask" not in name])

@@ -1,9 +1,6 @@
-"""Folders of checkpoints, and a stand-in for Hugging Face."""
+"""Folders of checkpoints."""
 
-import hashlib
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import warnings
 
 import pytest
 import torch
@@ -23,13 +20,16 @@ def folder_of(tmp_path, names):
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    return str(tmp_path)
+    return tmp_path
 
 
 @pytest.mark.parametrize(
     "names",
     [
         ["20.pth", "100.pth"],
+        ["adder_s7_20.pth", "adder_s7_100.pth"],
+        ["weights20.pth", "weights100.pth"],
+        ["step20_lr0.1.pth", "step100_lr0.01.pth"],
         ["step_20.ckpt", "step_0.1k.ckpt"],
         ["run7_ckpt_000020.PT", "run7_ckpt_000100.PT", "notes.txt", "._run7_ckpt_000020.PT"],
         ["epoch=1-step=20-loss=0.52.pt", "epoch=5-step=100-loss=0.01.pt"],
@@ -55,6 +55,11 @@ def test_a_file_without_a_step_is_left_out_with_a_warning(tmp_path):
         (["a_10.pt", "b_10.pt", "a_20.pt"], "cannot tell"),
         (["run2_10.pt", "run2_final.pt"], "cannot tell"),
         (["seed0.pt", "seed1.pt"], "cannot tell"),
+        (["model_s1.pth", "model_s2.pth"], "looks like a seed"),
+        (["run1/model.pt", "run2/model.pt"], "looks like a seed"),
+        (["seed1_step10.pt", "seed2_step20.pt"], "looks like a seed"),
+        (["wd0.1.pt", "wd0.3.pt"], "or a setting"),
+        (["model-00001-of-00002.bin", "model-00002-of-00002.bin"], "in shards"),
         (["run.json", "1.pt"], "is a run already"),
     ],
 )
@@ -95,11 +100,12 @@ def test_a_folder_is_a_run_with_a_history(history, tmp_path):
     found = verdicts(run)
     assert found["digit-phases"].verdict == "refuted"  # they all wake together
     assert "fixed set" in found["grokking"].sentence
-    assert carrylens.import_run(folder, out=tmp_path / "run") == run
 
 
 def test_too_few_checkpoints_refute_nothing(history, tmp_path):
-    run = carrylens.import_run(history([0, 200, 600]), out=tmp_path / "run")
+    folder = history([0, 200, 600])
+    run = carrylens.import_run(folder, out=tmp_path / "run")
+    assert carrylens.import_run(folder, out=tmp_path / "run") == run
     with pytest.warns(InputWarning, match="too few or too far apart"):
         carrylens.phases(run)
     found = verdicts(run)
@@ -120,78 +126,36 @@ def test_one_bad_checkpoint_is_named_and_nothing_is_stored(history, noisy_run, t
     assert not (tmp_path / "run").exists()
 
 
-@pytest.fixture
-def hub(adder, tmp_path, monkeypatch):
-    """Serves one repository, lab/adder, and lists the files that were fetched."""
-    torch.save(adder.weights, tmp_path / "served")
-    sidecar = {"layout": "standard", "act_fn": "relu"}
-    files = {
-        "model.pth": (tmp_path / "served").read_bytes(),
-        "model.json": json.dumps(sidecar).encode(),
+def test_checkpoints_that_state_different_settings_are_no_history(history, tmp_path):
+    folder = history([0, 600])
+    (folder / "step_0.json").write_text('{"act_fn": "gelu"}')
+    with pytest.raises(InputError, match="activation is gelu in one and relu in the other"):
+        carrylens.import_run(folder, out=tmp_path / "run")
+
+
+def test_a_folders_config_reaches_the_checkpoints_below_it(adder, tmp_path):
+    for step in (1, 2):
+        (tmp_path / "in" / f"step_{step}").mkdir(parents=True)
+        torch.save(adder.weights, tmp_path / "in" / f"step_{step}" / "model.pt")
+    (tmp_path / "in" / "config.json").write_text('{"final_rms": true}')
+    with pytest.raises(InputError, match="final_rms"):
+        carrylens.import_run(tmp_path / "in", out=tmp_path / "run")
+
+
+def test_two_runs_with_plain_numbers_for_names_get_a_warning(adder, tmp_path):
+    width = adder.config.d_model
+    # Reordering the residual stream gives another model that adds.
+    other = {
+        name: weight.roll(width // 2, weight.shape.index(width))
+        if width in weight.shape
+        else weight
+        for name, weight in adder.weights.items()
     }
-    files |= {"README.md": b"words", "run.py": b"raise SystemExit"}
-    commit, fetched = "0123456789" * 4, []
-    listing = {"id": "lab/adder", "sha": commit}
-    listing["siblings"] = [{"rfilename": name, "size": len(body)} for name, body in files.items()]
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            name = self.path.removeprefix(f"/lab/adder/resolve/{commit}/")
-            listed = self.path.split("?")[0] == "/api/models/lab/adder"
-            body = json.dumps(listing).encode() if listed else files.get(name, b"")
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Length", len(body))
-            self.send_header("X-Repo-Commit", commit)
-            self.send_header("ETag", hashlib.sha256(body).hexdigest())
-            self.end_headers()
-            return name, body
-
-        def do_GET(self):
-            name, body = self.do_HEAD()
-            fetched.extend({name} & files.keys())
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        # The library reads HF_ENDPOINT when it is imported, into these two.
-        endpoint, path = (
-            f"http://127.0.0.1:{server.server_port}",
-            "/{repo_id}/resolve/{revision}/{filename}",
-        )
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", endpoint)
-        monkeypatch.setattr(
-            "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", endpoint + path
-        )
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        yield fetched
-        server.shutdown()
-
-
-@pytest.mark.parametrize(
-    "address", ["hf://lab/adder", "hf://lab/adder/", "hf://lab/adder/model.pth"]
-)
-def test_a_repository_imports_with_its_sidecar(hub, address, tmp_path):
-    run = carrylens.import_run(address, out=tmp_path / "run")
-    assert carrylens.ask(run, "57+68").answer == "125"
-    assert sorted(hub) == ["model.json", "model.pth"]
-
-
-@pytest.mark.parametrize(
-    ("address", "cause"),
-    [
-        ("hf://lab", "not of the form"),
-        ("hf://lab/other", "cannot download"),
-        ("hf://lab/adder/other.pth", "holds no"),
-        ("hf://lab/adder", "the limit is"),
-    ],
-)
-def test_a_bad_address_downloads_nothing(hub, address, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr("carrylens.exchange.sources.MAX_DOWNLOAD", 1000)
-    with pytest.raises(InputError, match=cause):
-        carrylens.import_run(address, out=tmp_path / "run")
-    assert not hub
+    (folder := tmp_path / "in").mkdir()
+    torch.save(adder.weights, folder / "model_1.pt")
+    torch.save(other, folder / "model_2.pt")
+    with pytest.warns(InputWarning, match="probably two runs"):
+        carrylens.import_run(folder, out=tmp_path / "two")
+    torch.save(adder.weights, folder / "model_2.pt")
+    with warnings.catch_warnings(action="error"):
+        carrylens.import_run(folder, out=tmp_path / "one", activation="relu")

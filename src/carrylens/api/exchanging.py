@@ -1,20 +1,17 @@
 """Public functions that bring other tools' models in, and hand ours over."""
 
 import os
-import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from carrylens.api.arguments import PathLike, RunLike, open_model
-from carrylens.errors import InputWarning
-from carrylens.exchange.importing import Told
-from carrylens.exchange.layout_check import layout_doubt
-from carrylens.exchange.lens import export_model, from_lens, to_lens
-from carrylens.exchange.sources import checkpoint_files
-from carrylens.exchange.storing import store_files
+from carrylens.exchange.hub import download, is_hub_address
+from carrylens.exchange.importing import ImportFlags
+from carrylens.exchange.lens import export_model, live_source, to_lens
+from carrylens.exchange.storing import files_source, store
 from carrylens.progress import progress_bar
 from carrylens.runs.run import Run
-from carrylens.runs.saving import save_model
 
 
 def import_run(
@@ -26,23 +23,26 @@ def import_run(
     activation: str | None = None,
     digits: int | None = None,
     zero_token: int = 0,
+    ignore_options: Sequence[str] = (),
     progress: bool = True,
 ) -> Run:
-    """Store a model as a run. Warns if its accuracy suggests the wrong layout.
+    """Store a model as a run. Warns if another layout, head count or activation fits it better.
 
     `source` is a checkpoint, a folder of them, "hf://owner/repo" or a live TransformerLens model.
+    An option in its config is honoured or refused, unless `ignore_options` names it.
     """
-    told = Told(layout, heads, activation, digits, zero_token)
+    if isinstance(ignore_options, str):
+        ignore_options = [ignore_options]
+    flags = ImportFlags(layout, heads, activation, digits, zero_token, tuple(ignore_options))
     if isinstance(source, str | os.PathLike):
-        files = checkpoint_files(os.fspath(source))
-        name, shown = Path(source).name, progress and len(files) > 1
-        with progress_bar("scoring checkpoints", len(files), shown) as update:
-            run = store_files(files, told, name, Path(out), lambda done: update(done, ""))
+        address = os.fspath(source)
+        path = download(address) if is_hub_address(address) else Path(address)
+        checkpoints = files_source(path, Path(address).name)
     else:
-        run = save_model(from_lens(source, told), "TransformerLens", Path(out))
-    if doubt := layout_doubt(run.model()):
-        warnings.warn(doubt, InputWarning, stacklevel=2)
-    return run
+        checkpoints = live_source(source, flags)
+    count = len(checkpoints.names)
+    with progress_bar("scoring checkpoints", count, progress and count > 1) as update:
+        return store(checkpoints, flags, Path(out), lambda done: update(done, ""))
 
 
 def export(run: RunLike, *, out: PathLike, step: int | None = None) -> Path:

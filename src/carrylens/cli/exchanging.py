@@ -13,7 +13,10 @@ from carrylens.cli.output import print_json, print_run
 def import_run(
     file: Annotated[
         str,
-        Argument(help="A .pth, .pt or .safetensors file, a folder of them, or hf://owner/repo."),
+        Argument(
+            metavar="FILE",
+            help="A .pth, .pt or .safetensors file, a folder of them, or hf://owner/repo.",
+        ),
     ],
     out: RunOut,
     layout: Annotated[
@@ -24,12 +27,26 @@ def import_run(
             "'12 a0 10 b0 11 c1 c0', where 12 is a start token.",
         ),
     ] = None,
-    heads: Annotated[int | None, Option(help="Needed for nanoGPT and TransformerLens 4.")] = None,
-    activation: Annotated[str | None, Option(help="relu, gelu or gelu_tanh.")] = None,
-    digits: Annotated[
-        int | None, Option(help="For a named layout. Default: the most that the model can add.")
+    heads: Annotated[
+        int | None, Option(metavar="N", help="Needed for nanoGPT and TransformerLens 4.")
     ] = None,
-    zero_token: Annotated[int, Option(help="The token id of the digit 0; 1 to 9 follow.")] = 0,
+    activation: Annotated[
+        str | None, Option(metavar="NAME", help="relu, gelu or gelu_tanh.")
+    ] = None,
+    digits: Annotated[
+        int | None,
+        Option(metavar="N", help="For a named layout. Default: the most that the model can add."),
+    ] = None,
+    zero_token: Annotated[
+        int, Option(metavar="ID", help="The token id of the digit 0; 1 to 9 follow.")
+    ] = 0,
+    ignore_option: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="An option in its config that does not change what it computes. Repeatable.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Turn a model of TransformerLens, quanta_maths, nanoGPT or Nanda's notebook into a run."""
@@ -41,6 +58,7 @@ def import_run(
         activation=activation,
         digits=digits,
         zero_token=zero_token,
+        ignore_options=ignore_option or (),
     )
     print_run(run, as_json)
 

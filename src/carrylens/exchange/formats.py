@@ -1,13 +1,17 @@
 """Each tool's names and axes for the weights, and the way from there to ours.
 
-A format is a table: for each of our weights, its name there, and how its axes are arranged.
+A format is a table: for each of our weights, its name there and its axes as einops writes them.
+Axes: t token, p position, d d_model, h head, e d_head, m neuron, o output. `#` is a layer's number.
 """
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
+from einops import rearrange
 from torch import Tensor
 
 from carrylens.errors import InputError
@@ -16,110 +20,157 @@ from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     name: str
     activation: str  # the usual one; weights cannot reveal it
-    # By our name: theirs, and its axes. `#` is a layer's number; `he` is `h` and `e` joined.
-    weights: Mapping[str, tuple[str, str]]
+    weights: Mapping[str, tuple[str, str]]  # by our name: their name and their axes
     # Patterns over our names. The weights that match one are all there, or all absent.
-    optional: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+    @property
+    def reveals_heads(self) -> bool:
+        _, axes = self.weights["blocks.#.attn.W_Q"]
+        return "h" in _split_axes(axes)
 
 
-def _table(*rows: str) -> dict[str, tuple[str, str]]:
-    """Rows of "our name, their name: axes", where `{a|b}` makes a row for each choice."""
-    table = {}
-    for row in rows:
-        choices = [group.split("|") for group in re.findall(r"\{(.*?)\}", row)] or [[""]]
-        for chosen in zip(*choices, strict=True):
-            names, axes = re.sub(r"\{.*?\}", "{}", row).format(*chosen).split(": ")
-            table[names.split(", ")[0]] = (names.split(", ")[-1], axes)
-    return table
+_OUR_AXES = {
+    "embed.W_E": "t d",
+    "pos_embed.W_pos": "p d",
+    **{f"blocks.#.attn.W_{x}": "h d e" for x in "QKV"},
+    **{f"blocks.#.attn.b_{x}": "h e" for x in "QKV"},
+    "blocks.#.attn.W_O": "h e d",
+    "blocks.#.attn.b_O": "d",
+    "blocks.#.mlp.W_in": "d m",
+    "blocks.#.mlp.b_in": "m",
+    "blocks.#.mlp.W_out": "m d",
+    "blocks.#.mlp.b_out": "d",
+    **{f"{norm}.w": "d" for norm in ("blocks.#.ln1", "blocks.#.ln2", "ln_final")},
+    **{f"{norm}.b": "d" for norm in ("blocks.#.ln1", "blocks.#.ln2", "ln_final")},
+    "unembed.W_U": "d o",
+    "unembed.b_U": "o",
+}
+_NORMS = r"ln\w+\.[wb]$"
 
-
-# Axes: t token, p position, d d_model, h head, e d_head, m neuron, o output.
-_OURS = _table(
-    "embed.W_E: t d",
-    "pos_embed.W_pos: p d",
-    "blocks.#.attn.W_{Q|K|V}: h d e",
-    "blocks.#.attn.b_{Q|K|V}: h e",
-    "blocks.#.attn.W_O: h e d",
-    "blocks.#.attn.b_O: d",
-    "blocks.#.mlp.{W_in|b_in|W_out|b_out}: {d m|m|m d|d}",
-    "{blocks.#.ln1|blocks.#.ln2|ln_final}.w: d",
-    "{blocks.#.ln1|blocks.#.ln2|ln_final}.b: d",
-    "unembed.{W_U|b_U}: {d o|o}",
+HOOKED = Format(
+    "TransformerLens 1 to 3",
+    "relu",
+    {name: (name, axes) for name, axes in _OUR_AXES.items()},
+    optional=(_NORMS, r"b_[QKVOU]$"),
 )
-_NORMS, _ADDED_BIASES = r"ln\w+\.[wb]$", r"b_[QKVOU]$"
-
-HOOKED = Format("TransformerLens 2 and 3", "relu", _OURS, (_NORMS, _ADDED_BIASES))
 NANDA = Format(
     "Nanda's format",
     "relu",
-    _table(
-        "embed.W_E: d t",
-        "pos_embed.W_pos: p d",
-        "blocks.#.attn.W_{Q|K|V}: h e d",
-        "blocks.#.attn.W_O: d he",
-        "blocks.#.mlp.{W_in|b_in|W_out|b_out}: {m d|m|d m|d}",
-        "unembed.W_U: d o",
-    ),
-    (),
+    {
+        "embed.W_E": ("embed.W_E", "d t"),
+        "pos_embed.W_pos": ("pos_embed.W_pos", "p d"),
+        **{f"blocks.#.attn.W_{x}": (f"blocks.#.attn.W_{x}", "h e d") for x in "QKV"},
+        "blocks.#.attn.W_O": ("blocks.#.attn.W_O", "d (h e)"),
+        "blocks.#.mlp.W_in": ("blocks.#.mlp.W_in", "m d"),
+        "blocks.#.mlp.b_in": ("blocks.#.mlp.b_in", "m"),
+        "blocks.#.mlp.W_out": ("blocks.#.mlp.W_out", "d m"),
+        "blocks.#.mlp.b_out": ("blocks.#.mlp.b_out", "d"),
+        "unembed.W_U": ("unembed.W_U", "d o"),
+    },
 )
 BRIDGE = Format(
     "TransformerLens 4",
     "relu",
-    _table(
-        "embed.W_E, embed.weight: t d",
-        "pos_embed.W_pos, pos_embed.weight: p d",
-        "blocks.#.attn.W_{Q|K|V|O}, blocks.#.attn.{q|k|v|o}.weight: {he d|he d|he d|d he}",
-        "blocks.#.attn.b_{Q|K|V|O}, blocks.#.attn.{q|k|v|o}.bias: {he|he|he|d}",
-        "blocks.#.mlp.W_{in|out}, blocks.#.mlp.{in|out}.weight: {m d|d m}",
-        "blocks.#.mlp.b_{in|out}, blocks.#.mlp.{in|out}.bias: {m|d}",
-        "blocks.#.ln{1|2}.w, blocks.#.ln{1|2}.weight: d",
-        "blocks.#.ln{1|2}.b, blocks.#.ln{1|2}.bias: d",
-        "ln_final.{w|b}, ln_final.{weight|bias}: d",
-        "unembed.{W_U|b_U}, unembed.{weight|bias}: {o d|o}",
-    ),
-    (_NORMS,),
+    {
+        "embed.W_E": ("embed.weight", "t d"),
+        "pos_embed.W_pos": ("pos_embed.weight", "p d"),
+        **{f"blocks.#.attn.W_{x}": (f"blocks.#.attn.{x.lower()}.weight", "(h e) d") for x in "QKV"},
+        **{f"blocks.#.attn.b_{x}": (f"blocks.#.attn.{x.lower()}.bias", "(h e)") for x in "QKV"},
+        "blocks.#.attn.W_O": ("blocks.#.attn.o.weight", "d (h e)"),
+        "blocks.#.attn.b_O": ("blocks.#.attn.o.bias", "d"),
+        "blocks.#.mlp.W_in": ("blocks.#.mlp.in.weight", "m d"),
+        "blocks.#.mlp.b_in": ("blocks.#.mlp.in.bias", "m"),
+        "blocks.#.mlp.W_out": ("blocks.#.mlp.out.weight", "d m"),
+        "blocks.#.mlp.b_out": ("blocks.#.mlp.out.bias", "d"),
+        **{f"blocks.#.ln{n}.w": (f"blocks.#.ln{n}.weight", "d") for n in "12"},
+        **{f"blocks.#.ln{n}.b": (f"blocks.#.ln{n}.bias", "d") for n in "12"},
+        "ln_final.w": ("ln_final.weight", "d"),
+        "ln_final.b": ("ln_final.bias", "d"),
+        "unembed.W_U": ("unembed.weight", "o d"),
+        "unembed.b_U": ("unembed.bias", "o"),
+    },
+    optional=(_NORMS,),
 )
+_BLOCK = "transformer.h.#"
 NANOGPT = Format(
     "nanoGPT",
     "gelu",
-    _table(
-        "embed.W_E, transformer.wte.weight: t d",
-        "pos_embed.W_pos, transformer.wpe.weight: p d",
-        # One matrix holds all three; `3` is the axis that tells them apart.
-        "blocks.#.attn.W_{Q|K|V}, transformer.h.#.attn.c_attn.weight: 3he d",
-        "blocks.#.attn.b_{Q|K|V}, transformer.h.#.attn.c_attn.bias: 3he",
-        "blocks.#.attn.{W|b}_O, transformer.h.#.attn.c_proj.{weight|bias}: {d he|d}",
-        "blocks.#.mlp.W_{in|out}, transformer.h.#.mlp.c_{fc|proj}.weight: {m d|d m}",
-        "blocks.#.mlp.b_{in|out}, transformer.h.#.mlp.c_{fc|proj}.bias: {m|d}",
-        "blocks.#.ln{1|2}.w, transformer.h.#.ln_{1|2}.weight: d",
-        "blocks.#.ln{1|2}.b, transformer.h.#.ln_{1|2}.bias: d",
-        "ln_final.{w|b}, transformer.ln_f.{weight|bias}: d",
-        "unembed.{W_U|b_U}, lm_head.{weight|bias}: {o d|o}",
-    ),
-    (r"ln\w+\.w$", r"ln\w+\.b$", r"b_([QKVO]|in|out)$", r"b_U$"),
+    {
+        "embed.W_E": ("transformer.wte.weight", "t d"),
+        "pos_embed.W_pos": ("transformer.wpe.weight", "p d"),
+        # One matrix holds queries, keys and values; the axis `qkv` tells them apart.
+        **{f"blocks.#.attn.W_{x}": (f"{_BLOCK}.attn.c_attn.weight", "(qkv h e) d") for x in "QKV"},
+        **{f"blocks.#.attn.b_{x}": (f"{_BLOCK}.attn.c_attn.bias", "(qkv h e)") for x in "QKV"},
+        "blocks.#.attn.W_O": (f"{_BLOCK}.attn.c_proj.weight", "d (h e)"),
+        "blocks.#.attn.b_O": (f"{_BLOCK}.attn.c_proj.bias", "d"),
+        "blocks.#.mlp.W_in": (f"{_BLOCK}.mlp.c_fc.weight", "m d"),
+        "blocks.#.mlp.b_in": (f"{_BLOCK}.mlp.c_fc.bias", "m"),
+        "blocks.#.mlp.W_out": (f"{_BLOCK}.mlp.c_proj.weight", "d m"),
+        "blocks.#.mlp.b_out": (f"{_BLOCK}.mlp.c_proj.bias", "d"),
+        **{f"blocks.#.ln{n}.w": (f"{_BLOCK}.ln_{n}.weight", "d") for n in "12"},
+        **{f"blocks.#.ln{n}.b": (f"{_BLOCK}.ln_{n}.bias", "d") for n in "12"},
+        "ln_final.w": ("transformer.ln_f.weight", "d"),
+        "ln_final.b": ("transformer.ln_f.bias", "d"),
+        "unembed.W_U": ("lm_head.weight", "o d"),
+        "unembed.b_U": ("lm_head.bias", "o"),
+    },
+    optional=(r"ln\w+\.w$", r"ln\w+\.b$", r"b_([QKVO]|in|out)$", r"b_U$"),
 )
+FORMATS = (HOOKED, BRIDGE, NANOGPT, NANDA)
 
 
-def find_format(theirs: Mapping[str, Tensor]) -> Format:
-    def score(format: Format) -> tuple[int, bool]:
-        names = {name.replace("#", "0"): axes for name, axes in format.weights.values()}
-        # Nanda's names are TransformerLens's, but his W_O has two axes and theirs three.
-        shared = names.keys() & theirs
-        fits = all(theirs[n].ndim == len(names[n].split()) for n in shared if "W_O" in n)
-        return len(shared) * fits, format is NANDA
+@dataclass(frozen=True)
+class _Source:
+    """Where one of our weights is in their state dict."""
 
-    formats = (HOOKED, BRIDGE, NANOGPT, NANDA)
-    best = max(formats, key=score)
-    if not score(best)[0]:
+    name: str
+    axes: str
+    our_axes: str
+
+
+def find_format(theirs: Mapping[str, Any]) -> Format:
+    """The format that most of the names belong to. A few shared names are a coincidence."""
+    names = [re.sub(r"\.[0-9]+\.", ".#.", name) for name in theirs]
+
+    def count_known(format: Format) -> int:
+        known = {name for name, _ in format.weights.values()}
+        return sum(name in known for name in names)
+
+    best = max((HOOKED, BRIDGE, NANOGPT), key=count_known)
+    if count_known(best) <= len(names) / 2:
         raise InputError(
-            f"its weights ({', '.join(list(theirs)[:3])}, ...) are named as in none of "
-            f"{', '.join(format.name for format in formats)}"
+            f"its weights ({', '.join(list(theirs)[:3])}, ...) are named as in none of the formats "
+            f"that carrylens reads: {', '.join(format.name for format in FORMATS)}"
         )
-    return best
+    if best is not HOOKED:
+        return best
+    # Nanda's names are among TransformerLens's, but his W_O has two axes and theirs three.
+    if "blocks.0.attn.W_O" in theirs:
+        is_nandas = getattr(theirs["blocks.0.attn.W_O"], "ndim", None) == 2
+    else:
+        is_nandas = count_known(NANDA) == count_known(HOOKED)
+    return NANDA if is_nandas else HOOKED
+
+
+def require_names(theirs: Mapping[str, Any], format: Format) -> None:
+    expected = [source.name for source in _sources(theirs, format).values()]
+    missing = [name for name in expected if name not in theirs]
+    if missing:
+        raise InputError(f"it lacks the weight '{missing[0]}' of {format.name}")
+    extra = sorted(theirs.keys() - expected)
+    if extra:
+        raise InputError(f"{format.name} has no weight called {', '.join(extra[:3])}")
+
+
+def attention_width(theirs: Mapping[str, Tensor], format: Format) -> int:
+    """The number of heads times d_head, which even a format that hides both reveals."""
+    sizes = _stored_sizes(theirs, _sources(theirs, format))
+    return sizes["(h e)"] if "(h e)" in sizes else sizes["h"] * sizes["e"]
 
 
 def to_model(
@@ -130,62 +181,52 @@ def to_model(
     layout_for: Callable[[int], Layout],
 ) -> Model:
     """`layout_for` is given the length of the model's context."""
-    numbers = {int(n) for name in theirs for n in re.findall(r"\.([0-9]{1,4})\.", name)}
-    layers = range(max(len(numbers), 1))
-    table = {
-        ours.replace("#", str(layer)): (name.replace("#", str(layer)), axes.split(), _OURS[ours][1])
-        for layer in layers
-        for ours, (name, axes) in format.weights.items()
-    }
-    for pattern in format.optional:
-        group = [ours for ours in table if re.search(pattern, ours)]
-        if not any(table[ours][0] in theirs for ours in group):
-            table = {ours: row for ours, row in table.items() if ours not in group}
-    axes_of = {name: axes for name, axes, _ in table.values()}
-    if missing := [name for name in axes_of if name not in theirs]:
-        raise InputError(f"it lacks the weight '{missing[0]}' of {format.name}")
-    if extra := sorted(theirs.keys() - axes_of):
-        raise InputError(f"{format.name} has no weight called {', '.join(extra[:3])}")
+    sources = _sources(theirs, format)
+    sizes = _with_heads(_stored_sizes(theirs, sources), heads)
+    weights = {}
+    for our_name, source in sources.items():
+        weight = theirs[source.name]
+        _require_shape(weight, source, sizes)
+        lengths = {axis: sizes[axis] for axis in re.findall(r"\w+", source.axes)}
+        if "qkv" in lengths:
+            all_three = rearrange(weight, f"{source.axes} -> qkv {source.our_axes}", **lengths)
+            weight = all_three["QKV".index(our_name[-1])]
+        else:
+            weight = rearrange(weight, f"{source.axes} -> {source.our_axes}", **lengths)
+        weights[our_name] = weight.contiguous()
 
-    size = _sizes(theirs, axes_of, heads)
-    found = {}
-    for ours, (name, axes, our_axes) in table.items():
-        letters = "".join(axes)
-        weight = theirs[name].reshape([size[letter] for letter in letters])
-        if letters[0] == "3":
-            weight, letters = weight["QKV".index(ours[-1])], letters[1:]
-        found[ours] = weight.permute([letters.index(a) for a in our_axes.split()]).contiguous()
-
-    def nonzero(pattern: str) -> bool:
-        return any(weight.any() for name, weight in found.items() if re.search(pattern, name))
+    def any_nonzero(pattern: str) -> bool:
+        return any(weight.any() for name, weight in weights.items() if re.search(pattern, name))
 
     config = ModelConfig(
-        layout_for(size["p"]),
-        len(layers),
-        heads=size["h"],
-        d_model=size["d"],
-        d_head=size["e"],
-        d_mlp=size["m"],
-        vocabulary=size["t"],
-        outputs=size["o"],
-        context=size["p"],
+        layout_for(sizes["p"]),
+        _count_layers(theirs),
+        heads=sizes["h"],
+        d_model=sizes["d"],
+        d_head=sizes["e"],
+        d_mlp=sizes["m"],
+        vocabulary=sizes["t"],
+        outputs=sizes["o"],
+        context=sizes["p"],
         activation=activation,
-        layer_norm="ln_final.w" in found,
-        attention_bias=nonzero("b_[QKVO]$"),
-        output_bias=nonzero("b_U$"),
+        layer_norm="ln_final.w" in weights or "ln_final.b" in weights,
+        attention_bias=any_nonzero("b_[QKVO]$"),
+        output_bias=any_nonzero("b_U$"),
     )
-    return completed(config, found)
+    return completed(config, weights)
 
 
 def completed(config: ModelConfig, weights: Mapping[str, Tensor]) -> Model:
     """With the weights that the config calls for. One that is absent changes nothing."""
-    return Model(
-        config,
-        {
-            name: weights.get(name, torch.full(shape, float(name.endswith(".w"))))
-            for name, shape in weight_shapes(config).items()
-        },
-    )
+    filled = {}
+    for name, shape in weight_shapes(config).items():
+        if name in weights:
+            filled[name] = weights[name]
+        elif name.endswith(".w"):  # a LayerNorm's scale
+            filled[name] = torch.ones(shape)
+        else:
+            filled[name] = torch.zeros(shape)
+    return Model(config, filled)
 
 
 def with_all_biases(model: Model) -> Model:
@@ -193,29 +234,65 @@ def with_all_biases(model: Model) -> Model:
     return completed(replace(model.config, attention_bias=True, output_bias=True), model.weights)
 
 
-def _sizes(
-    theirs: Mapping[str, Tensor], axes_of: Mapping[str, list[str]], heads: int | None
-) -> dict[str, int]:
-    """The length of each axis, which every weight must agree on."""
-    size = {"3": 3}
+def _count_layers(theirs: Mapping[str, Any]) -> int:
+    numbers = {int(number) for name in theirs for number in re.findall(r"\.([0-9]{1,4})\.", name)}
+    return max(len(numbers), 1)
+
+
+def _sources(theirs: Mapping[str, Any], format: Format) -> dict[str, _Source]:
+    """The format's table for every layer, less the optional groups that this model lacks."""
+    sources = {}
+    for layer in map(str, range(_count_layers(theirs))):
+        for our_name, (name, axes) in format.weights.items():
+            source = _Source(name.replace("#", layer), axes, _OUR_AXES[our_name])
+            sources[our_name.replace("#", layer)] = source
+    for pattern in format.optional:
+        group = [our_name for our_name in sources if re.search(pattern, our_name)]
+        if not any(sources[our_name].name in theirs for our_name in group):
+            for our_name in group:
+                del sources[our_name]
+    return sources
+
+
+def _split_axes(axes: str) -> list[str]:
+    """One item for each axis of the tensor: "d (h e)" gives "d" and "(h e)"."""
+    return re.findall(r"\(.*?\)|\w+", axes)
+
+
+def _stored_sizes(theirs: Mapping[str, Tensor], sources: Mapping[str, _Source]) -> dict[str, int]:
+    """The length of each axis, in the first weight that has it."""
+    sizes: dict[str, int] = {}
     # Vectors first: they cannot have been stored the wrong way round.
-    for name, axes in sorted(axes_of.items(), key=lambda item: len(item[1]) > 1):
-        if theirs[name].ndim != len(axes) or not theirs[name].numel():
-            raise InputError(f"{name} has the impossible shape {list(theirs[name].shape)}")
-        size = dict(zip(axes, theirs[name].shape, strict=True)) | size
-    if "h" not in size:
-        if heads is None:
-            raise InputError("its weights do not reveal how many heads it has; give --heads")
-        if heads < 1 or size["he"] % heads:
-            raise InputError(f"{heads} heads do not divide its attention's width of {size['he']}")
-        size |= {"h": heads, "e": size["he"] // heads}
-    if heads not in (None, size["h"]):
-        raise InputError(f"it has {size['h']} heads, not {heads}")
-    size |= {"he": size["h"] * size["e"], "3he": 3 * size["h"] * size["e"]}
-    for name, axes in axes_of.items():
-        if list(theirs[name].shape) != (expected := [size[axis] for axis in axes]):
-            raise InputError(
-                f"{name} has shape {list(theirs[name].shape)}, where the other weights call for "
-                f"{expected}"
-            )
-    return size
+    for source in sorted(sources.values(), key=lambda source: theirs[source.name].ndim > 1):
+        weight, axes = theirs[source.name], _split_axes(source.axes)
+        if weight.ndim != len(axes) or weight.numel() == 0:
+            raise InputError(f"{source.name} has the impossible shape {list(weight.shape)}")
+        for axis, length in zip(axes, weight.shape, strict=True):
+            sizes.setdefault(axis, length)
+    return sizes
+
+
+def _with_heads(sizes: Mapping[str, int], heads: int | None) -> dict[str, int]:
+    """Add the lengths of the axes that a format stores joined to others."""
+    if "h" in sizes:
+        if heads not in (None, sizes["h"]):
+            raise InputError(f"it has {sizes['h']} heads, not {heads}")
+        return dict(sizes)
+    width = sizes["(h e)"]
+    if heads is None:
+        raise InputError("its weights do not reveal how many heads it has; give --heads")
+    if heads < 1 or width % heads != 0:
+        raise InputError(f"{heads} heads do not divide its attention's width of {width}")
+    return {**sizes, "qkv": 3, "h": heads, "e": width // heads}
+
+
+def _require_shape(weight: Tensor, source: _Source, sizes: Mapping[str, int]) -> None:
+    expected = [
+        math.prod(sizes[part] for part in axis.strip("()").split())
+        for axis in _split_axes(source.axes)
+    ]
+    if list(weight.shape) != expected:
+        raise InputError(
+            f"{source.name} has shape {list(weight.shape)}, where the other weights call for "
+            f"{expected}"
+        )

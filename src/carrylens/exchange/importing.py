@@ -1,25 +1,41 @@
-"""From a checkpoint to a model: settle what the weights cannot reveal."""
+"""From a checkpoint to a model: settle what the weights cannot reveal.
 
-import warnings
+Each such thing comes from the user's flag, or else from a stored config, or else is the usual one.
+"""
+
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from carrylens.addition.questions import MAX_DIGITS
-from carrylens.errors import InputError, InputWarning
-from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
-from carrylens.exchange.formats import NANDA, completed, find_format, to_model
-from carrylens.exchange.layout_check import accuracy_with, with_layout
+from carrylens.errors import InputError
+from carrylens.exchange.checkpoints import Checkpoint
+from carrylens.exchange.formats import attention_width, completed, to_model
+from carrylens.exchange.layout_check import ADDS, accuracy_with, with_layout
+from carrylens.exchange.options import (
+    UNSET,
+    Options,
+    StatedConfig,
+    require_config_fits,
+    standard_name,
+    stated_config,
+    with_stated_scale,
+)
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
 from carrylens.model.transformer import Model
 
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_fast": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 
+FOLDED_NORMS = (
+    "TransformerLens has probably folded its LayerNorms into the other weights (`fold_ln`), "
+    "after which a model still normalises"
+)
+
 
 @dataclass(frozen=True)
-class Told:
+class ImportFlags:
     """What the user says of a model. It overrides what is stored with the weights."""
 
     layout: str | None = None
@@ -27,66 +43,107 @@ class Told:
     activation: str | None = None
     digits: int | None = None
     zero_token: int = 0  # the id of the digit 0, which 1 to 9 follow
-    norm: str | None = None  # TransformerLens's name for its kind; only a stored config says this
+    ignored_options: tuple[str, ...] = ()
 
 
-def read_model(path: Path, told: Told) -> tuple[Model, list[float]]:
-    """The model, and any training losses stored with it."""
-    checkpoint = read_checkpoint(path)
-    try:
-        return make_model(checkpoint, told), checkpoint.losses
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+def options_in_force(checkpoint: Checkpoint, flags: ImportFlags) -> Options:
+    """The stated options, less those that a flag overrides or waives."""
+    dropped = {standard_name(name.strip()) for name in flags.ignored_options}
+    if flags.heads is not None:
+        dropped |= {"n_heads", "d_head"}
+    if flags.activation:
+        dropped.add("act_fn")
+    if flags.layout:
+        dropped.add("layout")
+    if flags.digits is not None:
+        dropped.add("n_digits")
+    return {name: option for name, option in checkpoint.options.items() if name not in dropped}
 
 
-def make_model(checkpoint: Checkpoint, told: Told) -> Model:
-    format = find_format(checkpoint.weights)
-    told = replace(told, **{k: v for k, v in checkpoint.stated.items() if getattr(told, k) is None})
-    activation = (told.activation or format.activation).strip().lower()
-    layout = (told.layout or "standard").strip().lower().replace("_", "-")
-    if told.zero_token and layout in NAMED_LAYOUTS:
+def make_model(checkpoint: Checkpoint, flags: ImportFlags) -> Model:
+    options = options_in_force(checkpoint, flags)
+    stated = stated_config(options)
+    activation = (flags.activation or stated.act_fn or checkpoint.format.activation).strip().lower()
+    layout = (flags.layout or stated.layout or "standard").strip().lower().replace("_", "-")
+    digits = stated.n_digits if flags.digits is None else flags.digits
+    heads = _stated_heads(checkpoint, stated) if flags.heads is None else flags.heads
+    if flags.zero_token and layout in NAMED_LAYOUTS:
         raise InputError("with --zero-token, give --layout as slots, with the model's token ids")
+
     model = to_model(
         checkpoint.weights,
-        format,
-        told.heads,
+        checkpoint.format,
+        heads,
         _ACTIVATIONS.get(activation, activation),
-        partial(_layout, layout, told.digits),
+        partial(_layout, layout, digits),
     )
-    if told.norm == "LNPre":  # a LayerNorm with no weights
-        model = completed(replace(model.config, layer_norm=True), model.weights)
-    elif told.norm and not model.config.layer_norm:
+    model = _with_stated_norm(model, stated, options)
+    model = with_stated_scale(model, checkpoint.format, stated, options)
+    if flags.zero_token:
+        model = _digits_first(model, flags.zero_token)
+    if is_shorthand(layout) and digits is None:
+        model = _with_digits_that_work(model, layout, flags.zero_token)
+
+    require_config_fits(model.config, stated, options)
+    for name, mask in checkpoint.masks.items():
+        if not _is_causal(mask, model.config.layout.length):
+            raise InputError(
+                f"{name} is not the causal mask, and in carrylens a position sees itself and "
+                "every earlier one"
+            )
+    return model
+
+
+def _stated_heads(checkpoint: Checkpoint, stated: StatedConfig) -> int | None:
+    if stated.n_heads != UNSET:
+        return stated.n_heads
+    if stated.d_head == UNSET:
+        return None
+    width = attention_width(checkpoint.weights, checkpoint.format)
+    if stated.d_head < 1 or width % stated.d_head != 0:
+        raise InputError(f"d_head={stated.d_head} does not divide its attention's width of {width}")
+    return width // stated.d_head
+
+
+def _with_stated_norm(model: Model, stated: StatedConfig, options: Options) -> Model:
+    kind = (stated.normalization_type or "").lower()
+    if kind == "lnpre":  # a LayerNorm with no weights
+        return completed(replace(model.config, layer_norm=True), model.weights)
+    if kind == "ln" and not model.config.layer_norm:
         raise InputError(
-            f"its config has the normalisation {told.norm}, for which it has no weights"
+            f"it has {options['normalization_type']}, but no weights for that. {FOLDED_NORMS}. "
+            "If so, change the option to 'LNPre'"
         )
-    if told.activation is None and format is not NANDA:  # whose notebook has no other
-        warnings.warn(
-            f"weights do not reveal the activation, so {activation} is assumed; if the model has "
-            "another, import it into a new folder with --activation",
-            InputWarning,
-            stacklevel=2,
-        )
-    if is_shorthand(layout) and told.digits is None:
-        model = _with_digits_that_work(model, layout)
-    return _digits_first(model, told.zero_token) if told.zero_token else model
+    if kind == "none" and model.config.layer_norm:
+        raise InputError(f"it has {options['normalization_type']}, and yet LayerNorm weights")
+    return model
+
+
+def _is_causal(mask: Tensor, length: int) -> bool:
+    """Tools write a mask with 1 and 0, or 0 and -inf, or as booleans: any two values will do."""
+    square = mask[..., :length, :length].squeeze().cpu()
+    like_the_first = square == square[0, 0]
+    return like_the_first.equal(torch.ones_like(like_the_first).tril())
 
 
 def _layout(text: str, digits: int | None, context: int) -> Layout:
     """A name without `digits` stands for the longest sums that fit the context."""
     if is_shorthand(text) and digits is None:
         spare = context - Layout.parse(text, 1).length
-        digits = min(max(1 + spare // 3, 1), MAX_DIGITS)
+        digits = min(max(1 + spare // 3, 1), MAX_DIGITS)  # a further digit takes three tokens
     layout = Layout.parse(text, 1 if digits is None else digits)
     if digits not in (None, layout.digits):
         raise InputError(f"the layout has {layout.digits} digits, not {digits}")
     return layout
 
 
-def _with_digits_that_work(model: Model, name: str) -> Model:
+def _with_digits_that_work(model: Model, name: str, zero: int) -> Model:
     """A context may be longer than the question, so shorter sums get their chance."""
-    layouts = (Layout.parse(name, digits) for digits in range(model.config.digits, 0, -1))
-    working = (layout for layout in layouts if accuracy_with(model, layout, 100) > 0.5)
-    return with_layout(model, next(working, model.config.layout))
+    for digits in range(model.config.digits, 0, -1):
+        layout = _renumbered(Layout.parse(name, digits), zero, model.config.vocabulary)
+        if accuracy_with(model, layout, 100) > ADDS:
+            return with_layout(model, layout)
+    return model
 
 
 def _digits_first(model: Model, zero: int) -> Model:
@@ -94,10 +151,19 @@ def _digits_first(model: Model, zero: int) -> Model:
     config, weights = model.config, dict(model.weights)
     if not 0 <= zero <= min(config.vocabulary, config.outputs) - 10:
         raise InputError(f"the model has no ten tokens from {zero} on")
-    order = [*range(zero, zero + 10), *range(zero), *range(zero + 10, config.vocabulary)]
     for name, axis in (("embed.W_E", 0), ("unembed.W_U", 1), ("unembed.b_U", 0)):
         if name in weights:
-            rows = [*order[: zero + 10], *range(zero + 10, weights[name].shape[axis])]
-            weights[name] = weights[name].index_select(axis, torch.tensor(rows))
-    slots = (str(order.index(int(s))) if s.isdigit() else s for s in config.layout.slots)
-    return with_layout(Model(config, weights), Layout(tuple(slots)))
+            order = _token_order(zero, weights[name].shape[axis])
+            weights[name] = weights[name].index_select(axis, torch.tensor(order))
+    return with_layout(Model(config, weights), _renumbered(config.layout, zero, config.vocabulary))
+
+
+def _token_order(zero: int, count: int) -> list[int]:
+    """Their token ids, in the order of ours."""
+    return [*range(zero, zero + 10), *range(zero), *range(zero + 10, count)]
+
+
+def _renumbered(layout: Layout, zero: int, vocabulary: int) -> Layout:
+    order = _token_order(zero, vocabulary)
+    slots = [str(order.index(int(slot))) if slot.isdigit() else slot for slot in layout.slots]
+    return Layout(tuple(slots))

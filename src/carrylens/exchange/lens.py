@@ -1,4 +1,4 @@
-"""To and from TransformerLens: its config, its files, and a live model of version 2, 3 or 4."""
+"""To and from TransformerLens: its config, its files, and a live model of version 1 to 4."""
 
 import json
 from dataclasses import replace
@@ -10,13 +10,24 @@ from typing import Any
 import torch
 
 from carrylens.errors import InputError
-from carrylens.exchange.checkpoints import Checkpoint, clean_weights, stated_in
-from carrylens.exchange.formats import with_all_biases
-from carrylens.exchange.importing import Told, make_model
+from carrylens.exchange.checkpoints import Checkpoint, split_state
+from carrylens.exchange.configs import merge_options, options_in
+from carrylens.exchange.formats import BRIDGE, with_all_biases
+from carrylens.exchange.importing import ImportFlags, make_model
+from carrylens.exchange.options import is_model_option
+from carrylens.exchange.storing import Source
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
 from carrylens.runs.files import write_atomic
 from carrylens.runs.tensors import tensor_bytes
+
+# A model that version 4 builds has these options in its config, and runs without them.
+_UNUSED_IN_VERSION_4 = (
+    "use_attn_scale",
+    "scale_attn_by_inverse_layer_idx",
+    "use_local_attn",
+    "window_size",
+)
 
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:
@@ -72,12 +83,21 @@ def to_lens(model: Model) -> Any:
     return live.eval()
 
 
-def from_lens(live: Any, told: Told) -> Model:
+def live_source(live: Any, flags: ImportFlags) -> Source:
+    """A live model's logits can be compared with ours, which vouches for any unknown option."""
     if not (isinstance(live, torch.nn.Module) and hasattr(live, "cfg")):
         raise InputError(f"expected a path or a TransformerLens model, not {type(live).__name__}")
-    checkpoint = Checkpoint(clean_weights(live.state_dict()), stated_in(vars(live.cfg)))
-    _require_same_logits(make_model(checkpoint, replace(told, zero_token=0)), live)
-    return make_model(checkpoint, told)
+    config = {name: value for name, value in vars(live.cfg).items() if is_model_option(name)}
+    options, _ = merge_options(options_in(config, "its cfg"))
+    format, weights, masks = split_state(live.state_dict(), options)
+    if format is BRIDGE:
+        if not config.get("use_attn_scale", True):  # it then divides by the usual sqrt(d_head)
+            options.pop("attn_scale", None)
+        for name in _UNUSED_IN_VERSION_4:
+            options.pop(name, None)
+    checkpoint = Checkpoint(format, weights, masks, options)
+    _require_same_logits(make_model(checkpoint, replace(flags, zero_token=0)), live)
+    return Source("TransformerLens", {0: "the model"}, lambda _: checkpoint)
 
 
 @torch.no_grad()
@@ -87,9 +107,10 @@ def _require_same_logits(model: Model, live: Any) -> None:
     tokens = torch.randint(model.config.vocabulary, (16, length), generator=generator)
     theirs = live(tokens.to(next(live.parameters()).device)).cpu()
     gap = (plain_forward(model, tokens, range(length)) - theirs).abs().max()
-    if not gap <= max(1e-3, 8 * torch.finfo(theirs.dtype).eps) * theirs.abs().max():
+    allowed = max(1e-3, 8 * torch.finfo(theirs.dtype).eps) * theirs.abs().max()
+    if gap.isnan() or gap > allowed:
         raise InputError(
             f"the model's logits differ from those of its weights read as a plain transformer, by "
-            f"up to {gap:.2g}. It has hooks, or an option that carrylens lacks, such as another "
-            "attention scale, direction or kind of position."
+            f"up to {gap:.2g}. It has hooks or an option that carrylens lacks, or `heads` or "
+            "`activation` was given wrongly."
         )

@@ -1,50 +1,159 @@
 """Store imported checkpoints as a run. Several of them are scored, which gives it a history."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
+import torch.nn.functional as F
 
 from carrylens.addition.questions import Questions
-from carrylens.errors import InputError
-from carrylens.exchange.formats import completed
-from carrylens.exchange.importing import Told, read_model
-from carrylens.model.config import weight_shapes
-from carrylens.model.transformer import Model
+from carrylens.errors import InputError, InputWarning
+from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
+from carrylens.exchange.formats import NANDA, completed
+from carrylens.exchange.importing import ImportFlags, make_model, options_in_force
+from carrylens.exchange.layout_check import ADDS, layout_doubt
+from carrylens.exchange.settings_check import settings_doubt
+from carrylens.exchange.sources import checkpoint_files
+from carrylens.model.batch import true_digits
+from carrylens.model.config import ModelConfig
+from carrylens.model.forward import logits
+from carrylens.model.transformer import Model, digit_loss
 from carrylens.runs.run import Run
-from carrylens.runs.saving import save_models
+from carrylens.runs.saving import Tables, save_models
 from carrylens.training import heldout
 
+KEPT_BYTES = 2**29  # a history this small stays in memory; a larger one is read again to be stored
+UNRELATED = 0.2  # two seeds' weights have a cosine near 0, and two steps of one run far above this
 
-def store_files(
-    files: Mapping[int, Path], told: Told, origin: str, out: Path, on_file: Callable[[int], None]
-) -> Run:
-    """Nothing is written until every file has been read and found sound."""
-    final, losses = read_model(files[max(files)], told)
-    tables = {"logged": pd.DataFrame({"loss": losses}).reset_index(names="step")} if losses else {}
-    if len(files) == 1:
-        return save_models(lambda _: final, [0], origin, out, tables)
-    config = final.config
-    # The last checkpoint, which can add, has settled what an early one could not.
-    told = replace(told, heads=config.heads, activation=config.activation, digits=config.digits)
 
+@dataclass(frozen=True)
+class Source:
+    """A model to import, as checkpoints that are read when they are needed."""
+
+    origin: str  # the name that the run records
+    names: dict[int, str]  # what messages call each checkpoint, by step and in order
+    read: Callable[[int], Checkpoint]  # from a step
+
+
+def files_source(path: Path, origin: str) -> Source:
+    files = checkpoint_files(path)
+    folder = path if path.is_dir() else None
+    names = {step: str(file) for step, file in files.items()}
+    return Source(origin, names, lambda step: read_checkpoint(files[step], folder))
+
+
+def store(source: Source, flags: ImportFlags, out: Path, on_scored: Callable[[int], None]) -> Run:
+    """Nothing is written until every checkpoint has been read and found sound."""
+    steps = list(source.names)
+    last = source.read(steps[-1])
+    with _naming(source.names[steps[-1]]):
+        final = make_model(last, flags)
+    model_bytes = sum(weight.nbytes for weight in final.weights.values())
+
+    @lru_cache(maxsize=KEPT_BYTES // model_bytes)
     def model_at(step: int) -> Model:
-        model, _ = read_model(files[step], told)
-        shapes = {name: tuple(weight.shape) for name, weight in model.weights.items()}
-        if model.config.layers != config.layers or shapes.items() - weight_shapes(config).items():
-            raise InputError(
-                f"{files[step]} and {files[max(files)]} are models of different shapes"
-            )
-        return completed(config, model.weights)  # biases start at 0, where they count as absent
+        if step == steps[-1]:
+            return final
+        return _earlier_model(source, step, flags, last, final.config)
 
-    questions = heldout.make_heldout(config.digits, Questions.parse([], config.digits))
-    cases, answers, places = [], [], []
-    for done, step in enumerate(files, 1):
+    tables = {}
+    if last.losses:
+        tables["logged"] = pd.DataFrame({"loss": last.losses}).reset_index(names="step")
+    if len(steps) > 1:
+        tables.update(_score_history(source, model_at, on_scored))
+    run = save_models(model_at, steps, source.origin, out, tables)
+    for doubt in _doubts(last, flags, final):
+        warnings.warn(doubt, InputWarning, stacklevel=3)
+    return run
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Say which checkpoint a refusal is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _doubts(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -> list[str]:
+    doubts = list(checkpoint.warnings)
+    is_known = flags.activation or "act_fn" in options_in_force(checkpoint, flags)
+    if not is_known and checkpoint.format is not NANDA:  # whose published runs have no other
+        doubts.append(
+            f"weights do not reveal the activation, so {model.config.activation} is assumed; if "
+            "the model has another, import it into a new folder with --activation"
+        )
+    # Wrong settings make any layout look poor, so that is doubted only when they seem right.
+    doubt = settings_doubt(checkpoint, flags, model) or layout_doubt(model)
+    if doubt:
+        doubts.append(doubt)
+    return doubts
+
+
+def _earlier_model(
+    source: Source, step: int, flags: ImportFlags, last: Checkpoint, config: ModelConfig
+) -> Model:
+    """The last checkpoint, which can add, settles the digits and what this one does not state."""
+    checkpoint = source.read(step)
+    checkpoint = replace(checkpoint, options={**last.options, **checkpoint.options})
+    pair = f"{source.names[step]} and {source.names[max(source.names)]}"
+    with _naming(source.names[step]):
+        model = make_model(checkpoint, replace(flags, digits=config.digits))
+    # Biases start at 0, where they count as absent.
+    with_biases = replace(
+        model.config,
+        attention_bias=model.config.attention_bias or config.attention_bias,
+        output_bias=model.config.output_bias or config.output_bias,
+    )
+    for name, value in vars(with_biases).items():
+        if value != getattr(config, name):
+            raise InputError(
+                f"{pair} are models of different shapes or settings: {name} is {value} in one and "
+                f"{getattr(config, name)} in the other"
+            )
+    return completed(config, model.weights)
+
+
+def _score_history(
+    source: Source, model_at: Callable[[int], Model], on_scored: Callable[[int], None]
+) -> Tables:
+    steps = list(source.names)
+    digits = model_at(steps[-1]).config.digits
+    questions = heldout.make_heldout(digits, Questions.parse([], digits))
+    test = questions.splits["test"]
+    true = true_digits(test)
+    cases: list[heldout.Row] = []
+    answers: list[heldout.Row] = []
+    place_losses = []
+    last_adder: tuple[int, Model] | None = None
+    for done, step in enumerate(steps, 1):
         model = model_at(step)
         cases += heldout.score_cases(model, questions, step)
-        answers += heldout.score_answers(model, questions.splits, step)
-        places.append(heldout.place_losses(model, questions.splits["test"]))
-        on_file(done)
-    history = heldout.history_tables(pd.DataFrame(places, list(files)), cases, answers)
-    return save_models(model_at, list(files), origin, out, {**tables, **history})
+        out = logits(model, test)
+        losses = digit_loss(out, true)  # [question, place]
+        accuracy = (out.argmax(-1) == true).all(1).double().mean().item()
+        answers.append((step, "test", len(test), losses.mean().item(), accuracy))
+        place_losses.append(losses.mean(0).tolist())
+        if accuracy > ADDS:
+            if last_adder and _are_unrelated(last_adder[1], model):
+                warnings.warn(
+                    f"{source.names[last_adder[0]]} and {source.names[step]} both add, but with "
+                    "unrelated weights, so they are probably two runs and not steps of one; if "
+                    "so, import each by itself",
+                    InputWarning,
+                    stacklevel=4,
+                )
+            last_adder = step, model
+        on_scored(done)
+    return heldout.history_tables(pd.DataFrame(place_losses, steps), cases, answers)
+
+
+def _are_unrelated(first: Model, second: Model) -> bool:
+    """Training goes on changing a model that adds, but its embedding keeps its directions."""
+    embeddings = [model.weights["embed.W_E"].flatten() for model in (first, second)]
+    return F.cosine_similarity(embeddings[0], embeddings[1], dim=0).item() < UNRELATED
