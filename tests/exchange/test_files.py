@@ -147,6 +147,7 @@ def test_a_long_context_does_not_lengthen_the_sums(imported, adder):
 
 
 @pytest.mark.parametrize("layout", ["a1 a0 0 b1 b0 1 c2 c1 c0", "a 0 b 1 c"])
+@pytest.mark.usefixtures("no_doubts")
 def test_digits_that_are_not_the_first_tokens(imported, adder, layout):
     """As in a sorted alphabet, where + and = are 0 and 1."""
     weights = adder.weights | {

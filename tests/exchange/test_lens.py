@@ -33,7 +33,7 @@ def build():
     return build
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def theirs(build):
     def make(layers=1, norm=None, activation="relu", **more):
         shape = {"d_model": 12, "n_heads": 3, "d_head": 5, "d_mlp": 14, "d_vocab": 12, "n_ctx": 9}
@@ -71,20 +71,19 @@ def assert_alike(run, live):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("way", ["live", "pth", "safetensors"])
-def test_their_model_imports(theirs, shape, way, tmp_path):
-    source = live = theirs(*shape)
-    flags = {}
-    if way != "live":
-        source, flags = tmp_path / f"model.{way}", {"heads": 3, "activation": shape[2]}
-        save = torch.save if way == "pth" else safetensors.torch.save_file
-        save(
-            {name: weight.contiguous().clone() for name, weight in live.state_dict().items()},
-            source,
-        )
-    run = carrylens.import_run(source, out=tmp_path / "run", **flags)
+def test_their_model_imports_live_and_from_files(theirs, shape, tmp_path):
+    live = theirs(*shape)
+    run = carrylens.import_run(live, out=tmp_path / "live")
     assert (run.config.layers, run.config.layer_norm) == (shape[0], bool(shape[1]))
     assert_alike(run, live)
+
+    state = {name: weight.contiguous().clone() for name, weight in live.state_dict().items()}
+    for suffix, save in [("pth", torch.save), ("safetensors", safetensors.torch.save_file)]:
+        path = tmp_path / f"model.{suffix}"
+        save(state, path)
+        read = carrylens.import_run(path, out=tmp_path / suffix, heads=3, activation=shape[2])
+        assert read.config == run.config
+        torch.testing.assert_close(read.model().weights, run.model().weights, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(("layers", "norm", "activation"), SHAPES)

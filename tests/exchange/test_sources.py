@@ -91,6 +91,7 @@ def verdicts(run):
     return {c.id: find(c, [Group("run", 2, None, (results,))]) for c in CLAIMS}
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_a_folder_is_a_run_with_a_history(history, tmp_path):
     folder = history(range(0, 601, 20))
     run = carrylens.import_run(folder, out=tmp_path / "run")
@@ -102,6 +103,7 @@ def test_a_folder_is_a_run_with_a_history(history, tmp_path):
     assert "fixed set" in found["grokking"].sentence
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_too_few_checkpoints_refute_nothing(history, tmp_path):
     folder = history([0, 200, 600])
     run = carrylens.import_run(folder, out=tmp_path / "run")
@@ -113,6 +115,7 @@ def test_too_few_checkpoints_refute_nothing(history, tmp_path):
     assert "too few" in found["digit-phases"].sentence
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_a_history_that_starts_late_dates_nothing(history, tmp_path):
     found = verdicts(carrylens.import_run(history([500, 600]), out=tmp_path / "run"))
     assert "already mastered" in found["units-first"].sentence

@@ -157,7 +157,7 @@ def _losses(
 ) -> list[float] | None:
     """Nanda's or quanta_maths's training losses. None if what is stored is no list of numbers."""
     candidates = [saved.get("train_losses"), *(d.get("TrainingLoss") for d in side_files.values())]
-    stored = next((losses for losses in candidates if losses is not None), [])
+    stored: Any = next((losses for losses in candidates if losses is not None), [])
     try:
         return [float(loss) for loss in stored[:]]  # the slice fails for a dict
     except (TypeError, ValueError, KeyError, IndexError, RuntimeError):

@@ -133,7 +133,12 @@ def merge_options(options: Iterable[Option]) -> tuple[dict[str, Option], list[st
     contradictions = []
     for option in options:
         first = merged.setdefault(standard_name(option.name), option)
-        differs = str(first.value).lower() != str(option.value).lower()
-        if is_model_option(option.name) and differs and first.value != option.value:
+        if is_model_option(option.name) and not _agree(first.value, option.value):
             contradictions.append(f"{option} is overruled by {first}")
     return merged, contradictions
+
+
+def _agree(first: Any, second: Any) -> bool:
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return first == second
+    return str(first).lower() == str(second).lower()  # "GeLU" is "gelu", and "4" is 4

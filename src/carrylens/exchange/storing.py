@@ -88,10 +88,9 @@ def _doubts(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -> list[st
             f"weights do not reveal the activation, so {model.config.activation} is assumed; if "
             "the model has another, import it into a new folder with --activation"
         )
-    # Wrong settings make any layout look poor, so that is doubted only when they seem right.
-    doubt = settings_doubt(checkpoint, flags, model) or layout_doubt(model)
-    if doubt:
-        doubts.append(doubt)
+    for doubt in (settings_doubt(checkpoint, flags, model), layout_doubt(model)):
+        if doubt is not None:
+            doubts.append(doubt)
     return doubts
 
 
