@@ -66,7 +66,8 @@ _TRAINING_WORDS = re.compile(
     r"|loss(es)?|acc|accuracy|metrics?|dropout|init|initializer|grokfast|insert|data(set)?"
     r"|samples|examples|tokenizer|checkpoints?|ckpt|save\w*|resume|log|logging|wandb|verbose"
     r"|dir|path|file|devices?|dtype|precision|amp|workers|name|project|run|experiment|task"
-    r"|notes?|comments?|description|author|license|version|date|time(stamp)?|created|commit"
+    r"|notes?|remarks?|comments?|description|author|license|version|date|time(stamp)?|created"
+    r"|commit"
 )
 # A name with one of these words is about the model, whatever other words it has.
 _MODEL_WORDS = re.compile(
