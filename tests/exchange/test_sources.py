@@ -7,8 +7,7 @@ import torch
 
 import carrylens
 from carrylens import InputError, InputWarning
-from carrylens.analysis.measuring import measure
-from carrylens.analysis.results import Group, Results
+from carrylens.analysis.results import Group
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.exchange.sources import checkpoint_files
@@ -85,14 +84,18 @@ def history(adder, tmp_path):
     return save
 
 
-def verdicts(run):
-    wanted = {"heldout", "answers", "curves", "changes", "mastery"}
-    results = Results("run", None, "complete", dict(measure(run, lambda name: name not in wanted)))
-    return {c.id: find(c, [Group("run", 2, None, (results,))]) for c in CLAIMS}
+@pytest.fixture
+def verdicts(measure, results_of):
+    def by_id(run):
+        tables = measure(run, ["heldout", "answers", "curves", "changes", "mastery"])
+        return {
+            c.id: find(c, [Group("run", 2, None, (results_of("run", tables),))]) for c in CLAIMS
+        }
+
+    return by_id
 
 
-@pytest.mark.usefixtures("no_doubts")
-def test_a_folder_is_a_run_with_a_history(history, tmp_path):
+def test_a_folder_is_a_run_with_a_history(verdicts, history, tmp_path):
     folder = history(range(0, 601, 20))
     run = carrylens.import_run(folder, out=tmp_path / "run")
     assert (run.step, run.checkpoints) == (600, tuple(range(0, 601, 20)))
@@ -104,7 +107,7 @@ def test_a_folder_is_a_run_with_a_history(history, tmp_path):
 
 
 @pytest.mark.usefixtures("no_doubts")
-def test_too_few_checkpoints_refute_nothing(history, tmp_path):
+def test_too_few_checkpoints_refute_nothing(verdicts, history, tmp_path):
     folder = history([0, 200, 600])
     run = carrylens.import_run(folder, out=tmp_path / "run")
     assert carrylens.import_run(folder, out=tmp_path / "run") == run
@@ -116,7 +119,7 @@ def test_too_few_checkpoints_refute_nothing(history, tmp_path):
 
 
 @pytest.mark.usefixtures("no_doubts")
-def test_a_history_that_starts_late_dates_nothing(history, tmp_path):
+def test_a_history_that_starts_late_dates_nothing(verdicts, history, tmp_path):
     found = verdicts(carrylens.import_run(history([500, 600]), out=tmp_path / "run"))
     assert "already mastered" in found["units-first"].sentence
 

@@ -6,6 +6,7 @@ from itertools import product
 from numpy.random import default_rng
 
 from carrylens.addition import samplers
+from carrylens.addition.streams import Stream
 from carrylens.errors import InputError
 from carrylens.model.batch import true_digits
 from carrylens.model.forward import logits
@@ -67,7 +68,7 @@ def with_layout(model: Model, layout: Layout) -> Model:
 
 def score(model: Model, count: int) -> Score:
     """On uniform questions, which are the same for every model with as many digits."""
-    questions = samplers.uniform(default_rng(13), count, model.config.digits)
+    questions = samplers.uniform(default_rng(Stream.LAYOUT_CHECK), count, model.config.digits)
     out, true = logits(model, questions), true_digits(questions)
     right = (out.argmax(-1) == true).all(1)
     return Score(right.double().mean().item(), digit_loss(out, true).mean().item())

@@ -71,10 +71,10 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
 
 def other_way(group: Group) -> str:
     """What to say first of models that do not carry as the paper describes."""
-    found = [
-        read_off(run[tables.CARRY_SOURCES]) for run in group.runs if run.has(tables.CARRY_SOURCES)
-    ]
-    if not (found := [rows for rows in found if len(rows)]):
+    measured = [run for run in group.runs if run.has(tables.CARRY_SOURCES)]
+    by_run = [read_off(run[tables.CARRY_SOURCES]) for run in measured]
+    found = [rows for rows in by_run if not rows.empty]
+    if not found:
         return ""
     who = "It reads" if len(group.runs) == 1 else f"{len(found)} of them read"
     where = " and ".join(
