@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.special import expit
 
 from calibration import Curve, Drop, Regime, make_curve, score
@@ -154,6 +155,97 @@ def test_bad_input_is_refused(steps, values):
         detect(np.array(steps), np.array(values))
 
 
+def grokking(steps):
+    """A test loss that climbs from the start, and falls far below it at step 4,000."""
+    return (13 - 8.5 * np.exp(-steps / 400)) * drop(4000, 1500, steps)
+
+
+def with_spike(steps):
+    return 1 + drop(1500, 600, steps) + 2 * (steps >= 5000) * np.exp(-np.abs(steps - 5000) / 150)
+
+
+# Each shape, with the steps of its changes, its setbacks and its spikes.
+SHAPES = {
+    "grokking": (grokking, [4000], [], []),
+    "two drops": (lambda s: drop(2000, 400, s) + drop(5000, 800, s), [2000, 5000], [], []),
+    "setback": (lambda s: 2 * drop(2000, 500, s) - drop(5000, 400, s), [2000], [5000], []),
+    "spike": (with_spike, [1500], [], [5000]),
+    "decay": (lambda s: np.exp(-s / 900), [], [], []),
+}
+
+
+def assert_finds(shape, steps, values):
+    found = detect(steps, values)
+    events = (found.changes, found.setbacks, found.spikes)
+    for actual, expected in zip(events, SHAPES[shape][1:], strict=True):
+        assert [event.step for event in actual] == pytest.approx(expected, abs=100)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("tail_noise", [0, 0.02])
+@pytest.mark.parametrize("times", [1, 10, 100])
+def test_a_flat_tail_changes_nothing(shape, tail_noise, times):
+    steps = np.arange(0.0, 8000 * times, 40)
+    values = SHAPES[shape][0](np.minimum(steps, 8000))
+    sizes = np.where(steps < 8000, 0.02, tail_noise)
+    for seed in range(3):
+        assert_finds(shape, steps, values + sizes * noise(1, len(steps), seed))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("interval", [1, 10, 100])
+def test_logging_more_or_less_often_changes_nothing(shape, interval):
+    steps = np.arange(0.0, 8000, interval)
+    for seed in range(3):
+        assert_finds(shape, steps, SHAPES[shape][0](steps) + noise(0.02, len(steps), seed))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_filling_in_between_measurements_changes_nothing(shape):
+    steps, every_row = np.arange(0.0, 8000, 50), np.arange(0.0, 8000, 5)
+    values = SHAPES[shape][0](steps) + noise(0.02, len(steps))
+    assert_finds(shape, every_row, values.repeat(10))
+    assert_finds(shape, every_row, np.interp(every_row, steps, values))
+
+
+def test_a_quiet_tail_does_not_make_correlated_noise_look_like_drops():
+    for seed in range(10):
+        wandering = lfilter([0.6], [1, -0.8], noise(0.05, 1000, seed))
+        values = np.concatenate([wandering, noise(0.01, 9000, seed)])
+        assert detect(np.arange(10_000.0), values) == Detection((), ())
+
+
+def test_grokking_that_only_three_points_show():
+    steps = np.arange(0.0, 80_000, 2000)
+    found = detect(steps, grokking(steps) + noise(0.01, len(steps)))
+    (change,) = found.changes
+    assert change.step_low < 4000 < change.step_high
+    assert found.spikes == ()
+
+
+def test_an_early_blow_up_does_not_dwarf_a_later_drop():
+    blow_up = 90 * (STEPS >= 10) * np.exp(-STEPS / 30)
+    found = detect(STEPS, 0.7 + 1.6 * drop(900, 100) + blow_up + noise(0.02))
+    assert [change.step for change in found.changes] == pytest.approx([900], abs=5)
+    assert found.setbacks == ()
+
+
+def test_a_setback_is_measured_and_a_rise_that_is_undone_is_none():
+    (setback,) = detect(STEPS, 1.5 - drop(900, 100) + noise(0.02)).setbacks
+    assert (setback.step, setback.before, setback.after) == pytest.approx((900, 0.5, 1.5), rel=0.02)
+    assert detect(STEPS, drop(1400, 100) - drop(500, 100) + noise(0.02)).setbacks == ()
+
+
+def test_an_accuracy_changes_by_rising():
+    values = 0.5 - 0.8 * drop(500, 50) + 0.4 * drop(1500, 50) + noise(0.005)
+    values[1000] = 0.2
+    found = detect(STEPS, values, higher_is_better=True)
+    (change,), (setback,), (dip,) = found.changes, found.setbacks, found.spikes
+    assert (change.step, change.before, change.after) == pytest.approx((500, 0.1, 0.9), rel=0.05)
+    assert (setback.step, setback.after) == pytest.approx((1500, 0.5), rel=0.02)
+    assert astuple(dip) == pytest.approx((1000, 0.2, 0.9), abs=0.02)
+
+
 def test_scoring_counts_misses_extras_and_false_alarms():
     values = drop(500, 50) + noise(0.01)
     truths = [(Drop(500, 50), Drop(520, 50)), (Drop(600, 50),), ()]
@@ -167,7 +259,7 @@ def test_calibration():
     assert result.found >= 0.95 * result.drops
     assert result.false_alarms <= 0.02 * result.curves_without_drops
     assert result.extra_changes <= 0.03 * result.curves_with_drops
-    assert min(result.covered) >= 0.75 * result.found
+    assert min(result.covered) >= 0.93 * result.found
 
 
 @pytest.mark.parametrize(
@@ -181,6 +273,8 @@ def test_published_per_token_curves(public_data: Path, token, midpoint, count):
     assert largest.step == pytest.approx(midpoint, abs=60)
     assert len(changes) == count
     assert changes[0] == largest
+    every_tenth = detect(table[::10, 0], table[::10, token + 1]).changes
+    assert every_tenth[0].step == pytest.approx(largest.step, abs=15)
 
 
 def test_published_grokking_curves(public_data: Path):

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -53,13 +54,20 @@ def test_commands_and_their_flags():
     assert {line for line in flag_lines() if " --" in line} == promised("flag")
 
 
-def test_attributes_exist_and_are_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text("utf-8").splitlines()
-    for line in promised("attribute"):
-        name, attribute = line.split(".")
+def test_the_reference_lists_exactly_the_promised_attributes():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    for name in {line.partition(".")[0] for line in promised("attribute")}:
+        (row,) = re.findall(rf"^\| `{name}` .*", reference, re.MULTILINE)
+        # Whole names only: `step` is not documented by `steps`.
+        documented = set(re.findall(r"`(\w+)[`(]", row))
         kind = getattr(carrylens, name)
-        assert attribute in {*dir(kind), *kind.__dataclass_fields__}, line
-        assert any(r.startswith(f"| `{name}` ") and f"`{attribute}" in r for r in reference), line
+        existing = {*dir(kind), *kind.__dataclass_fields__}
+        attributes = {
+            line.removeprefix(f"{name}.")
+            for line in promised("attribute")
+            if line.startswith(f"{name}.")
+        }
+        assert documented & existing == attributes, name
 
 
 COMMANDS = [
@@ -84,8 +92,8 @@ def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
     study = shutil.copytree(ROOT / "tests" / "fixtures" / "study-format-1", "study")
     paths = {"ADDER": adder_run.path, "TINY": tiny_run.path, "STUDY": study}
-    rows = [(s, 2.0 * (s < 50) + (s == 120), 2.0 * (s < 150) + 0.1) for s in range(200)]
-    lines = ["step,train loss,test loss", *(",".join(map(str, row)) for row in rows)]
+    rows = [(s, 2.0 * (s < 50) + (s == 120), 2.0 * (s < 150) + 0.1, s // 100) for s in range(200)]
+    lines = ["step,train loss,test loss,rising loss", *(",".join(map(str, row)) for row in rows)]
     Path("curves.csv").write_text("\n".join(lines))
 
     def keys(command):

@@ -103,6 +103,28 @@ def test_wandb_chart_of_two_runs_is_two_curves(read):
     assert read(text) == {"a - loss": ([0, 5], [3, 2]), "b - loss": ([5], [7])}
 
 
+def test_a_wandb_row_without_the_trainers_step_keeps_the_axis(read):
+    head = "_step,trainer/global_step,loss\n"
+    assert read(head + "0,0,2.5\n1,10,1.25\n2,,\n3,20,0.5\n") == LOSS
+    with pytest.warns(InputWarning, match="no step in 1 of its 3 rows"):
+        assert read(head + "0,0,2.5\n1,,1.25\n2,20,0.5\n") == LOSS
+    with pytest.warns(InputWarning, match="no step in 1 of its 4 rows"):
+        assert read(head + "0,0,2.5\n1,10,1.25\n2,20,0.5\n3,,9\n") == LOSS
+    with pytest.warns(InputWarning, match="steps are those of '_step'"):
+        assert read(head + "0,,2.5\n10,,1.25\n20,7,0.5\n") == LOSS
+
+
+def test_columns_are_picked_before_they_are_checked_or_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(curves, "MAX_CURVES", 1)
+    path = tmp_path / "run.csv"
+    path.write_text("step,a - loss[0],diverged,norm 1,norm 2\n0,2,nan,1,1\n1,1,1,1,1\n")
+    assert [curve.name for curve in read_curves(path, ["LOSS[0]"])] == ["a - loss[0]"]
+    with pytest.raises(InputError, match=r"2 curves to search.*--column"):
+        read_curves(path)
+    with pytest.raises(InputError, match=r"no curve matches 'acc'.*norm 2"):
+        read_curves(path, ["norm ?", "acc"])
+
+
 def test_lightning_blanks_are_missing(read):
     text = "val,epoch,step,train\n,0,49,2\n3,0,49,\n,1,99,0\n1,1,99,\n,2,149,1\n"
     assert read(text) == {"val": ([49, 99], [3, 1]), "train": ([49, 99, 149], [2, 0, 1])}

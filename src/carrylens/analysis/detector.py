@@ -2,23 +2,28 @@
 
 Spikes are set aside. A drop is then a peak in the rate at which the loss falls, looked for with
 ever wider smoothing. A logistic curve fitted around each peak gives its position and width.
+Setbacks are found in the same way, on the curve turned upside down.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy import optimize, signal, special, stats
+from scipy import optimize, signal, special
 
 from carrylens.analysis.noise import (
     NOISE_POINTS,
+    SPIKE_POINTS,
     Floats,
     Spike,
-    correlation_factor,
+    correlation_factors,
     find_spikes,
     local_variance,
+    measured_points,
+    roughness,
+    typical_noise,
 )
 
 __all__ = ["Change", "Detection", "Spike", "detect"]
@@ -31,12 +36,21 @@ MIN_DROP = 0.04
 MIN_NOISE = 1e-3
 # A drop is at least this many times faster than the slowest stretch on each side of it.
 SPEED_RATIO = 1.8
-# The chance that noise breaks the error bound somewhere, at one block size.
+# The chance that noise breaks the error bound in block number k is this, divided by k.
 ERROR_RATE = 0.001
-# Fewer blocks than this cannot tell correlated noise from the shape of the curve.
-MIN_BLOCKS = 36
-# A fall that starts within this many points, and within its own width, follows no plateau.
+# A fall that starts sooner than this share of its own width follows no plateau.
+MIN_PLATEAU = 0.15
+# A learning rate's warm-up also gives a slow start. So a plateau of under this many points...
 WARM_UP_POINTS = 10
+# ...must last this share of the fall's width.
+MIN_SPARSE_PLATEAU = 0.6
+# An early blow-up is too long for a spike, yet must not dwarf the drops after it. So the range
+# counts as at most this many times the fall from the first point to the lowest...
+MAX_RANGE = 4.0
+# ...if that fall is real: this many standard deviations of the noise.
+REAL_FALL_SIGMAS = 10.0
+# A setback is never made good: at least this share of it is left at every later level.
+SETBACK_LEFT = 0.25
 # The fit reaches this many widths each side of the midpoint, where a logistic is 99.6 % done.
 FIT_REACH = 1.25
 # The peak gives a rough window and each fit a better one. More rounds creep along slow tails.
@@ -67,7 +81,7 @@ LOGISTIC_WIDTH = 2 * float(special.logit(0.9))
 
 @dataclass(frozen=True)
 class Change:
-    """A drop from `before` to `after`: 10 % done at `onset`, half at `step`, 90 % at `end`.
+    """A move from `before` to `after`: 10 % done at `onset`, half at `step`, 90 % at `end`.
 
     Each `_low` and `_high` pair is a 95 % interval.
     """
@@ -87,10 +101,11 @@ class Change:
 
 @dataclass(frozen=True)
 class Detection:
-    """A curve's phase changes and its spikes, each in step order."""
+    """A curve's phase changes, spikes and lasting turns for the worse, each in step order."""
 
     changes: tuple[Change, ...]
     spikes: tuple[Spike, ...]
+    setbacks: tuple[Change, ...] = ()
 
 
 @dataclass(frozen=True, order=True)
@@ -104,8 +119,11 @@ class _Peak:
     strength: float  # its lead over the slower stretches on both sides, in error bounds
 
 
-def detect(steps: Floats, values: Floats) -> Detection:
-    """Find the phase changes and spikes. Steps must strictly increase and values be finite."""
+def detect(steps: Floats, values: Floats, *, higher_is_better: bool = False) -> Detection:
+    """Find the phase changes, spikes and setbacks of a loss, or of an accuracy.
+
+    Steps must strictly increase and values be finite.
+    """
     steps, values = np.asarray(steps, dtype=float), np.asarray(values, dtype=float)
     if steps.ndim != 1 or steps.shape != values.shape:
         raise ValueError("steps and values must be one-dimensional and equally long")
@@ -114,32 +132,62 @@ def detect(steps: Floats, values: Floats) -> Detection:
     if len(values) < MIN_POINTS or np.ptp(values) == 0:
         return Detection((), ())
 
+    if higher_is_better:
+        found = detect(steps, -values)
+        return Detection(
+            tuple(_rescaled(change, 0, -1) for change in found.changes),
+            tuple(Spike(spike.step, -spike.peak, -spike.level) for spike in found.spikes),
+            tuple(_rescaled(setback, 0, -1) for setback in found.setbacks),
+        )
+
+    measured = measured_points(steps, values)
+    steps, values = steps[measured], values[measured]
     spikes, keep = find_spikes(steps, values)
     steps, values = steps[keep], values[keep]
     if len(values) < MIN_POINTS or np.ptp(values) == 0:
         return Detection((), spikes)
-    # From here on the loss runs from 0 to 1, so that nothing depends on its units.
-    lowest, span = float(values.min()), float(np.ptp(values))
+    # From here on the loss is a share of its range, so that nothing depends on its units.
+    lowest, span = float(values.min()), _range(steps, values)
     loss = (values - lowest) / span
     variance = local_variance(steps, loss) + MIN_NOISE**2
-
-    peaks = _find_peaks(steps, loss, variance)
-    borders = [(a.stop + b.start) / 2 for a, b in pairwise(peaks)]
-    changes: list[Change] = []
-    for peak, limits in zip(peaks, pairwise([steps[0], *borders, steps[-1]]), strict=False):
-        change = _fit_drop(steps, loss, variance, peak, limits)
-        # The fits of two peaks that are a point or two apart can settle on the same drop.
-        if changes and (
-            change.step <= changes[-1].step or changes[-1].after - change.after < MIN_DROP
-        ):
-            continue
-        if _is_phase_change(steps, loss, change):
-            changes.append(change)
-    in_loss_units = (
-        replace(change, before=lowest + span * change.before, after=lowest + span * change.after)
-        for change in changes
+    changes = _drops(steps, loss, variance, _is_phase_change)
+    setbacks = _drops(steps, -loss, variance, _is_setback)
+    return Detection(
+        tuple(_rescaled(change, lowest, span) for change in changes),
+        spikes,
+        tuple(_rescaled(setback, lowest, -span) for setback in setbacks),
     )
-    return Detection(tuple(in_loss_units), spikes)
+
+
+def _rescaled(change: Change, shift: float, scale: float) -> Change:
+    return replace(change, before=shift + scale * change.before, after=shift + scale * change.after)
+
+
+def _range(steps: Floats, values: Floats) -> float:
+    """What the sizes of drops are measured against."""
+    whole = float(np.ptp(values))
+    fall = float(values[0] - values.min())
+    noise = max(typical_noise(roughness(steps, values))[0], MIN_NOISE * whole)
+    if fall > REAL_FALL_SIGMAS * noise:
+        return min(whole, MAX_RANGE * fall)
+    return whole
+
+
+def _drops(
+    steps: Floats, loss: Floats, variance: Floats, counts: Callable[[Floats, Floats, Change], bool]
+) -> list[Change]:
+    """Fit each peak in the rate of fall, and keep the drops that `counts` accepts."""
+    peaks = _find_peaks(steps, loss, variance)
+    borders = [(left.stop + right.start) / 2 for left, right in pairwise(peaks)]
+    drops: list[Change] = []
+    for peak, limits in zip(peaks, pairwise([steps[0], *borders, steps[-1]]), strict=False):
+        drop = _fit_drop(steps, loss, variance, peak, limits)
+        # The fits of two peaks that are a point or two apart can settle on the same drop.
+        if drops and (drop.step <= drops[-1].step or abs(drops[-1].after - drop.after) < MIN_DROP):
+            continue
+        if counts(steps, loss, drop):
+            drops.append(drop)
+    return drops
 
 
 def _rates(
@@ -152,21 +200,37 @@ def _rates(
     count = len(steps)
     totals = np.pad(np.cumsum([steps - steps[0], loss, variance], axis=1), ((0, 0), (1, 0)))
     between = (steps[:-1] + steps[1:]) / 2
-    factor = 1.0
+    landmarks = 2 ** np.arange(int(np.log2(count)) + 2)  # points at which correlation is measured
+    factors = np.ones(len(landmarks))
     sizes = np.unique(np.round(2 ** np.arange(0, np.log2(count / 4), 0.5)).astype(int))
     for size in sizes:
-        if count // size >= MIN_BLOCKS:
-            at, mean, spread = np.diff(totals[:, ::size]) / size
-            factor = max(factor, correlation_factor(at, mean, np.sqrt(spread / size)))
+        at, mean, spread = np.diff(totals[:, ::size]) / size
+        at_this_size = correlation_factors(at, mean, np.sqrt(spread / size), landmarks // size)
+        factors = np.maximum(factors, at_this_size)
+        # A brief opening fall would lift the first block and hide the plateau, so start after it.
+        skipped, stride = size // 4, max(1, size // 4)
         before, middle, after = (
-            totals[:, shift : count + 1 - 2 * size + shift : max(1, size // 4)]
+            totals[:, skipped + shift : count + 1 - 2 * size + shift : stride]
             for shift in (0, size, 2 * size)
         )
         duration, rise = (after[:2] - 2 * middle[:2] + before[:2]) / size
-        # One chance of error is shared among all blocks. Student's t, as the noise is estimated.
-        sigmas = stats.t.isf(ERROR_RATE * size / count, NOISE_POINTS / 3 + size)
+        borders = np.arange(skipped + size, count + 1 - size, stride)
+        sigmas = _sigmas(borders / size, size)
+        factor = np.interp(borders, landmarks, factors)
         bound = sigmas * factor * np.sqrt(after[2] - before[2]) / size
-        yield between[size - 1 : count - size : max(1, size // 4)], -rise, duration, bound
+        yield between[borders - 1], -rise, duration, bound
+
+
+def _sigmas(block_numbers: Floats, size: int) -> Floats:
+    """How many standard errors a fall must reach. Student's t, as the noise is estimated.
+
+    The bar rises with the number of chances that noise has had so far, and not with those still
+    to come, so that training for longer does not take back a change.
+    """
+    # The quantile is slow, and smooth enough to interpolate.
+    grid = np.geomspace(1, block_numbers[-1], 20)
+    sigmas = -special.stdtrit(NOISE_POINTS / 3 + size, ERROR_RATE / grid)
+    return np.asarray(np.interp(block_numbers, grid, sigmas))
 
 
 def _find_peaks(steps: Floats, loss: Floats, variance: Floats) -> list[_Peak]:
@@ -261,18 +325,33 @@ def _fit_logistic(steps: Floats, loss: Floats, noise: Floats) -> tuple[Floats, F
         bounds=([0, np.diff(x).min() / 2, low, low], [1, 1, high, high]),
         ftol=1e-6,
     )
-    # Correlated residuals, from noise or from a drop of another shape, count as fewer points.
-    squares = fit.fun @ fit.fun + np.finfo(float).tiny
-    correlation = np.clip(fit.fun[1:] @ fit.fun[:-1] / squares, 0, MAX_CORRELATION)
-    inflation = float((1 + correlation) / (1 - correlation))
-    spare = max(len(x) - len(fit.x), 1)
-    jacobian = np.asarray(fit.jac, dtype=np.float64)
-    covariance = np.linalg.pinv(jacobian.T @ jacobian) * inflation * squares / spare
-    marks = np.array([[1, 0, 0, 0], [1, -0.5, 0, 0], [1, 0.5, 0, 0]])
-    errors = np.sqrt(np.abs(np.diag(marks @ covariance @ marks.T)))
-    margins = stats.t.ppf(0.975, max(spare / inflation, 2.0)) * errors * length
     middle, width, before, after = fit.x
-    return np.array([steps[0] + middle * length, width * length, before, after]), margins
+    margins = _margins(x, noise, fit.fun, np.asarray(fit.jac, dtype=np.float64))
+    return np.array([steps[0] + middle * length, width * length, before, after]), margins * length
+
+
+def _margins(x: Floats, noise: Floats, residuals: Floats, jacobian: Floats) -> Floats:
+    """The 95 % margins of a fitted logistic's midpoint, onset and end.
+
+    The fit takes both levels for flat, but a drop may sit on a slope or in a bend. So the margins
+    are those of a fit that also has a term for each.
+    """
+    if len(x) >= FEW_POINTS:
+        jacobian = np.column_stack([jacobian, x / noise, x**2 / noise])
+    inverse = np.linalg.pinv(jacobian.T @ jacobian)
+    residuals = residuals - jacobian @ (inverse @ (jacobian.T @ residuals))  # that fit's own
+
+    # Correlated residuals, from noise or from a drop of another shape, count as fewer points.
+    squares = residuals @ residuals + np.finfo(float).tiny
+    correlation = np.clip(residuals[1:] @ residuals[:-1] / squares, 0, MAX_CORRELATION)
+    inflation = float((1 + correlation) / (1 - correlation))
+    spare_points = max(len(x) - jacobian.shape[1], 1)
+    covariance = inverse[:2, :2] * inflation * squares / spare_points
+
+    marks = np.array([[1, 0], [1, -0.5], [1, 0.5]])  # each from the midpoint and the width
+    errors = np.sqrt(np.abs(np.diag(marks @ covariance @ marks.T)))
+    sigmas = special.stdtrit(max(spare_points / inflation, 2.0), 0.975)
+    return np.asarray(sigmas * errors)
 
 
 def _is_straight(steps: Floats, loss: Floats, change: Change) -> bool:
@@ -286,17 +365,39 @@ def _is_straight(steps: Floats, loss: Floats, change: Change) -> bool:
         first, last = np.searchsorted(steps, [centre - reach, centre + reach])
         if last - first < FEW_POINTS:
             return False
-        rates.append(-stats.linregress(steps[first:last], loss[first:last]).slope)
+        rates.append(-np.polyfit(steps[first:last] - centre, loss[first:last], 1)[0])
     return bool(rates[1] < MIN_BEND * rates[0])
 
 
-def _is_phase_change(steps: Floats, loss: Floats, change: Change) -> bool:
+def _is_opening(steps: Floats, loss: Floats, drop: Change) -> bool:
+    """Whether the loss falls from the start, with neither a plateau nor a rise before it."""
+    if loss[steps <= drop.step].max() - loss[0] > (drop.before - drop.after) / 4:
+        return False
+    plateau, width = drop.onset - steps[0], drop.end - drop.onset
+    if (steps <= drop.onset).sum() < WARM_UP_POINTS:
+        return bool(plateau < MIN_SPARSE_PLATEAU * width)
+    return bool(plateau < MIN_PLATEAU * width)
+
+
+def _levels(loss: Floats) -> Floats:
+    """Means of consecutive points, as single points are too noisy to be a level."""
+    size = int(np.clip(len(loss) // LEVEL_BLOCKS, 1, LEVEL_POINTS))
+    return np.asarray(loss[len(loss) % size :].reshape(-1, size).mean(axis=1))
+
+
+def _is_phase_change(steps: Floats, loss: Floats, drop: Change) -> bool:
     """Whether a drop is large, follows a plateau, and does more than undo an earlier rise."""
-    earlier = loss[: np.searchsorted(steps, change.onset, side="right")]
-    if len(earlier) < WARM_UP_POINTS and change.onset - steps[0] < change.end - change.onset:
+    if _is_opening(steps, loss, drop) or _is_straight(steps, loss, drop):
         return False
-    if _is_straight(steps, loss, change):
+    best_before = min(_levels(loss[steps <= drop.onset]).min(), drop.before)
+    return bool(best_before - drop.after >= MIN_DROP)
+
+
+def _is_setback(steps: Floats, flipped: Floats, drop: Change) -> bool:
+    """Whether a drop of the upside-down loss is large and is never made good."""
+    # Too near the end, it cannot be told from a spike.
+    if _is_opening(steps, flipped, drop) or (steps > drop.step).sum() < SPIKE_POINTS:
         return False
-    size = int(np.clip(len(earlier) // LEVEL_BLOCKS, 1, LEVEL_POINTS))
-    best = earlier[len(earlier) % size :].reshape(-1, size).mean(axis=1).min()
-    return bool(min(best, change.before) - change.after >= MIN_DROP)
+    best_after = max(_levels(flipped[steps >= drop.end]).max(), drop.after)
+    left = drop.before - best_after
+    return bool(left >= max(MIN_DROP, SETBACK_LEFT * (drop.before - drop.after)))

@@ -1,21 +1,36 @@
 """Tell a loss curve's noise and spikes from its trend."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy import ndimage, stats
+from pandas.api.indexers import BaseIndexer
+from scipy import ndimage, special
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
 # Enough points for a steady variance, few enough to follow noise that shrinks with the loss.
 NOISE_POINTS = 41
 # The median size of a standard normal variable: turns a median into a standard deviation.
-MEDIAN_SIZE = float(stats.norm.ppf(0.75))
+MEDIAN_SIZE = float(special.ndtri(0.75))
 # A point rougher than this many standard deviations is the corner of a drop, not noise.
 CORNER_SIGMAS = 4.0
-# A spike is over within a tenth of the curve and this many points. Anything longer is a rise.
-SPIKE_POINTS = 201
+# Fewer blocks than this cannot tell correlated noise from the shape of the curve.
+MIN_BLOCKS = 36
+# Block means that are smoother than this many standard errors differ by rounding alone.
+ROUNDING = 1e-4
+# Fewer corners than this are a curve's shape, and not the points that it was filled in from.
+MIN_CORNERS = 12
+# A spike is over within this share of the steps that came before it. Anything longer is a rise.
+# Neither the length of the run nor how often it logs has a say in that.
+SPIKE_DURATION = 0.5
+# A peak that is over within this many points is a spike however early it comes.
+SPIKE_POINTS = 5
+# The usual height above the floor is sampled this many times in the longest life of a spike.
+SAMPLES_PER_SPIKE = 30
 # Noise sits about this many standard deviations above its own lower edge.
 NOISE_EDGE = 2.5
 # A spike is this many times higher above that edge: 7.5 standard deviations above the mean.
@@ -43,7 +58,7 @@ def roughness(steps: Floats, values: Floats) -> Floats:
     return np.pad(np.abs(miss) / np.sqrt(1 + share**2 + (1 - share) ** 2), 1, mode="edge")
 
 
-def _typical(rough: Floats) -> Floats:
+def typical_noise(rough: Floats) -> Floats:
     """A local standard deviation that a few corners or spikes cannot move."""
     return ndimage.median_filter(rough, NOISE_POINTS, mode="mirror") / MEDIAN_SIZE
 
@@ -51,40 +66,119 @@ def _typical(rough: Floats) -> Floats:
 def local_variance(steps: Floats, values: Floats) -> Floats:
     """The variance of the point-to-point noise around each point."""
     rough = roughness(steps, values)
-    capped = np.minimum(rough, CORNER_SIGMAS * _typical(rough))
+    typical = typical_noise(rough)
+    capped = np.minimum(rough, CORNER_SIGMAS * typical)
+    # An opening fall that is over in a point or two says nothing about the noise after it.
+    opening = np.logical_and.accumulate(capped < rough)
+    capped[opening] = typical[opening]
     # The running sum behind the filter can round to just under zero.
     return np.maximum(ndimage.uniform_filter1d(capped**2, NOISE_POINTS), 0.0)
 
 
-def correlation_factor(steps: Floats, means: Floats, errors: Floats) -> float:
+def correlation_factors(steps: Floats, means: Floats, errors: Floats, blocks: Indices) -> Floats:
     """How many times rougher these block means are than their standard errors predict.
 
     Correlated noise averages away slowly. The median ignores the few blocks that hold a drop.
+    There is a factor for each of `blocks`, from the curve up to twice as far, so that a long
+    quiet tail does not make the noise before it look tame.
     """
-    return float(np.median(roughness(steps, means) / errors)) / MEDIAN_SIZE
+    ratios = roughness(steps, means) / errors
+    factors = np.ones(len(blocks))
+    for index, block in enumerate(blocks):
+        so_far = ratios[: 2 * max(block, MIN_BLOCKS)]
+        so_far = so_far[so_far > ROUNDING]  # a constant stretch says nothing about noise
+        if len(so_far) >= MIN_BLOCKS:
+            factors[index] = np.median(so_far) / MEDIAN_SIZE
+    return factors
+
+
+def measured_points(steps: Floats, values: Floats) -> Indices:
+    """The points to go by, if a curve was filled in between its measurements. Else all of them.
+
+    Logs often repeat the last test loss in every row, and charts export interpolated values.
+    Such a curve looks free of noise, and each of its stairs would pass for a drop.
+    """
+    jumps = np.flatnonzero(np.diff(values)) + 1
+    bends = np.flatnonzero(roughness(steps, values) > 1e-9 * np.ptp(values))  # more than rounding
+    for corners in (jumps, bends):
+        if len(corners) < MIN_CORNERS:
+            break
+        spacing = int(np.median(np.diff(corners)))
+        if spacing > 1:
+            # A stretch with no corner for several spacings was measured, and came out the same.
+            edges = np.unique([0, *corners, len(values)])
+            pieces = [
+                np.arange(start, max(stop - spacing // 2, start + 1), spacing)
+                for start, stop in pairwise(edges)
+            ]
+            return np.concatenate(pieces)
+    return np.arange(len(values))
 
 
 def find_spikes(steps: Floats, values: Floats) -> tuple[tuple[Spike, ...], NDArray[np.bool_]]:
     """The spikes, and a mask of the points that belong to none."""
-    window = int(np.clip(len(values) // 10, 5, SPIKE_POINTS)) | 1
-    # An opening shaves off peaks narrower than the window and leaves drops of any width alone.
-    # Padding with the end values keeps a fall at the start, or a last rise, from being a peak.
-    floor = ndimage.grey_opening(np.pad(values, window, mode="edge"), (window,))[window:-window]
+    # A spike that starts at point i is over before point deadlines[i].
+    deadlines = np.searchsorted(steps, steps + SPIKE_DURATION * (steps - steps[0]))
+    deadlines = np.maximum(deadlines, np.arange(len(steps)) + SPIKE_POINTS)
+    floor = _floor(values, deadlines)
     excess = values - floor
-    stride = max(1, window // 15)
-    usual = ndimage.median_filter(excess[::stride], NOISE_POINTS).repeat(stride)[: len(values)]
+    usual = _usual_excess(excess, deadlines)
     # On a steep stretch the floor hugs the curve, and `usual` is zero however noisy it is.
-    jitter = _typical(roughness(steps, values))
+    jitter = typical_noise(roughness(steps, values))
     noise_band = np.maximum(usual, NOISE_EDGE * jitter)
     tall = excess > np.maximum(SPIKE_NOISE_RATIO * noise_band, SPIKE_MIN_SHARE * np.ptp(floor))
 
-    runs, _ = ndimage.label(excess > noise_band)
-    extents = ndimage.find_objects(runs * np.isin(runs, runs[tall]))
+    # Number the stretches that stand above the noise, and keep those that hold a tall point.
+    stretches, _ = ndimage.label(excess > noise_band)
+    stretches[~np.isin(stretches, stretches[tall])] = 0
     spikes = []
     keep = np.ones(len(values), dtype=bool)
-    for (run,) in filter(None, extents):
-        top = run.start + int(np.argmax(values[run]))
+    for (stretch,) in filter(None, ndimage.find_objects(stretches)):
+        if stretch.start <= 1:  # it rises from the first point, so it has no level to come back to
+            continue
+        top = stretch.start + int(np.argmax(values[stretch]))
         spikes.append(Spike(float(steps[top]), float(values[top]), float(floor[top] + usual[top])))
         # The last of the recovery hides in the noise, so leave out half as much again.
-        keep[run.start : run.stop + (run.stop - top) // 2] = False
+        keep[stretch.start : stretch.stop + (stretch.stop - top) // 2] = False
     return tuple(spikes), keep
+
+
+class _Windows(BaseIndexer):
+    """Tells pandas' `rolling` where each point's window starts and stops."""
+
+    def __init__(self, starts: Indices, stops: Indices) -> None:
+        super().__init__()
+        self.bounds = starts, stops
+
+    def get_window_bounds(
+        self, num_values=0, min_periods=None, center=None, closed=None, step=None
+    ):  # type: ignore[no-untyped-def]
+        return self.bounds
+
+
+def _floor(values: Floats, deadlines: Indices) -> Floats:
+    """The curve with its brief peaks shaved off, and its drops and lasting rises left alone.
+
+    This is a morphological opening: the lowest value in each window, and then at each point the
+    highest of those among the windows that hold the point.
+    """
+    points = np.arange(len(values), dtype=np.int64)
+    ahead = _Windows(points, np.minimum(deadlines, len(values)))
+    behind = _Windows(np.searchsorted(deadlines, points, side="right"), points + 1)
+    # Windows grow, so one set that starts at each point would skip some ends, and the reverse.
+    openings = [
+        pd.Series(values).rolling(windows).min().rolling(holding).max().to_numpy(float)
+        for windows, holding in ((ahead, behind), (behind, ahead))
+    ]
+    return np.asarray(np.maximum(*openings))
+
+
+def _usual_excess(excess: Floats, deadlines: Indices) -> Floats:
+    """How far noise alone lifts the curve above its floor: a median over more than any spike."""
+    samples = []
+    point = 0
+    while point < len(excess):
+        samples.append(point)
+        point += max(1, int(deadlines[point] - point) // SAMPLES_PER_SPIKE)
+    medians = ndimage.median_filter(excess[samples], 2 * SAMPLES_PER_SPIKE + 1)
+    return np.asarray(np.interp(np.arange(len(excess)), samples, medians))

@@ -1,60 +1,39 @@
-"""Phase changes of a run's digits or of anyone's curves, as tables."""
+"""Phase changes of a run's digits, each named after the task that was learnt."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
+from carrylens.analysis.curve_phases import Phases as Phases
+from carrylens.analysis.curve_phases import curve_phases
 from carrylens.analysis.delay import delays
-from carrylens.analysis.detector import MIN_POINTS, Change, Spike, detect
+from carrylens.analysis.detector import MIN_POINTS
 from carrylens.analysis.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
+from carrylens.runs.curve_names import select
 from carrylens.runs.curves import Curve
 from carrylens.runs.run import Run
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
-POINTS = 300  # enough to draw a curve
-
-
-@dataclass(frozen=True, eq=False)
-class Phases:
-    """The phase changes of some curves. Rows name theirs in `curve`."""
-
-    names: tuple[str, ...]
-    changes: pd.DataFrame  # step, onset, end, before, after, and intervals; for a run, task too
-    spikes: pd.DataFrame  # step, peak, level
-    curves: pd.DataFrame  # step, value: averaged down for drawing
-    grokking: pd.DataFrame  # for each pair of a train and a test loss: fitted, generalised, delay
-    digits: int | None = None  # set if the curves are a run's
 
 
 def place_name(place: int) -> str:
     return f"place {place}"
 
 
-def curve_phases(curves: Sequence[Curve]) -> Phases:
-    found = {curve.name: detect(curve.steps, curve.values) for curve in curves}
-    changes = [{"curve": name} | asdict(c) for name, d in found.items() for c in d.changes]
-    spikes = [{"curve": name} | asdict(s) for name, d in found.items() for s in d.spikes]
-    return Phases(
-        tuple(found),
-        pd.DataFrame(changes, columns=["curve", *(field.name for field in fields(Change))]),
-        pd.DataFrame(spikes, columns=["curve", *(field.name for field in fields(Spike))]),
-        pd.concat([_thinned(curve) for curve in curves], ignore_index=True),
-        delays(curves),
-    )
-
-
-def run_phases(run: Run) -> Phases:
-    """Changes in each place's training loss and in their mean, each named after a task."""
-    phases = curve_phases(_loss_curves(run.losses()))
+def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
+    """Changes in each place's training loss and in their mean, or in those that patterns name."""
+    curves = _loss_curves(run.losses())
+    wanted = select([curve.name for curve in curves], patterns)
+    phases = curve_phases([curve for curve in curves if curve.name in wanted])
     splits = [
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
         for split, rows in run.answers().dropna().groupby("split")
     ]
-    changes = _with_tasks(phases.changes, run, run.heldout())
+    changes = _with_tasks(_beyond_guessing(phases.changes, run.config.digits), run, run.heldout())
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
 
 
@@ -73,6 +52,18 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     return [*curves, Curve(MEAN, steps, values.mean(1))]
 
 
+def _beyond_guessing(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Without the falls that are mostly above the loss of a blind guess.
+
+    Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
+    """
+    guesses = {place_name(place): np.log(10) for place in range(digits)}
+    guesses[place_name(digits)] = np.log(2)
+    guesses[MEAN] = np.mean(list(guesses.values()))
+    halfway = (changes.before + changes.after) / 2
+    return changes[halfway < changes.curve.map(guesses)].reset_index(drop=True)
+
+
 def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
     """Name each change after the task whose held-out loss fell most."""
     skills = {place_name(place): loss_by_skill(heldout, place) for place in run.config.places}
@@ -85,9 +76,10 @@ def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.Da
         # A sharp drop fits between two evaluations, so its size is read from those around it.
         total = skills[change["curve"]].sum(axis=1)
         before, after = total.loc[: change["onset"]], total.loc[change["end"] :]
-        around = before.iloc[-1] - (after.iloc[0] if len(after) else total.iloc[-1])
-        general = around >= (change["before"] - change["after"]) / 4
-        task = fallen.idxmax() if general else unexplained
+        total_after = after.iloc[0] if len(after) else total.iloc[-1]
+        heldout_fall = before.iloc[-1] - total_after
+        generalises = heldout_fall >= (change["before"] - change["after"]) / 4
+        task = fallen.idxmax() if generalises else unexplained
         rows.append({"task": task, **fallen.add_prefix("fall_")})
     return changes.join(pd.DataFrame(rows, columns=["task", *(f"fall_{t}" for t in DIGIT_TASKS)]))
 
@@ -132,11 +124,3 @@ def distinct_moments(changes: pd.DataFrame) -> int:
 def _fallen(skills: pd.DataFrame, onset: float, end: float) -> "pd.Series[float]":
     ends = {task: np.interp([onset, end], skills.index, skills[task]) for task in DIGIT_TASKS}
     return pd.Series({task: start - stop for task, (start, stop) in ends.items()})
-
-
-def _thinned(curve: Curve) -> pd.DataFrame:
-    """Means over stretches that grow with the step, as most happens early."""
-    stretch = (np.sqrt(np.arange(len(curve.steps)) / max(len(curve.steps), 1)) * POINTS).astype(int)
-    table = pd.DataFrame({"step": curve.steps, "value": curve.values})
-    table = table.groupby(stretch).mean() if len(table) > POINTS else table
-    return table.assign(curve=curve.name)[["curve", "step", "value"]]

@@ -6,6 +6,7 @@ from carrylens.analysis.circuit import Circuit
 from carrylens.analysis.mistakes import Mistakes
 from carrylens.analysis.phases import Phases
 from carrylens.analysis.probes import Probes
+from carrylens.api.curves import phases, plot
 from carrylens.api.exchanging import export, import_run, to_transformer_lens
 from carrylens.api.experiments import activations, expected, logits, pairs, sample, tokens
 from carrylens.api.inspecting import (
@@ -17,8 +18,6 @@ from carrylens.api.inspecting import (
     knockouts,
     mistakes,
     neurons,
-    phases,
-    plot,
     probes,
 )
 from carrylens.api.making import handbuilt, study, train

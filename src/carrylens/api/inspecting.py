@@ -1,9 +1,7 @@
-"""Public functions that look at one run or one file."""
+"""Public functions that look at one run."""
 
 import math
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -17,20 +15,16 @@ from carrylens.analysis.head_roles import head_groups
 from carrylens.analysis.knockouts import knockout_table
 from carrylens.analysis.mistakes import Mistakes, find_mistakes
 from carrylens.analysis.neurons import TOP, neuron_table
-from carrylens.analysis.phases import TOO_COARSE, Phases, curve_phases, may_hide_changes, run_phases
 from carrylens.analysis.probes import Probes, appearances, probe_table
-from carrylens.api.arguments import PathLike, RunLike, open_model, open_run
-from carrylens.errors import InputError, InputWarning
+from carrylens.api.arguments import RunLike, open_model, open_run
+from carrylens.errors import InputError
 from carrylens.model.interventions import Intervention
 from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
-from carrylens.reporting.curve_charts import phase_chart
-from carrylens.reporting.style import Chart, save_chart, standalone
-from carrylens.runs.curves import read_curves
 from carrylens.runs.files import owning
-from carrylens.runs.run import MANIFEST, Run
+from carrylens.runs.run import MANIFEST
 from carrylens.training.machine import require_threads
 
 _QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
@@ -92,27 +86,6 @@ def ask(
 ) -> Answer:
     """The greedy answer to a sum such as "22662+22342"."""
     return _accuracy.ask(open_model(run, step, device), question, interventions)
-
-
-def phases(source: RunLike) -> Phases:
-    """Phase changes in a run's digits, or in a file of curves."""
-    if isinstance(source, Run) or Path(source).is_dir():
-        run = open_run(source)
-        if not run.has_history and len(run.logged_losses()):
-            return curve_phases(read_curves(run.path / "logged.csv"))
-        found = run_phases(run)
-        if run.recipe is None and may_hide_changes(found.curves, found.changes):
-            warnings.warn(f"the {TOO_COARSE}", InputWarning, stacklevel=2)
-        return found
-    return curve_phases(read_curves(Path(source)))
-
-
-def plot(phases: Phases, *, out: PathLike | None = None) -> Chart:
-    """An Altair chart of curves and their changes. `out` is an SVG, PNG or PDF file to save."""
-    chart = phase_chart(phases.curves, phases.changes, phases.spikes, phases.digits)
-    if out is not None:
-        save_chart(chart, Path(out))
-    return standalone(chart)
 
 
 def neurons(

@@ -9,6 +9,7 @@ import typer
 
 import carrylens
 from carrylens.cli import exchanging, inspecting, making, mechanism
+from carrylens.cli.output import PlainHelp
 from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
 
 app = typer.Typer(
@@ -38,7 +39,7 @@ for name, command, summary in (
     ("probes", mechanism.probes, "When each base task appears, and when it is used."),
     ("report", making.report, "Write a study's report again, from its saved results."),
 ):
-    app.command(name, short_help=summary)(command)
+    app.command(name, short_help=summary, cls=PlainHelp)(command)
 
 
 def _print_version(asked: bool) -> None:

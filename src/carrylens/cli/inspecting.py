@@ -1,13 +1,19 @@
 """Commands that look at what a model does, and at curves."""
 
+import math
+from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import carrylens
 from carrylens.cli.options import Csv, Device, Json, RunPath, Step
 from carrylens.cli.output import print_json, print_table, print_tables_as_json, records, save_tables
+from carrylens.runs.curve_names import listed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _EXAMPLES = 100  # in JSON; --csv has all that were kept
 
@@ -82,7 +88,8 @@ def certify(
         return
     low, high, total = proof.correct_min, proof.correct_max, proof.questions
     # Rounded outwards, so that the percentages are bounds too.
-    least, most = (low * 10**6 // total) / 10**4, -(-high * 10**6 // total) / 10**4
+    least = math.floor(Fraction(low * 10**6, total)) / 10**4
+    most = math.ceil(Fraction(high * 10**6, total)) / 10**4
     count, share = f"{low:,}", f"{least:.4f}%"
     if low < high:
         count, share = f"from {count} to {high:,}", f"{share} to {most:.4f}%"
@@ -127,38 +134,67 @@ def phases(
     source: Annotated[
         Path, Argument(metavar="RUN_OR_FILE", help="A run, or curves as CSV, TSV, .npy or .pth.")
     ],
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Only this curve, whatever its kind. * and ? are wildcards. Repeatable.",
+        ),
+    ] = None,
     plot: Annotated[Path | None, Option(help="Draw them too: FILE.svg, .png or .pdf.")] = None,
     as_json: Json = False,
     csv: Csv = None,
 ) -> None:
-    """Find the phase changes in loss curves."""
-    found = carrylens.phases(source)
-    names = ("curves", "changes", "spikes", "grokking")
-    save_tables(csv, "phases", {name: getattr(found, name) for name in names}, source)
+    """Find the phase changes, setbacks and spikes in curves of loss and accuracy."""
+    found = carrylens.phases(source, column=column or ())
+    tables = ("curves", "changes", "setbacks", "spikes", "grokking")
+    save_tables(csv, "phases", {table: getattr(found, table) for table in tables}, source)
     if plot:
         carrylens.plot(found, out=plot)
     if as_json:
-        tables = {"changes": found.changes, "spikes": found.spikes}
-        curves = [
-            {"name": name}
-            | {key: records(t[t.curve == name].drop(columns="curve")) for key, t in tables.items()}
-            for name in found.names
-        ]
+        curves = [_curve_as_json(found, name) for name in found.names]
         print_json({"curves": curves, "grokking": records(found.grokking)})
         return
-    changes = found.changes.assign(**{"+-": (found.changes.step_high - found.changes.step_low) / 2})
-    print("Phase changes. Step is the midpoint, with a 95% margin; onset and end are 10% and 90%.")
-    print_table(changes.filter(["curve", "step", "+-", "onset", "end", "before", "after", "task"]))
-    if steady := [name for name in found.names if name not in set(changes.curve)]:
-        print(f"\nNo phase change in: {', '.join(steady)}")
-    if len(found.spikes):
-        print(f"\nSpikes that recover: {len(found.spikes)}, of which the highest:")
-        print_table(found.spikes.nlargest(5, "peak"))
-    if len(found.grokking):
-        print("\nDelay from fitting the training set to generalising, in steps:")
-        print_table(found.grokking)
+    _print_phases(found)
     if plot:
         print(f"\nPlot: {plot}")
+
+
+def _curve_as_json(found: "carrylens.Phases", name: str) -> dict[str, object]:
+    curve: dict[str, object] = {"name": name, "kind": found.kinds[name]}
+    tables = {"changes": found.changes, "setbacks": found.setbacks, "spikes": found.spikes}
+    for key, table in tables.items():
+        curve[key] = records(table[table.curve == name].drop(columns="curve"))
+    return curve
+
+
+def _print_phases(found: "carrylens.Phases") -> None:
+    print("Phase changes. Step is the midpoint, with a 95% margin; onset and end are 10% and 90%.")
+    _print_changes(found.changes)
+    changed = set(found.changes.curve)
+    steady = [name for name in found.names if name not in changed and name not in found.skipped]
+    if steady:
+        print(f"\nNo phase change in: {listed(steady, most=len(steady))}")
+    if len(found.setbacks):
+        print("\nSetbacks, which are never made good. (Higher is better only for an accuracy.)")
+        _print_changes(found.setbacks)
+    if len(found.spikes):
+        print(f"\nSpikes that recover: {len(found.spikes)}, of which the largest:")
+        sizes = (found.spikes.peak - found.spikes.level).abs()
+        print_table(found.spikes.loc[sizes.nlargest(5).index])
+    if len(found.grokking):
+        print(
+            "\nDelay from fitting the training set to generalising, in steps (blank: it never did):"
+        )
+        print_table(found.grokking)
+    if found.skipped:
+        print(f"\nNeither a loss nor an accuracy, so not searched: {listed(found.skipped)}")
+        print("To search one as a loss, name it with --column.")
+
+
+def _print_changes(changes: "pd.DataFrame") -> None:
+    table = changes.assign(**{"+-": (changes.step_high - changes.step_low) / 2})
+    print_table(table.filter(["curve", "step", "+-", "onset", "end", "before", "after", "task"]))
 
 
 def mistakes(

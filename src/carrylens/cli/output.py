@@ -1,15 +1,30 @@
 """Results as JSON or as text."""
 
 import json
+import math
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from typer.core import TyperCommand
+
 import carrylens
 from carrylens.errors import InputError
+from carrylens.runs.curve_names import printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class PlainHelp(TyperCommand):
+    """Typer shows a repeatable value's Python type, `<list[Path]>`. Show `<path>...` instead."""
+
+    def get_help(self, ctx: Any) -> str:
+        def plain(found: re.Match[str]) -> str:
+            return f"<{found[1].lower()}>...".ljust(len(found[0]))  # keeps the columns in line
+
+        return re.sub(r"<list\[(\w+)\]>", plain, super().get_help(ctx))
 
 
 def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
@@ -28,8 +43,9 @@ def print_run(run: "carrylens.Run", as_json: bool) -> None:
     if as_json:
         print_json({"run": str(run.path), "step": run.step, "accuracy": scores.accuracy})
         return
+    layers = "1 layer" if config.layers == 1 else f"{config.layers} layers"
     print(
-        f"{run.path}: {config.layers} layer{'s' * (config.layers > 1)} of {config.heads} heads and "
+        f"{run.path}: {layers} of {config.heads} heads and "
         f"{config.d_mlp} neurons ({config.activation}), layout '{config.layout}'\n"
         f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
     )
@@ -69,13 +85,15 @@ def print_table(table: "pd.DataFrame", percent: Collection[object] = ()) -> None
     import pandas as pd
 
     def cell(column: object, value: Any) -> str:
-        if value is None or value != value:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         if column in percent:
             return f"{value:.1%}"
         if isinstance(value, float):
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-        return f"{value:,}" if type(value) is int and column != "neuron" else str(value)
+        if type(value) is int and column != "neuron":
+            return f"{value:,}"
+        return printable(str(value))
 
     rows = [
         {str(c): cell(c, value) for c, value in row.items()} for row in table.to_dict("records")

@@ -1,21 +1,31 @@
-"""Charts of loss and accuracy over training."""
+"""Charts of our own runs' loss and accuracy over training."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import altair as alt
 import pandas as pd
 
 from carrylens.addition.shares import loss_shelves
 from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.analysis.curve_phases import Phases
 from carrylens.analysis.phases import MEAN, place_name
 from carrylens.analysis.results import Group, Results
 from carrylens.analysis.timeline import MASTERY, cascade_loss
+from carrylens.reporting.phase_chart import (
+    at_midpoints,
+    change_marks,
+    key,
+    layered,
+    only,
+    panels,
+    trouble_marks,
+    troubles,
+)
 from carrylens.reporting.style import (
     BLUE,
     GREY,
     INK,
     ORANGE,
-    RED,
     TASK_COLOURS,
     Chart,
     colour,
@@ -26,83 +36,57 @@ from carrylens.reporting.style import (
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 
 
-def layered(**tables: pd.DataFrame) -> alt.Chart:
-    """Several tables as one, as facets require. `only` picks a table out again."""
-    parts = [table.assign(layer=name) for name, table in tables.items() if len(table)]
-    return alt.Chart(pd.concat(parts, ignore_index=True) if parts else pd.DataFrame())
+def run_chart(phases: Phases, digits: int) -> Chart:
+    """A run's places, with their spikes and setbacks too, and a key."""
+    chart = _place_panels(phases.curves, phases.changes, digits, **troubles(phases))
+    return chart.properties(title=key(phases))
 
 
-def only(chart: alt.Chart, layer: str) -> alt.Chart:
-    return chart.transform_filter(alt.datum.layer == layer)
-
-
-def phase_chart(
-    curves: pd.DataFrame,
-    changes: pd.DataFrame,
-    spikes: pd.DataFrame | None = None,
-    digits: int | None = None,
-) -> Chart:
-    """A panel per curve. With `digits`, the curves are a run's and get their shelves and tasks."""
+def _place_panels(
+    curves: pd.DataFrame, changes: pd.DataFrame, digits: int, **trouble_layers: pd.DataFrame
+) -> alt.FacetChart:
+    """A panel per curve, with the shelves on which its loss may rest and its changes by task."""
     names = list(dict.fromkeys(curves.curve))
     shelves = pd.DataFrame(
         [
             {"curve": place_name(place), "shelf": shelf, "value": loss}
-            for place in range(0 if digits is None else digits + 1)
-            for shelf, loss in loss_shelves(digits or 0, place).items()
+            for place in range(digits + 1)
+            if place_name(place) in names
+            for shelf, loss in loss_shelves(digits, place).items()
         ]
     )
-    base = layered(
-        curve=curves,
-        shelf=shelves,
-        change=changes.assign(value=(changes.before + changes.after) / 2),
-        spike=pd.DataFrame() if spikes is None else spikes.rename(columns={"peak": "value"}),
-    )
-    x = alt.X("step:Q", title="step", scale=alt.Scale(zero=False, nice=False))
-    y = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False))
-    tint: alt.Color | alt.ColorValue = alt.ColorValue(BLUE)
-    layers = []
-    if digits is not None:
-        x = step_axis(_last_step(curves))
-        y = alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
-        tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
-        tint = colour("task", {t: TASK_COLOURS.get(t, GREY) for t in tasks}, "task")
-        shelf = only(base, "shelf").encode(y=y)
-        layers += [
-            shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
-            shelf.mark_text(align="left", dx=3, dy=9, color="#666", fontSize=10).encode(
-                x=alt.value(0), text="shelf:N"
-            ),
-        ]
-    change = only(base, "change").encode(color=tint)
+    base = layered(curve=curves, shelf=shelves, change=at_midpoints(changes), **trouble_layers)
+    x = step_axis(_last_step(curves))
+    y = alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
+    tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
+    tint = colour("task", {task: TASK_COLOURS.get(task, GREY) for task in tasks}, "task")
+    shelf = only(base, "shelf").encode(y=y)
     line = only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y)
-    spike = only(base, "spike").encode(x=x, y=y)
-    layers += [
-        change.mark_rect(opacity=0.25).encode(x=alt.X("onset:Q"), x2="end:Q"),
-        line.encode(color=tint) if "task" in curves else line,
-        change.mark_point(filled=True, size=70, opacity=1).encode(x=x, y=y),
-        spike.mark_rule(color=RED, opacity=0.5).encode(y2="level:Q"),
-        spike.mark_point(shape="triangle-down", color=RED, size=25),
+    if "task" in curves:
+        line = line.encode(color=tint)
+    layers = [
+        shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
+        shelf.mark_text(align="left", dx=3, dy=9, color="#666", fontSize=10).encode(
+            x=alt.value(0), text="shelf:N"
+        ),
+        line,
+        *change_marks(only(base, "change").encode(color=tint), x, y),
     ]
-    size = {"width": 520, "height": 260} if len(names) == 1 else {"width": 260, "height": 140}
-    panels = (
-        alt.layer(*layers).properties(**size).facet(alt.Facet("curve:N", sort=names), columns=3)
-    )
-    if spikes is not None:  # it stands alone, with no caption from the report
-        key = "Dot: a phase change's midpoint. Band: its onset to its end. Triangle: a spike."
-        panels = panels.properties(title=alt.Title(key, fontSize=12, fontWeight="normal"))
-    return panels if digits is not None else panels.resolve_scale(x="independent", y="independent")
+    if trouble_layers:
+        layers += trouble_marks(base, x, y)
+    return panels(layers, alt.Facet("curve:N", sort=names), len(names))
 
 
 def digit_losses(run: Results, digits: int) -> Chart:
     curves, changes = (run[name][run[name].curve != MEAN] for name in ("curves", "changes"))
-    return phase_chart(curves, changes, digits=digits)
+    return _place_panels(curves, changes, digits)
 
 
 def task_losses(run: Results, digits: int) -> Chart:
     heldout, changes = run["heldout"], run["changes"]
     curves = heldout.assign(curve=heldout.place.map(place_name), value=heldout.loss)
     curves = curves[["curve", "task", "step", "value"]]
-    return phase_chart(curves, changes[changes.curve != MEAN], digits=digits)
+    return _place_panels(curves, changes[changes.curve != MEAN], digits)
 
 
 def task_accuracy(group: Group) -> Chart:
@@ -125,7 +109,7 @@ def task_accuracy(group: Group) -> Chart:
 
 
 def generalisation(group: Group) -> Chart:
-    table = _stacked({run.name: run["answers"] for run in group.runs[:MAX_LINES]})
+    table = _stacked([run["answers"] for run in group.runs[:MAX_LINES]])
     lines = (
         alt.Chart(table).mark_line(strokeWidth=1.2, opacity=0.8).properties(width=400, height=220)
     )
@@ -142,10 +126,8 @@ def generalisation(group: Group) -> Chart:
 
 def sum9_visibility(group: Group) -> Chart:
     runs = group.runs[:MAX_LINES]
-    overall = _stacked({run.name: run["curves"][run["curves"].curve == MEAN] for run in runs})
-    alone = _stacked(
-        {run.name: cascade_loss(run["heldout"]).reset_index(name="value") for run in runs}
-    )
+    overall = _stacked([run["curves"][run["curves"].curve == MEAN] for run in runs])
+    alone = _stacked([cascade_loss(run["heldout"]).reset_index(name="value") for run in runs])
 
     def panel(table: pd.DataFrame, title: str) -> alt.Chart:
         chart = alt.Chart(table, title=alt.Title(title, fontSize=12), width=400, height=200)
@@ -158,8 +140,9 @@ def sum9_visibility(group: Group) -> Chart:
     )
 
 
-def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat([table.assign(run=name) for name, table in tables.items()])
+def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Runs are told apart by number, since Vega trips over a name such as "constructor"."""
+    return pd.concat([table.assign(run=number) for number, table in enumerate(tables)])
 
 
 def _last_step(table: pd.DataFrame) -> float:

@@ -72,10 +72,11 @@ def step_axis(last: float) -> alt.X:
 
 def figure_formats(names: str | Sequence[str]) -> list[str]:
     """Read "pdf", ".PNG" or "pdf,png"."""
-    formats = re.findall(r"\w+", (names if isinstance(names, str) else " ".join(names)).lower())
-    for format in formats:
-        if f".{format}" not in _WRITERS:
-            raise InputError(f"figures are drawn as {', '.join(_WRITERS)}, not as {format}")
+    text = names if isinstance(names, str) else " ".join(names)
+    formats = re.findall(r"\w+", text.lower())
+    unknown = [name for name in formats if f".{name}" not in _WRITERS]
+    if unknown:
+        raise InputError(f"figures are drawn as {', '.join(_WRITERS)}, not as {unknown[0]}")
     return formats
 
 
@@ -96,9 +97,19 @@ def save_chart(chart: Chart, path: Path) -> str | bytes:
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
     content = _WRITERS[path.suffix.lower()](_spec(chart))
-    if isinstance(content, str):  # a tenth of a pixel is plenty
-        content = re.sub(
-            r' (d|transform)="[^"]*"', lambda m: re.sub(r"(\.\d)\d+", r"\1", m[0]), content
-        )
+    if isinstance(content, str):
+        content = _with_rounded_coordinates(content)
     write_atomic(path, content)
     return content
+
+
+def _with_rounded_coordinates(svg: str) -> str:
+    """A tenth of a pixel is plenty. Text between tags may be a user's, and is left as it is."""
+
+    def round_attribute(attribute: re.Match[str]) -> str:
+        return re.sub(r"(\.\d)\d+", r"\1", attribute[0])
+
+    def round_tag(tag: re.Match[str]) -> str:
+        return re.sub(r' (d|transform)="[^"]*"', round_attribute, tag[0])
+
+    return re.sub(r"<[^>]*>", round_tag, svg)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from carrylens.errors import InputError, InputWarning
+from carrylens.runs.curve_names import OTHER, kind_of, select
 from carrylens.runs.delimited import read_delimited, require_size
 from carrylens.runs.files import require_file
 
 MAX_BYTES = 200 * 2**20
-MAX_CURVES = 100
+MAX_CURVES = 100  # to search and draw
+MAX_LISTED = 2_000  # with those of kind other, such as a norm for each weight
 
 # Column names as `_role` spells them. The axes are in order of preference; "" is pandas' index.
 _STEPS = ["step", "global_step", "iteration", "iter", "iter_num", "_step"]
@@ -34,8 +36,21 @@ class Curve:
     values: NDArray[np.float64]
 
 
-def read_curves(path: Path) -> list[Curve]:
-    """Every curve in a .csv, .tsv, .txt, .npy, .pth or .pt file, in the file's order."""
+@dataclass(frozen=True)
+class _Column:
+    """A curve as the file has it: in the order of the rows, and NaN where a cell is blank."""
+
+    name: str
+    steps: NDArray[np.float64]
+    values: NDArray[np.float64]
+    step_guessed: NDArray[np.bool_]  # rows that had no step of their own
+
+
+def read_curves(path: Path, patterns: Sequence[str] = ()) -> list[Curve]:
+    """The curves in a .csv, .tsv, .txt, .npy, .pth or .pt file, in the file's order.
+
+    With `patterns`, only those that one of them names.
+    """
     suffix = path.suffix.lower()
     try:
         require_file(path, MAX_BYTES)
@@ -49,8 +64,16 @@ def read_curves(path: Path) -> list[Curve]:
             raise InputError(f"{path}: curves are read from .csv, .tsv, .txt, .npy, .pth and .pt")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
-    curves = [curve for table in tables for curve in _table_curves(path, table)]
-    _require_few_curves(path, len(curves))
+    columns = [column for table in tables for column in _table_columns(path, table)]
+    wanted = select([column.name for column in columns], patterns)
+    searched = [name for name in wanted if patterns or kind_of(name) != OTHER]
+    if len(searched) > MAX_CURVES:
+        raise InputError(
+            f"{path} holds {len(searched):,} curves to search; "
+            f"pick at most {MAX_CURVES} with --column"
+        )
+    curves = [_curve(path, column) for column in columns if column.name in wanted]
+    curves = [curve for curve in curves if len(curve.steps)]
     if not curves:
         raise InputError(f"{path} holds no curve: no finite numbers besides steps and times")
     return curves
@@ -60,11 +83,6 @@ def _warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
-def _require_few_curves(path: Path, count: int) -> None:
-    if count > MAX_CURVES:
-        raise InputError(f"{path} holds {count:,} curves; keep at most {MAX_CURVES}")
-
-
 def _role(name: Hashable) -> str:
     """One spelling for "Global Steps", "trainer/global_step" and W&B's "run - global_step"."""
     bare = re.sub(r"^.* - |^train(er|ing)?[/_ ]|\b\s*\(.*\)$|\Bs$", "", str(name).lower())
@@ -72,36 +90,61 @@ def _role(name: Hashable) -> str:
     return "" if role == "unnamed:_0" else role
 
 
-def _table_curves(path: Path, table: pd.DataFrame) -> list[Curve]:
+def _table_columns(path: Path, table: pd.DataFrame) -> list[_Column]:
+    """Each column of numbers, once for each run that the table holds."""
     if table.empty:
         return []
     table = _name_columns(path, table)
     axis = _find_axis(path, table)
-    columns = [
+    candidates = [
         name
         for name in table.columns
         if name != axis
         and _role(name) not in _AXES + _CLOCKS
         and not name.lower().endswith(("__min", "__max"))
     ]
-    labels = [name for name in columns if _tells_runs_apart(table, name, axis)]
-    names = [name for name in columns if name not in labels and not _is_label(table[name])]
-    for name in [name for name in names if table[name].dtype != float]:
-        _warn(f"{path}: left out {name!r}, which holds text ({table[name].dropna().iloc[0]!r:.40})")
-        names.remove(name)
+    labels = [name for name in candidates if _tells_runs_apart(table, name, axis)]
+    measured = []
+    for name in candidates:
+        if name in labels or _is_label(table[name]):
+            continue
+        if table[name].dtype == float:
+            measured.append(name)
+        else:
+            example = table[name].dropna().iloc[0]
+            _warn(f"{path}: left out {name!r}, which holds text ({example!r:.40})")
+    if not measured:
+        return []
 
-    runs = table.groupby(labels, sort=False, dropna=False) if labels else None
-    _require_few_curves(path, len(names) * (runs.ngroups if runs else 1))
-    curves = []
-    for key, rows in runs if runs and names else [((), table)]:
-        run = [
-            value if isinstance(value, str) else f"{label} {value:.15g}"
-            for label, value in zip(labels, key, strict=False)
-        ]
-        steps = np.arange(len(rows), dtype=float) if axis is None else rows[axis].to_numpy(float)
-        for name in names:
-            curves.append(_curve(path, " - ".join([*run, name]), steps, rows[name].to_numpy(float)))
-    return [curve for curve in curves if len(curve.steps)]
+    columns = []
+    for prefix, rows in _runs(path, table, labels, len(measured)):
+        steps = pd.Series(range(len(rows)), dtype=float) if axis is None else rows[axis]
+        filled = steps.interpolate(limit_direction="both").to_numpy(float)
+        for name in measured:
+            values = rows[name].to_numpy(float)
+            if not np.isnan(values).all():
+                columns.append(_Column(prefix + name, filled, values, steps.isna().to_numpy()))
+    return columns
+
+
+def _runs(
+    path: Path, table: pd.DataFrame, labels: list[str], curves_each: int
+) -> list[tuple[str, pd.DataFrame]]:
+    """The rows of each run, and how its curves' names start: "seed 1 - ", or "" for a lone run."""
+    if not labels:
+        return [("", table)]
+    groups = table.groupby(labels, sort=False, dropna=False)
+    if groups.ngroups * curves_each > MAX_LISTED:
+        raise InputError(
+            f"{path} holds {groups.ngroups * curves_each:,} curves; keep at most {MAX_LISTED:,}"
+        )
+    runs = []
+    for key, rows in groups:
+        prefix = ""
+        for label, value in zip(labels, key, strict=True):
+            prefix += f"{value} - " if isinstance(value, str) else f"{label} {value:.15g} - "
+        runs.append((prefix, rows))
+    return runs
 
 
 def _name_columns(path: Path, table: pd.DataFrame) -> pd.DataFrame:
@@ -135,21 +178,37 @@ def _find_axis(path: Path, table: pd.DataFrame) -> str | None:
         if table.shape[1] > 1 and table[first].dtype == float and table[first].diff().min() > 0:
             _warn(f"{path}: steps are row numbers. If {first!r} holds the steps, name it 'step'")
         return None
-    # W&B leaves the trainer's step blank in rows that other code logged; its own is complete.
-    axis = "_step" if "_step" in axes and table[axes[0]].hasnans else axes[0]
-    steps = pd.to_numeric(table[axis], errors="coerce")
+    axis = axes[0]
+    # W&B leaves the trainer's step blank in rows that other code logged. Its own `_step` is
+    # complete, but counts calls to `log`, so it is only a last resort.
+    blanks_allowed = axis != "_step" and "_step" in axes
+    if blanks_allowed and table[axis].hasnans:
+        known = np.flatnonzero(table[axis].notna())
+        if known[-1] - known[0] < len(table) / 2:
+            _warn(f"{path}: {axis!r} covers under half of the run, so steps are those of '_step'")
+            axis, blanks_allowed = "_step", False
+    steps = table[axis].dropna() if blanks_allowed else table[axis]
+    _require_steps(path, steps)
+    epochs = [name for name in axes if _role(name) == "epoch" and table[name].dtype == float]
+    if any(_restarts_each_epoch(table[axis], table[name]) for name in epochs):
+        raise InputError(f"{path}: {axis!r} restarts each epoch; log the global step")
+    return axis
+
+
+def _require_steps(path: Path, column: pd.Series) -> None:
+    steps = pd.to_numeric(column, errors="coerce")
     bad = ~np.isfinite(steps)
-    if _role(axis) in _STEPS:
+    if _role(column.name) in _STEPS:
         bad |= steps != steps.round()  # such as 1.500 for 1500
     if bad.any():
         line = bad.idxmax()
-        cell = "a blank" if pd.isna(table[axis][line]) else table[axis][line]
-        raise InputError(f"{path}, line {line}: {axis!r} needs a whole number, not {cell}")
-    for name in [name for name in axes if _role(name) == "epoch" and table[name].dtype == float]:
-        restarts = (steps.diff() < 0) & (table[name].diff() > 0) & (steps == steps.min())
-        if restarts.any() and table[name].is_monotonic_increasing:
-            raise InputError(f"{path}: {axis!r} restarts each epoch; log the global step")
-    return axis
+        cell = "a blank" if pd.isna(column[line]) else column[line]
+        raise InputError(f"{path}, line {line}: {column.name!r} needs a whole number, not {cell}")
+
+
+def _restarts_each_epoch(steps: pd.Series, epochs: pd.Series) -> bool:
+    restarts = (steps.diff() < 0) & (epochs.diff() > 0) & (steps == steps.min())
+    return bool(restarts.any() and epochs.is_monotonic_increasing)
 
 
 def _is_whole(column: pd.Series) -> bool:
@@ -171,10 +230,23 @@ def _tells_runs_apart(table: pd.DataFrame, name: str, axis: str | None) -> bool:
     return axis is None or not table[axis].is_unique or (column != column.shift()).mean() > 0.5
 
 
-def _curve(path: Path, name: str, steps: NDArray[np.float64], values: NDArray[np.float64]) -> Curve:
+def _curve(path: Path, column: _Column) -> Curve:
     """Put one column in step order, without blanks, abandoned branches or non-finite values."""
-    logged = ~np.isnan(values)
-    steps, values = steps[logged], values[logged]
+    name = column.name
+    logged = ~np.isnan(column.values) & ~np.isnan(column.steps)
+    steps, values, guessed = (
+        column.steps[logged],
+        column.values[logged],
+        column.step_guessed[logged],
+    )
+    if guessed.any():
+        _warn(
+            f"{path}: {name!r} has no step in {guessed.sum():,} of its {len(steps):,} rows; "
+            "placed those between the rows around them"
+        )
+        # A guess must not displace a point whose step is known, or count as a rewind.
+        clashes = np.isin(steps, steps[~guessed]) | pd.Series(steps).duplicated().to_numpy()
+        steps, values = steps[~(guessed & clashes)], values[~(guessed & clashes)]
     if np.sign(np.diff(steps)).sum() < 0:  # newest first
         steps, values = steps[::-1], values[::-1]
     fresh = np.ones(len(steps), dtype=bool)
@@ -186,8 +258,8 @@ def _curve(path: Path, name: str, steps: NDArray[np.float64], values: NDArray[np
     stands[:-1] = steps[:-1] < np.minimum.accumulate(steps[::-1])[::-1][1:]
     rewinds = np.flatnonzero(np.diff(steps) <= 0)
     if len(rewinds):
-        what = f"{path}: {name!r} goes from step {steps[rewinds[0]]:.15g} back to "
-        what += f"{steps[rewinds[0] + 1]:.15g}"
+        left, resumed = steps[rewinds[0]], steps[rewinds[0] + 1]
+        what = f"{path}: {name!r} goes from step {left:.15g} back to {resumed:.15g}"
         advice = "If these are separate runs, tell them apart in a column named 'run'"
         if len(rewinds) >= 5 and stands.mean() < 0.6:
             raise InputError(

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections import Counter
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -72,15 +73,15 @@ def read_delimited(path: Path) -> pd.DataFrame:
     if not names:
         return table.set_axis(range(table.shape[1]), axis="columns")
     labels = [(names + [""] * width)[int(column)] for column in table.columns]
-    for position, label in enumerate(labels):
-        if position and not label:  # only the first may be unnamed: pandas saves its index so
-            line = table.iloc[:, position].first_valid_index()
-            raise InputError(
-                f"{path}, line {line!s}: a value has no name above it in the header "
-                f"(line {start}). Name every column; if commas mark decimals, change them to points"
-            )
-        if label in labels[:position]:
-            raise InputError(f"{path}, line {start}: two columns are named {label!r}; rename one")
+    if "" in labels[1:]:  # only the first may be unnamed: pandas saves its index so
+        line = table.iloc[:, labels.index("", 1)].first_valid_index()
+        raise InputError(
+            f"{path}, line {line!s}: a value has no name above it in the header "
+            f"(line {start}). Name every column; if commas mark decimals, change them to points"
+        )
+    repeated = [label for label, count in Counter(labels).items() if count > 1]
+    if repeated:
+        raise InputError(f"{path}, line {start}: two columns are named {repeated[0]!r}; rename one")
     return table.set_axis(labels, axis="columns")
 
 
@@ -142,7 +143,9 @@ def _find_header(path: Path, rows: list[list[str]]) -> tuple[int, list[str]]:
 def _decimal_mark(rows: list[list[str]], separator: str) -> str:
     """A comma if some number shows it. "1,500" shows nothing, except between semicolons."""
     commas = [cell for row in rows for cell in row if _COMMA_NUMBER.fullmatch(cell)]
-    return "," if any(separator == ";" or not _THOUSANDS.fullmatch(c) for c in commas) else "."
+    if separator != ";":
+        commas = [cell for cell in commas if not _THOUSANDS.fullmatch(cell)]
+    return "," if commas else "."
 
 
 def _parse_column(path: Path, column: pd.Series, decimal: str) -> pd.Series:

@@ -1,0 +1,92 @@
+"""Draw anyone's curves with their phase changes. `curve_charts.py` adds a run's tasks to these."""
+
+from collections.abc import Sequence
+
+import altair as alt
+import pandas as pd
+
+from carrylens.analysis.curve_phases import Phases
+from carrylens.reporting.style import BLUE, INK, RED, Chart
+from carrylens.runs.curve_names import listed, printable
+
+
+def layered(**tables: pd.DataFrame) -> alt.Chart:
+    """Several tables as one, as facets require. `only` picks a table out again."""
+    parts = [table.assign(layer=name) for name, table in tables.items() if len(table)]
+    return alt.Chart(pd.concat(parts, ignore_index=True) if parts else pd.DataFrame())
+
+
+def only(chart: alt.Chart, layer: str) -> alt.Chart:
+    return chart.transform_filter(alt.datum.layer == layer)
+
+
+def file_chart(phases: Phases) -> Chart:
+    """A panel for each curve that was searched, or for every curve if none was."""
+    names = [name for name in phases.names if name not in phases.skipped] or list(phases.names)
+    tables = {"curve": phases.curves, "change": at_midpoints(phases.changes)} | troubles(phases)
+    base = layered(**{layer: _in_panels(table, names) for layer, table in tables.items()})
+    x = alt.X("step:Q", title="step", scale=alt.Scale(zero=False, nice=False))
+    y = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False))
+    layers = [
+        only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y),
+        *change_marks(only(base, "change").encode(color=alt.ColorValue(BLUE)), x, y),
+        *trouble_marks(base, x, y),
+    ]
+    facet = alt.Facet("panel:N", sort=alt.EncodingSortField("position", op="min"))
+    chart = panels(layers, facet, len(names)).resolve_scale(x="independent", y="independent")
+    return chart.properties(title=key(phases))
+
+
+def _in_panels(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The rows of the named curves, each with its panel's heading and position."""
+    # Vega keeps panels in a JavaScript object, where "constructor" is taken. With a space after
+    # it, which is not drawn, no name is.
+    headings = {name: f"{printable(name)} " for name in names}
+    positions = {name: position for position, name in enumerate(names)}
+    rows = table[table.curve.isin(names)]
+    return rows.assign(panel=rows.curve.map(headings), position=rows.curve.map(positions))
+
+
+def at_midpoints(changes: pd.DataFrame) -> pd.DataFrame:
+    return changes.assign(value=(changes.before + changes.after) / 2)
+
+
+def troubles(phases: Phases) -> dict[str, pd.DataFrame]:
+    """The layers that `trouble_marks` draws."""
+    spikes = phases.spikes.rename(columns={"peak": "value"})
+    return {"setback": at_midpoints(phases.setbacks), "spike": spikes}
+
+
+def change_marks(changes: alt.Chart, x: alt.X, y: alt.Y, shape: str = "circle") -> list[alt.Chart]:
+    return [
+        changes.mark_rect(opacity=0.25).encode(x=alt.X("onset:Q"), x2="end:Q"),
+        changes.mark_point(shape=shape, filled=True, size=70, opacity=1).encode(x=x, y=y),
+    ]
+
+
+def trouble_marks(base: alt.Chart, x: alt.X, y: alt.Y) -> list[alt.Chart]:
+    setbacks = only(base, "setback").encode(color=alt.ColorValue(RED))
+    spikes = only(base, "spike").encode(x=x, y=y)
+    return [
+        *change_marks(setbacks, x, y, shape="square"),
+        spikes.mark_rule(color=RED, opacity=0.5).encode(y2="level:Q"),
+        spikes.mark_point(shape="triangle-down", color=RED, size=25),
+    ]
+
+
+def panels(layers: Sequence[alt.Chart], facet: alt.Facet, count: int) -> alt.FacetChart:
+    size = {"width": 520, "height": 260} if count == 1 else {"width": 260, "height": 140}
+    return alt.layer(*layers).properties(**size).facet(facet, columns=3)
+
+
+def key(phases: Phases) -> alt.Title:
+    """For a chart that stands alone, with no caption from the report."""
+    lines = [
+        "Dot: a phase change's midpoint. Band: its onset to its end. "
+        "Red square: a setback. Triangle: a spike."
+    ]
+    if phases.skipped:
+        lines.append(
+            f"Neither a loss nor an accuracy, so not searched: {listed(phases.skipped, 6)}"
+        )
+    return alt.Title(lines, fontSize=12, fontWeight="normal")

@@ -1,0 +1,84 @@
+"""What a curve's name says it measures, which names a user asked for, and how to show one."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from carrylens.errors import InputError
+
+LOSS, ACCURACY, OTHER = "loss", "accuracy", "other"
+
+
+def _any_word(words: str) -> re.Pattern[str]:
+    """Matches any of these space-separated patterns as a whole word, singular or plural."""
+    return re.compile(rf"\b({'|'.join(words.split())})(e?s)?\b")
+
+
+# They are tried in this order, on a name that is split into lower-case words.
+_ABOUT_A_METRIC = re.compile(r"\b(loss|acc|accuracy) (scale|std|var|stderr|weight|grad|norm)$")
+_LOSS = _any_word(
+    r"\w*loss err error nll ce xent cross\sentropy mse rmse mae perplexity ppl bpc bpb wer cer"
+)
+_ACCURACY = _any_word(
+    r"(train|test|val|eval)?acc \w*accuracy accuracie correct exact\smatch em top\s[15] f\s1 auc "
+    r"auroc precision recall iou miou bleu rouge reward success"
+)
+_MEASUREMENT = _any_word(
+    r"norm gradnorm grad gradient l\s2 rms std variance entropy sparsity gini time runtime elapsed "
+    r"duration second sec ms throughput speed mfu flop tflop memory mem gpu cpu count seen "
+    r"total\sflo (num|n|total)\s\w+ tokens samples examples"
+)
+_SETTING = _any_word(
+    r"lr learning\srate wd weight param parameter momentum beta epsilon temperature size scale"
+)
+# "lr=0.01" and "wd_1e-3" are not logs of a setting, but the runs of a sweep over it.
+_SETTING_VALUE = re.compile(r"=|\d\.\d|\de-\d")
+# Control characters, and what else XML does not allow.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def kind_of(name: str) -> str:
+    """`LOSS`, `ACCURACY` or `OTHER`. A name that says nothing, such as "token_0", is a loss."""
+    # In "run - metric" only the metric counts, unless a long table has called it just "value".
+    metric = re.sub(r" - values?$", "", name, flags=re.IGNORECASE).rpartition(" - ")[2]
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", metric)).lower()
+    if _ABOUT_A_METRIC.search(words):
+        return OTHER
+    if _LOSS.search(words):
+        return LOSS
+    if _ACCURACY.search(words):
+        return ACCURACY
+    if _MEASUREMENT.search(words):
+        return OTHER
+    if _SETTING.search(words) and not _SETTING_VALUE.search(metric):
+        return OTHER
+    return LOSS
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Whether a pattern asks for this curve, or for its column in "run - column".
+
+    `*` and `?` are wildcards. Brackets are not, as names such as "loss[0]" hold them.
+    """
+    wanted = pattern.strip().lower().replace("[", "[[]")
+    return any(fnmatchcase(form.lower(), wanted) for form in (name, name.rpartition(" - ")[2]))
+
+
+def select(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """The names that any pattern asks for, or all of them if there is no pattern."""
+    if not patterns:
+        return list(names)
+    for pattern in patterns:
+        if not any(matches(name, pattern) for name in names):
+            raise InputError(f"no curve matches {pattern!r}; there are: {listed(names)}")
+    return [name for name in names if any(matches(name, pattern) for pattern in patterns)]
+
+
+def printable(name: str) -> str:
+    """With control characters spelt out: they would steer a terminal, and abort a drawing."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], name)
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    shown = ", ".join(printable(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
