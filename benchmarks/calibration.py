@@ -57,6 +57,7 @@ class Score:
     curves_with_drops: int
     extra_changes: int  # changes on those curves that match no drop
     covered: tuple[int, int, int]  # found drops whose step, onset and end intervals hold the truth
+    false_setbacks: int  # curves on which one is reported; none of them has one
 
 
 def make_curve(seed: int, regime: Regime) -> Curve:
@@ -79,10 +80,13 @@ def make_curve(seed: int, regime: Regime) -> Curve:
 
 def score(curves: Iterable[Curve]) -> Score:
     """Run the detector on each curve and compare its changes with the true drops."""
-    drops = found = without = false_alarms = with_drops = extra = 0
+    drops = found = without = false_alarms = with_drops = extra = false_setbacks = 0
     covered = np.zeros(3, dtype=int)
     for curve in curves:
-        changes = list(detect(curve.steps, curve.values).changes)
+        detection = detect(curve.steps, curve.values)
+        changes = list(detection.changes)
+        if detection.setbacks:
+            false_setbacks += 1
         for drop in curve.drops:
             nearest = min(changes, key=lambda change: abs(change.step - drop.step), default=None)
             if nearest and abs(nearest.step - drop.step) <= drop.width:
@@ -95,9 +99,12 @@ def score(curves: Iterable[Curve]) -> Score:
             extra += len(changes)
         else:
             without += 1
-            false_alarms += bool(changes)
+            if changes:
+                false_alarms += 1
     step, onset, end = covered.tolist()
-    return Score(drops, found, without, false_alarms, with_drops, extra, (step, onset, end))
+    return Score(
+        drops, found, without, false_alarms, with_drops, extra, (step, onset, end), false_setbacks
+    )
 
 
 def _covers(change: Change, drop: Drop) -> list[bool]:

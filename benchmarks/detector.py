@@ -36,14 +36,15 @@ def row(name: str, result: Score) -> str:
         share(result.found, result.drops),
         share(result.false_alarms, result.curves_without_drops),
         f"{result.extra_changes} on {result.curves_with_drops}",
+        str(result.false_setbacks),
         " / ".join(f"{100 * count / result.found:.0f}" for count in result.covered),
     ]
     return "| " + " | ".join(cells) + " |"
 
 
 def print_calibration() -> None:
-    print("| curves | drops found | false alarms | extra changes | coverage, % |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| curves | drops found | false alarms | extra changes | false setbacks | coverage, % |")
+    print("| --- | --- | --- | --- | --- | --- |")
     sets = [("standard", Regime(), CURVES)]
     sets += [(name, regime, CURVES_PER_REGIME) for name, regime in REGIMES.items()]
     for name, regime, count in sets:

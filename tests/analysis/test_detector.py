@@ -259,6 +259,7 @@ def test_calibration():
     assert result.found >= 0.95 * result.drops
     assert result.false_alarms <= 0.02 * result.curves_without_drops
     assert result.extra_changes <= 0.03 * result.curves_with_drops
+    assert result.false_setbacks <= 3
     assert min(result.covered) >= 0.93 * result.found
 
 

@@ -125,6 +125,12 @@ def test_columns_are_picked_before_they_are_checked_or_counted(tmp_path, monkeyp
         read_curves(path, ["norm ?", "acc"])
 
 
+@pytest.mark.parametrize("slip", ["CAF\xc9", "cafe\u0301", "caf\xe9."])
+def test_run_labels_that_look_alike_warn(read, slip):
+    with pytest.warns(InputWarning, match="taken for two runs"):
+        assert len(read(f"run,step,loss\n{slip},0,3\ncaf\xe9,1,2\ncaf\xe9,2,1\n")) == 2
+
+
 def test_lightning_blanks_are_missing(read):
     text = "val,epoch,step,train\n,0,49,2\n3,0,49,\n,1,99,0\n1,1,99,\n,2,149,1\n"
     assert read(text) == {"val": ([49, 99], [3, 1]), "train": ([49, 99, 149], [2, 0, 1])}

@@ -277,7 +277,7 @@ def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iter
 def _lasts(steps: Floats, loss: Floats, peak: _Peak) -> bool:
     """Whether most of the fall is still there a few points out. That of an outlier is not."""
     first, last = np.searchsorted(steps, [peak.start, min(peak.stop, steps[-1])])
-    before, after = loss[max(0, first - FEW_POINTS) : first], loss[last : last + FEW_POINTS]
+    before, after = loss[max(0, first - FEW_POINTS) : first + 1], loss[last : last + FEW_POINTS]
     return bool(np.median(before) - np.median(after) > LASTING_SHARE * peak.fall)
 
 

@@ -79,13 +79,13 @@ def correlation_factors(steps: Floats, means: Floats, errors: Floats, blocks: In
     """How many times rougher these block means are than their standard errors predict.
 
     Correlated noise averages away slowly. The median ignores the few blocks that hold a drop.
-    There is a factor for each of `blocks`, from the curve up to twice as far, so that a long
+    There is a factor for each of `blocks`, from the curve up to there, so that a long
     quiet tail does not make the noise before it look tame.
     """
     ratios = roughness(steps, means) / errors
     factors = np.ones(len(blocks))
     for index, block in enumerate(blocks):
-        so_far = ratios[: 2 * max(block, MIN_BLOCKS)]
+        so_far = ratios[: max(block, 2 * MIN_BLOCKS)]
         so_far = so_far[so_far > ROUNDING]  # a constant stretch says nothing about noise
         if len(so_far) >= MIN_BLOCKS:
             factors[index] = np.median(so_far) / MEDIAN_SIZE

@@ -18,6 +18,7 @@ from carrylens.runs.run import Run
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
+PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
 
 
 def place_name(place: int) -> str:
@@ -53,7 +54,7 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
 
 
 def _beyond_guessing(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
-    """Without the falls that are mostly above the loss of a blind guess.
+    """Without the opening falls that are mostly above the loss of a blind guess.
 
     Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
     """
@@ -61,7 +62,8 @@ def _beyond_guessing(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
     guesses[place_name(digits)] = np.log(2)
     guesses[MEAN] = np.mean(list(guesses.values()))
     halfway = (changes.before + changes.after) / 2
-    return changes[halfway < changes.curve.map(guesses)].reset_index(drop=True)
+    learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(guesses))
+    return changes[~learns_prior].reset_index(drop=True)
 
 
 def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.DataFrame:

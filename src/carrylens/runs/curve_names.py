@@ -15,7 +15,7 @@ def _any_word(words: str) -> re.Pattern[str]:
 
 
 # They are tried in this order, on a name that is split into lower-case words.
-_ABOUT_A_METRIC = re.compile(r"\b(loss|acc|accuracy) (scale|std|var|stderr|weight|grad|norm)$")
+_ABOUT_A_METRIC = re.compile(r"\b(loss|acc|accuracy) (scale|std|var|stderr|weight|grad norm)$")
 _LOSS = _any_word(
     r"\w*loss err error nll ce xent cross\sentropy mse rmse mae perplexity ppl bpc bpb wer cer"
 )

@@ -1,6 +1,7 @@
 """Read anyone's training curves from a text table, a NumPy array or a PyTorch file."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -133,6 +134,8 @@ def _runs(
     """The rows of each run, and how its curves' names start: "seed 1 - ", or "" for a lone run."""
     if not labels:
         return [("", table)]
+    for label in labels:
+        _warn_of_lookalikes(path, table[label])
     groups = table.groupby(labels, sort=False, dropna=False)
     if groups.ngroups * curves_each > MAX_LISTED:
         raise InputError(
@@ -145,6 +148,20 @@ def _runs(
             prefix += f"{value} - " if isinstance(value, str) else f"{label} {value:.15g} - "
         runs.append((prefix, rows))
     return runs
+
+
+def _warn_of_lookalikes(path: Path, labels: pd.Series) -> None:
+    """A slip such as "Base" for "base" would cut a run in two without a word."""
+    spellings: dict[str, str] = {}
+    for label in map(str, labels.dropna().unique()):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        first = spellings.setdefault(plain, label)
+        if first != label:
+            _warn(
+                f"{path}: {first!a} and {label!a} in {labels.name!r} are taken for two runs. "
+                "If they are one, spell them alike"
+            )
+            return
 
 
 def _name_columns(path: Path, table: pd.DataFrame) -> pd.DataFrame:
