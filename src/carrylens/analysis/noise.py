@@ -151,8 +151,13 @@ class _Windows(BaseIndexer):
         self.bounds = starts, stops
 
     def get_window_bounds(
-        self, num_values=0, min_periods=None, center=None, closed=None, step=None
-    ):  # type: ignore[no-untyped-def]
+        self,
+        num_values: int = 0,
+        min_periods: int | None = None,
+        center: bool | None = None,
+        closed: str | None = None,
+        step: int | None = None,
+    ) -> tuple[Indices, Indices]:
         return self.bounds
 
 

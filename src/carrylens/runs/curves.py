@@ -120,7 +120,7 @@ def _table_columns(path: Path, table: pd.DataFrame) -> list[_Column]:
     columns = []
     for prefix, rows in _runs(path, table, labels, len(measured)):
         steps = pd.Series(range(len(rows)), dtype=float) if axis is None else rows[axis]
-        filled = steps.interpolate(limit_direction="both").to_numpy(float)
+        filled = np.asarray(steps.interpolate(limit_direction="both"), dtype=np.float64)
         for name in measured:
             values = rows[name].to_numpy(float)
             if not np.isnan(values).all():
