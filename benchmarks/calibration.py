@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from carrylens.analysis.detector import LOGISTIC_WIDTH, Change, detect
-from carrylens.analysis.noise import Floats
+from carrylens.curves.detector import LOGISTIC_WIDTH, Change, detect
+from carrylens.curves.noise import Floats
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from carrylens.addition import samplers
-from carrylens.analysis.knockouts import knockout_table
+from carrylens.circuits.knockouts import knockout_table
 from carrylens.exchange.checkpoints import read_checkpoint
 from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.exchange.lens import to_lens

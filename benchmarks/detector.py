@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 
 from calibration import Regime, Score, make_curve, score
-from carrylens.analysis.detector import detect
+from carrylens.curves.detector import detect
 
 # The detector's constants were chosen on seeds under 1,000. Keep it so, or these figures flatter.
 FIRST_SEED = 1_000_000

@@ -24,7 +24,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import contenders
-from carrylens.analysis.timeline import first_held
+from carrylens.learning.timeline import first_held
 from carrylens.training.loop import train_run
 from carrylens.training.machine import cpu_threads
 from carrylens.training.presets import PRESETS

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.analysis.statistics import Reading, across_seeds
 from carrylens.claims.parts import shown
+from carrylens.statistics import Reading, across_seeds
 from labels import LABELS, SEEDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"

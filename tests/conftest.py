@@ -9,9 +9,9 @@ import pytest
 from filelock import FileLock
 
 import carrylens
-from carrylens.analysis.results import Results
-from carrylens.analysis.subject import Subject
-from carrylens.analysis.tables import all_measurements
+from carrylens.measurements.results import Results
+from carrylens.measurements.subject import Subject
+from carrylens.measurements.tables import all_measurements
 from carrylens.model.handbuilt import build_adder
 from carrylens.runs.saving import save_model
 

@@ -1,8 +1,8 @@
 import pytest
 
-from carrylens.analysis.results import Group
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
+from carrylens.measurements.results import Group
 from carrylens.runs.recipe import Recipe
 
 BY_ID = {claim.id: claim for claim in CLAIMS}

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from carrylens.addition.shares import tasks_at
 from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.timeline import DIGIT, tasks_at
+from carrylens.learning.timeline import DIGIT
+from carrylens.measurements.results import Group, Results
 
 CHANGE_COLUMNS = ["curve", "step", "onset", "end", "before", "after", "task"]
 UPWARDS = [100, 200, 300, 400, 500, 600]  # the step of each place's drop, units first

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from carrylens.analysis import tables
-from carrylens.analysis.results import Group
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
 from carrylens.model.handbuilt import build_adder
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.accuracy import evaluate
-from carrylens.analysis.results import Group, Results
+from carrylens.circuits.accuracy import evaluate
 from carrylens.claims import CLAIMS
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe

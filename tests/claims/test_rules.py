@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from carrylens.analysis import tables
-from carrylens.analysis.statistics import Estimate
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Claim, Evidence, Needs, find
 from carrylens.claims.over_seeds import count_part, mean_part, share_part
 from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, judged
 from carrylens.claims.shares import CLAIMED, judge_shares
+from carrylens.measurements import tables
+from carrylens.statistics import Estimate
 from carrylens.training.presets import PRESETS
 
 YES, NO, MAYBE = (

@@ -9,8 +9,8 @@ import pytest
 from scipy.special import expit
 
 import carrylens
-from carrylens.analysis.phases import run_phases
 from carrylens.cli import app
+from carrylens.learning.phases import run_phases
 
 STEPS = np.arange(0, 12_000, 40)
 

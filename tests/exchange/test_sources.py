@@ -7,10 +7,10 @@ import torch
 
 import carrylens
 from carrylens import InputError, InputWarning
-from carrylens.analysis.results import Group
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import find
 from carrylens.exchange.sources import checkpoint_files
+from carrylens.measurements.results import Group
 
 pytestmark = pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning")
 

@@ -13,8 +13,8 @@ from scipy.spatial.distance import pdist
 
 import carrylens
 from carrylens import Intervention
-from carrylens.analysis.results import Group
 from carrylens.exchange.formats import completed
+from carrylens.measurements.results import Group
 from carrylens.model.config import weight_shapes
 from carrylens.model.forward import LOGITS, generate, read
 from carrylens.model.layout import Layout

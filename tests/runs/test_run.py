@@ -12,10 +12,10 @@ import torch
 
 from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
+from carrylens.files import owning, write_atomic
 from carrylens.model.forward import logits
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
-from carrylens.runs.files import owning, write_atomic
 from carrylens.runs.run import load_run, save_manifest
 from carrylens.runs.saving import save_model
 from carrylens.training.loop import train_run

@@ -14,7 +14,7 @@ import torch
 import carrylens
 from carrylens.claims import CLAIMS
 from carrylens.errors import InputError, InputWarning, StudyError
-from carrylens.runs.files import owning
+from carrylens.files import owning
 from carrylens.runs.run import TRAINING
 from carrylens.studies.folder import PLAN
 from carrylens.studies.jobs import _trained

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.analysis import tables
-from carrylens.analysis.subject import Subject
 from carrylens.errors import InputError, InputWarning
-from carrylens.runs.files import read_table
+from carrylens.files import read_table
+from carrylens.measurements import tables
+from carrylens.measurements.subject import Subject
 from carrylens.studies.stored_plan import read_plan
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-format-1"

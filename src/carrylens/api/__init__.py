@@ -1,73 +1,90 @@
-"""What `import carrylens` offers. A run may always be given by its path."""
+"""What `import carrylens` offers. A run may always be given by its path.
 
-from carrylens.addition.questions import Questions
-from carrylens.analysis.accuracy import Answer, Evaluation
-from carrylens.analysis.circuit import Circuit
-from carrylens.analysis.mistakes import Mistakes
-from carrylens.analysis.phases import Phases
-from carrylens.analysis.probes import Probes
-from carrylens.api.curves import phases, plot
-from carrylens.api.exchanging import export, import_run, to_transformer_lens
-from carrylens.api.experiments import activations, expected, logits, pairs, sample, tokens
-from carrylens.api.inspecting import (
-    ablate,
-    ask,
-    certify,
-    circuit,
-    evaluate,
-    knockouts,
-    mistakes,
-    neurons,
-    probes,
-)
-from carrylens.api.making import handbuilt, study, train
-from carrylens.claims.finding import Finding
-from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
-from carrylens.model.interventions import Intervention
-from carrylens.proof.certificate import Certificate
-from carrylens.runs.run import Run, load_run
-from carrylens.studies.study import Study, report
+PyTorch takes seconds to import, and a file of curves needs none of it. So each name is imported
+when it is first used. A new one goes in both lists below, and in `tests/fixtures/interface.txt`.
+"""
 
-__all__ = [
-    "Answer",
-    "Certificate",
-    "Circuit",
-    "DivergedError",
-    "Evaluation",
-    "Finding",
-    "InputError",
-    "InputWarning",
-    "Intervention",
-    "Mistakes",
-    "Phases",
-    "Probes",
-    "Questions",
-    "Run",
-    "Study",
-    "StudyError",
-    "ablate",
-    "activations",
-    "ask",
-    "certify",
-    "circuit",
-    "evaluate",
-    "expected",
-    "export",
-    "handbuilt",
-    "import_run",
-    "knockouts",
-    "load_run",
-    "logits",
-    "mistakes",
-    "neurons",
-    "pairs",
-    "phases",
-    "plot",
-    "probes",
-    "report",
-    "sample",
-    "study",
-    "to_transformer_lens",
-    "tokens",
-    "train",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from carrylens.addition.questions import Questions as Questions
+    from carrylens.api.curves import phases as phases, plot as plot
+    from carrylens.api.exchanging import (
+        export as export,
+        import_run as import_run,
+        to_transformer_lens as to_transformer_lens,
+    )
+    from carrylens.api.experiments import (
+        activations as activations,
+        expected as expected,
+        logits as logits,
+        pairs as pairs,
+        sample as sample,
+        tokens as tokens,
+    )
+    from carrylens.api.inspecting import (
+        ablate as ablate,
+        ask as ask,
+        certify as certify,
+        circuit as circuit,
+        evaluate as evaluate,
+        knockouts as knockouts,
+        mistakes as mistakes,
+        neurons as neurons,
+        probes as probes,
+    )
+    from carrylens.api.making import handbuilt as handbuilt, study as study, train as train
+    from carrylens.circuits.accuracy import Answer as Answer, Evaluation as Evaluation
+    from carrylens.circuits.circuit import Circuit as Circuit
+    from carrylens.circuits.mistakes import Mistakes as Mistakes
+    from carrylens.claims.finding import Finding as Finding
+    from carrylens.curves.phases import Phases as Phases
+    from carrylens.errors import (
+        DivergedError as DivergedError,
+        InputError as InputError,
+        InputWarning as InputWarning,
+        StudyError as StudyError,
+    )
+    from carrylens.learning.probes import Probes as Probes
+    from carrylens.model.interventions import Intervention as Intervention
+    from carrylens.proof.certificate import Certificate as Certificate
+    from carrylens.runs.run import Run as Run, load_run as load_run
+    from carrylens.studies.study import Study as Study, report as report
+else:
+    _NAMES_BY_MODULE = {
+        "addition.questions": ["Questions"],
+        "api.curves": ["phases", "plot"],
+        "api.exchanging": ["export", "import_run", "to_transformer_lens"],
+        "api.experiments": ["activations", "expected", "logits", "pairs", "sample", "tokens"],
+        "api.inspecting": [
+            "ablate",
+            "ask",
+            "certify",
+            "circuit",
+            "evaluate",
+            "knockouts",
+            "mistakes",
+            "neurons",
+            "probes",
+        ],
+        "api.making": ["handbuilt", "study", "train"],
+        "circuits.accuracy": ["Answer", "Evaluation"],
+        "circuits.circuit": ["Circuit"],
+        "circuits.mistakes": ["Mistakes"],
+        "claims.finding": ["Finding"],
+        "curves.phases": ["Phases"],
+        "errors": ["DivergedError", "InputError", "InputWarning", "StudyError"],
+        "learning.probes": ["Probes"],
+        "model.interventions": ["Intervention"],
+        "proof.certificate": ["Certificate"],
+        "runs.run": ["Run", "load_run"],
+        "studies.study": ["Study", "report"],
+    }
+    _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name):
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'carrylens.api' has no attribute {name!r}")
+        return getattr(import_module(f"carrylens.{_MODULE_OF[name]}"), name)

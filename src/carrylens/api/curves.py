@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from carrylens.analysis.curve_phases import Phases, curve_phases
+from carrylens.curves.phases import Phases, curve_phases
+from carrylens.curves.reading import read_curves
 from carrylens.errors import InputWarning
-from carrylens.runs.curves import read_curves
 
 if TYPE_CHECKING:
     from carrylens.api.arguments import PathLike, RunLike
@@ -32,8 +32,8 @@ def _file_phases(path: Path, patterns: Sequence[str]) -> Phases:
 
 
 def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
-    from carrylens.analysis.phases import TOO_COARSE, may_hide_changes, run_phases
     from carrylens.api.arguments import open_run
+    from carrylens.learning.phases import TOO_COARSE, may_hide_changes, run_phases
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):

@@ -10,8 +10,8 @@ from carrylens.addition.pairs import Variable, draw_pairs, variables
 from carrylens.addition.questions import Questions, parse_as_written, require_digits
 from carrylens.addition.samplers import require_seed
 from carrylens.addition.tasks import BASE_TASKS, task_named
-from carrylens.analysis.interchange import Pairs
 from carrylens.api.arguments import RunLike, open_model, open_run
+from carrylens.circuits.interchange import Pairs
 from carrylens.errors import InputError, require_count
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, Site, read

@@ -1,29 +1,29 @@
 """Public functions that look at one run."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import pandas as pd
 
 from carrylens.addition.families import find_families
 from carrylens.addition.tasks import SUM9
-from carrylens.analysis import ablation as _ablation
-from carrylens.analysis import accuracy as _accuracy
-from carrylens.analysis.accuracy import Answer, Evaluation
-from carrylens.analysis.circuit import Circuit, find_circuit
-from carrylens.analysis.head_roles import head_groups
-from carrylens.analysis.knockouts import knockout_table
-from carrylens.analysis.mistakes import Mistakes, find_mistakes
-from carrylens.analysis.neurons import TOP, neuron_table
-from carrylens.analysis.probes import Probes, appearances, probe_table
 from carrylens.api.arguments import RunLike, open_model, open_run
-from carrylens.errors import InputError
-from carrylens.model.interventions import Intervention
+from carrylens.circuits import ablation as _ablation, accuracy as _accuracy
+from carrylens.circuits.accuracy import Answer, Evaluation
+from carrylens.circuits.circuit import Circuit, find_circuit, no_better_than_random
+from carrylens.circuits.head_roles import head_groups
+from carrylens.circuits.knockouts import knockout_table
+from carrylens.circuits.mistakes import Mistakes, find_mistakes
+from carrylens.circuits.neurons import TOP, neuron_table
+from carrylens.errors import InputError, InputWarning
+from carrylens.files import owning
+from carrylens.learning.probes import Probes, appearances, probe_table
+from carrylens.model.interventions import Interventions
 from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
-from carrylens.runs.files import owning
 from carrylens.runs.run import MANIFEST
 from carrylens.training.machine import require_threads
 
@@ -79,7 +79,7 @@ def certify(
 def ask(
     run: RunLike,
     question: str,
-    interventions: Sequence[Intervention] = (),
+    interventions: Interventions = (),
     *,
     step: int | None = None,
     device: str = "cpu",
@@ -140,7 +140,10 @@ def knockouts(
 def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Circuit:
     """Which heads and neurons do which task for which digit, by interchange interventions."""
     model = open_model(run, step, device)
-    return find_circuit(model, head_groups(model))
+    found = find_circuit(model, head_groups(model))
+    if doubt := no_better_than_random(found.faithfulness):
+        warnings.warn(doubt, InputWarning, stacklevel=2)
+    return found
 
 
 def probes(run: RunLike, *, device: str = "cpu") -> Probes:

@@ -8,9 +8,9 @@ from typing import Any
 from carrylens.addition.samplers import require_seed
 from carrylens.api.arguments import PathLike, RunLike, open_run
 from carrylens.errors import InputError
+from carrylens.files import write_json
 from carrylens.model.handbuilt import build_adder
 from carrylens.progress import progress_bar
-from carrylens.runs.files import write_json
 from carrylens.runs.run import Run
 from carrylens.runs.saving import save_model
 from carrylens.studies.folder import Member

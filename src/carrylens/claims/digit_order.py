@@ -8,11 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from carrylens.analysis import tables
-from carrylens.analysis.phases import main_changes, separable
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import Estimate, pairwise_mean, rank_agreements
-from carrylens.analysis.timeline import DIGIT, MASTERY, mastery_steps
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS, few_seeds
 from carrylens.claims.over_seeds import (
@@ -25,6 +20,11 @@ from carrylens.claims.over_seeds import (
     tally,
 )
 from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part
+from carrylens.learning.phases import main_changes, separable
+from carrylens.learning.timeline import DIGIT, MASTERY, mastery_steps
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
+from carrylens.statistics import Estimate, pairwise_mean, rank_agreements
 
 SEPARABLE = (
     "Two changes are separable when neither's midpoint lies between the other's onset and end."

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
-from carrylens.analysis import tables
-from carrylens.analysis.phases import distinct_moments, main_changes, place_name
-from carrylens.analysis.results import Group, Results
 from carrylens.claims.digit_order import SEPARABLE, own_changes
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary, too_coarse
 from carrylens.claims.over_seeds import Outcome, share_part
 from carrylens.claims.parts import NEARLY_ALL
+from carrylens.learning.phases import distinct_moments, main_changes, place_name
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
 
 DIGITS = 15
 PLACES = DIGITS + 1

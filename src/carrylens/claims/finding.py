@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from carrylens.analysis import tables
-from carrylens.analysis.measurement import Measurement
-from carrylens.analysis.results import ADDS, Group
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part, shown
+from carrylens.measurements import tables
+from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.results import ADDS, Group
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from carrylens.analysis import tables
-from carrylens.analysis.generalisation import FITTED, GENERALISED, LOW, WAIT, grokking, head_start
-from carrylens.analysis.results import Group
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary
 from carrylens.claims.over_seeds import count_part, mean_part, tally
 from carrylens.claims.parts import MOST
+from carrylens.learning.generalisation import FITTED, GENERALISED, LOW, WAIT, grokking, head_start
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
 
 
 def _fresh_data(group: Group) -> str | None:

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.carry_sources import QUESTION, WRITTEN, read_off
-from carrylens.analysis.circuit import no_better_than_random
-from carrylens.analysis.mistakes import SUM9_COLUMNS
-from carrylens.analysis.probes import APPEARS, appearances
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import Reading, mean_of_shares
+from carrylens.circuits.carry_sources import QUESTION, WRITTEN, read_off
+from carrylens.circuits.circuit import no_better_than_random
+from carrylens.circuits.mistakes import SUM9_COLUMNS
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model, training
 from carrylens.claims.over_seeds import Outcome, mean_part, share_part
 from carrylens.claims.parts import MOST, NEARLY_ALL, Part
+from carrylens.learning.probes import APPEARS, appearances
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
+from carrylens.statistics import Reading, mean_of_shares
 
 
 def _mean(rows: pd.DataFrame, share: str, count: str = "count") -> Reading | None:

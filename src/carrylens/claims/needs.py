@@ -3,12 +3,12 @@
 Each check gives its reason as a sentence, or None if the group will do.
 """
 
-from carrylens.analysis import tables
-from carrylens.analysis.measurement import Measurement
-from carrylens.analysis.phases import TOO_COARSE, may_hide_changes
-from carrylens.analysis.results import Group
 from carrylens.claims.finding import Needs
 from carrylens.claims.over_seeds import MIN_SEEDS
+from carrylens.learning.phases import TOO_COARSE, may_hide_changes
+from carrylens.measurements import tables
+from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.results import Group
 
 MAIN_PRESETS = ("quick", "nanda")
 HISTORY = (tables.CHANGES, tables.MASTERY, tables.ANSWERS, tables.HELDOUT)

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import Estimate, Reading, across_seeds, proportion
 from carrylens.claims.parts import MOST, Bar, Part, judged
+from carrylens.measurements.results import Group, Results
+from carrylens.statistics import Estimate, Reading, across_seeds, proportion
 
 Outcome = bool | None  # the claim holds in this case, does not hold, or the case cannot tell
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from carrylens.analysis.statistics import Estimate
+from carrylens.statistics import Estimate
 
 SUPPORTED = "supported"
 REFUTED = "refuted"

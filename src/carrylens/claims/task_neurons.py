@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.statistics import Reading, mean_of, mean_of_shares
+from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model
 from carrylens.claims.over_seeds import mean_part
 from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
+from carrylens.statistics import Reading, mean_of, mean_of_shares
 
 FEWEST_DIGITS = {FORCE_CARRY: 1, SUM9: 1, USE_SUM9: 2}
 SELECTIVE = Bar(0.5, unit="index")  # at least twice as active as on the controls

@@ -9,11 +9,12 @@ from itertools import combinations, pairwise
 import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.detector import MIN_POINTS
-from carrylens.analysis.results import Group, Results, with_curricula
-from carrylens.analysis.statistics import Reading
-from carrylens.analysis.timeline import (
+from carrylens.claims.finding import Claim, Evidence, Needs
+from carrylens.claims.needs import HISTORY, PHASE_CHANGES, no_history, training
+from carrylens.claims.over_seeds import MIN_SEEDS, Outcome, count_part, mean_part, share_part, tally
+from carrylens.claims.parts import INCONCLUSIVE, NEARLY_ALL, SUPPORTED, Bar, Part
+from carrylens.curves.detector import MIN_POINTS
+from carrylens.learning.timeline import (
     HOLD,
     MASTERY,
     common_tasks_mastered,
@@ -21,10 +22,9 @@ from carrylens.analysis.timeline import (
     schedule_agreement,
     training_time,
 )
-from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.needs import HISTORY, PHASE_CHANGES, no_history, training
-from carrylens.claims.over_seeds import MIN_SEEDS, Outcome, count_part, mean_part, share_part, tally
-from carrylens.claims.parts import INCONCLUSIVE, NEARLY_ALL, SUPPORTED, Bar, Part
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results, with_curricula
+from carrylens.statistics import Reading
 
 MASTERED = (
     f"A task is mastered at {MASTERY:.0%} right for {HOLD} evaluations running, or up to the last. "

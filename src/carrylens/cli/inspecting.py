@@ -10,7 +10,7 @@ from typer import Argument, Option
 import carrylens
 from carrylens.cli.options import Csv, Device, Json, RunPath, Step
 from carrylens.cli.output import print_json, print_table, print_tables_as_json, records, save_tables
-from carrylens.runs.curve_names import listed
+from carrylens.curves.names import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ def evaluate(
     """Accuracy on whole answers, at each place, and by carry depth."""
     import pandas as pd
 
-    from carrylens.analysis.accuracy import overall_scores
+    from carrylens.circuits.accuracy import overall_scores
 
     scores = carrylens.evaluate(
         run, questions=questions, seed=seed, distribution=distribution, step=step, device=device

@@ -104,8 +104,6 @@ def circuit(
     run: RunPath, step: Step = None, device: Device = "cpu", as_json: Json = False, csv: Csv = None
 ) -> None:
     """Which heads and neurons do which task for which digit, with causal evidence."""
-    from carrylens.analysis.circuit import no_better_than_random
-
     found = carrylens.circuit(run, step=step, device=device)
     tables = {"heads": found.heads} | vars(found)
     save_tables(csv, "circuit", tables)
@@ -124,8 +122,6 @@ def circuit(
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
-    if doubt := no_better_than_random(found.faithfulness):
-        print(doubt)
     print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
     print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
     print("\ndocs/circuits.md explains the columns.")
@@ -133,7 +129,7 @@ def circuit(
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:
     """When each base task can first be read from the model, and when it is first used."""
-    from carrylens.analysis.probes import APPEARS
+    from carrylens.learning.probes import APPEARS
 
     found = carrylens.probes(run, device=device)
     save_tables(csv, "probes", vars(found))

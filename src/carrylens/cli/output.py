@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from typer.core import TyperCommand
 
 import carrylens
+from carrylens.curves.names import printable
 from carrylens.errors import InputError
-from carrylens.runs.curve_names import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +62,7 @@ def save_tables(
     source: Path | None = None,
 ) -> None:
     """For `--csv`. Names in a table can be the user's, and must not become formulas."""
-    from carrylens.runs.files import as_text, write_table
+    from carrylens.files import as_text, write_table
 
     if folder is None:
         return

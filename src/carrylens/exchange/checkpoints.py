@@ -14,9 +14,9 @@ from carrylens.errors import InputError
 from carrylens.exchange import configs
 from carrylens.exchange.formats import Format, find_format, require_names
 from carrylens.exchange.options import Options, require_plain_transformer
+from carrylens.files import require_file
 from carrylens.model.config import MAX_PARAMETERS
-from carrylens.runs.files import require_file
-from carrylens.runs.torch_files import MAX_BYTES, load_torch
+from carrylens.torch_files import MAX_BYTES, load_torch
 
 SUFFIXES = (".pth", ".pt", ".safetensors", ".ckpt", ".bin")
 

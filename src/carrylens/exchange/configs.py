@@ -11,7 +11,7 @@ from torch import Tensor
 from carrylens.errors import InputError
 from carrylens.exchange.option_names import sounds_like_the_model
 from carrylens.exchange.options import UNSET, Option, is_model_option, standard_name
-from carrylens.runs.files import require_file
+from carrylens.files import require_file
 
 MAX_SIDE_FILE_BYTES = 2**26
 SHARED_CONFIGS = ("config.json", "cfg.json")  # these describe every checkpoint in their folder

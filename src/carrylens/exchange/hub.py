@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import SUFFIXES, is_checkpoint_name
 from carrylens.exchange.configs import side_file_names
-from carrylens.runs.torch_files import MAX_BYTES
+from carrylens.torch_files import MAX_BYTES
 
 MAX_DOWNLOAD = 4 * MAX_BYTES
 

@@ -16,9 +16,9 @@ from carrylens.exchange.formats import BRIDGE, with_all_biases
 from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.exchange.options import is_model_option
 from carrylens.exchange.storing import Source
+from carrylens.files import write_atomic
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
-from carrylens.runs.files import write_atomic
 from carrylens.runs.tensors import tensor_bytes
 
 # A model that version 4 builds has these options in its config, and runs without them.

@@ -4,9 +4,9 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.tasks import BASE_ADD, BASE_TASKS, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.head_roles import role_names
-from carrylens.analysis.results import Group, Results
+from carrylens.circuits.head_roles import role_names
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
 from carrylens.reporting.model_charts import head_names
 from carrylens.reporting.style import (
     BLUE,

@@ -7,11 +7,11 @@ import pandas as pd
 
 from carrylens.addition.shares import loss_shelves
 from carrylens.addition.tasks import DIGIT_TASKS
-from carrylens.analysis import tables
-from carrylens.analysis.curve_phases import Phases
-from carrylens.analysis.phases import MEAN, place_name
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.timeline import MASTERY, cascade_loss
+from carrylens.curves.phases import Phases
+from carrylens.learning.phases import MEAN, place_name
+from carrylens.learning.timeline import MASTERY, cascade_loss
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
 from carrylens.reporting.phase_chart import (
     at_midpoints,
     change_marks,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from carrylens.analysis import tables
-from carrylens.analysis.head_roles import role_names
-from carrylens.analysis.results import Group
+from carrylens.circuits.head_roles import role_names
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
 
 
 def explorer_data(

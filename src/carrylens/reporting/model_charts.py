@@ -4,10 +4,10 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.tasks import NEAR_MISS, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.ablation import ABLATIONS
-from carrylens.analysis.neurons import ACTIVATION, CONTRAST, RANDOM
-from carrylens.analysis.results import Group, Results
+from carrylens.circuits.ablation import ABLATIONS
+from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
 from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, share_axis
 
 _METHOD_NAMES = {

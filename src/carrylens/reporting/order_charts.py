@@ -7,10 +7,10 @@ import pandas as pd
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.tasks import DIGIT_TASKS
-from carrylens.analysis import tables
-from carrylens.analysis.phases import main_changes
-from carrylens.analysis.results import Group
-from carrylens.analysis.timeline import training_time
+from carrylens.learning.phases import main_changes
+from carrylens.learning.timeline import training_time
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
 from carrylens.reporting.curve_charts import MAX_LINES
 from carrylens.reporting.style import (
     BLUE,

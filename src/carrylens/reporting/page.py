@@ -15,14 +15,14 @@ from markupsafe import Markup
 
 from carrylens.addition import tasks
 from carrylens.addition.questions import Questions, written
-from carrylens.analysis import tables
-from carrylens.analysis.results import Group
 from carrylens.claims.finding import Finding
 from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
+from carrylens.files import write_atomic
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.sections import figures, other_way
 from carrylens.reporting.style import Chart, save_chart
-from carrylens.runs.files import write_atomic
 
 EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
 MAX_RECIPES_DRAWN = 6

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import altair as alt
 import pandas as pd
 
-from carrylens.analysis.curve_phases import Phases
+from carrylens.curves.names import listed, printable
+from carrylens.curves.phases import Phases
 from carrylens.reporting.style import BLUE, INK, RED, Chart
-from carrylens.runs.curve_names import listed, printable
 
 
 def layered(**tables: pd.DataFrame) -> alt.Chart:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
-from carrylens.analysis import tables
-from carrylens.analysis.carry_sources import read_off
-from carrylens.analysis.circuit import no_better_than_random
-from carrylens.analysis.head_roles import shared_circuits
-from carrylens.analysis.measurement import Measurement
-from carrylens.analysis.neurons import TOP
-from carrylens.analysis.portraits import typical_place
-from carrylens.analysis.results import Group, with_curricula
-from carrylens.analysis.timeline import MASTERY
+from carrylens.circuits.carry_sources import read_off
+from carrylens.circuits.circuit import no_better_than_random
+from carrylens.circuits.head_roles import shared_circuits
+from carrylens.circuits.neurons import TOP
+from carrylens.circuits.portraits import typical_place
+from carrylens.learning.timeline import MASTERY
+from carrylens.measurements import tables
+from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.results import Group, with_curricula
 from carrylens.reporting import circuit_charts, curve_charts, model_charts, order_charts
 from carrylens.reporting.style import Chart
 

@@ -10,7 +10,7 @@ import vl_convert
 
 from carrylens.addition.tasks import CASES
 from carrylens.errors import InputError
-from carrylens.runs.files import write_atomic
+from carrylens.files import write_atomic
 
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
 

@@ -19,9 +19,9 @@ from pandas.api.types import is_numeric_dtype
 from pydantic import NonNegativeInt
 
 from carrylens.errors import DamagedError, InputError
+from carrylens.files import Document, read_json, read_table, way_out, write_json
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
-from carrylens.runs.files import Document, read_json, read_table, way_out, write_json
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
 from carrylens.runs.tensors import read_tensors

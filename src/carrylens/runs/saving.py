@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from carrylens.errors import InputError
+from carrylens.files import owning, write_table
 from carrylens.model.layout import require_signs_apart
 from carrylens.model.transformer import Model
-from carrylens.runs.files import owning, write_table
 from carrylens.runs.run import COMPLETE, MANIFEST, Run, damaged_files, load_run, save_manifest
 from carrylens.runs.tensors import write_tensors
 

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from carrylens.errors import DamagedError
-from carrylens.runs.files import read_stored, write_atomic
+from carrylens.files import read_stored, write_atomic
 
 _CHECKSUM = "carrylens_sha256"
 

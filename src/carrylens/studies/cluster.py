@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from carrylens.errors import InputError, InputWarning, StudyError
-from carrylens.runs.files import LOCK, owning, write_atomic
+from carrylens.files import LOCK, owning, write_atomic
 from carrylens.runs.run import MANIFEST
 from carrylens.studies.folder import DONE, VERSIONS, results_path, run_path
 from carrylens.studies.jobs import Failures, Job, do_job

@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from carrylens.errors import DamagedError, InputError, InputWarning
+from carrylens.files import Document, read_json, write_json
 from carrylens.model.config import weight_shapes
 from carrylens.model.support import ORDINARY, supports
-from carrylens.runs.files import Document, read_json, write_json
 from carrylens.runs.run import Run, load_run
 from carrylens.runs.settings import config_settings
 from carrylens.studies.folder import STUDY_FORMAT, Member, run_path

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import StrictInt, TypeAdapter, ValidationError
 
 from carrylens.errors import InputError
-from carrylens.runs.files import require_file
+from carrylens.files import require_file
 from carrylens.runs.recipe import setting_name
 
 MAX_BYTES = 2**20

@@ -8,9 +8,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
-from carrylens.analysis.measurement import Measurement
-from carrylens.analysis.subject import Subject
 from carrylens.errors import InputError, StudyError
+from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.subject import Subject
 from carrylens.runs.run import MANIFEST, Run, damaged_files, load_run
 from carrylens.studies.folder import Member, run_path
 from carrylens.studies.stored_results import (

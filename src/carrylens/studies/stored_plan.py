@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, model_validator
 
 from carrylens.errors import DamagedError, InputError, InputWarning
-from carrylens.runs.files import Document, read_json, way_out, write_json
+from carrylens.files import Document, read_json, way_out, write_json
 from carrylens.runs.recipe import differences
 from carrylens.runs.run import MANIFEST, load_run
 from carrylens.runs.settings import StoredRecipe, recipe_settings

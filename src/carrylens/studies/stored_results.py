@@ -5,11 +5,8 @@ from pathlib import Path
 import pandas as pd
 from pydantic import Field
 
-from carrylens.analysis.measurement import Measurement
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.tables import all_measurements
 from carrylens.errors import DamagedError
-from carrylens.runs.files import (
+from carrylens.files import (
     Document,
     is_intact,
     read_json,
@@ -18,6 +15,9 @@ from carrylens.runs.files import (
     write_json,
     write_table,
 )
+from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.results import Group, Results
+from carrylens.measurements.tables import all_measurements
 from carrylens.runs.run import Status
 from carrylens.studies.folder import DONE, MEND, STUDY_FORMAT, VERSIONS, Member, results_path
 

@@ -12,9 +12,9 @@ import pandas as pd
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.errors import InputError, InputWarning, StudyError
+from carrylens.files import as_text, owning, write_json, write_table
 from carrylens.reporting.page import write_report
 from carrylens.reporting.style import figure_formats
-from carrylens.runs.files import as_text, owning, write_json, write_table
 from carrylens.studies.explored import read_explored, save_explored
 from carrylens.studies.folder import PLAN, STUDY_FORMAT, Member, run_path
 from carrylens.studies.jobs import Job, OnProgress, do_job, has_run, make_jobs, needs_work, run_jobs

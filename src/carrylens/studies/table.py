@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.tasks import DIGIT_TASKS
-from carrylens.analysis import tables
-from carrylens.analysis.results import Group, Results
-from carrylens.analysis.timeline import mastered_everywhere
+from carrylens.learning.timeline import mastered_everywhere
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, Results
 
 
 def run_table(groups: Sequence[Group]) -> pd.DataFrame:

@@ -12,8 +12,8 @@ import torch
 
 from carrylens.addition.samplers import require_seed
 from carrylens.errors import DivergedError, InputError
+from carrylens.files import owning
 from carrylens.proof.stored import OnProof
-from carrylens.runs.files import owning
 from carrylens.runs.recipe import Recipe, differences
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run, save_manifest
 from carrylens.training import data, heldout, repair

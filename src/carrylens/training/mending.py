@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from carrylens.errors import DamagedError, InputWarning
-from carrylens.runs.files import write_atomic
+from carrylens.files import write_atomic
 from carrylens.runs.run import TRAINING, Run, damaged_files, save_manifest
 from carrylens.runs.tensors import same_tensors
 from carrylens.training import record, repair

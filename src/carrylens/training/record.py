@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from carrylens.addition.questions import Questions
 from carrylens.errors import DamagedError
-from carrylens.runs.files import write_table
+from carrylens.files import write_table
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run, save_manifest
 from carrylens.runs.tensors import read_tensors, write_tensors

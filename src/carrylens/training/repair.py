@@ -15,12 +15,12 @@ from carrylens.addition import samplers
 from carrylens.addition.questions import Questions
 from carrylens.addition.streams import Stream
 from carrylens.errors import DamagedError
+from carrylens.files import read_table, write_table
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof, certify_run
 from carrylens.proof.tables import UnprovableError
-from carrylens.runs.files import read_table, write_table
 from carrylens.runs.run import Run
 
 CLIMBERS = 4000

@@ -1,1 +1,0 @@
-"""Functions from a model or its curves to tables."""

@@ -1,0 +1,133 @@
+"""An account of a model's errors: where they fall, what they resemble, and the simplest ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator, default_rng
+from numpy.typing import NDArray
+
+from carrylens.addition import samplers, tasks
+from carrylens.addition.questions import Mask, Questions, join, written
+from carrylens.addition.shares import look_back_accuracy
+from carrylens.addition.streams import Stream
+from carrylens.circuits.accuracy import predictions, scored
+from carrylens.model.forward import generate, logits
+from carrylens.model.transformer import Model
+
+QUESTIONS = 5000
+PER_CELL = 500
+MAX_DEPTH = 5
+# With this share of columns made Sum9, each depth is about half as common as the one before.
+SUM9_COLUMNS = 0.4
+SIMPLEST = 10
+# The plainest pair for each column sum: 7 + 0, or 9 + 4.
+_PLAIN_PAIRS = np.array([(min(total, 9), max(total - 9, 0)) for total in range(19)], np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    """`docs/circuits.md` explains each table's columns."""
+
+    cases: pd.DataFrame  # teacher-forced accuracy by depth, and for near misses of that length
+    look_back: pd.DataFrame  # agreement with the algorithm that is blind beyond depth k
+    scoring: pd.DataFrame  # each place, teacher-forced and free-running
+    simplest: pd.DataFrame  # failing sums, made as plain as they can be
+
+
+def find_mistakes(model: Model) -> Mistakes:
+    rng, digits = default_rng(Stream.MISTAKES), model.config.digits
+    uniform = samplers.uniform(rng, QUESTIONS, digits)
+    enriched = samplers.enrich(rng, samplers.uniform(rng, QUESTIONS, digits), 1, SUM9_COLUMNS, 1)
+    said = _said(model, enriched)
+    failing = enriched[(said != tasks.answer(enriched)).any(1)]
+    return Mistakes(
+        _cases(model, rng),
+        _look_back(enriched, said),
+        _scoring(model, uniform),
+        _simplest(model, failing),
+    )
+
+
+def _said(model: Model, questions: Questions) -> NDArray[np.int64]:
+    return logits(model, questions).argmax(-1).numpy()
+
+
+def _cases(model: Model, rng: Generator) -> pd.DataFrame:
+    """A near miss of depth d is the twin of that carry: the same Sum9 columns, and none comes."""
+    digits, hits = model.config.digits, dict[tuple[str, int], list[Mask]]()
+    for place in model.config.places:
+        for depth in range(min(place, MAX_DEPTH) + 1):
+            questions = samplers.with_depth(rng, PER_CELL, digits, place, depth)
+            cases = {tasks.DIGIT_TASKS[min(depth, 2)]: questions}
+            if depth >= 2:
+                source = np.arange(digits) == place - depth
+                cases[tasks.NEAR_MISS] = samplers.redraw(rng, questions, source, samplers.QUIET)
+            for case, asked in cases.items():
+                right = predictions(model, asked, place) == tasks.answer(asked)[:, place]
+                hits.setdefault((case, depth), []).append(right)
+    return pd.DataFrame(
+        {"case": case, "depth": depth, **scored(int(np.sum(right)), np.size(right))}
+        for (case, depth), right in hits.items()
+    )
+
+
+def _look_back(questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
+    """`agreement`: every teacher-forced digit alike. `explained`: wrong digits that k gives too."""
+    wrong, rows = said != tasks.answer(questions), []
+    for k in range(questions.digits + 1):
+        same = said == tasks.look_back(questions, k)
+        explained = same[wrong].mean() if wrong.any() else np.nan
+        rows.append(
+            {"k": k, "its_uniform_accuracy": float(look_back_accuracy(questions.digits, k))}
+            | {"count": len(questions), "agreement": same.all(1).mean()}
+            | {"wrong_digits": wrong.sum(), "explained": explained}
+        )
+    return pd.DataFrame(rows)
+
+
+def _scoring(model: Model, questions: Questions) -> pd.DataFrame:
+    true = tasks.answer(questions)
+    return pd.DataFrame(
+        {
+            "place": model.config.places,
+            "count": len(questions),
+            "teacher_forced": (_said(model, questions) == true).mean(0),
+            "free_running": (generate(model, questions)[0] == true).mean(0),
+        }
+    )
+
+
+def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
+    """Make one column plainer at a time, for as long as the model still fails."""
+    found = _plainest(failing, 2 * SIMPLEST)
+    for _ in range(2 * model.config.digits if len(found) else 0):
+        edits = _edits(found)
+        simpler = _plainest(
+            join([found, edits[(_said(model, edits) != tasks.answer(edits)).any(1)]]), 2 * SIMPLEST
+        )
+        if simpler.texts() == found.texts():
+            break
+        found = simpler
+    found = found[:SIMPLEST]
+    answers = written(generate(model, found)[0]) if len(found) else []
+    return pd.DataFrame(
+        {"question": found.texts(), "answer": answers, "expected": written(tasks.answer(found))}
+    )
+
+
+def _edits(questions: Questions) -> Questions:
+    """Each question with each column replaced by each plain pair."""
+    own = np.eye(questions.digits, dtype=bool)[:, None, None]  # [column, pair, question, column]
+    a, b = (
+        np.where(own, new[:, None, None], old).reshape(-1, questions.digits)
+        for new, old in zip(_PLAIN_PAIRS.T, (questions.a, questions.b), strict=True)
+    )
+    return Questions(a, b)
+
+
+def _plainest(questions: Questions, count: int) -> Questions:
+    """Fewest digits that are not 0, then the smallest. One of each set of column sums is kept."""
+    both = np.concatenate([questions.a, questions.b], 1)
+    ranked = questions[np.lexsort((both.sum(1), np.count_nonzero(both, axis=1)))]
+    return ranked[np.sort(np.unique(ranked.a + ranked.b, axis=0, return_index=True)[1])[:count]]

@@ -1,0 +1,1 @@
+"""Anyone's training curves: reading them, and finding their phase changes. It needs no PyTorch."""

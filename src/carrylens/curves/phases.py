@@ -1,0 +1,66 @@
+"""The phase changes of anyone's curves, as tables. `phases.py` adds what only a run can tell."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+
+import numpy as np
+import pandas as pd
+
+from carrylens.curves.delay import delays
+from carrylens.curves.detector import Change, Detection, Spike, detect
+from carrylens.curves.names import ACCURACY, OTHER, kind_of
+from carrylens.curves.reading import Curve
+
+POINTS = 300  # enough to draw a curve
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """The phase changes of some curves. Rows name theirs in `curve`."""
+
+    names: tuple[str, ...]
+    changes: pd.DataFrame  # step, onset, end, before, after, and intervals; for a run, task too
+    spikes: pd.DataFrame  # step, peak, level
+    curves: pd.DataFrame  # step, value: averaged down for drawing
+    grokking: pd.DataFrame  # for each pair of a train and a test loss: fitted, generalised, delay
+    digits: int | None = None  # set if the curves are a run's
+    # Lasting turns for the worse, with the columns of a change.
+    setbacks: pd.DataFrame = field(default_factory=lambda: _table(Change, {}))
+    kinds: Mapping[str, str] = field(default_factory=dict)  # by name: loss, accuracy or other
+    skipped: tuple[str, ...] = ()  # the curves that were not searched, being of kind other
+
+
+def curve_phases(curves: Sequence[Curve], *, search_all: bool = False) -> Phases:
+    """Search the losses and accuracies. With `search_all`, the others too, as losses."""
+    kinds = {curve.name: kind_of(curve.name) for curve in curves}
+    found: dict[str, Detection] = {}
+    for curve in curves:
+        kind = kinds[curve.name]
+        if search_all or kind != OTHER:
+            found[curve.name] = detect(curve.steps, curve.values, higher_is_better=kind == ACCURACY)
+    return Phases(
+        names=tuple(kinds),
+        changes=_table(Change, {name: found[name].changes for name in found}),
+        spikes=_table(Spike, {name: found[name].spikes for name in found}),
+        curves=pd.concat([_thinned(curve) for curve in curves], ignore_index=True),
+        grokking=delays(curves),
+        setbacks=_table(Change, {name: found[name].setbacks for name in found}),
+        kinds=kinds,
+        skipped=tuple(name for name in kinds if name not in found),
+    )
+
+
+def _table(
+    row_type: type[Change | Spike], by_curve: Mapping[str, Iterable[Change | Spike]]
+) -> pd.DataFrame:
+    rows = [{"curve": name} | asdict(row) for name in by_curve for row in by_curve[name]]
+    return pd.DataFrame(rows, columns=["curve", *(column.name for column in fields(row_type))])
+
+
+def _thinned(curve: Curve) -> pd.DataFrame:
+    """Means over stretches that grow with the step, as most happens early."""
+    table = pd.DataFrame({"step": curve.steps, "value": curve.values})
+    if len(table) > POINTS:
+        progress = np.arange(len(table)) / len(table)
+        table = table.groupby((np.sqrt(progress) * POINTS).astype(int)).mean()
+    return table.assign(curve=curve.name)[["curve", "step", "value"]]

@@ -1,0 +1,1 @@
+"""A run's history: when each digit and each task is learnt."""

@@ -1,0 +1,69 @@
+"""Memorising against generalising: the gap between training and test questions over time."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+from carrylens.learning.timeline import common_tasks_mastered, first_held
+from carrylens.runs.run import Run
+from carrylens.training import data, heldout
+
+FITTED = 0.99  # of whole training answers
+LOW = 0.5  # on test questions: still wrong more often than right
+GENERALISED = 0.8  # look-back 1 gets 83 % of 5-digit answers, so this takes real carrying
+WAIT = 3
+
+
+@dataclass(frozen=True)
+class Grokking:
+    """Steps; NaN for what never happened."""
+
+    fitted: float
+    rose: float  # test accuracy is no longer low
+    generalised: float
+
+    @property
+    def groks(self) -> bool | None:
+        """None if the run ended before it could show: it might still generalise, given longer."""
+        waited = self.rose - self.fitted >= WAIT * self.fitted
+        if math.isfinite(self.rose) and not waited:
+            return False
+        return True if math.isfinite(self.generalised) else None
+
+
+def grokking(answers: pd.DataFrame) -> Grokking:
+    accuracy = _by_split(answers)
+    rose = accuracy.index[accuracy.test >= LOW].to_series().min()
+    # One evaluation is enough for the fit, which is exact and which later spikes often break.
+    fitted = accuracy.index[accuracy.train >= FITTED].to_series().min()
+    return Grokking(float(fitted), float(rose), first_held(accuracy.test, GENERALISED))
+
+
+def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float | None:
+    """The largest lead of training over test accuracy before the common tasks are mastered.
+
+    None if they never are, as there is then nothing for the lead to come before.
+    """
+    mastered = common_tasks_mastered(mastery)
+    if math.isnan(mastered):
+        return None
+    accuracy = _by_split(answers)
+    lead = (accuracy.train - accuracy.test)[accuracy.index < mastered]
+    return float(max([0.0, *lead.dropna()]))
+
+
+def recall(run: Run) -> pd.DataFrame:
+    """`Run.answers` for fresh data: at each checkpoint, `train` is the questions last seen."""
+    assert run.recipe is not None and run.seed is not None
+    test = heldout.make_heldout(run.config.digits, data.train_set(run.recipe, run.seed)).splits
+    rows = []
+    for step in run.checkpoints[1:]:
+        seen = data.last_seen(run.recipe, run.seed, step, heldout.WHOLE_ANSWERS)
+        rows += heldout.score_answers(run.model(step), test | {"train": seen}, step)
+    return pd.DataFrame(rows, columns=heldout.ANSWER_COLUMNS)
+
+
+def _by_split(answers: pd.DataFrame) -> pd.DataFrame:
+    table = answers.pivot(index="step", columns="split", values="accuracy")
+    return table.reindex(columns=["train", "test"])

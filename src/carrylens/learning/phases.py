@@ -1,0 +1,127 @@
+"""Phase changes of a run's digits, each named after the task that was learnt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
+from carrylens.curves.delay import delays
+from carrylens.curves.detector import MIN_POINTS
+from carrylens.curves.names import select
+from carrylens.curves.phases import Phases, curve_phases
+from carrylens.curves.reading import Curve
+from carrylens.learning.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
+from carrylens.runs.run import Run
+
+TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
+MEAN = "mean"  # the curve of all places together
+PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
+
+
+def place_name(place: int) -> str:
+    return f"place {place}"
+
+
+def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
+    """Changes in each place's training loss and in their mean, or in those that patterns name."""
+    curves = _loss_curves(run.losses())
+    wanted = select([curve.name for curve in curves], patterns)
+    phases = curve_phases([curve for curve in curves if curve.name in wanted])
+    splits = [
+        Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
+        for split, rows in run.answers().dropna().groupby("split")
+    ]
+    changes = _with_tasks(_beyond_guessing(phases.changes, run.config.digits), run, run.heldout())
+    return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
+
+
+def late_changes(run: Run) -> pd.DataFrame:
+    """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
+    losses, heldout = run.losses(), run.heldout()
+    start = common_tasks_mastered(mastery(heldout, run.config.digits))
+    *_, mean = _loss_curves(losses[losses.step >= start])
+    return _with_tasks(curve_phases([mean]).changes, run, heldout)
+
+
+def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
+    """One for each place, and then their mean."""
+    steps, values = losses.step.to_numpy(float), losses.drop(columns="step").to_numpy(float)
+    curves = [Curve(place_name(place), steps, loss) for place, loss in enumerate(values.T)]
+    return [*curves, Curve(MEAN, steps, values.mean(1))]
+
+
+def _beyond_guessing(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Without the opening falls that are mostly above the loss of a blind guess.
+
+    Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
+    """
+    guesses = {place_name(place): np.log(10) for place in range(digits)}
+    guesses[place_name(digits)] = np.log(2)
+    guesses[MEAN] = np.mean(list(guesses.values()))
+    halfway = (changes.before + changes.after) / 2
+    learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(guesses))
+    return changes[~learns_prior].reset_index(drop=True)
+
+
+def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
+    """Name each change after the task whose held-out loss fell most."""
+    skills = {place_name(place): loss_by_skill(heldout, place) for place in run.config.places}
+    skills[MEAN] = pd.concat(skills.values()).groupby("step").mean()
+    # On a fixed set, the training loss can fall while nothing is learnt that holds elsewhere.
+    unexplained = "Memorising" if run.recipe and run.recipe.train_size else "Unclear"
+    rows = []
+    for change in changes.to_dict("records"):
+        fallen = _fallen(skills[change["curve"]], change["onset"], change["end"])
+        # A sharp drop fits between two evaluations, so its size is read from those around it.
+        total = skills[change["curve"]].sum(axis=1)
+        before, after = total.loc[: change["onset"]], total.loc[change["end"] :]
+        total_after = after.iloc[0] if len(after) else total.iloc[-1]
+        heldout_fall = before.iloc[-1] - total_after
+        generalises = heldout_fall >= (change["before"] - change["after"]) / 4
+        task = fallen.idxmax() if generalises else unexplained
+        rows.append({"task": task, **fallen.add_prefix("fall_")})
+    return changes.join(pd.DataFrame(rows, columns=["task", *(f"fall_{t}" for t in DIGIT_TASKS)]))
+
+
+def cascade_phases(heldout: pd.DataFrame) -> Phases:
+    """Changes in the UseSum9-only curve, which the other tasks drown out in the training loss."""
+    loss = cascade_loss(heldout).dropna()
+    return curve_phases([Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))])
+
+
+def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame) -> bool:
+    """An imported history has a point per checkpoint, and a drop can hide between two."""
+    for name, curve in curves.groupby("curve"):
+        jumps = -curve.value.diff().min() > (curve.value.max() - curve.value.min()) / 4
+        if len(curve) < MIN_POINTS or (jumps and name not in set(changes.curve)):
+            return True
+    return False
+
+
+def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Each place's largest drop, indexed by place. A place with no change has a row of NaN."""
+    by_size = changes.loc[(changes.after - changes.before).sort_values().index]
+    largest = by_size.drop_duplicates("curve").set_index("curve")
+    return largest.reindex([place_name(p) for p in range(digits + 1)]).reset_index(drop=True)
+
+
+def separable(changes: pd.DataFrame) -> np.ndarray[tuple[int, int], np.dtype[np.bool_]]:
+    """`[i, j]`: whether change i is clearly before change j, with neither midpoint in the other."""
+    step, onset, end = (changes[name].to_numpy(float) for name in ("step", "onset", "end"))
+    return np.asarray((step[:, None] < onset) & (end[:, None] < step))
+
+
+def distinct_moments(changes: pd.DataFrame) -> int:
+    """The size of the largest set of changes that are all separable from one another."""
+    before = separable(changes.dropna(subset="step").sort_values("step"))
+    longest: list[int] = []  # the longest chain that ends at each change
+    for later in range(len(before)):
+        longest.append(1 + max((longest[i] for i in np.flatnonzero(before[:, later])), default=0))
+    return max(longest, default=0)
+
+
+def _fallen(skills: pd.DataFrame, onset: float, end: float) -> "pd.Series[float]":
+    ends = {task: np.interp([onset, end], skills.index, skills[task]) for task in DIGIT_TASKS}
+    return pd.Series({task: start - stop for task, (start, stop) in ends.items()})

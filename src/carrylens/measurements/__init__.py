@@ -1,0 +1,1 @@
+"""The tables that a study stores about each run, and that claims and charts read."""

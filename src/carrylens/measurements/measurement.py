@@ -1,0 +1,44 @@
+"""What a measurement is: one table that a study stores about each run. `tables.py` lists them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import pandas as pd
+
+from carrylens.measurements.subject import Subject
+from carrylens.runs.recipe import Recipe
+
+
+class Requires(Enum):
+    """What a run must have for a measurement to be made of it."""
+
+    MODEL = auto()  # any run has one
+    HISTORY = auto()  # trained here, or imported with its checkpoints
+    FRESH_QUESTIONS = auto()  # trained here, and not on a fixed set
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str  # of its CSV file
+    columns: tuple[str, ...]
+    # Raise it whenever a change alters the table's numbers. Studies then measure it again.
+    version: int
+    requires: Requires
+    compute: Callable[[Subject], pd.DataFrame] = field(compare=False, repr=False)
+
+    def applies_to(self, recipe: Recipe | None, imported_history: bool) -> bool:
+        if self.requires is Requires.HISTORY:
+            return recipe is not None or imported_history
+        if self.requires is Requires.FRESH_QUESTIONS:
+            return recipe is not None and not recipe.train_size
+        return True
+
+    def measure(self, subject: Subject) -> pd.DataFrame:
+        table = self.compute(subject)
+        if tuple(table.columns) != self.columns:
+            raise RuntimeError(
+                f"the measurement {self.name} declares the columns {list(self.columns)}, "
+                f"but made {list(table.columns)}"
+            )
+        return table

@@ -1,0 +1,80 @@
+"""A run's measured tables, and the runs of one recipe. Claims and charts use only these."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from carrylens.measurements import tables
+from carrylens.measurements.measurement import Measurement
+from carrylens.runs.recipe import Recipe
+
+ADDS = 0.5  # a model adds if it gets whole answers right at least as often as wrong
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    seed: int | None
+    status: str
+    stored: Mapping[Measurement, pd.DataFrame]
+    stale: frozenset[Measurement] = frozenset()  # stored by another version of the measurement
+
+    def __getitem__(self, measurement: Measurement) -> pd.DataFrame:
+        if measurement not in self.stored:
+            raise KeyError(
+                f"{self.name} has no table {measurement.name} here. A claim sees only the tables "
+                "that its `Needs` lists."
+            )
+        return self.stored[measurement]
+
+    def has(self, *measurements: Measurement) -> bool:
+        return all(measurement in self.stored for measurement in measurements)
+
+    def only(self, measurements: Collection[Measurement]) -> "Results":
+        return replace(self, stored={m: self.stored[m] for m in measurements if m in self.stored})
+
+    @property
+    def accuracy(self) -> float:
+        """The share of whole answers that the finished model gets right, on uniform questions."""
+        return float(self[tables.ACCURACY].accuracy.iloc[0])
+
+
+@dataclass(frozen=True)
+class Group:
+    """The seeds of one recipe, or a single model that was not trained here."""
+
+    name: str
+    digits: int
+    recipe: Recipe | None
+    runs: tuple[Results, ...]
+
+    def has(self, *measurements: Measurement) -> bool:
+        return all(run.has(*measurements) for run in self.runs)
+
+    def only(self, measurements: Collection[Measurement]) -> "Group":
+        return replace(self, runs=tuple(run.only(measurements) for run in self.runs))
+
+    @property
+    def stale(self) -> set[Measurement]:
+        return {measurement for run in self.runs for measurement in run.stale}
+
+    @property
+    def adding(self) -> tuple[Results, ...]:
+        """The runs that learnt to add."""
+        return tuple(run for run in self.runs if run.accuracy >= ADDS)
+
+    @property
+    def steps(self) -> int:
+        """How long its history is."""
+        return self.recipe.steps if self.recipe else int(self.runs[0][tables.HELDOUT].step.max())
+
+
+def with_curricula(plain: Group, groups: Sequence[Group]) -> list[Group]:
+    """The groups whose recipe is this one's but for a curriculum."""
+    return [
+        group
+        for group in groups
+        if group.recipe and group.recipe.curriculum and group.has(tables.MASTERY)
+        if replace(group.recipe, curriculum="") == plain.recipe
+    ]

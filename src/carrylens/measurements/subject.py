@@ -1,0 +1,49 @@
+"""A run that is being measured, with the work that several of its tables share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from carrylens.circuits.accuracy import Evaluation, evaluate
+from carrylens.circuits.circuit import Circuit, find_circuit
+from carrylens.circuits.head_roles import HeadGroup, head_groups
+from carrylens.circuits.mistakes import Mistakes, find_mistakes
+from carrylens.curves.phases import Phases
+from carrylens.learning.phases import run_phases
+from carrylens.model.transformer import Model
+from carrylens.runs.run import Run
+from carrylens.training.machine import choose_device
+
+QUESTIONS = 50_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Each piece of work is done once, and only if some table wants it."""
+
+    run: Run
+    device: str = "cpu"
+
+    @cached_property
+    def model(self) -> Model:
+        """At the run's last checkpoint."""
+        return self.run.model().to(choose_device(self.device))
+
+    @cached_property
+    def scores(self) -> Evaluation:
+        return evaluate(self.model, QUESTIONS)
+
+    @cached_property
+    def phases(self) -> Phases:
+        return run_phases(self.run)
+
+    @cached_property
+    def head_groups(self) -> list[HeadGroup]:
+        return head_groups(self.model)
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return find_circuit(self.model, self.head_groups)
+
+    @cached_property
+    def mistakes(self) -> Mistakes:
+        return find_mistakes(self.model)

@@ -1,0 +1,255 @@
+"""Every table that a study measures about a run. Claims and charts read them as `run[MASTERY]`.
+
+Declaring a `Measurement` in this file is all that it takes to have studies make and store it.
+"""
+
+import pandas as pd
+
+from carrylens.addition.families import carrying_families, families
+from carrylens.circuits.ablation import ablation_table
+from carrylens.circuits.accuracy import overall_scores
+from carrylens.circuits.attention import attention
+from carrylens.circuits.independence import independence
+from carrylens.circuits.neurons import neuron_table
+from carrylens.circuits.portraits import digit_maps, head_outputs
+from carrylens.learning.generalisation import recall
+from carrylens.learning.phases import cascade_phases, late_changes
+from carrylens.learning.probes import probe_table
+from carrylens.learning.timeline import mastery
+from carrylens.measurements.measurement import Measurement, Requires
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+_CHANGE = (
+    "curve step onset end before after step_low step_high onset_low onset_high end_low end_high"
+)
+_CAUSE = "task fall_BaseAdd fall_UseForceCarry fall_UseSum9"
+
+# How well the finished model adds.
+
+ACCURACY = Measurement(
+    "accuracy",
+    _names("questions accuracy low high loss"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: pd.DataFrame([overall_scores(subject.scores)]),
+)
+PLACES = Measurement(
+    "places",
+    _names("place count accuracy low high loss"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.scores.places,
+)
+DEPTHS = Measurement(
+    "depths",
+    _names("place depth count accuracy low high"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.scores.depths,
+)
+CASES = Measurement(
+    "cases",
+    _names("case depth count accuracy low high"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.mistakes.cases,
+)
+LOOK_BACK = Measurement(
+    "look_back",
+    _names("k its_uniform_accuracy count agreement wrong_digits explained"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.mistakes.look_back,
+)
+SCORING = Measurement(
+    "scoring",
+    _names("place count teacher_forced free_running"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.mistakes.scoring,
+)
+SIMPLEST = Measurement(
+    "simplest",
+    _names("question answer expected"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.mistakes.simplest,
+)
+
+# What its heads and neurons do.
+
+ATTENTION = Measurement(
+    "attention",
+    _names("layer head place position slot weight"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: attention(subject.model),
+)
+NEURONS = Measurement(
+    "neurons",
+    _names(
+        "task column surround method rank layer neuron activation control selectivity "
+        "set_selectivity set_error"
+    ),
+    version=2,
+    requires=Requires.MODEL,
+    compute=lambda subject: neuron_table(subject.model, families(subject.model.config.digits)),
+)
+ABLATION = Measurement(
+    "ablation",
+    _names(
+        "task column surround method ablation set_size neurons best count right too_low "
+        "damage shallow_right"
+    ),
+    version=2,
+    requires=Requires.MODEL,
+    compute=lambda subject: ablation_table(
+        subject.model, carrying_families(subject.model.config.digits)
+    ),
+)
+ROLES = Measurement(
+    "roles",
+    _names("place layer head task column interchange_accuracy alone group main"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.roles,
+)
+VARIABLES = Measurement(
+    "variables",
+    _names(
+        "place task column group set_size pairs interchange_accuracy other_heads unpatched causal"
+    ),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.variables,
+)
+NEURON_SETS = Measurement(
+    "neuron_sets",
+    _names("place task set_size interchange_accuracy random few_neurons few_directions lives_in"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.neuron_sets,
+)
+SET_MEMBERS = Measurement(
+    "set_members",
+    _names("place task rank layer neuron"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.neurons,
+)
+SWEEPS = Measurement(
+    "sweeps",
+    _names("place task basis set_size interchange_accuracy"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.sweeps,
+)
+FAITHFULNESS = Measurement(
+    "faithfulness",
+    _names("place heads neurons neuron_share count intact circuit random cascades_kept"),
+    version=2,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.faithfulness,
+)
+CARRY_SOURCES = Measurement(
+    "carry_sources",
+    _names("place task telling pairs follows_question follows_written source"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.circuit.carry_sources,
+)
+DIGIT_MAPS = Measurement(
+    "digit_maps",
+    _names("place task rank layer neuron column a b activation"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: digit_maps(subject.model, subject.circuit.neurons),
+)
+HEAD_OUTPUTS = Measurement(
+    "head_outputs",
+    _names("layer head task x y place"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: head_outputs(subject.model),
+)
+INDEPENDENCE = Measurement(
+    "independence",
+    _names("place task set_size count removed other_survives"),
+    version=2,
+    requires=Requires.MODEL,
+    compute=lambda subject: independence(subject.model),
+)
+
+# How it was learnt.
+
+HELDOUT = Measurement(
+    "heldout",
+    _names("step place task count loss accuracy base_loss base_accuracy"),
+    version=1,
+    requires=Requires.HISTORY,
+    compute=lambda subject: subject.run.heldout(),
+)
+ANSWERS = Measurement(
+    "answers",
+    _names("step split count loss accuracy"),
+    version=1,
+    requires=Requires.HISTORY,
+    compute=lambda subject: subject.run.answers(),
+)
+CURVES = Measurement(
+    "curves",
+    _names("curve step value"),
+    version=1,
+    requires=Requires.HISTORY,
+    compute=lambda subject: subject.phases.curves,
+)
+CHANGES = Measurement(
+    "changes",
+    _names(f"{_CHANGE} {_CAUSE}"),
+    version=2,
+    requires=Requires.HISTORY,
+    compute=lambda subject: subject.phases.changes,
+)
+LATE_CHANGES = Measurement(
+    "late_changes",
+    _names(f"{_CHANGE} {_CAUSE}"),
+    version=2,
+    requires=Requires.HISTORY,
+    compute=lambda subject: late_changes(subject.run),
+)
+CASCADE_CHANGES = Measurement(
+    "cascade_changes",
+    _names(_CHANGE),
+    version=2,
+    requires=Requires.HISTORY,
+    compute=lambda subject: cascade_phases(subject.run.heldout()).changes,
+)
+MASTERY = Measurement(
+    "mastery",
+    _names("place task step"),
+    version=2,
+    requires=Requires.HISTORY,
+    compute=lambda subject: mastery(subject.run.heldout(), subject.run.config.digits),
+)
+PROBES = Measurement(
+    "probes",
+    _names("step place task column interchange_accuracy probe shuffled"),
+    version=1,
+    requires=Requires.HISTORY,
+    compute=lambda subject: probe_table(subject.run, subject.model, subject.head_groups),
+)
+RECALL = Measurement(
+    "recall",
+    _names("step split count loss accuracy"),
+    version=1,
+    requires=Requires.FRESH_QUESTIONS,
+    compute=lambda subject: recall(subject.run),
+)
+
+
+def all_measurements() -> list[Measurement]:
+    return [value for value in globals().values() if isinstance(value, Measurement)]

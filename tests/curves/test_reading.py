@@ -1,0 +1,274 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from carrylens.curves.reading import read_curves
+from carrylens.errors import InputError, InputWarning
+from carrylens.runs import curves, delimited
+
+pytestmark = pytest.mark.filterwarnings("error")  # a warning that no test asks for is a fault
+
+LOSS = {"loss": ([0, 10, 20], [2.5, 1.25, 0.5])}
+BY_ROW = ([0, 1, 2], [2.5, 1.25, 0.5])
+
+
+def points(path):
+    return {c.name: (c.steps.tolist(), c.values.tolist()) for c in read_curves(path)}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="run.csv"):
+        path = tmp_path / name
+        if name.endswith(".npy"):
+            np.save(path, content)
+        elif name.endswith(".pth"):
+            torch.save(content, path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return points(path)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "step,loss\n0,2.5\n10,1.25\n20,0.5",
+        "loss\tSTEP\n2.5\t0\n1.25\t10\n0.5\t20\n",
+        "step\tloss\n0\t2,5\n10\t1,25\n20\t0,5\n",
+        "step;loss\n0;2,5\n10;1,25\n20;5,0E-1\n",
+        'step,loss\n0,"2,5"\n10,"1,25"\n20,"0,5"\n',
+        "\ufeffstep,loss\r\n0,2.5\r\n10,1.25\r\n20,0.5\r\n",
+        "My run, seed 1\n\nstep,loss\n0,2.5\n10,1.25\n20,0.5\n",
+        "lr,0.001\nstep,loss\n\n0,2.5\n,\n10,1.25\n  \n20,0.5\n\n",
+        "sep=;\nstep;loss\n0;2.5\n10;1.25\n20;0.5\n",
+        " step , loss \n 0 , 2.5 \n 10 , 1.25\xa0\n 20 , 0.5 \n",
+        "step,\tloss\n0,\t2.5\n10,\t1.25\n20,\t0.5\n",
+        "step,loss,\n0,2.5,\n10,1.25,\n20,0.5,\n",
+        "step,loss\n0,2.5,\n10,1.25,\n20,0.5,\n",
+        "# step,loss\n0.0e+00,2.5\n1.0e+01,1.25\n2.0e+01,0.5\n",
+        "step,loss\n20,0.5\n10,1.25\n0,2.5\n",
+        "step,loss\n0,2.5\n5,\n10,1.25\n10,1.25\n15,N/A\n20,0.5\n",
+        ",step,loss\n0,0,2.5\n1,10,1.25\n2,20,0.5\n",
+        ",loss\n0,2.5\n10,1.25\n20,0.5\n",
+        "Epoch,loss\n0,2.5\n10,1.25\n20,0.5\n",
+        "Global Step,run,loss\n0,a,2.5\n10,a,1.25\n20,a,0.5\n",
+        "_step,loss,_runtime,_timestamp\n0,2.5,1,1.7e9\n10,1.25,2,1.8e9\n20,0.5,3,1.9e9\n",
+        "_step,trainer/global_step,loss\n0,0,2.5\n1,10,1.25\n2,20,0.5\n",
+    ],
+)
+def test_the_way_a_table_is_saved_does_not_change_its_curve(read, text):
+    assert read(text) == LOSS
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Val Loss\n2.5\n1.25\n0.5\n", "Val Loss"),
+        ("2.5\n1.25\n0.5\n", "value"),
+        (",0\n0,2.5\n1,1.25\n2,0.5\n", "0"),
+        ("step,metric\n0,2.5\n1,1.25\n2,0.5\n", "metric"),
+        ("x,x__MIN,x__MAX,Step\n2.5,0,3,0\n1.25,0,3,1\n0.5,0,3,2\n", "x"),
+        ("step,0.001\n0,2.5\n1,1.25\n2,0.5\n", "0.001"),
+        ("step,loss/epoch\n0,2.5\n1,1.25\n2,0.5\n", "loss/epoch"),
+    ],
+)
+def test_names(read, text, name):
+    assert read(text) == {name: BY_ROW}
+
+
+def test_counting_rows_warns_where_it_may_mislead(read):
+    with pytest.warns(InputWarning, match="not counting blank rows"):
+        assert read("loss\n2.5\n\n1.25\n0.5\n") == {"loss": BY_ROW}
+    with pytest.warns(InputWarning, match="If 'tokens' holds the steps"):
+        assert read("tokens,loss\n8,2.5\n16,1.25\n24,0.5\n")["loss"] == BY_ROW
+    with pytest.warns(InputWarning, match="no curve has its length"):
+        assert read({"steps": [0, 10], "loss": BY_ROW[1]}, "run.pth") == {"loss": BY_ROW}
+
+
+def test_tensorboard_resume_keeps_the_later_branch(read):
+    text = "Wall time,Step,Value\n1.5,0,9\n2.5,7,8\n3.5,20,7\n4.5,31,6\n5.5,15,5\n6.5,26,4\n"
+    with pytest.warns(InputWarning, match="step 31 back to 15.*left out 2 points"):
+        assert read(text) == {"Value": ([0, 7, 15, 26], [9, 8, 5, 4])}
+
+
+def test_wandb_chart_of_two_runs_is_two_curves(read):
+    names = [f'"{run} - loss{end}"' for run in "ab" for end in ("", "__MIN", "__MAX")]
+    text = f'"tokens",{",".join(names)}\n"0","3","2","4","","",""\n"5","2","1","3","7","6","8"\n'
+    assert read(text) == {"a - loss": ([0, 5], [3, 2]), "b - loss": ([5], [7])}
+
+
+def test_a_wandb_row_without_the_trainers_step_keeps_the_axis(read):
+    head = "_step,trainer/global_step,loss\n"
+    assert read(head + "0,0,2.5\n1,10,1.25\n2,,\n3,20,0.5\n") == LOSS
+    with pytest.warns(InputWarning, match="no step in 1 of its 3 rows"):
+        assert read(head + "0,0,2.5\n1,,1.25\n2,20,0.5\n") == LOSS
+    with pytest.warns(InputWarning, match="no step in 1 of its 4 rows"):
+        assert read(head + "0,0,2.5\n1,10,1.25\n2,20,0.5\n3,,9\n") == LOSS
+    with pytest.warns(InputWarning, match="steps are those of '_step'"):
+        assert read(head + "0,,2.5\n10,,1.25\n20,7,0.5\n") == LOSS
+
+
+def test_columns_are_picked_before_they_are_checked_or_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(curves, "MAX_CURVES", 1)
+    path = tmp_path / "run.csv"
+    path.write_text("step,a - loss[0],diverged,norm 1,norm 2\n0,2,nan,1,1\n1,1,1,1,1\n")
+    assert [curve.name for curve in read_curves(path, ["LOSS[0]"])] == ["a - loss[0]"]
+    with pytest.raises(InputError, match=r"2 curves to search.*--column"):
+        read_curves(path)
+    with pytest.raises(InputError, match=r"no curve matches 'acc'.*norm 2"):
+        read_curves(path, ["norm ?", "acc"])
+
+
+@pytest.mark.parametrize("slip", ["CAF\xc9", "cafe\u0301", "caf\xe9."])
+def test_run_labels_that_look_alike_warn(read, slip):
+    with pytest.warns(InputWarning, match="taken for two runs"):
+        assert len(read(f"run,step,loss\n{slip},0,3\ncaf\xe9,1,2\ncaf\xe9,2,1\n")) == 2
+
+
+def test_lightning_blanks_are_missing(read):
+    text = "val,epoch,step,train\n,0,49,2\n3,0,49,\n,1,99,0\n1,1,99,\n,2,149,1\n"
+    assert read(text) == {"val": ([49, 99], [3, 1]), "train": ([49, 99, 149], [2, 0, 1])}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("step,model,loss\n0,a,4\n0,b,3\n1,a,2\n1,b,1\n", ["a - loss", "b - loss"]),
+        ("step,model,loss\n0,a,4\n1,a,2\n0,b,3\n1,b,1\n", ["a - loss", "b - loss"]),
+        ("model,loss\na,4\nb,3\na,2\nb,1\n", ["a - loss", "b - loss"]),
+        ("Seed,step,loss\n1,0,4\n2,0,3\n1,1,2\n2,1,1\n", ["Seed 1 - loss", "Seed 2 - loss"]),
+    ],
+)
+def test_a_long_table_is_split_into_runs(read, text, names):
+    assert read(text) == {names[0]: ([0, 1], [4, 2]), names[1]: ([0, 1], [3, 1])}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,2.5\n10,1.25\n20,0.5\n", "taken as the step"),
+        ("step,loss,note\n0,2.5,up\n10,1.25,up\n20,0.5,down\n", "left out 'note'"),
+        ("step,loss\n0,2.5\n10,1.25\n20,0.5\n30,NaN\n40,inf\n", "2 of 5 steps, first at step 30"),
+        ("step,loss,note\n0,2.5,a;b\n10,1.25,c;d\n20,0.5,e;f\n", "left out 'note'"),
+        ("step;loss\n0;2,5\n10;1,25\n20;0,5\n30;nan\n", "diverged"),
+        ("step,loss\n0,2.5\n10,nan\n10,1.25\n20,0.5\n", "later branch"),
+    ],
+)
+def test_doubtful_tables_warn(read, text, message):
+    with pytest.warns(InputWarning, match=message):
+        assert list(read(text).values()) == [LOSS["loss"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\ufeff", "no rows"),
+        ("step,loss\n", "no rows"),
+        ("step,epoch\n0,0\n1,0\n", "no curve"),
+        ("step,loss\n0,2.5\n".encode("utf-16"), "UTF-8"),
+        ("step,loss\n0,2.5\n".encode("utf-16-le"), "UTF-8"),
+        ("title\nstep,loss\n0,3\n\n1,oops\n2,1\n3,1\n", "line 5: cannot read 'oops'"),
+        ("step,loss\n0,oops\n1,2\n2,1\n", "line 2: cannot read 'oops'"),
+        ('step,loss\n500,0.5\n"1,000",0.4\n"1,500",0.3\n', "line 3: cannot read '1,000'"),
+        ("step;loss\n500;0,5\n1.000;0,4\n", "line 3: cannot read '1.000'"),
+        ("step,loss\n1.000,0.5\n1.500,0.4\n", "line 3: 'step' needs a whole number"),
+        ("step,loss\n0,3\n,2\n", "line 3: 'step' needs a whole number, not a blank"),
+        ("step,loss\n0,2,5\n1,1,25\n", "line 2: a value has no name"),
+        ("loss\n2,5\n1,25\n0,5\n", "line 2: a value has no name"),
+        ("2,5\n1,25\n0,5\n", "one number or two"),
+        ("step,loss,loss\n0,1,2\n", "two columns are named 'loss'"),
+        ("step,loss\n" + "0,1\n" * 300 + "1,2,3\n", "line 302"),
+        ("epoch,step,loss\n0,0,4\n0,1,3\n1,0,2\n1,1,1\n", "restarts each epoch"),
+        ("step,lr,loss\n" + "".join(f"{i // 2},{i % 2},{i}\n" for i in range(20)), "named 'run'"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_bad_tables_name_the_cause(read, content, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(content)
+
+
+def test_limits(read, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROWS", 300)
+    monkeypatch.setattr(curves, "MAX_CURVES", 2)
+    assert len(read("loss\n" + "0.5\n" * 300)["loss"][0]) == 300
+    with pytest.raises(InputError, match="301 rows"):
+        read("loss\n" + "0.5\n" * 301)
+    with pytest.raises(InputError, match="301 rows"):
+        read(np.ones(301), "run.npy")
+    with pytest.raises(InputError, match="3 curves"):
+        read("run,loss\na,1\nb,1\nc,1\n")
+
+
+@pytest.mark.parametrize("name", ["run.npy", "run.pth"])
+def test_arrays(read, name):
+    assert read(np.array(BY_ROW[1], dtype=np.float32), name) == {"value": BY_ROW}
+    both = read(np.array([BY_ROW[1], [3, 2, 1]]).T, name)
+    assert both == {"curve 0": BY_ROW, "curve 1": ([0, 1, 2], [3, 2, 1])}
+    with pytest.warns(InputWarning, match="first at step 1"):
+        assert read(np.array([2, np.nan, 1]), name) == {"value": ([0, 2], [2, 1])}
+
+
+def test_torch_lists_and_tensors(read):
+    attached = [torch.tensor(value, requires_grad=True) for value in BY_ROW[1]]
+    for saved in (BY_ROW[1], attached, torch.tensor(BY_ROW[1], dtype=torch.bfloat16)):
+        assert read(saved, "run.pth") == {"value": BY_ROW}
+
+
+def test_checkpoint_with_curves(read):
+    saved = {
+        "model": torch.nn.Linear(2, 2).state_dict(),
+        "rng": torch.get_rng_state(),
+        "epoch": 3,
+        "steps": LOSS["loss"][0],
+        "loss": torch.tensor(LOSS["loss"][1]),
+    }
+    assert read(saved, "run.pth") == LOSS
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (np.array([{}]), "run.npy", "not an array of numbers"),
+        (np.ones((2, 2, 2)), "run.npy", "shape [2, 2, 2]"),
+        (np.ones((2, 50)), "run.npy", "transpose"),
+        ({"ln.weight": torch.ones(4)}, "run.pth", "weights, not curves"),
+        ({"model": {"bias": torch.ones(4)}}, "run.pth", "no list of numbers"),
+        (["a", "b"], "run.pth", "curves are numbers"),
+        ("{}", "run.json", ".csv"),
+    ],
+)
+def test_other_files_name_the_cause(read, content, name, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(content, name)
+
+
+def test_reading_a_table_does_not_import_torch(tmp_path):
+    (tmp_path / "run.csv").write_text("loss\n1\n")
+    code = (
+        "import sys, pathlib; from carrylens.curves.reading import read_curves;"
+        "read_curves(pathlib.Path('run.csv')); assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_public_runs(public_data):
+    text = read_curves(public_data / "per_token_loss.csv")
+    array = read_curves(public_data / "5_digit_addition_infinite_per_token.pth")
+    assert [curve.name for curve in text] == [f"tok{digit}" for digit in range(6)]
+    for ours, theirs in zip(text, array, strict=True):
+        assert ours.steps.tolist() == theirs.steps.tolist() == list(range(3000))
+        np.testing.assert_allclose(ours.values, theirs.values, rtol=1e-5)
+    for name, lengths in {
+        "infinite": {"train_losses": 6000},
+        "finite": {"train_losses": 18053, "test_losses": 18053},
+    }.items():
+        found = read_curves(public_data / f"5_digit_addition_{name}.pth")
+        assert {curve.name: len(curve.values) for curve in found} == lengths
