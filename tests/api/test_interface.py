@@ -41,7 +41,7 @@ def key_paths(path, value):
     """Keys that are data, such as the names of runs, are left out."""
     if isinstance(value, list):
         return {found for item in value for found in key_paths(path, item)}
-    if isinstance(value, dict) and not path.endswith((".seeds", ".by_depth")):
+    if isinstance(value, dict) and not path.endswith((".seeds", ".by_depth", ".verdict_without")):
         return {found for key, item in value.items() for found in key_paths(f"{path}.{key}", item)}
     return {path}
 

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy import optimize, signal, special
+from scipy import optimize, special
 
+from carrylens.curves.maxima import local_maxima, valleys_beside
 from carrylens.curves.noise import (
     NOISE_POINTS,
     SPIKE_POINTS,
@@ -253,11 +254,10 @@ def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iter
     # A last rate of zero lets a drop count when the curve ends in the middle of it.
     at = np.append(at, at[-1] + duration[-1])
     rate, error = np.append(fall / duration, 0.0), np.append(bound / duration, 0.0)
-    tops, _ = signal.find_peaks(rate)
+    tops = local_maxima(rate)
     tops = tops[fall[tops] > np.maximum(bound[tops], MIN_DROP / 2)]
-    # The slowest point on each side, looking no further than the next faster one.
-    _, lefts, rights = signal.peak_prominences(rate, tops)
-    for top, left, right in zip(tops, lefts, rights, strict=True):
+    for top in tops:
+        left, right = valleys_beside(rate, top)
         slow = max(rate[left], rate[right], 0.0)
         near = np.arange(left, right + 1)
         lead = (rate[top] - np.maximum(rate[near], 0)) / np.hypot(error[top], error[near])
