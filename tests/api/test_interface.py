@@ -1,9 +1,12 @@
 """The public interface against `fixtures/interface.txt`, to which lines may only ever be added."""
 
+import ast
 import inspect
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +51,25 @@ def key_paths(path, value):
 
 def test_functions_and_their_arguments():
     assert set(python_lines()) == promised("python")
+
+
+def test_editors_are_shown_the_names_that_are_imported_when_used():
+    source = ast.parse(Path(carrylens.api.__file__).read_text("utf-8"))
+    imports = [node for node in ast.walk(source) if isinstance(node, ast.ImportFrom)]
+    shown = {alias.asname for node in imports for alias in node.names if alias.asname}
+    assert shown == set(carrylens.__all__)
+
+
+def test_the_phases_of_a_file_are_found_without_pytorch(tmp_path):
+    (tmp_path / "run.csv").write_text("loss\n" + "2\n" * 30 + "1\n" * 30)
+    code = (
+        "import atexit, sys, carrylens.cli;"
+        "atexit.register(lambda: print(sorted({'torch', 'numba'} & set(sys.modules))));"
+        "carrylens.cli.main(['phases', 'run.csv'])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[-1] == b"[]"
 
 
 def test_commands_and_their_flags():

@@ -154,3 +154,8 @@ def test_a_circuit_within_sampling_error_of_a_random_one_is_named():
     table = pd.DataFrame({"place": range(3), "count": 2000, "circuit": [0.99, 0.9, 0.5]})
     assert "at places 0, 2," in no_better_than_random(table.assign(random=[0.988, 0.6, 0.7]))
     assert no_better_than_random(table.assign(random=0.3)) == ""
+
+
+def test_the_user_is_warned_of_a_circuit_that_is_no_better_than_a_random_one(tiny_run):
+    with pytest.warns(carrylens.InputWarning, match="random"):
+        carrylens.circuit(tiny_run)

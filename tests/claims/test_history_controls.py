@@ -107,8 +107,8 @@ def downwards(task, place):
 
 
 def place_by_place(*order):
-    """Each place learns all its tasks at once."""
-    return learning(3, lambda _, place: 100 + 250 * order.index(place))
+    """Each place learns all its tasks at once, well after the steps that only learn the prior."""
+    return learning(3, lambda _, place: 200 + 250 * order.index(place))
 
 
 def cascades_first_at_place_2(task, place):

@@ -1,14 +1,12 @@
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 
+from carrylens.curves import delimited, reading
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputError, InputWarning
-from carrylens.runs import curves, delimited
 
 pytestmark = pytest.mark.filterwarnings("error")  # a warning that no test asks for is a fault
 
@@ -115,7 +113,7 @@ def test_a_wandb_row_without_the_trainers_step_keeps_the_axis(read):
 
 
 def test_columns_are_picked_before_they_are_checked_or_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(curves, "MAX_CURVES", 1)
+    monkeypatch.setattr(reading, "MAX_CURVES", 1)
     path = tmp_path / "run.csv"
     path.write_text("step,a - loss[0],diverged,norm 1,norm 2\n0,2,nan,1,1\n1,1,1,1,1\n")
     assert [curve.name for curve in read_curves(path, ["LOSS[0]"])] == ["a - loss[0]"]
@@ -197,7 +195,7 @@ def test_bad_tables_name_the_cause(read, content, message):
 
 def test_limits(read, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_ROWS", 300)
-    monkeypatch.setattr(curves, "MAX_CURVES", 2)
+    monkeypatch.setattr(reading, "MAX_CURVES", 2)
     assert len(read("loss\n" + "0.5\n" * 300)["loss"][0]) == 300
     with pytest.raises(InputError, match="301 rows"):
         read("loss\n" + "0.5\n" * 301)
@@ -248,15 +246,6 @@ def test_checkpoint_with_curves(read):
 def test_other_files_name_the_cause(read, content, name, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(content, name)
-
-
-def test_reading_a_table_does_not_import_torch(tmp_path):
-    (tmp_path / "run.csv").write_text("loss\n1\n")
-    code = (
-        "import sys, pathlib; from carrylens.curves.reading import read_curves;"
-        "read_curves(pathlib.Path('run.csv')); assert 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_public_runs(public_data):
