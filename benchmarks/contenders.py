@@ -22,7 +22,7 @@ from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.training import data
-from carrylens.training.optimiser import new_state, take_step
+from carrylens.training.optimiser import new_state, take_steps
 from carrylens.training.presets import PRESETS
 
 OURS, PLAIN, LENS = SIDES = ("carrylens", "plain PyTorch", "TransformerLens")
@@ -52,19 +52,22 @@ def hooked(model: Model):
 def training(side: str, preset: str, steps: int) -> Work:
     """Optimiser steps, drawing the questions included."""
     recipe = replace(PRESETS[preset], folded=side == OURS, steps=10**6, cooldown=0)
-    model, batches = data.initial_model(recipe, 0), enumerate(data.batches(recipe, 0, 0))
+    model, batches = data.initial_model(recipe, 0), data.batches(recipe, 0, 0)
     if side != LENS:
-        state = new_state(model, torch.device("cpu"))
-        return lambda: [
-            take_step(state, recipe, i, *b) for i, b in itertools.islice(batches, steps)
-        ], steps
+        state, firsts = new_state(model, torch.device("cpu")), itertools.count(0, steps)
+
+        def take() -> None:
+            tokens, digits = zip(*itertools.islice(batches, steps), strict=True)
+            take_steps(state, recipe, next(firsts), torch.stack(tokens), torch.stack(digits))
+
+        return take, steps
     lens = hooked(model)
     optimiser = torch.optim.AdamW(
         lens.parameters(), recipe.lr, (0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
     )
 
     def run() -> None:
-        for _, (tokens, digits) in itertools.islice(batches, steps):
+        for tokens, digits in itertools.islice(batches, steps):
             optimiser.zero_grad()
             digit_loss(lens(tokens)[:, model.config.layout.positions], digits).mean().backward()
             optimiser.step()

@@ -20,8 +20,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import contenders
 from carrylens.learning.timeline import first_held
@@ -39,6 +37,7 @@ WORKS = {
     "quirke": ("a step of quirke", contenders.training, ("quirke", 8), ("quirke", 3)),
     "grokking": ("a step of grokking", contenders.training, ("grokking", 40), ("grokking", 5)),
     "fifteen": ("a step of fifteen", contenders.training, ("fifteen", 25), ("fifteen", 4)),
+    "deep": ("a step of deep", contenders.training, ("deep", 25), ("deep", 12)),
     "quick": (
         "a step of quick, a seed per core",
         contenders.training,
@@ -66,24 +65,9 @@ def take_turn():
     return (time.perf_counter() - start) / _work["units"]
 
 
-def arithmetic():
-    """Floating-point operations in our matrix products, per unit of work."""
-    with FlopCounterMode(display=False) as counter:
-        _work["run"]()
-    return counter.get_total_flops() / _work["units"]
-
-
 def peak_megabytes():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-def matrix_rate():
-    square = torch.ones(1024, 1024)
-    start = time.perf_counter()
-    for _ in range(5):
-        square @ square
-    return 5 * 2 * 1024**3 / (time.perf_counter() - start)
 
 
 def new_process(stack):
@@ -106,60 +90,49 @@ def compare(name):
         ]
         for future in ready:
             future.result()
-        times, rates = {side: [] for side in SIDES}, []
+        times = {side: [] for side in SIDES}
         for _ in range(TURNS):
             for side, processes in sides.items():
                 times[side].append(np.mean(at_once(processes, take_turn)))
-            rates.append(np.mean(at_once(sides[PLAIN], matrix_rate)))
         peaks = {side: at_once(processes, peak_megabytes)[0] for side, processes in sides.items()}
-        operations = sides[OURS][0].submit(arithmetic).result()
     median = {side: statistics.median(times[side]) for side in SIDES}
     cells = [
         title,
         *(f"{1000 * median[side]:,.{median[side] < 0.1:d}f}" for side in SIDES),
         *(f"{median[side] / median[OURS]:.1f}x" for side in (PLAIN, LENS)),
         " / ".join(f"{peaks[side]:.0f}" for side in SIDES),
-        f"{operations / median[OURS] / statistics.median(rates):.0%}",
     ]
     print("| " + " | ".join(cells) + " |", flush=True)
     return median
 
 
 def whole_run(seed):
-    """A real quick run: its seconds, the share that is not steps, and the time to 98 %."""
-    recipe, stamps = PRESETS["quick"], []
+    """A real quick run: its seconds, and the seconds until it holds 98 % of answers right."""
+    recipe, stamps = PRESETS["quick"], {}
+
+    def on_step(step, loss):
+        stamps[step] = time.perf_counter() - start
+
     with tempfile.TemporaryDirectory() as folder:
         train_run(replace(recipe, steps=2), seed, Path(folder) / "warm-up", "quick")
         start = time.perf_counter()
-        run = train_run(
-            recipe,
-            seed,
-            Path(folder) / "run",
-            "quick",
-            "cpu",
-            1,
-            lambda *_: stamps.append(time.perf_counter()),
-        )
+        run = train_run(recipe, seed, Path(folder) / "run", "quick", "cpu", 1, on_step)
         total, test = time.perf_counter() - start, run.answers().query("split == 'test'")
-    recorded = np.isin(np.arange(2, recipe.steps + 1), [*test.step, *run.checkpoints])
-    bare = np.diff(stamps)[~recorded]
-    stepping = bare[bare < 10 * np.median(bare)].mean() * recipe.steps  # the long ones hold a save
     reached = first_held(test.set_index("step").accuracy, 0.98)
-    return (
-        total,
-        1 - stepping / total,
-        np.inf if np.isnan(reached) else stamps[int(reached) - 1] - start,
-    )
+    return total, np.inf if np.isnan(reached) else stamps[int(reached)]
 
 
 def whole_runs(step_seconds):
     with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-        total, tracking, reached = np.median(list(pool.map(whole_run, range(2 * CORES))), axis=0)
-    per_hour = {
-        side: 3600 * CORES / (PRESETS["quick"].steps * s) for side, s in step_seconds.items()
-    }
-    print("\nSeeds of quick per hour, steps alone:", {s: round(n) for s, n in per_hour.items()})
-    print(f"With tracking and checkpoints, which the others lack: {3600 * CORES / total:.0f}")
+        total, reached = np.median(list(pool.map(whole_run, range(3 * CORES))), axis=0)
+    stepping = {side: PRESETS["quick"].steps * seconds for side, seconds in step_seconds.items()}
+    per_hour = {side: round(3600 * CORES / seconds) for side, seconds in stepping.items()}
+    print("\nSeeds of quick per hour, steps alone:", per_hour)
+    print(
+        f"With tracking and checkpoints, which the others lack: {3600 * CORES / total:.0f}, "
+        f"or {stepping[LENS] / total:.1f}x {LENS}."
+    )
+    tracking = 1 - stepping[OURS] / total
     print(f"A whole run takes {total:.1f} s, of which tracking and checkpoints are {tracking:.0%}.")
     print(f"It holds 98% of held-out answers right after {reached:.1f} s.")
 
@@ -168,8 +141,8 @@ def main(names):
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformer-lens"))
     print(f"{CORES} cores, {platform.machine()}, float32, {libraries}\n")
     times = " | ".join(f"{side}, ms" for side in SIDES)
-    print(f"| work | {times} | to plain | to {LENS} | peak MB | of matrix rate |")
-    print("| --- " * 8 + "|")
+    print(f"| work | {times} | to plain | to {LENS} | peak MB |")
+    print("| --- " * 7 + "|")
     medians = {name: compare(name) for name in names or WORKS if name != "runs"}
     if "quick" in medians and (not names or "runs" in names):
         whole_runs(medians["quick"])

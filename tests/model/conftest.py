@@ -43,3 +43,14 @@ def batch(draw):
         return torch.from_numpy(tokens), torch.from_numpy(digits).long()
 
     return build
+
+
+@pytest.fixture(scope="session")
+def batches(batch):
+    """Tokens and true digits for several steps, which are their first axis."""
+
+    def build(model, count, steps):
+        tokens, digits = zip(*(batch(model, count, step) for step in range(steps)), strict=True)
+        return torch.stack(tokens), torch.stack(digits)
+
+    return build

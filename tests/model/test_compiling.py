@@ -3,15 +3,17 @@
 import errno
 import importlib
 import sys
+import threading
 
 import pytest
+from filelock import FileLock
 from numba.core import caching
 
 from carrylens.model import compiling
 
 HEADER = "from carrylens.model.compiling import compiler\n"
-CALLER = HEADER + "from callee import inner\n@compiler()\ndef outer():\n    return inner()\n"
-CALLEE = HEADER + "@compiler()\ndef inner():\n    return {}\n"
+CALLER = HEADER + "from callee import inner\n@compiler('test')\ndef outer():\n    return inner()\n"
+CALLEE = HEADER + "@compiler(None)\ndef inner():\n    return {}\n"
 
 
 @pytest.fixture
@@ -43,6 +45,25 @@ def test_code_is_kept_until_a_callee_in_another_file_changes(imported):
     assert again() == 1
     assert sum(again.stats.cache_hits.values()) == 1
     assert imported(2)() == 2
+
+
+def test_the_user_is_told_of_compiling_and_not_of_loading(imported, caplog):
+    for told in (1, 0):
+        compiling._announce.cache_clear()
+        caplog.clear()
+        imported(1)()
+        assert caplog.text.count("Compiling the test.") == told
+
+
+def test_a_process_waits_while_another_compiles(imported, tmp_path):
+    function, results = imported(4), []
+    waiting = threading.Thread(target=lambda: results.append(function()))
+    with FileLock(tmp_path / "__pycache__" / "compiling.lock"):
+        waiting.start()
+        waiting.join(1)
+        assert not results
+    waiting.join()
+    assert results == [4]
 
 
 def test_a_damaged_cache_is_compiled_again(imported, tmp_path):

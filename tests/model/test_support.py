@@ -8,10 +8,11 @@ import pytest
 import torch
 
 from carrylens.errors import InputError
-from carrylens.model import forward, patching
+from carrylens.model import patching
 from carrylens.model.config import ModelConfig
-from carrylens.model.fused import can_fuse, fused_forward
-from carrylens.model.transformer import Model, plain_forward
+from carrylens.model.engine.calls import can_run
+from carrylens.model.folded import can_fold
+from carrylens.model.transformer import Model
 from carrylens.proof.tables import require_provable
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import fingerprint
@@ -35,10 +36,10 @@ def later(model, **setting):
 
 
 def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, draw, monkeypatch):
-    model = random_model()
+    model = random_model(dtype=torch.float32)
     rotary = later(model, positions="rotary")
-    assert not can_fuse(rotary)
-    assert forward.fastest_forward(rotary) is plain_forward
+    assert not can_run(rotary)
+    assert not can_fold(rotary.config)
     with pytest.raises(InputError, match="this one has positions=rotary"):
         require_provable(rotary)
     assert fingerprint(rotary) != fingerprint(model)
@@ -49,14 +50,15 @@ def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, dra
         return patch(np.array([0, 3])), patching.neuron_gradients(model, draw(5), 1, *digits)
 
     expected = scores(model)
-    for shortcut in ("forward.folded_forward", "patching.folded_forward", "patching._one_layer"):
+    shortcuts = ["forward.engine_logits", "forward.folded_forward"]
+    for shortcut in [*shortcuts, "patching.folded_forward", "patching._one_layer"]:
         monkeypatch.setattr(f"carrylens.model.{shortcut}", lambda *_: pytest.fail("a shortcut"))
     torch.testing.assert_close(scores(rotary), expected)
 
 
 def test_at_its_default_a_later_setting_changes_nothing(random_model):
-    model = random_model()
-    assert forward.fastest_forward(later(model)) is fused_forward
+    model = random_model(dtype=torch.float32)
+    assert can_run(later(model))
     require_provable(later(model))
     assert fingerprint(later(model)) == fingerprint(model)
 
@@ -75,6 +77,7 @@ def test_a_later_setting_is_stored_only_where_it_is_used(random_model, tmp_path)
 
 
 def test_a_large_vocabulary_takes_the_plain_pass(random_model):
-    model = random_model()
+    model = random_model(dtype=torch.float32)
     large = Model(replace(model.config, vocabulary=50_257), model.weights)
-    assert forward.fastest_forward(large) is plain_forward
+    assert not can_run(large)
+    assert not can_fold(large.config)

@@ -10,11 +10,10 @@ from scipy.special import erf, softmax
 
 from carrylens.addition.tasks import answer
 from carrylens.model.folded import folded_forward
-from carrylens.model.forward import fastest_forward, generate, logits
-from carrylens.model.fused import fused_forward
+from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
-from carrylens.training.optimiser import new_state, take_step
+from carrylens.training.optimiser import new_state, take_steps
 
 ACTIVATIONS = {
     "relu": lambda x: np.maximum(x, 0),
@@ -26,7 +25,7 @@ SWITCHES = ("layer_norm", "attention_bias", "output_bias")
 
 
 def random_settings():
-    """Each set of switches, narrow and wide: a wide model folds one more matrix."""
+    """Each set of switches, at three widths."""
     rng = np.random.default_rng(0)
     for *switches, d_model in itertools.product(*[(False, True)] * 3, (6, 20, 150)):
         yield dict(zip(SWITCHES, switches, strict=True)) | {
@@ -36,6 +35,7 @@ def random_settings():
             "layout": str(rng.choice(LAYOUTS)),
             "outputs": int(rng.choice([10, 12])),
             "seed": int(rng.integers(1000)),
+            "layers": int(rng.integers(1, 4)),
         }
 
 
@@ -108,30 +108,12 @@ def test_folded_has_the_logits_and_gradients_of_plain(random_model, batch, setti
         assert_same_tensors(found, expected, 1e-9)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("d_head", "output_bias"), [(2, False), (30, True)])
-def test_fused_has_the_logits_and_gradients_of_plain(
-    random_model, batch, layout, d_head, output_bias
-):
-    """Narrow heads go through z, and wide ones through their mix of rows."""
-    model = random_model(layout=layout, d_head=d_head, output_bias=output_bias)
-    assert fastest_forward(model) is fused_forward
-    tokens, digits = batch(model, 9)
-    for places in (list(model.config.places), [1], [model.config.digits, 0]):
-        found, expected = (
-            results(model, tokens, digits, forward, places)
-            for forward in (fused_forward, plain_forward)
-        )
-        assert_same_tensors(found, expected, 1e-9)
-
-
 @pytest.mark.parametrize("settings", [{}, *list(random_settings())[::2]])
-def test_ten_optimiser_steps_agree(random_model, batch, settings):
+def test_ten_optimiser_steps_agree(random_model, batches, settings):
     model, moved = random_model(**settings), []
     for folded in (True, False):
         state = new_state(model, torch.device("cpu"))
-        for step in range(10):
-            take_step(state, Recipe(folded=folded), step, *batch(model, 8, step))
+        take_steps(state, Recipe(folded=folded), 0, *batches(model, 8, 10))
         moved.append({name: w - model.weights[name] for name, w in state.model.weights.items()})
     assert_same_tensors(*moved, 1e-5)
 
@@ -140,8 +122,7 @@ def test_folded_agrees_in_float32_at_full_length(random_model, batch):
     slots = [f"{n}{p}" for n in "ab" for p in range(30)] + [f"c{p}" for p in range(31)]
     model = random_model(layout=" ".join(slots), dtype=torch.float32, d_model=64)
     arguments = model, batch(model, 4)[0], model.config.layout.positions
-    for forward in (folded_forward, fused_forward):
-        torch.testing.assert_close(forward(*arguments), plain_forward(*arguments))
+    torch.testing.assert_close(folded_forward(*arguments), plain_forward(*arguments))
 
 
 def test_a_confident_digit_keeps_its_tiny_loss():
@@ -164,12 +145,11 @@ def test_corrupting_the_units_prediction_changes_the_units_loss_alone(random_mod
 
 @pytest.mark.parametrize(("layout", "layers"), [("a0 10 b0 11 c1 c0", 1), ("a0 10 b0 11 c0 c1", 2)])
 def test_greedy_and_teacher_forced_get_the_same_answers_right(
-    random_model, batch, draw, layout, layers
+    random_model, batches, draw, layout, layers
 ):
     model = random_model(layout=layout, layers=layers, dtype=torch.float32)
     state = new_state(model, torch.device("cpu"))
-    for step in range(40):
-        take_step(state, Recipe(lr=0.02), step, *batch(model, 64, step))
+    take_steps(state, Recipe(lr=0.02), 0, *batches(model, 64, 40))
     questions = draw(300, digits=1)
     greedy, confidence = generate(state.model, questions)
     forced = logits(state.model, questions).softmax(-1).max(-1)

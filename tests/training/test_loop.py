@@ -47,6 +47,7 @@ def interrupted(monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(loop, "SAVE_SECONDS", 0)
+            patch.setattr(loop, "CALL_SECONDS", 0)
             with pytest.raises(Killed):
                 train(recipe, out, on_step=on_step, **options)
 
@@ -55,7 +56,11 @@ def interrupted(monkeypatch):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"train_size": 50}, {"layers": 2, "layer_norm": True, "curriculum": "no-carry:20"}],
+    [
+        {},
+        {"train_size": 50, "layer_norm": True, "attention_bias": True},
+        {"layers": 2, "layer_norm": True, "curriculum": "no-carry:20"},
+    ],
 )
 def test_40_steps_equal_17_a_kill_and_23_more(tiny, tmp_path, interrupted, settings):
     recipe, steps = tiny(**settings), []
@@ -64,7 +69,8 @@ def test_40_steps_equal_17_a_kill_and_23_more(tiny, tmp_path, interrupted, setti
     stopped = load_run(tmp_path / "killed")
     assert (stopped.status, stopped.step, len(stopped.losses())) == ("training", 17, 17)
     run = train(recipe, tmp_path / "killed", on_step=lambda step, loss: steps.append(step))
-    assert steps == list(range(18, 41))
+    assert (steps[0], steps[-1]) == (18, 40)
+    assert len(steps) < 23  # so the kill came between calls that the whole run does not have
     assert run.losses().step.tolist() == list(range(40))
     assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
     assert not list(run.path.glob("resume-*"))
@@ -74,6 +80,7 @@ def test_a_kill_between_any_two_files_resumes_exactly(tiny, tmp_path, monkeypatc
     recipe = tiny(digits=1, steps=3, evaluations=2)
     expected, rename = contents(train(recipe, tmp_path / "whole").path), Path.replace
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "CALL_SECONDS", 0)
 
     def dies_at(count):
         calls = itertools.count()

@@ -8,7 +8,7 @@ import torch
 from carrylens.errors import InputError
 from carrylens.model.transformer import Model, plain_forward
 from carrylens.training import data
-from carrylens.training.optimiser import learning_rate, new_state, take_step
+from carrylens.training.optimiser import learning_rate, new_state, take_steps
 from carrylens.training.presets import PRESETS, preset_recipe
 
 CPU = torch.device("cpu")
@@ -37,7 +37,7 @@ def test_published_presets_match_their_sources_and_take_a_step(name, published, 
         else:
             assert (weight == key.endswith(".w")).all(), key
     state, batch = new_state(model, CPU), next(data.batches(recipe, 0, 0))
-    before, after = (take_step(state, recipe, step, *batch).mean() for step in range(2))
+    before, after = take_steps(state, recipe, 0, *(torch.stack([x, x]) for x in batch)).mean(1)
     assert after < before
 
 
@@ -74,5 +74,6 @@ def test_steps_match_torch_adamw(tiny, settings):
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        torch.testing.assert_close(take_step(state, recipe, step, tokens, digits).mean(), loss)
+        found = take_steps(state, recipe, step, tokens[None], digits[None])
+        torch.testing.assert_close(found.mean().to(loss), loss)
     torch.testing.assert_close(state.model.weights, weights)

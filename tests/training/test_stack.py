@@ -45,6 +45,7 @@ def test_a_stack_killed_between_two_saves_finishes_every_seed(tiny, tmp_path, mo
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(loop, "SAVE_SECONDS", 0)
+        patch.setattr(loop, "CALL_SECONDS", 0)
         patch.setattr(loop, "save", dying)
         stack(recipe, tmp_path / "killed", [0, 1, 2])
     assert [load_run(tmp_path / "killed" / seed).step for seed in "012"] == [4, 4, 3]

@@ -1,52 +1,85 @@
-"""Numba's compiler, with a cache on disk that is never stale and never stops the work.
+"""Numba's compiler, with a cache on disk that is shared, never stale, and never stops the work.
 
 Numba's own cache watches only the file that defines a function, though the machine code holds
-every function that it calls. It also raises an error if it cannot be written or read.
+every function that it calls. It raises an error if it cannot be written or read. And processes
+that start together would each compile the same code, in silence.
 """
 
 import hashlib
 import inspect
+import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
 from numba.core import caching
 
 _NumbasCache: Any = caching.FunctionCache  # it has no type annotations
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiler(**options: Any) -> Callable[[Function], Function]:
-    """A decorator like `numba.njit(**options)`. A function's callees must be in its own folder."""
+def compiler(title: str | None, **options: Any) -> Callable[[Function], Function]:
+    """A decorator like `numba.njit(**options)`. A function's callees must be in its own folder.
+
+    `title` tells the user what is being compiled. With none, the code is kept only within that of
+    its callers.
+    """
 
     def compile_when_called(function: Function) -> Function:
         compiled: Any = numba.njit(nogil=True, **options)(function)
-        # Numba raises this if it has no folder to write to. Then each process compiles afresh.
-        with suppress(RuntimeError):
-            compiled._cache = _FolderCache(function)
+        if title is not None:
+            # Numba raises this if it has no folder to write to. Then each process compiles afresh.
+            with suppress(RuntimeError):
+                compiled._cache = _FolderCache(function, title)
+                compiled.compile = _in_turn(compiled.compile, compiled._cache.cache_path)
         return cast(Function, compiled)
 
     return compile_when_called
 
 
+def _in_turn(compile: Callable[[Any], Any], folder: str) -> Callable[[Any], Any]:
+    """One process compiles while the others wait, and they then find the code in the cache."""
+    lock = FileLock(Path(folder) / "compiling.lock", is_singleton=True)
+
+    def compile_in_turn(signature: Any) -> Any:
+        with ExitStack() as held:
+            with suppress(OSError, NotImplementedError):  # without locks, work is done twice
+                held.enter_context(lock)
+            return compile(signature)
+
+    return compile_in_turn
+
+
+@cache
+def _announce(title: str) -> None:
+    logging.getLogger("carrylens").warning(
+        "Compiling the %s. This happens once after installing, and can take a minute.", title
+    )
+
+
 class _FolderCache(_NumbasCache):  # type: ignore[misc]
     """Holds code for as long as no source file in the function's folder changes."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], title: str) -> None:
         super().__init__(function)
+        self.title = title
         # Numba drops whatever was stored under another stamp.
         self._cache_file._source_stamp = _source_hash(Path(inspect.getfile(function)).parent)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        code = None
         try:
-            return super().load_overload(sig, target_context)
+            code = super().load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise anything; compile again
             with suppress(OSError):
                 self.flush()
-            return None
+        if code is None:
+            _announce(self.title)
+        return code
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the next process time, and nothing else

@@ -1,7 +1,7 @@
-"""The folded forward pass: a one-layer model's function and gradients, with far less arithmetic.
+"""The folded forward pass: the same function and gradients, with a far cheaper first layer.
 
-Every input vector is one token row plus one position row. So keys and values are needed for those
-few rows only, attention scores are look-ups, and only the answer's positions need computing.
+Every input vector is one token row plus one position row. So the first layer's keys and values are
+needed for those few rows only, and its attention scores are look-ups. Later layers are plain.
 
 Axes as in `transformer.py`, and: t token id, r row (the token rows, then the position rows).
 """
@@ -21,8 +21,9 @@ from carrylens.model.transformer import (
     Model,
     Tap,
     finish_block,
+    from_layer,
     project,
-    unembed,
+    reading_positions,
     untouched,
 )
 
@@ -30,18 +31,28 @@ MAX_TABLE = 2**26  # numbers; the table of scores grows with the square of the v
 
 
 def can_fold(config: ModelConfig) -> bool:
-    inputs, rows = config.vocabulary * (config.digits + 1), config.vocabulary + config.layout.length
+    reading = reading_positions(config, 0, config.layout.positions, config.layout.length)
+    inputs, rows = config.vocabulary * len(reading), config.vocabulary + config.layout.length
     return supports(FOLDED, config) and inputs * config.heads * rows <= MAX_TABLE
 
 
 def folded_forward(
     model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap = untouched
 ) -> Tensor:
-    """As `plain_forward`, but `tap` sees no `resid_pre`."""
+    """As `plain_forward`, but `tap` does not see the first `resid_pre`."""
+    reading = reading_positions(model.config, 0, positions, tokens.shape[1])
+    resid, z = _first_attention(model, tokens, reading, tap)
+    return from_layer(model, 1, finish_block(model, 0, resid, z, tap), positions, tap)
+
+
+def _first_attention(
+    model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap
+) -> tuple[Tensor, Tensor]:
+    """At these positions: the input `[q, p, d]`, and what the first heads gather `[q, p, h, e]`."""
     config, w = model.config, model.weights
     vocabulary, (count, length), reading = config.vocabulary, tokens.shape, len(positions)
     at = torch.tensor(positions, device=tokens.device)
-    rows, inputs = input_rows(model, length, positions)
+    rows, inputs = _input_rows(model, length, positions)
     which = (tokens[:, at] * reading + torch.arange(reading, device=at.device)).flatten()
     seen, scale = _normed_rows(model, rows, tokens)
     table = _score_table(model, rows, inputs, seen)
@@ -64,10 +75,10 @@ def folded_forward(
     shift = w["blocks.0.ln1.b"] if config.layer_norm else torch.zeros_like(rows[0])
     z = torch.einsum("qphr,hre->qphe", mix, seen @ w["blocks.0.attn.W_V"])
     z = z + pattern.sum(-1, keepdim=True) * project(model, 0, shift, "V")
-    return unembed(model, finish_block(model, 0, own @ rows, z, tap))
+    return own @ rows, z
 
 
-def input_rows(model: Model, length: int, positions: Sequence[int]) -> tuple[Tensor, Tensor]:
+def _input_rows(model: Model, length: int, positions: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The rows `[r, d]`, and the few inputs `[t * p, r]` that a reading position can hold."""
     rows = torch.cat([model.weights["embed.W_E"], model.weights["pos_embed.W_pos"][:length]])
     return rows, _inputs(model.config.vocabulary, length, tuple(positions)).to(rows)

@@ -1,6 +1,6 @@
 """Run a model on questions: logits, activations and greedy answers, with any interventions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,8 +12,8 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
 from carrylens.errors import InputError
+from carrylens.model.engine.calls import can_run, engine_logits
 from carrylens.model.folded import can_fold, folded_forward
-from carrylens.model.fused import can_fuse, fused_forward
 from carrylens.model.interventions import (
     Intervention,
     Interventions,
@@ -28,18 +28,11 @@ from carrylens.model.transformer import Model, is_at_every_position, plain_forwa
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
 CHUNK_NUMBERS = 2**20
 MAX_CHUNK_NUMBERS = 2**26
+# The engine makes its own small chunks, and folds the weights once for each of these.
+ENGINE_CHUNK_NUMBERS = 2**26
 
 Site = tuple[int, str]  # layer and kind
 LOGITS: Site = (-1, "logits")
-
-
-def fastest_forward(model: Model) -> Callable[[Model, Tensor, Sequence[int]], Tensor]:
-    """All three compute the same logits, with the same gradients."""
-    if can_fuse(model):
-        return fused_forward
-    if can_fold(model.config):
-        return folded_forward
-    return plain_forward
 
 
 def logits(
@@ -71,6 +64,8 @@ def read(
     folded = can_fold(config) and "resid_pre" not in kinds
     positions = [config.layout.positions[place] for place in places]
     answers = answer(questions) if answers is None else answers
+    if list(sites) == [LOGITS] and not interventions and can_run(model):
+        return [_by_the_engine(model, questions, answers, positions)]
 
     def source(change: Intervention, rows: slice) -> Tensor:
         assert change.source is not None
@@ -112,6 +107,16 @@ def generate(
     return digits, confidence
 
 
+def _by_the_engine(
+    model: Model, questions: Questions, answers: NDArray[np.integer[Any]], positions: list[int]
+) -> Tensor:
+    parts = []
+    for rows in _chunks(model, questions, positions, ENGINE_CHUNK_NUMBERS):
+        tokens = model.config.layout.tokens(questions[rows], answers[rows])
+        parts.append(engine_logits(model, torch.from_numpy(tokens), positions))
+    return torch.cat(parts)
+
+
 class _AllSeen(Exception):
     """Ends a pass early, once nothing later in it is wanted."""
 
@@ -145,23 +150,22 @@ def _one_pass(
 
     tokens = torch.from_numpy(layout.tokens(questions, answers))
     tokens = tokens.to(model.device)
-    if changes or list(sites) != [LOGITS]:
-        with suppress(_AllSeen):
-            forward = folded_forward if folded else plain_forward
-            seen[LOGITS] = forward(model, tokens, positions, tap)
-    else:
-        seen[LOGITS] = fastest_forward(model)(model, tokens, positions)
+    with suppress(_AllSeen):
+        forward = folded_forward if folded else plain_forward
+        seen[LOGITS] = forward(model, tokens, positions, tap)
     return [seen[site] for site in sites]
 
 
-def _chunks(model: Model, questions: Questions, places: Sequence[int]) -> Iterator[slice]:
+def _chunks(
+    model: Model, questions: Questions, places: Sequence[int], numbers: int = CHUNK_NUMBERS
+) -> Iterator[slice]:
     config = model.config
-    positions = len(places) if can_fold(config) else config.layout.length
+    positions = len(places) if config.layers == 1 and can_fold(config) else config.layout.length
     width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
     per_question = positions * width
     # Fewer than 256 questions at a time is slow, and worth it only to keep a huge model in memory.
     fewest = min(256, max(MAX_CHUNK_NUMBERS // per_question, 1))
-    size = max(CHUNK_NUMBERS // per_question, fewest)
+    size = max(numbers // per_question, fewest)
     return (slice(start, start + size) for start in range(0, len(questions), size))
 
 

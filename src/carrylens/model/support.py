@@ -29,18 +29,18 @@ ORDINARY: Supported = {
 }
 FOLDED: Supported = {
     **_SIZES,
-    "layers": (1,),
+    "layers": ANY_VALUE,
     "activation": ("relu", "gelu", "gelu_tanh"),
     "layer_norm": ANY_VALUE,
     "attention_bias": ANY_VALUE,
     "output_bias": ANY_VALUE,
 }
-FUSED: Supported = {
+ENGINE: Supported = {
     **_SIZES,
     "layers": (1,),
     "activation": ("relu",),
-    "layer_norm": (False,),
-    "attention_bias": (False,),
+    "layer_norm": ANY_VALUE,
+    "attention_bias": ANY_VALUE,
     "output_bias": ANY_VALUE,
 }
 PROVABLE: Supported = {

@@ -59,14 +59,26 @@ def plain_forward(
     """Logits `[question, len(positions), output]` from tokens `[question, position]`."""
     w = model.weights
     resid = F.embedding(tokens, w["embed.W_E"]) + w["pos_embed.W_pos"][: tokens.shape[1]]
-    for layer in range(model.config.layers):
+    return from_layer(model, 0, resid, positions, tap)
+
+
+def from_layer(
+    model: Model, first: int, resid: Tensor, positions: Sequence[int], tap: Tap
+) -> Tensor:
+    """The logits, from the residual stream that enters a layer."""
+    for layer in range(first, model.config.layers):
         resid = tap(layer, "resid_pre", resid)
-        # Nothing follows the last layer, so it is needed only where logits are wanted.
-        is_last = layer == model.config.layers - 1
-        reading = list(positions if is_last else range(tokens.shape[1]))
+        reading = reading_positions(model.config, layer, positions, resid.shape[1])
         z = attend(model, layer, resid, reading, tap)
         resid = finish_block(model, layer, resid[:, reading], z, tap)
     return unembed(model, resid)
+
+
+def reading_positions(
+    config: ModelConfig, layer: int, positions: Sequence[int], length: int
+) -> list[int]:
+    """Nothing follows the last layer, so it is needed only where logits are wanted."""
+    return list(positions if layer == config.layers - 1 else range(length))
 
 
 def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap) -> Tensor:

@@ -16,7 +16,7 @@ Ints = NDArray[np.int64]
 
 # Sums may be reordered, which the tolerance covers. `tables.py` sees to it that no NaN can arise.
 # Plain loops are used throughout: array expressions take many times longer to compile.
-compiled = compiler(fastmath={"reassoc", "contract", "nnan", "nsz"}, error_model="numpy")
+compiled = compiler("prover", fastmath={"reassoc", "contract", "nnan", "nsz"}, error_model="numpy")
 
 STATES = 200
 CARRY_IN, A, B = np.indices((2, 10, 10)).reshape(3, STATES)

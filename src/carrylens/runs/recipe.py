@@ -69,7 +69,7 @@ class Recipe:
     # What is recorded. Both are spaced densely at first.
     evaluations: Count = 150
     checkpoints: Count = 20
-    folded: bool = True  # False trains a one-layer model through the plain forward pass
+    folded: bool = True  # False trains through the plain forward pass
 
     @property
     def most_steps(self) -> int:

@@ -24,6 +24,8 @@ from carrylens.runs.recipe import Recipe
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
 _QUESTIONS_AT_ONCE = 8192
 
+Batch = tuple[Tensor, Tensor]  # tokens and true digits
+
 
 def initial_model(recipe: Recipe, seed: int) -> Model:
     config, rng = recipe.model_config(), default_rng([seed, Stream.STARTING_WEIGHTS])
@@ -47,7 +49,7 @@ def train_set(recipe: Recipe, seed: int) -> Questions:
     return samplers.fixed_set(rng, recipe.train_size, recipe.digits)
 
 
-def batches(recipe: Recipe, seed: int, start: int) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(recipe: Recipe, seed: int, start: int) -> Iterator[Batch]:
     """Tokens and true digits for each step from `start` on."""
     layout, size = recipe.model_config().layout, _batch_size(recipe)
     for questions in _stretches(recipe, seed, start, recipe.most_steps):

@@ -1,8 +1,7 @@
 """The one training loop. It saves as it goes, and a killed run resumes exactly."""
 
-import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,13 +18,14 @@ from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load
 from carrylens.training import data, heldout, repair
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
 from carrylens.training.mending import mended
-from carrylens.training.optimiser import new_state, stacked_state, take_step, unstacked
+from carrylens.training.optimiser import new_state, stacked_state, take_steps, unstacked
 from carrylens.training.record import Milestones, Record, milestones, observe, restore, save
 
 SAVE_SECONDS = 10.0  # about the most work that a kill can cost
 SLOW_SAVE = 0.3  # seconds; a slower save is made less often, so that it stays 3 % of the time
+CALL_SECONDS = 0.25  # Ctrl-C and the progress bar wait for one call of the engine
 
-# Told the number of steps done and the latest loss.
+# Told, after each call of the engine, the number of steps done and the latest loss.
 OnStep = Callable[[int, float], None]
 
 
@@ -135,28 +135,54 @@ def _train(
             _settle(record, start, due, review)
         records.append(record)
 
-    next_save = time.monotonic() + SAVE_SECONDS
-    streams = zip(*(data.batches(recipe, seed, start) for seed in runs), strict=True)
-    for step, fresh in enumerate(streams, start):
-        # A seed that has ended stays in the stack, where it cannot touch the others, unrecorded.
-        going = [record for record in records if record.run.status == TRAINING]
-        if not going:
-            return
-        batches = [
-            repair.fed_back(r.run, r.hard, step, *b) for r, b in zip(records, fresh, strict=True)
-        ]
-        batch = batches[0] if alone else map(torch.stack, zip(*batches, strict=True))
-        losses[:, step] = take_step(state, recipe, step, *batch).cpu().numpy()
+    next_save, step, pace = time.monotonic() + SAVE_SECONDS, start, 1
+    streams = [data.batches(recipe, seed, start) for seed in runs]
+    # A seed that has ended stays in the stack, where it cannot touch the others, unrecorded.
+    while going := [record for record in records if record.run.status == TRAINING]:
+        first, began = step, time.monotonic()
+        step = min(first + pace, due.next_after(first))
+        batches = _next_batches(records, streams, range(first, step))
+        taken = take_steps(state, recipe, first, *batches).cpu().numpy()
+        losses[:, first:step] = taken if alone else taken.swapaxes(0, 1)
+        pace = _steps_per_call(step - first, time.monotonic() - began)
         for record in going:
-            if not math.isfinite(record.losses[step].sum()):
-                save(record, step, DIVERGED)
-                continue
-            observe(record, step + 1, due)
-            if step + 1 in due.ends:
-                _settle(record, step + 1, due, review)
+            _record_steps(record, first, step, due, review)
         if time.monotonic() >= next_save:
-            next_save = _save_progress(going, step + 1)
-        on_step(step + 1, float(going[0].losses[step].mean()))
+            next_save = _save_progress(going, step)
+        on_step(step, float(going[0].losses[step - 1].mean()))
+
+
+def _next_batches(
+    records: Sequence[Record], streams: Sequence[Iterator[data.Batch]], steps: range
+) -> data.Batch:
+    """Tokens and digits, with the step as their first axis and any stack's seed as their second."""
+    by_seed = []
+    for record, stream in zip(records, streams, strict=True):
+        batches = [repair.fed_back(record.run, record.hard, step, *next(stream)) for step in steps]
+        by_seed.append(_stacked(batches, 0))
+    return by_seed[0] if len(by_seed) == 1 else _stacked(by_seed, 1)
+
+
+def _stacked(batches: Sequence[data.Batch], axis: int) -> data.Batch:
+    tokens, digits = zip(*batches, strict=True)
+    return torch.stack(tokens, axis), torch.stack(digits, axis)
+
+
+def _steps_per_call(steps: int, seconds: float) -> int:
+    """As many as fit in `CALL_SECONDS`, going by the last call. The number changes no result."""
+    return max(int(CALL_SECONDS * steps / max(seconds, 1e-4)), 1)
+
+
+def _record_steps(
+    record: Record, first: int, stop: int, due: Milestones, review: Callable[[Run], bool]
+) -> None:
+    is_finite = np.isfinite(record.losses[first:stop].sum(1))
+    if not is_finite.all():
+        save(record, first + int(is_finite.argmin()), DIVERGED)
+        return
+    observe(record, stop, due)
+    if stop in due.ends:
+        _settle(record, stop, due, review)
 
 
 def _save_progress(records: Sequence[Record], step: int) -> float:

@@ -1,17 +1,20 @@
-"""One AdamW step, with its state as plain tensors that are easy to store."""
+"""AdamW steps, by the engine or by PyTorch, with their state as tensors that are easy to store."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from carrylens.model.engine.calls import Stretch, can_run, engine_steps, make_learner
+from carrylens.model.engine.steps import AdamW, Learner
 from carrylens.model.folded import can_fold, folded_forward
-from carrylens.model.forward import fastest_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
 
+ADAM_EPS = 1e-8
 REPAIR_RATE = 0.3  # of the learning rate: enough to mend, too little to undo what was learnt
 
 
@@ -26,6 +29,11 @@ class State:
     def tensors(self) -> dict[str, Tensor]:
         groups = {"w": self.model.weights, "m": self.first_moments, "v": self.second_moments}
         return {f"{g}.{name}": t for g, group in groups.items() for name, t in group.items()}
+
+    @cached_property
+    def learner(self) -> Learner:
+        """The same memory, as the engine takes it."""
+        return make_learner(self.model, self.first_moments, self.second_moments)
 
 
 def new_state(model: Model, device: torch.device) -> State:
@@ -58,11 +66,25 @@ def learning_rate(recipe: Recipe, step: int) -> float:
     return recipe.lr * min(warming, cooling, 1)
 
 
-def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: Tensor) -> Tensor:
-    """Update the state from one batch, and return each place's loss before the update.
+def take_steps(state: State, recipe: Recipe, first: int, tokens: Tensor, digits: Tensor) -> Tensor:
+    """Update the state from each batch, and return each place's loss before each update.
 
-    For a stacked state, the batch and the losses have the seed as their first axis too.
+    The batches and the losses have the step as their first axis. For a stacked state, the seed is
+    their second.
     """
+    steps = range(first, first + len(tokens))
+    is_stacked = tokens.ndim == 4
+    if recipe.folded and not is_stacked and can_run(state.model):
+        adam = AdamW(float(recipe.beta1), float(recipe.beta2), ADAM_EPS, float(recipe.weight_decay))
+        stretch = Stretch(first, [learning_rate(recipe, step) for step in steps], tokens, digits)
+        return engine_steps(state.learner, state.model.config, adam, stretch)
+    each = zip(steps, tokens, digits, strict=True)
+    return torch.stack([_autograd_step(state, recipe, *batch) for batch in each])
+
+
+def _autograd_step(
+    state: State, recipe: Recipe, step: int, tokens: Tensor, digits: Tensor
+) -> Tensor:
     weights = list(state.model.weights.values())
     device = weights[0].device
     logits = _logits(state.model, recipe.folded, tokens.to(device))
@@ -82,7 +104,7 @@ def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: T
             beta2=recipe.beta2,
             lr=learning_rate(recipe, step),
             weight_decay=recipe.weight_decay,
-            eps=1e-8,
+            eps=ADAM_EPS,
             maximize=False,
         )
     return losses.detach()
@@ -90,9 +112,9 @@ def take_step(state: State, recipe: Recipe, step: int, tokens: Tensor, digits: T
 
 def _logits(model: Model, folded: bool, tokens: Tensor) -> Tensor:
     config, positions = model.config, model.config.layout.positions
-    if tokens.ndim == 2:
-        return (fastest_forward(model) if folded else plain_forward)(model, tokens, positions)
     forward = folded_forward if folded and can_fold(config) else plain_forward
+    if tokens.ndim == 2:
+        return forward(model, tokens, positions)
     each_seed = torch.vmap(lambda weights, own: forward(Model(config, weights), own, positions))
     logits: Tensor = each_seed(model.weights, tokens)
     return logits

@@ -1,6 +1,8 @@
 """What a run records as it trains, and how that is saved and picked up again."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,14 @@ class Milestones:
     checkpoints: set[int]
     reviews: set[int]  # the end of the main training and of each round, if there are repairs
     ends: set[int]  # where training may stop
+
+    def next_after(self, step: int) -> int:
+        """The first later step at which anything is due."""
+        return self._in_order[bisect_right(self._in_order, step)]
+
+    @cached_property
+    def _in_order(self) -> list[int]:
+        return sorted(self.evaluations | self.checkpoints)
 
 
 def milestones(recipe: Recipe) -> Milestones:
