@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """All as matrices, so that one loop can update them: a vector is one row, and heads are stacked.
+    """All as matrices, so that one loop updates them: a vector is one row, and heads are stacked.
 
     A model that lacks a bias has zeros here, and one that lacks a LayerNorm's scale has ones.
     """

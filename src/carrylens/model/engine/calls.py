@@ -141,6 +141,7 @@ def _shared_gradients(
             folding.tables, shape, own_tokens, own_digits, loss_weights
         )
 
+    losses: Doubles
     (d_tables, losses), *others = each(of_part, tokens, digits)
     for d_other, other_losses in others:
         losses += other_losses

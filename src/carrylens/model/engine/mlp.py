@@ -94,7 +94,7 @@ def finish_backward(
 @kernel
 def _from_sources(table: Floats, readers: Readers, places: int, z: Floats) -> Floats:
     """out[n] = z[:, n] @ table[heads' rows] + table[row of n's token] + table[row of n's place]."""
-    out = np.dot(z.T, table[: len(z)])
+    out: Floats = np.dot(z.T, table[: len(z)])
     by_token, by_place = table[len(z) :], table[len(table) - places :]
     for n in range(len(out)):
         t, p = readers.token[n], readers.place[n]
@@ -116,7 +116,8 @@ def _from_sources_backward(
             d_by_token[t, column] += d_out[n, column]
         for column in range(d_out.shape[1]):
             d_by_place[p, column] += d_out[n, column]
-    return np.dot(table[: len(z)], d_out.T)
+    d_z: Floats = np.dot(table[: len(z)], d_out.T)
+    return d_z
 
 
 @kernel
@@ -159,7 +160,7 @@ def _scale_rows(x: Floats, scales: Floats) -> None:
 @kernel
 def _scale_gradient(x: Floats, scales: Floats, d_x: Floats) -> Floats:
     """For y[n] = scales[n] * x[n], once d_x is known: d_scales[n] = x[n] . d_x[n] / scales[n]."""
-    d_scales = zeros(1, len(x))[0]
+    d_scales = np.empty(len(x), np.float32)
     for n in range(x.shape[0]):
         total = ZERO
         for column in range(x.shape[1]):
