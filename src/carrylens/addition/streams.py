@@ -1,10 +1,11 @@
-"""The numbers of all the random streams, so that no two uses share one by accident.
+"""The numbers of the random streams of training and analysis, so that no two share one.
 
 Nothing touches global random state. Each use makes a NumPy generator from its number here, and
 from whatever else its draws must depend on, such as the seed and the step.
 
 A number never changes. Training's decide what a seed is, and the others are part of the
-measurements that studies have stored.
+measurements that studies have stored. The two forms of key below can meet: [16, 1] is an analysis
+at place 1, and seed 16's fixed set. Analyses do not promise questions that a run has never seen.
 """
 
 from enum import IntEnum, unique

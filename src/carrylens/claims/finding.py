@@ -71,7 +71,7 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
     judged, reasons, not_adding = [], [], []
     # Hiding the other tables keeps `Needs` complete, so no verdict rests on a stale one unseen.
     declared = (tables.ACCURACY, *claim.needs.tables)
-    comparable = [group for group in groups if group.stale.isdisjoint(declared)]
+    comparable = [group.only(declared) for group in groups if group.stale.isdisjoint(declared)]
     for group in groups:
         if reason := _why_untestable(claim.needs, group):
             reasons.append(reason)

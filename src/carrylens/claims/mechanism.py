@@ -65,7 +65,9 @@ def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 def _readable_first(readable: float, used: float) -> Outcome:
     """From the first checkpoints at which a variable is readable and is used; NaN for never."""
-    if math.isnan(used) or readable in (0, used):
+    if math.isnan(used):
+        return None
+    if readable == 0 or readable == used:  # readable before any training, or too close to order
         return None
     return bool(readable < used)
 

@@ -130,4 +130,5 @@ def unembed(model: Model, resid: Tensor) -> Tensor:
 def digit_loss(logits: Tensor, digits: Tensor) -> Tensor:
     """Cross-entropy of each digit. In float32, a confident model's loss rounds to 0."""
     # The softmax runs down the first axis, where PyTorch vectorises it across the questions.
-    return -logits.movedim(-1, 0).double().log_softmax(0).gather(0, digits[None])[0]
+    log_chances = logits.movedim(-1, 0).double().log_softmax(0)
+    return -log_chances.gather(0, digits[None])[0]

@@ -1,17 +1,20 @@
 """The fixed questions on which a run is scored while it trains."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.random import default_rng
+from numpy.typing import NDArray
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, join
 from carrylens.addition.streams import Stream
 from carrylens.model.batch import true_digits
-from carrylens.model.forward import logits
+from carrylens.model.forward import LOGITS, read
 from carrylens.model.transformer import Model, digit_loss
 
 PER_CASE = 128  # a rare case gets as many questions as a common one
@@ -33,9 +36,33 @@ Row = tuple[object, ...]
 
 
 @dataclass(frozen=True)
+class _PlaceTest:
+    """One place's cases in one batch, with the answers that every scoring needs again."""
+
+    place: int
+    rows_of_case: dict[str, slice]
+    questions: Questions
+    answers: NDArray[np.integer[Any]]  # [question, place]
+    base_digits: NDArray[np.integer[Any]]  # [question, choice]: the digit with and without a carry
+
+
+@dataclass(frozen=True)
 class Heldout:
     cases: list[dict[str, Questions]]  # by place; a case that cannot occur there is absent
     splits: dict[str, Questions]
+
+    @cached_property
+    def place_tests(self) -> list[_PlaceTest]:
+        return [_place_test(place, cases) for place, cases in enumerate(self.cases) if cases]
+
+
+def _place_test(place: int, cases: dict[str, Questions]) -> _PlaceTest:
+    questions = join(list(cases.values()))
+    borders = np.cumsum([0, *(len(own) for own in cases.values())]).tolist()
+    rows_of_case = {case: slice(*ends) for case, ends in zip(cases, pairwise(borders), strict=True)}
+    base = tasks.look_back(questions, 0)[:, place]
+    choices = [base] if place == 0 else [base, (base + 1) % 10]  # no carry enters the units
+    return _PlaceTest(place, rows_of_case, questions, tasks.answer(questions), np.stack(choices, 1))
 
 
 def make_heldout(digits: int, train: Questions) -> Heldout:
@@ -56,20 +83,20 @@ def make_heldout(digits: int, train: Questions) -> Heldout:
 def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
     """Rows of `HELDOUT_COLUMNS`. The `base_` scores forgive any guess about the carry."""
     rows: list[Row] = []
-    for place, cases in enumerate(heldout.cases):
-        if not cases:
-            continue
-        questions = join(list(cases.values()))
-        out = logits(model, questions, places=[place])[:, 0]
-        true, said = true_digits(questions)[:, place], out.argmax(-1)
-        base = torch.from_numpy(tasks.look_back(questions, 0)[:, place]).long()
-        either = torch.stack([base, (base + 1) % 10] if place else [base], 1)
-        base_loss = -out.double().log_softmax(1).gather(1, either).logsumexp(1)
-        base_right = (said[:, None] == either).any(1)
-        scores = np.stack([digit_loss(out, true), said == true, base_loss, base_right])
-        ends = np.cumsum([len(q) for q in cases.values()])
-        for case, part in zip(cases, np.split(scores, ends[:-1], axis=1), strict=True):
-            rows.append((step, place, case, part.shape[1], *part.mean(1).tolist()))
+    for test in heldout.place_tests:
+        (out,) = read(model, test.questions, [LOGITS], (), [test.place], test.answers)
+        # The softmax runs down the first axis, where PyTorch vectorises it across the questions.
+        log_chances = out[:, 0].T.double().log_softmax(0).numpy()
+        each, said = np.arange(len(out)), out[:, 0].numpy().argmax(1)
+        true = test.answers[:, test.place]
+        loss = -log_chances[true, each]
+        with np.errstate(invalid="ignore"):  # a model that is diverging gives NaN
+            base_loss = -np.logaddexp.reduce(log_chances[test.base_digits.T, each])
+        base_right = (said == test.base_digits.T).any(0)
+        scores = np.stack([loss, said == true, base_loss, base_right])
+        for case, own in test.rows_of_case.items():
+            count = own.stop - own.start
+            rows.append((step, test.place, case, count, *scores[:, own].mean(1).tolist()))
     return rows
 
 
@@ -77,8 +104,9 @@ def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list
     """Rows of `ANSWER_COLUMNS`."""
     rows: list[Row] = []
     for split, questions in splits.items():
-        out, true = logits(model, questions), true_digits(questions)
-        right = (out.argmax(-1) == true).all(1).double().mean().item()
+        true = true_digits(questions)
+        (out,) = read(model, questions, [LOGITS], answers=true.numpy())
+        right = float((out.numpy().argmax(-1) == true.numpy()).all(1).mean())
         rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))
     return rows
 

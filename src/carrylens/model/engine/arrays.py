@@ -1,6 +1,7 @@
 """What every part of the engine is given, and the small loops that they share.
 
 NumPy's broadcasting would do for most of these, but Numba compiles it slowly into slow code.
+Matrix products are left to `np.dot`, which Numba hands to BLAS, the machine's matrix library.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,8 @@ Integers = NDArray[np.int64]
 # A plain 0.0 is a float64, and would turn all that it touches into one.
 ZERO, ONE, EPS = np.float32(0), np.float32(1), np.float32(LAYER_NORM_EPS)
 
-# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+# Sums may be reordered, and a product fused with a sum, so that a loop can do eight numbers at
+# once. NaN and infinity keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 entry = compiler("training engine", **_OPTIONS)
 # Only compiled code can call a kernel. That spares compiling the conversion of its arguments.
@@ -30,6 +32,7 @@ class Shape(NamedTuple):
     length: int  # tokens in a question
     positions: Integers  # `[p]`, where logits are wanted
     layer_norm: bool
+    chunk: int  # how many questions go through together
 
 
 class Weights(NamedTuple):
@@ -68,6 +71,11 @@ def zeros(rows: int, columns: int) -> Floats:
 
 
 @kernel
+def empty(rows: int, columns: int) -> Floats:
+    return np.empty((rows, columns), np.float32)
+
+
+@kernel
 def of_head(x: Floats, head: int, heads: int) -> Floats:
     """One head's rows of a matrix in which the heads are stacked. It is a view."""
     size = len(x) // heads
@@ -93,8 +101,9 @@ def add(into: Floats, x: Floats) -> None:
 @kernel
 def add_to_rows(into: Floats, row: Floats) -> None:
     """`into += row`."""
-    for index in range(len(into)):
-        add(into[index : index + 1], row)
+    for index in range(into.shape[0]):
+        for column in range(into.shape[1]):
+            into[index, column] += row[0, column]
 
 
 @kernel
@@ -107,8 +116,30 @@ def sum_of_rows(x: Floats) -> Floats:
 
 
 @kernel
+def scaled_rows(x: Floats, factors: Floats) -> Floats:
+    """`x * factors[:, None]`."""
+    out = empty(*x.shape)
+    for row in range(x.shape[0]):
+        for column in range(x.shape[1]):
+            out[row, column] = x[row, column] * factors[row]
+    return out
+
+
+@kernel
+def row_dots(x: Floats, y: Floats) -> Floats:
+    """`(x * y).sum(1)`."""
+    dots = np.empty(len(x), np.float32)
+    for row in range(x.shape[0]):
+        total = ZERO
+        for column in range(x.shape[1]):
+            total += x[row, column] * y[row, column]
+        dots[row] = total
+    return dots
+
+
+@kernel
 def stacked(top: Floats, bottom: Floats) -> Floats:
-    both = zeros(len(top) + len(bottom), top.shape[1])
+    both = empty(len(top) + len(bottom), top.shape[1])
     put(both[: len(top)], top)
     put(both[len(top) :], bottom)
     return both
@@ -132,12 +163,9 @@ def centre(x: Floats) -> None:
 @kernel
 def norm_scales(centred: Floats) -> Floats:
     """LayerNorm's scale for each row."""
-    scales = np.empty(len(centred), np.float32)
-    for row in range(centred.shape[0]):
-        squares = ZERO
-        for column in range(centred.shape[1]):
-            squares += centred[row, column] * centred[row, column]
-        scales[row] = ONE / np.sqrt(squares / np.float32(centred.shape[1]) + EPS)
+    scales = row_dots(centred, centred)
+    for row in range(len(scales)):
+        scales[row] = ONE / np.sqrt(scales[row] / np.float32(centred.shape[1]) + EPS)
     return scales
 
 
@@ -169,7 +197,7 @@ def with_norm_weights_backward(
 ) -> Floats:
     """Sets `d_w` and `d_b`, and returns `d_x`."""
     put(d_b, d_out[len(x) :])
-    d_x, d_w_by_row = zeros(x.shape[0], x.shape[1]), zeros(x.shape[0], x.shape[1])
+    d_x, d_w_by_row = empty(*x.shape), empty(*x.shape)
     for row in range(x.shape[0]):
         for column in range(x.shape[1]):
             d_x[row, column] = d_out[row, column] * w[0, column]

@@ -15,6 +15,7 @@ from carrylens.model.engine.arrays import (
     Integers,
     Shape,
     add,
+    empty,
     kernel,
     of_head,
     zeros,
@@ -22,7 +23,7 @@ from carrylens.model.engine.arrays import (
 from carrylens.model.engine.head_tables import HeadTables
 
 # A score this far under the best gets no attention. Its share would be under 1e-17, and a few
-# products later a denormal number, on which a processor is many times slower.
+# products later so near 0 ("denormal") that a processor takes many times longer over it.
 NEGLIGIBLE = np.float32(-40)
 MASKED = np.float32(-np.inf)
 
@@ -42,7 +43,7 @@ class Attended(NamedTuple):
     unscaled: Floats  # [h * k, n]: the scores before LayerNorm's scale and the mask
     pattern: Floats  # [h * k, n]
     mix: Floats  # [h * r, n]: how much a head takes of each row
-    z: Floats  # [h * c, n]
+    gathered: Floats  # [h * c, n]: for a narrow head, its z
 
 
 @kernel
@@ -51,7 +52,7 @@ def readers_of(tokens: Integers, shape: Shape, scale: Floats) -> Readers:
     count = len(tokens) * places
     token, place = np.empty(count, np.uint32), np.empty(count, np.uint32)
     input, key_token = np.empty(count, np.uint32), np.empty((length, count), np.uint32)
-    key_scale, mask = zeros(length, count), zeros(length, count)
+    key_scale, mask = empty(length, count), empty(length, count)
     for q in range(len(tokens)):
         for p in range(places):
             n = q * places + p
@@ -70,36 +71,49 @@ def readers_of(tokens: Integers, shape: Shape, scale: Floats) -> Readers:
 
 @kernel
 def attend(tables: HeadTables, readers: Readers, heads: int) -> Attended:
+    """For each head: scores are looked up, and gathered = values.T @ mix(softmax(scores))."""
     (length, count), rows = readers.mask.shape, tables.scores.shape[1]
-    unscaled, pattern = zeros(heads * length, count), zeros(heads * length, count)
-    mix, z = zeros(heads * rows, count), zeros(heads * tables.values.shape[1], count)
+    unscaled, pattern = empty(heads * length, count), empty(heads * length, count)
+    mix, gathered = zeros(heads * rows, count), empty(heads * tables.values.shape[1], count)
     for h in range(heads):
         own_unscaled, own_pattern = of_head(unscaled, h, heads), of_head(pattern, h, heads)
         _look_up(of_head(tables.scores, h, heads), readers, own_unscaled)
         _softmax(own_unscaled, readers, own_pattern)
         _mix_rows(own_pattern, readers, of_head(mix, h, heads))
-        np.dot(of_head(tables.values, h, heads).T, of_head(mix, h, heads), of_head(z, h, heads))
-    return Attended(unscaled, pattern, mix, z)
+        np.dot(
+            of_head(tables.values, h, heads).T,
+            of_head(mix, h, heads),
+            out=of_head(gathered, h, heads),
+        )
+    return Attended(unscaled, pattern, mix, gathered)
 
 
 @kernel
 def attend_backward(
-    tables: HeadTables, readers: Readers, shape: Shape, kept: Attended, d_z: Floats, d: HeadTables
+    tables: HeadTables,
+    readers: Readers,
+    shape: Shape,
+    kept: Attended,
+    d_gathered: Floats,
+    d_tables: HeadTables,
 ) -> None:
-    """Adds to the gradients of the tables, `d`."""
+    """Adds to `d_tables`."""
     heads, (length, count) = shape.heads, readers.mask.shape
-    d_key_scale, d_scores = zeros(length, count), zeros(length, count)
+    d_key_scale, d_scores = zeros(length, count), empty(length, count)
     for h in range(heads):
-        pattern, own_d_z = of_head(kept.pattern, h, heads), of_head(d_z, h, heads)
-        add(of_head(d.values, h, heads), np.dot(of_head(kept.mix, h, heads), own_d_z.T))
-        d_mix = np.dot(of_head(tables.values, h, heads), own_d_z)
+        pattern, own_d_gathered = of_head(kept.pattern, h, heads), of_head(d_gathered, h, heads)
+        add(
+            of_head(d_tables.values, h, heads),
+            np.dot(of_head(kept.mix, h, heads), own_d_gathered.T),
+        )
+        d_mix = np.dot(of_head(tables.values, h, heads), own_d_gathered)
         _mix_rows_backward(pattern, readers, d_mix, d_scores, d_key_scale)
         _softmax_backward(of_head(kept.unscaled, h, heads), readers, pattern, d_scores, d_key_scale)
-        _look_up_backward(readers, d_scores, of_head(d.scores, h, heads))
+        _look_up_backward(readers, d_scores, of_head(d_tables.scores, h, heads))
     if shape.layer_norm:
         for n in range(count):
             for k in range(length):
-                d.scale[readers.key_token[k, n] * length + k] += d_key_scale[k, n]
+                d_tables.scale[readers.key_token[k, n] * length + k] += d_key_scale[k, n]
 
 
 @kernel
@@ -175,22 +189,23 @@ def _mix_rows(pattern: Floats, readers: Readers, mix: Floats) -> None:
     The bias row gets the sum of the pattern, which is 1.
     """
     length, count = pattern.shape
-    by_position = mix[len(mix) - 1 - length :]
+    by_position, bias_row = mix[len(mix) - 1 - length : -1], mix[-1]
     for k in range(length):
         for n in range(count):
             by_position[k, n] = pattern[k, n] * readers.key_scale[k, n]
         for n in range(count):
             mix[readers.key_token[k, n], n] += by_position[k, n]
     for n in range(count):
-        by_position[length, n] = ONE
+        bias_row[n] = ONE
 
 
 @kernel
 def _mix_rows_backward(
     pattern: Floats, readers: Readers, d_mix: Floats, d_pattern: Floats, d_key_scale: Floats
 ) -> None:
+    """Sets `d_pattern`, and adds to `d_key_scale`. `d_mix` is used up."""
     length, count = pattern.shape
-    d_taken = d_mix[len(d_mix) - 1 - length :]
+    d_taken = d_mix[len(d_mix) - 1 - length : -1]
     for k in range(length):
         for n in range(count):
             d_taken[k, n] += d_mix[readers.key_token[k, n], n]
@@ -206,7 +221,7 @@ _TAYLOR = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 
 
 @kernel
 def _exp(x: np.float32) -> np.float32:
-    """e^x for x <= 0, to float32's precision. The library's would keep a loop from vectorising.
+    """Read this as `np.exp`, for x <= 0. The library's would do a loop one number at a time.
 
     e^x = 2^whole * e^rest, where `rest` is small enough for a short Taylor series.
     """

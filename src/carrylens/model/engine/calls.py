@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,15 @@ from torch import Tensor
 from carrylens.model.config import ModelConfig
 from carrylens.model.engine import questions, steps
 from carrylens.model.engine.arrays import Floats, Integers, Shape, Weights
-from carrylens.model.engine.questions import CHUNK, Doubles, Tables
+from carrylens.model.engine.questions import Doubles, Tables
 from carrylens.model.engine.steps import AdamW, Learner
 from carrylens.model.folded import can_fold
 from carrylens.model.support import ENGINE, supports
 from carrylens.model.transformer import Model
+
+# Reading positions that go through together: enough for BLAS to work well, and few enough for
+# their activations to stay in the processor's cache.
+CHUNK = 384
 
 _BLOCK = "blocks.0"
 # In the order of `Weights`.
@@ -35,11 +39,13 @@ Map = Callable[..., Iterable[Any]]  # like the built-in `map`
 
 
 def can_run(model: Model) -> bool:
-    on_cpu_in_float32 = all(
-        weight.device.type == "cpu" and weight.dtype == torch.float32
-        for weight in model.weights.values()
-    )
-    return supports(ENGINE, model.config) and can_fold(model.config) and on_cpu_in_float32
+    weights = model.weights.values()
+    return _covers(model.config) and all(w.is_cpu and w.dtype == torch.float32 for w in weights)
+
+
+@lru_cache(64)
+def _covers(config: ModelConfig) -> bool:
+    return supports(ENGINE, config) and can_fold(config)
 
 
 def engine_logits(model: Model, tokens: Tensor, positions: Sequence[int]) -> Tensor:
@@ -77,6 +83,9 @@ def make_learner(
     unknown = set(frozen) - set(model.weights)
     if unknown:
         raise ValueError(f"the model has no weight {min(unknown)} to freeze")
+    tensors = [*model.weights.values(), *first_moments.values(), *second_moments.values()]
+    if not all(tensor.is_contiguous() for tensor in tensors):
+        raise ValueError("the engine can update only contiguous tensors in place")
     gradients = {name: torch.zeros_like(weight) for name, weight in model.weights.items()}
     return Learner(
         _matrices(config, model.weights),
@@ -102,7 +111,7 @@ def engine_steps(
 ) -> Tensor:
     """Take the steps, and return each place's loss before each of them, `[step, place]`.
 
-    What they lower is the mean over the places of `place_weights * loss`.
+    What they lower is the mean over the places of `place_weights * loss`; by default, of the loss.
     """
     shape = _shape(config, stretch.tokens, config.layout.positions)
     tokens = _integers(stretch.tokens, config.vocabulary)
@@ -184,7 +193,8 @@ def _shape(config: ModelConfig, tokens: Tensor, positions: Sequence[int]) -> Sha
     length = tokens.shape[-1]
     if not 0 <= min(positions) <= max(positions) < length <= config.context:
         raise ValueError(f"cannot read positions {positions} of {length} tokens")
-    return Shape(config.heads, length, np.array(positions, np.int64), bool(config.layer_norm))
+    chunk = max(CHUNK // len(positions), 1)
+    return Shape(config.heads, length, np.array(positions, np.int64), config.layer_norm, chunk)
 
 
 def _integers(values: Tensor, limit: int) -> Integers:
@@ -196,14 +206,14 @@ def _integers(values: Tensor, limit: int) -> Integers:
 
 
 def _matrices(config: ModelConfig, tensors: Mapping[str, Tensor]) -> Weights:
-    """Views of the tensors, and stand-ins for those that the model lacks."""
+    """Views of contiguous tensors, and stand-ins for those that the model lacks."""
     absent_shapes = dict.fromkeys(["b_Q", "b_K", "b_V"], (config.heads, config.d_head))
     absent_shapes["b_U"] = (1, config.outputs)
     matrices: list[Floats] = []
     for name, field in zip(_NAMES, Weights._fields, strict=True):
         if name in tensors:
-            tensor = tensors[name].detach()
-            matrices.append(tensor.view(-1, tensor.shape[-1]).numpy())
+            array = tensors[name].detach().numpy()
+            matrices.append(array.reshape(-1, array.shape[-1]))
         else:
             size = absent_shapes.get(field, (1, config.d_model))
             matrices.append(np.full(size, 1 if name.endswith(".w") else 0, np.float32))

@@ -20,6 +20,7 @@ from carrylens.model.engine.arrays import (
     Weights,
     add,
     centre,
+    empty,
     kernel,
     norm_scales,
     norm_scales_backward,
@@ -33,9 +34,7 @@ from carrylens.model.engine.arrays import (
 
 
 class HeadTables(NamedTuple):
-    """Axis c numbers the coordinates of a head's output: see `_values_and_writes`."""
-
-    scale: Floats  # [t * length + k]
+    scale: Floats  # [t * k]
     scores: Floats  # [h * i, r]: what a row of the key adds to the attention score of an input
     values: Floats  # [h * r, c]: what a head gathers from a row
 
@@ -53,7 +52,11 @@ class HeadFolding(NamedTuple):
 
 @kernel
 def fold_heads(w: Weights, shape: Shape) -> tuple[HeadTables, Floats, HeadFolding]:
-    """The tables; what each coordinate writes into the residual stream; and the working."""
+    """The tables; what each coordinate writes into the stream, `[h * c, d]`; and the working.
+
+    query, key, value = seen @ W_Q, seen @ W_K, seen @ W_V
+    row_scores        = query @ key.T
+    """
     heads, vocabulary = shape.heads, len(w.W_E)
     rows = stacked(w.W_E, w.W_pos[: shape.length])
     scale = np.ones(vocabulary * shape.length, np.float32)
@@ -63,9 +66,11 @@ def fold_heads(w: Weights, shape: Shape) -> tuple[HeadTables, Floats, HeadFoldin
     seen = with_norm_weights(rows, w.ln1_w, w.ln1_b)
     query, key = _project(seen, w.W_Q, w.b_Q), _project(seen, w.W_K, w.b_K)
     value = _project(seen, w.W_V, w.b_V)
-    row_scores = zeros(heads * len(seen), len(seen))
+    row_scores = empty(heads * len(seen), len(seen))
     for h in range(heads):
-        np.dot(of_head(query, h, heads), of_head(key, h, heads).T, of_head(row_scores, h, heads))
+        np.dot(
+            of_head(query, h, heads), of_head(key, h, heads).T, out=of_head(row_scores, h, heads)
+        )
     scores = _input_scores(row_scores, scale, shape, query.shape[1])
     values, writes = _values_and_writes(value, w.W_O, heads)
     working = HeadFolding(rows, seen, query, key, value, row_scores)
@@ -82,17 +87,17 @@ def unfold_heads(
     d_writes: Floats,
     d_w: Weights,
 ) -> None:
-    """Sets the gradients in `d_w`. Those of the embeddings come from here and from the MLP."""
+    """Sets the gradients in `d_w`, but adds to the embeddings', which `unfold_mlp` has begun."""
     heads, vocabulary = shape.heads, len(w.W_E)
     rows, seen, query, key, value, row_scores = working
     d_value = _values_and_writes_backward(value, w.W_O, heads, d_tables.values, d_writes, d_w.W_O)
     d_row_scores = _input_scores_backward(row_scores, scale, shape, query.shape[1], d_tables)
-    d_query, d_key = zeros(len(query), query.shape[1]), zeros(len(key), key.shape[1])
+    d_query, d_key = empty(*query.shape), empty(*key.shape)
     for h in range(heads):
         d_own = of_head(d_row_scores, h, heads)
-        np.dot(d_own, of_head(key, h, heads), of_head(d_query, h, heads))
-        np.dot(d_own.T, of_head(query, h, heads), of_head(d_key, h, heads))
-    d_seen = zeros(len(seen), seen.shape[1])
+        np.dot(d_own, of_head(key, h, heads), out=of_head(d_query, h, heads))
+        np.dot(d_own.T, of_head(query, h, heads), out=of_head(d_key, h, heads))
+    d_seen = zeros(*seen.shape)
     _project_backward(seen, w.W_Q, d_query, d_w.W_Q, d_w.b_Q, d_seen)
     _project_backward(seen, w.W_K, d_key, d_w.W_K, d_w.b_K, d_seen)
     _project_backward(seen, w.W_V, d_value, d_w.W_V, d_w.b_V, d_seen)
@@ -110,7 +115,7 @@ def unfold_heads(
 def _sums(rows: Floats, vocabulary: int) -> Floats:
     """sums[t * length + k] = rows[row of t] + rows[row of k]."""
     length = len(rows) - vocabulary
-    sums = zeros(vocabulary * length, rows.shape[1])
+    sums = empty(vocabulary * length, rows.shape[1])
     for t in range(vocabulary):
         for k in range(length):
             for d in range(rows.shape[1]):
@@ -132,10 +137,10 @@ def _sums_backward(d_sums: Floats, vocabulary: int, d_rows: Floats) -> None:
 def _project(seen: Floats, matrix: Floats, bias: Floats) -> Floats:
     """out[h] = seen @ matrix[h], with bias[h] added to the bias row."""
     heads = len(bias)
-    out = zeros(heads * len(seen), matrix.shape[1])
+    out = empty(heads * len(seen), matrix.shape[1])
     for h in range(heads):
         own = of_head(out, h, heads)
-        np.dot(seen, of_head(matrix, h, heads), own)
+        np.dot(seen, of_head(matrix, h, heads), out=own)
         add(own[-1:], bias[h : h + 1])
     return out
 
@@ -148,7 +153,7 @@ def _project_backward(
     for h in range(heads):
         d_own = of_head(d_out, h, heads)
         put(d_bias[h : h + 1], d_own[-1:])
-        np.dot(seen.T, d_own, of_head(d_matrix, h, heads))
+        np.dot(seen.T, d_own, out=of_head(d_matrix, h, heads))
         add(d_seen, np.dot(d_own, of_head(matrix, h, heads).T))
 
 
@@ -160,7 +165,7 @@ def _input_scores(row_scores: Floats, scale: Floats, shape: Shape, d_head: int) 
     """
     rows, places = row_scores.shape[1], len(shape.positions)
     vocabulary, shrink = rows - 1 - shape.length, ONE / np.sqrt(np.float32(d_head))
-    scores = zeros(shape.heads * vocabulary * places, rows)
+    scores = empty(shape.heads * vocabulary * places, rows)
     for h in range(shape.heads):
         s, out = of_head(row_scores, h, shape.heads), of_head(scores, h, shape.heads)
         for i in range(len(out)):
@@ -196,19 +201,20 @@ def _input_scores_backward(
 
 @kernel
 def _values_and_writes(value: Floats, W_O: Floats, heads: int) -> tuple[Floats, Floats]:
-    """Two factors of what each row makes a head write: values[h] @ writes[h] = value[h] @ W_O[h].
+    """A head writes `mix @ value @ W_O`, where `mix` is how much it takes of each row.
 
-    The axis c between them is what each question pays for, so it is the shorter of two: the
-    head's own z, or else how much it takes of each row.
+    That is regrouped as `(mix @ values) @ writes`. Only the bracket is computed for each question,
+    so it should be short. A narrow head has `values = value`, and the bracket is its z. A head with
+    more dimensions than there are rows has `values = identity`, and the bracket is the mix itself.
     """
     rows = len(value) // heads
     if value.shape[1] <= rows:
         return value, W_O
-    identity, writes = zeros(heads * rows, rows), zeros(heads * rows, W_O.shape[1])
+    identity, writes = zeros(heads * rows, rows), empty(heads * rows, W_O.shape[1])
     for index in range(heads * rows):
         identity[index, index % rows] = ONE
     for h in range(heads):
-        np.dot(of_head(value, h, heads), of_head(W_O, h, heads), of_head(writes, h, heads))
+        np.dot(of_head(value, h, heads), of_head(W_O, h, heads), out=of_head(writes, h, heads))
     return identity, writes
 
 
@@ -220,9 +226,9 @@ def _values_and_writes_backward(
     if value.shape[1] <= len(value) // heads:
         put(d_W_O, d_writes)
         return d_values
-    d_value = zeros(len(value), value.shape[1])
+    d_value = empty(*value.shape)
     for h in range(heads):
         d_own = of_head(d_writes, h, heads)
-        np.dot(of_head(value, h, heads).T, d_own, of_head(d_W_O, h, heads))
-        np.dot(d_own, of_head(W_O, h, heads).T, of_head(d_value, h, heads))
+        np.dot(of_head(value, h, heads).T, d_own, out=of_head(d_W_O, h, heads))
+        np.dot(d_own, of_head(W_O, h, heads).T, out=of_head(d_value, h, heads))
     return d_value

@@ -14,8 +14,9 @@ from carrylens.model.engine.arrays import (
     kernel,
     norm_scales,
     norm_scales_backward,
+    row_dots,
+    scaled_rows,
     sum_of_rows,
-    zeros,
 )
 from carrylens.model.engine.attention import Readers
 from carrylens.model.engine.mlp_tables import MlpTables
@@ -31,8 +32,8 @@ class Finished(NamedTuple):
 
 
 @kernel
-def finish(tables: MlpTables, readers: Readers, shape: Shape, z: Floats) -> Finished:
-    """With x holding z, a 1 for the position's token and a 1 for the position:
+def finish(tables: MlpTables, readers: Readers, shape: Shape, gathered: Floats) -> Finished:
+    """With x holding what the heads gathered, a 1 for the token and a 1 for the position:
 
     mid    = x @ to_stream
     post   = relu(mid_scale * (x @ to_neurons) + bias)
@@ -40,19 +41,19 @@ def finish(tables: MlpTables, readers: Readers, shape: Shape, z: Floats) -> Fini
     logits = out + logit_bias, or with LayerNorm (out_scale * centre(out)) @ to_logits + logit_bias
     """
     places = len(shape.positions)
-    mid = _from_sources(tables.to_stream, readers, places, z)
-    post = _from_sources(tables.to_neurons[:-1], readers, places, z)
+    mid = _from_sources(tables.to_stream, readers, places, gathered)
+    unscaled = _from_sources(tables.to_neurons[:-1], readers, places, gathered)
     mid_scale = norm_scales(mid) if shape.layer_norm else np.ones(len(mid), np.float32)
-    _rectify(post, mid_scale, tables.to_neurons[-1])
+    post = _rectify(unscaled, mid_scale, tables.to_neurons[-1])
     out = np.dot(post, tables.from_neurons)
     add(out, mid)
     add_to_rows(out, tables.stream_bias)
-    out_scale, logits = mid_scale, out
     if shape.layer_norm:
         centre(out)
         out_scale = norm_scales(out)
-        logits = np.dot(out, tables.to_logits)
-        _scale_rows(logits, out_scale)
+        logits = scaled_rows(np.dot(out, tables.to_logits), out_scale)
+    else:
+        out_scale, logits = np.ones(len(out), np.float32), out
     add_to_rows(logits, tables.logit_bias)
     return Finished(mid, mid_scale, post, out, out_scale, logits)
 
@@ -62,40 +63,52 @@ def finish_backward(
     tables: MlpTables,
     readers: Readers,
     shape: Shape,
-    z: Floats,
+    gathered: Floats,
     kept: Finished,
     d_logits: Floats,
-    d: MlpTables,
+    d_tables: MlpTables,
 ) -> Floats:
-    """Adds to the gradients of the tables, `d`, and returns `d_z`."""
+    """Adds to `d_tables`, and returns `d_gathered`."""
     places = len(shape.positions)
-    add(d.logit_bias, sum_of_rows(d_logits))
-    d_out = d_logits
+    add(d_tables.logit_bias, sum_of_rows(d_logits))
     if shape.layer_norm:
-        _scale_rows(d_logits, kept.out_scale)
-        add(d.to_logits, np.dot(kept.out.T, d_logits))
-        d_out = np.dot(d_logits, tables.to_logits.T)
-        d_out_scale = _scale_gradient(kept.out, kept.out_scale, d_out)
-        norm_scales_backward(kept.out, kept.out_scale, d_out_scale, d_out)
+        add(d_tables.to_logits, np.dot(kept.out.T, scaled_rows(d_logits, kept.out_scale)))
+        d_normed = np.dot(d_logits, tables.to_logits.T)
+        d_out = scaled_rows(d_normed, kept.out_scale)
+        norm_scales_backward(kept.out, kept.out_scale, row_dots(d_normed, kept.out), d_out)
         centre(d_out)
-    add(d.stream_bias, sum_of_rows(d_out))
-    add(d.from_neurons, np.dot(kept.post.T, d_out))
+    else:
+        d_out = d_logits
+    add(d_tables.stream_bias, sum_of_rows(d_out))
+    add(d_tables.from_neurons, np.dot(kept.post.T, d_out))
     d_post = np.dot(d_out, tables.from_neurons.T)
-    bias, d_bias = tables.to_neurons[-1], d.to_neurons[-1]
-    d_mid_scale = _rectify_backward(kept.post, kept.mid_scale, bias, d_post, d_bias)
+    bias, d_bias = tables.to_neurons[-1], d_tables.to_neurons[-1]
+    d_unscaled, d_mid_scale = _rectify_backward(kept.post, kept.mid_scale, bias, d_post, d_bias)
+    d_mid = d_out  # as `mid` is added to `out`
     if shape.layer_norm:
-        norm_scales_backward(kept.mid, kept.mid_scale, d_mid_scale, d_out)
-    to_neurons, d_to_neurons = tables.to_neurons[:-1], d.to_neurons[:-1]
-    d_z = _from_sources_backward(to_neurons, readers, places, z, d_post, d_to_neurons)
-    add(d_z, _from_sources_backward(tables.to_stream, readers, places, z, d_out, d.to_stream))
-    return d_z
+        norm_scales_backward(kept.mid, kept.mid_scale, d_mid_scale, d_mid)
+    to_neurons, d_to_neurons = tables.to_neurons[:-1], d_tables.to_neurons[:-1]
+    d_gathered = _from_sources_backward(
+        to_neurons, readers, places, gathered, d_unscaled, d_to_neurons
+    )
+    add(
+        d_gathered,
+        _from_sources_backward(
+            tables.to_stream, readers, places, gathered, d_mid, d_tables.to_stream
+        ),
+    )
+    return d_gathered
 
 
 @kernel
-def _from_sources(table: Floats, readers: Readers, places: int, z: Floats) -> Floats:
-    """out[n] = z[:, n] @ table[heads' rows] + table[row of n's token] + table[row of n's place]."""
-    out: Floats = np.dot(z.T, table[: len(z)])
-    by_token, by_place = table[len(z) :], table[len(table) - places :]
+def _from_sources(table: Floats, readers: Readers, places: int, gathered: Floats) -> Floats:
+    """out[n] = gathered[:, n] @ by_head + by_token[n's token] + by_place[n's place]."""
+    by_head, by_token, by_place = (
+        table[: len(gathered)],
+        table[len(gathered) : -places],
+        table[-places:],
+    )
+    out: Floats = np.dot(gathered.T, by_head)
     for n in range(len(out)):
         t, p = readers.token[n], readers.place[n]
         for column in range(out.shape[1]):
@@ -105,36 +118,37 @@ def _from_sources(table: Floats, readers: Readers, places: int, z: Floats) -> Fl
 
 @kernel
 def _from_sources_backward(
-    table: Floats, readers: Readers, places: int, z: Floats, d_out: Floats, d_table: Floats
+    table: Floats, readers: Readers, places: int, gathered: Floats, d_out: Floats, d_table: Floats
 ) -> Floats:
-    """Adds to `d_table`, and returns `d_z`."""
-    add(d_table, np.dot(z, d_out))
-    d_by_token, d_by_place = d_table[len(z) :], d_table[len(table) - places :]
+    """Adds to `d_table`, and returns `d_gathered`."""
+    add(d_table[: len(gathered)], np.dot(gathered, d_out))
+    d_by_token, d_by_place = d_table[len(gathered) : -places], d_table[-places:]
     for n in range(len(d_out)):
         t, p = readers.token[n], readers.place[n]
         for column in range(d_out.shape[1]):
             d_by_token[t, column] += d_out[n, column]
         for column in range(d_out.shape[1]):
             d_by_place[p, column] += d_out[n, column]
-    d_z: Floats = np.dot(table[: len(z)], d_out.T)
-    return d_z
+    d_gathered: Floats = np.dot(table[: len(gathered)], d_out.T)
+    return d_gathered
 
 
 @kernel
-def _rectify(x: Floats, scales: Floats, bias: Floats) -> None:
-    """In place: x[n] = relu(scales[n] * x[n] + bias). NaN stays NaN."""
+def _rectify(x: Floats, scales: Floats, bias: Floats) -> Floats:
+    """post[n] = relu(scales[n] * x[n] + bias), written over `x`. NaN stays NaN."""
     for n in range(x.shape[0]):
         scale = scales[n]
         for m in range(x.shape[1]):
             pre = scale * x[n, m] + bias[m]
             x[n, m] = ZERO if pre < ZERO else pre
+    return x
 
 
 @kernel
 def _rectify_backward(
-    post: Floats, scales: Floats, bias: Floats, d_x: Floats, d_bias: Floats
-) -> Floats:
-    """`d_x` comes in as `d_post`. Adds to `d_bias`, and returns `d_scales`.
+    post: Floats, scales: Floats, bias: Floats, d_post: Floats, d_bias: Floats
+) -> tuple[Floats, Floats]:
+    """Adds to `d_bias`. Returns `d_x`, which is written over `d_post`, and `d_scales`.
 
     x itself is gone, but where a neuron fired it was (post - bias) / scale.
     """
@@ -142,28 +156,9 @@ def _rectify_backward(
     for n in range(post.shape[0]):
         scale, total = scales[n], ZERO
         for m in range(post.shape[1]):
-            d_pre = d_x[n, m] if post[n, m] > ZERO else ZERO
+            d_pre = d_post[n, m] if post[n, m] > ZERO else ZERO
             total += d_pre * (post[n, m] - bias[m])
             d_bias[m] += d_pre
-            d_x[n, m] = d_pre * scale
+            d_post[n, m] = d_pre * scale
         d_scales[n] = total / scale
-    return d_scales
-
-
-@kernel
-def _scale_rows(x: Floats, scales: Floats) -> None:
-    for n in range(x.shape[0]):
-        for column in range(x.shape[1]):
-            x[n, column] *= scales[n]
-
-
-@kernel
-def _scale_gradient(x: Floats, scales: Floats, d_x: Floats) -> Floats:
-    """For y[n] = scales[n] * x[n], once d_x is known: d_scales[n] = x[n] . d_x[n] / scales[n]."""
-    d_scales = np.empty(len(x), np.float32)
-    for n in range(x.shape[0]):
-        total = ZERO
-        for column in range(x.shape[1]):
-            total += x[n, column] * d_x[n, column]
-        d_scales[n] = total / scales[n]
-    return d_scales
+    return d_post, d_scales

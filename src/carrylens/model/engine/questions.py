@@ -6,15 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.model.engine.arrays import Floats, Integers, Shape, entry, kernel, put, zeros
+from carrylens.model.engine.arrays import Floats, Integers, Shape, empty, entry, kernel, put, zeros
 from carrylens.model.engine.attention import attend, attend_backward, readers_of
 from carrylens.model.engine.head_tables import HeadTables
 from carrylens.model.engine.mlp import finish, finish_backward
 from carrylens.model.engine.mlp_tables import MlpTables
-
-# Reading positions that go through together: enough for BLAS to work well, and few enough for
-# their activations to stay in the processor's cache.
-CHUNK = 384
 
 Doubles = NDArray[np.float64]
 
@@ -29,12 +25,11 @@ class Tables(NamedTuple):
 @entry
 def score(tables: Tables, shape: Shape, tokens: Integers, logits: Floats) -> None:
     """Sets `logits[n, output]` from `tokens[q, k]`."""
-    places = len(shape.positions)
-    size = _chunk_size(len(tokens), places)
+    places, size = len(shape.positions), shape.chunk
     for first in range(0, len(tokens), size):
         readers = readers_of(tokens[first : first + size], shape, tables.heads.scale)
-        z = attend(tables.heads, readers, shape.heads).z
-        put(logits[first * places :], finish(tables.mlp, readers, shape, z).logits)
+        gathered = attend(tables.heads, readers, shape.heads).gathered
+        put(logits[first * places :], finish(tables.mlp, readers, shape, gathered).logits)
 
 
 @entry
@@ -43,25 +38,18 @@ def table_gradients(
 ) -> tuple[Tables, Doubles]:
     """The gradient of the sum of `loss_weights[p] * loss[q, p]`, and each place's summed loss."""
     d_tables, losses = _zeros_like(tables), np.zeros(len(shape.positions), np.float64)
-    size = _chunk_size(len(tokens), len(shape.positions))
+    size = shape.chunk
     for first in range(0, len(tokens), size):
         readers = readers_of(tokens[first : first + size], shape, tables.heads.scale)
         attended = attend(tables.heads, readers, shape.heads)
-        finished = finish(tables.mlp, readers, shape, attended.z)
+        finished = finish(tables.mlp, readers, shape, attended.gathered)
         true = digits[first : first + size]
         d_logits = _cross_entropy(finished.logits, true, loss_weights, losses)
-        d_z = finish_backward(
-            tables.mlp, readers, shape, attended.z, finished, d_logits, d_tables.mlp
+        d_gathered = finish_backward(
+            tables.mlp, readers, shape, attended.gathered, finished, d_logits, d_tables.mlp
         )
-        attend_backward(tables.heads, readers, shape, attended, d_z, d_tables.heads)
+        attend_backward(tables.heads, readers, shape, attended, d_gathered, d_tables.heads)
     return d_tables, losses
-
-
-@kernel
-def _chunk_size(questions: int, places: int) -> int:
-    """In questions, and such that the last chunk is not much smaller than the others."""
-    chunks = max(math.ceil(questions * places / CHUNK), 1)
-    return max(math.ceil(questions / chunks), 1)
 
 
 @kernel
@@ -73,7 +61,7 @@ def _cross_entropy(
     Adds to each place's loss, and returns `d_logits`. In float32, a confident loss rounds to 0.
     """
     outputs, places = logits.shape[1], len(losses)
-    d_logits, odds = zeros(len(logits), outputs), np.empty(outputs, np.float64)
+    d_logits, odds = empty(len(logits), outputs), np.empty(outputs, np.float64)
     for n in range(len(logits)):
         p = n % places
         digit = digits[n // places, p]
