@@ -24,6 +24,8 @@ from carrylens.model.transformer import Model
 # Reading positions that go through together: enough for BLAS to work well, and few enough for
 # their activations to stay in the processor's cache.
 CHUNK = 384
+WIDE = 256  # from this d_model up, single products are large enough for BLAS to share them out
+MAX_PARTS = 32  # OpenBLAS has room for only so many callers at once
 
 _BLOCK = "blocks.0"
 # In the order of `Weights`.
@@ -55,7 +57,7 @@ def engine_logits(model: Model, tokens: Tensor, positions: Sequence[int]) -> Ten
     shape, ids = _shape(config, tokens, positions), _integers(tokens, config.vocabulary)
     logits = np.empty((len(ids), len(positions), config.outputs), np.float32)
     parts = _parts(config, len(ids) * len(positions))
-    with _threads(parts) as each:
+    with _threads(config, parts) as each:
         score = partial(questions.score, steps.fold(weights, shape).tables, shape)
         outs = [part.reshape(-1, config.outputs) for part in np.array_split(logits, parts)]
         list(each(score, np.array_split(ids, parts), outs))
@@ -111,7 +113,7 @@ def engine_steps(
 ) -> Tensor:
     """Take the steps, and return each place's loss before each of them, `[step, place]`.
 
-    What they lower is the mean over the places of `place_weights * loss`; by default, of the loss.
+    They lower the mean over the places of `place_weights * loss`. By default the weights are 1.
     """
     shape = _shape(config, stretch.tokens, config.layout.positions)
     tokens = _integers(stretch.tokens, config.vocabulary)
@@ -123,7 +125,7 @@ def engine_steps(
     first, rates = stretch.first_step, np.array(stretch.rates, np.float64)
     losses = np.empty((len(rates), places))
     parts = _parts(config, batch_size * places)
-    with _threads(parts) as each:
+    with _threads(config, parts) as each:
         if parts == 1:
             steps.train(learner, shape, adamw, first, rates, tokens, digits, loss_weights, losses)
         else:
@@ -162,24 +164,21 @@ def _shared_gradients(
 
 
 def _parts(config: ModelConfig, readers: int) -> int:
-    """Into how many parts to split the questions: one for each thread, if each gets enough work.
-
-    A wide model spends most of a small batch on folding, which only BLAS can share out.
-    """
+    """Into how many parts to split the questions: one for each thread, if each gets enough work."""
     enough = max(CHUNK, config.d_model)
-    return max(min(torch.get_num_threads(), readers // enough), 1)
+    return max(min(torch.get_num_threads(), MAX_PARTS, readers // enough), 1)
 
 
 @contextmanager
-def _threads(parts: int) -> Iterator[Map]:
-    """Either BLAS has the threads, or the parts do: two pools would fight over the cores."""
-    if parts == 1:
-        with _blas().limit(limits=torch.get_num_threads()):
-            yield map
-    else:
+def _threads(config: ModelConfig, parts: int) -> Iterator[Map]:
+    """Either the parts have the threads, or BLAS does: two pools would fight over the cores."""
+    if parts > 1:
         pool = ThreadPoolExecutor(parts, initializer=torch.set_flush_denormal, initargs=(True,))
         with _blas().limit(limits=1), pool:
             yield pool.map
+    else:
+        with _blas().limit(limits=torch.get_num_threads() if config.d_model >= WIDE else 1):
+            yield map
 
 
 @cache

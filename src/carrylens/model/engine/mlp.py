@@ -87,27 +87,21 @@ def finish_backward(
     d_mid = d_out  # as `mid` is added to `out`
     if shape.layer_norm:
         norm_scales_backward(kept.mid, kept.mid_scale, d_mid_scale, d_mid)
-    to_neurons, d_to_neurons = tables.to_neurons[:-1], d_tables.to_neurons[:-1]
+    by_neurons = _from_sources_backward(
+        tables.to_neurons[:-1], readers, places, gathered, d_unscaled, d_tables.to_neurons[:-1]
+    )
     d_gathered = _from_sources_backward(
-        to_neurons, readers, places, gathered, d_unscaled, d_to_neurons
+        tables.to_stream, readers, places, gathered, d_mid, d_tables.to_stream
     )
-    add(
-        d_gathered,
-        _from_sources_backward(
-            tables.to_stream, readers, places, gathered, d_mid, d_tables.to_stream
-        ),
-    )
+    add(d_gathered, by_neurons)
     return d_gathered
 
 
 @kernel
 def _from_sources(table: Floats, readers: Readers, places: int, gathered: Floats) -> Floats:
     """out[n] = gathered[:, n] @ by_head + by_token[n's token] + by_place[n's place]."""
-    by_head, by_token, by_place = (
-        table[: len(gathered)],
-        table[len(gathered) : -places],
-        table[-places:],
-    )
+    by_head = table[: len(gathered)]
+    by_token, by_place = table[len(gathered) : -places], table[-places:]
     out: Floats = np.dot(gathered.T, by_head)
     for n in range(len(out)):
         t, p = readers.token[n], readers.place[n]

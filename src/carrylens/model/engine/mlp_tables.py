@@ -5,7 +5,7 @@ output, the position's own token, and the position itself. So what the neurons r
 once for each source.
 
 The *stream* below is what the logits need of the residual stream. With a last LayerNorm, that is
-all of it. Otherwise `W_U` is multiplied into whatever writes to the stream, which then holds logits.
+all of it. Otherwise `W_U` is multiplied into all that writes to the stream, and it holds logits.
 """
 
 from typing import NamedTuple
