@@ -1,4 +1,4 @@
-"""Runs on disk. The stored run of format 1 stands for users' runs: never make it again."""
+"""Runs on disk. The stored runs of format 1 stand for users' runs: never make them again."""
 
 import errno
 import json
@@ -7,6 +7,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
@@ -65,6 +66,17 @@ def test_a_run_of_format_1_gives_its_stored_logits(model):
     expected = json.loads((STORED / "expected-logits.json").read_text())
     found = logits(model, Questions.parse(expected, 2))
     torch.testing.assert_close(found, torch.tensor(list(expected.values())), atol=1e-4, rtol=0)
+
+
+def test_a_run_that_version_0_1_left_unfinished_ends_as_it_would_have(tmp_path):
+    folder = shutil.copytree(STORED.with_name("unfinished-run-format-1"), tmp_path / "run")
+    uninterrupted = pd.read_csv(folder / "expected-train.csv")  # by that version
+    left, steps = load_run(folder), []
+    assert (left.status, left.step) == ("training", 17)
+    run = train_run(left.recipe, left.seed, folder, "quick", on_step=lambda n, _: steps.append(n))
+    assert (steps[0], run.step, run.status) == (18, 40, "complete")
+    pd.testing.assert_frame_equal(run.losses(), uninterrupted, rtol=1e-4, check_dtype=False)
+    assert run.answers().step.tolist() == [0, 10, 40]
 
 
 def test_a_manifest_round_trips(tmp_path):

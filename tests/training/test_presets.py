@@ -5,6 +5,7 @@ from dataclasses import asdict
 import pytest
 import torch
 
+import carrylens
 from carrylens.errors import InputError
 from carrylens.model.transformer import Model, plain_forward
 from carrylens.training import data
@@ -39,6 +40,16 @@ def test_published_presets_match_their_sources_and_take_a_step(name, published, 
     state, batch = new_state(model, CPU), next(data.batches(recipe, 0, 0))
     before, after = take_steps(state, recipe, 0, *(torch.stack([x, x]) for x in batch)).mean(1)
     assert after < before
+
+
+def test_the_quick_preset_learns_to_add(tmp_path):
+    """Rounding differs between machines, so the bars are those that any seed should clear."""
+    run = carrylens.train("quick", out=tmp_path, evaluations=1, checkpoints=1, progress=False)
+    scores = carrylens.evaluate(run, questions=5000)
+    assert (run.step, run.config.digits) == (5000, 5)
+    assert scores.accuracy > 0.85
+    # A model that makes simple carries and no cascades would get 83 % of whole answers, and 0 here.
+    assert scores.depths.query("depth == 2").accuracy.mean() > 0.5
 
 
 @pytest.mark.parametrize("name", PRESETS)
