@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from carrylens.addition.questions import Mask
-from carrylens.proof.boxes import Ints, compiled
+from carrylens.proof.boxes import Ints, kernel
 from carrylens.proof.tables import Floats, Reader
 
 
@@ -34,7 +34,7 @@ class Spread(NamedTuple):
     centre: Floats  # [h, u]
 
 
-@compiled
+@kernel
 def spread(reader: Reader, value: Floats, free: OpenPositions) -> Spread:
     heads, _, units = value.shape
     weight, columns, vocabulary = reader.weight, reader.columns, reader.weight.shape[2]
@@ -68,7 +68,7 @@ def spread(reader: Reader, value: Floats, free: OpenPositions) -> Spread:
     return Spread(main_mass, main_mean, mass, residue, centre)
 
 
-@compiled
+@kernel
 def main_columns(reader: Reader, value: Floats, free: OpenPositions) -> tuple[Floats, Floats]:
     heads, _, units = value.shape
     weight, tokens, vocabulary = reader.weight, reader.tokens, reader.weight.shape[2]
@@ -76,8 +76,14 @@ def main_columns(reader: Reader, value: Floats, free: OpenPositions) -> tuple[Fl
     for h in range(heads):
         if free.main[h] < 0:
             continue
-        own = [k for k in free.positions if reader.columns[k] == free.main[h]]
-        mass[0, h], mean[0, h], mean[1, h] = np.inf, np.inf, -np.inf
+        own, count = free.positions.copy(), 0
+        for k in free.positions:
+            if reader.columns[k] == free.main[h]:
+                own[count], count = k, count + 1
+        own = own[:count]
+        mass[0, h] = np.inf
+        for u in range(units):
+            mean[0, h, u], mean[1, h, u] = np.inf, -np.inf
         for state in free.states[free.main[h]]:
             if state < 0:
                 break
@@ -96,7 +102,7 @@ def main_columns(reader: Reader, value: Floats, free: OpenPositions) -> tuple[Fl
     return mass, mean
 
 
-@compiled
+@kernel
 def gather(weight: Floats, value: Floats, positions: Ints, tokens: Ints, sums: Floats) -> None:
     """Add known tokens `[k]` to each head's numerators `sums[h, u]`. The denominator comes last."""
     heads, _, vocabulary = weight.shape
@@ -108,7 +114,7 @@ def gather(weight: Floats, value: Floats, positions: Ints, tokens: Ints, sums: F
             sums[h, -1] += w
 
 
-@compiled
+@kernel
 def ranges(constant: Floats, sums: Floats, open: Spread, tolerance: float) -> tuple[Floats, Floats]:
     """Each unit's least and greatest value, from the known positions and the open ones.
 

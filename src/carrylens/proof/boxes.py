@@ -16,7 +16,14 @@ Ints = NDArray[np.int64]
 
 # Sums may be reordered, which the tolerance covers. `tables.py` sees to it that no NaN can arise.
 # Plain loops are used throughout: array expressions take many times longer to compile.
-compiled = compiler("prover", fastmath={"reassoc", "contract", "nnan", "nsz"}, error_model="numpy")
+_FAST = {"reassoc", "contract", "nnan", "nsz"}
+_OPTIONS = {"fastmath": _FAST, "error_model": "numpy", "no_cfunc_wrapper": True}
+entry = compiler("prover", **_OPTIONS)
+# Only compiled code can call a kernel. That spares compiling the conversion of its arguments.
+kernel = compiler(None, **_OPTIONS, no_cpython_wrapper=True)
+# Numba optimises a function's callees again inside it. One that has a single caller and many
+# callees is therefore compiled only as a part of that caller.
+inlined = compiler(None, **_OPTIONS, inline="always")
 
 STATES = 200
 CARRY_IN, A, B = np.indices((2, 10, 10)).reshape(3, STATES)
@@ -47,7 +54,7 @@ def layout_tokens(layout: Layout, length: int) -> tuple[Ints, Ints]:
     return np.array(columns), np.array(tokens)
 
 
-@compiled
+@entry
 def trim(box: Mask) -> int:
     """Drop the states that no question of the box has, and return how many questions it holds."""
     reaching = np.zeros((len(box) + 1, 2), np.int64)  # chains so far, by the carry they end with
@@ -68,7 +75,7 @@ def trim(box: Mask) -> int:
     return int(reaching[-1, 0] + reaching[-1, 1])
 
 
-@compiled
+@kernel
 def with_kind(box: Mask, column: int, kinds: Ints, kind: int) -> tuple[Mask, Ints, int]:
     """The part in which a column is of one kind, so that its pair has no bearing on the others.
 
@@ -84,7 +91,7 @@ def with_kind(box: Mask, column: int, kinds: Ints, kind: int) -> tuple[Mask, Int
     return part, states[:count], trim(part) // count if count else 0
 
 
-@compiled
+@kernel
 def with_pair(box: Mask, column: int, state: int) -> Mask:
     part = box.copy()
     for other in range(STATES):
@@ -92,7 +99,7 @@ def with_pair(box: Mask, column: int, state: int) -> Mask:
     return part
 
 
-@compiled
+@entry
 def chains(box: Mask, size: int) -> Ints:
     """The `size` questions of a trimmed box, as states `[question, column]`."""
     found, chain, count = np.zeros((size, len(box)), np.int64), np.zeros(len(box), np.int64), 0
@@ -117,7 +124,7 @@ def chains(box: Mask, size: int) -> Ints:
     return found
 
 
-@compiled
+@kernel
 def allowed_tokens(box: Mask, columns: Ints, tokens: Ints, vocabulary: int) -> tuple[Mask, Ints]:
     """The tokens `[k, t]` that each position takes somewhere in the box, and how many `[k]`."""
     allowed = np.zeros((len(columns), vocabulary), np.bool_)

@@ -15,7 +15,8 @@ from carrylens.proof.boxes import (
     STATES,
     Ints,
     chains,
-    compiled,
+    inlined,
+    kernel,
     with_kind,
     with_pair,
 )
@@ -26,11 +27,12 @@ Marks = NDArray[np.uint8]
 WRONG, THIN = 1, 2  # bits of a mark; a thin margin is one that rounding could have turned
 
 
-@compiled
+@inlined
 def mark_wrong(box: Mask, marks: Marks, strides: Ints) -> None:
-    column = _widest(box)
+    # The constant itself is read-only, for which Numba would compile a second `with_kind`.
+    column, kinds = _widest(box), BY_CARRIES.copy()
     for kind in range(4):
-        part, states, size = with_kind(box, column, BY_CARRIES, kind)
+        part, states, size = with_kind(box, column, kinds, kind)
         if size:
             questions = chains(with_pair(part, column, states[0]), size)
             for q in range(size):
@@ -39,7 +41,7 @@ def mark_wrong(box: Mask, marks: Marks, strides: Ints) -> None:
                     marks[start + PAIR[state] * strides[column]] |= WRONG
 
 
-@compiled
+@inlined
 def mark_each(
     reader: Reader, units: Units, box: Mask, marks: Marks, strides: Ints, counts: Ints
 ) -> None:
@@ -89,7 +91,7 @@ def mark_each(
                     counts[mark] += 1
 
 
-@compiled
+@kernel
 def _smallest_margins(
     constant: Floats, out: Floats, floor: Floats, shared: Floats, own: Floats
 ) -> Floats:
@@ -115,7 +117,7 @@ def _smallest_margins(
     return leads
 
 
-@compiled
+@kernel
 def _widest(box: Mask) -> int:
     """The column with the most digit pairs."""
     best = most = 0
@@ -128,7 +130,7 @@ def _widest(box: Mask) -> int:
     return best
 
 
-@compiled
+@kernel
 def _varies(states: Mask, tokens: Ints) -> bool:
     seen = -1
     for state in range(STATES):
@@ -139,7 +141,7 @@ def _varies(states: Mask, tokens: Ints) -> bool:
     return False
 
 
-@compiled
+@kernel
 def _index(questions: Ints, q: int, strides: Ints, without: int) -> int:
     index = 0
     for column in range(len(strides)):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from carrylens.proof.bounds import OpenPositions, ranges, spread
-from carrylens.proof.boxes import Ints, compiled
+from carrylens.proof.boxes import Ints, kernel
 from carrylens.proof.tables import Floats, Reader, Units
 
 
-@compiled
+@kernel
 def rivals_left(
     reader: Reader, units: Units, sums: Floats, free: OpenPositions, low: Floats, high: Floats
 ) -> tuple[Ints, bool]:
@@ -35,7 +35,7 @@ def rivals_left(
     return rivals[:left], beaten
 
 
-@compiled
+@kernel
 def narrowed(units: Units, low: Floats, high: Floats, rivals: Ints) -> Units:
     """The same margins within a box, with only the neurons whose sign is open there."""
     neurons, count = units.out.shape[1], 0
@@ -53,7 +53,10 @@ def narrowed(units: Units, low: Floats, high: Floats, rivals: Ints) -> Units:
             kept[count], count = m, count + 1
     # Blank neurons round the units up to sixteens, as loops this short cannot afford a remainder.
     room = count + -(count + len(rivals)) % 16
-    value, constant = _combined(units, factors, np.arange(units.value.shape[1]), room)
+    every_row = np.zeros(units.value.shape[1], np.int64)
+    for r in range(len(every_row)):
+        every_row[r] = r
+    value, constant = _combined(units, factors, every_row, room)
     out = np.zeros((len(rivals), room))
     for j in range(count):
         constant[j] = units.constant[kept[j]]
@@ -66,7 +69,7 @@ def narrowed(units: Units, low: Floats, high: Floats, rivals: Ints) -> Units:
     return Units(value, constant, out)
 
 
-@compiled
+@kernel
 def _open_rivals(out: Floats, low: Floats, high: Floats) -> Ints:
     """The margins that are not plainly positive even with every neuron at its worst."""
     (count, neurons), found = out.shape, 0
@@ -80,7 +83,7 @@ def _open_rivals(out: Floats, low: Floats, high: Floats) -> Ints:
     return rivals[:found]
 
 
-@compiled
+@kernel
 def _lines(out: Floats, low: Floats, high: Floats, rivals: Ints) -> tuple[Floats, Floats]:
     """A ReLU lies between a line of any slope from 0 to 1 and that line raised by a gap.
 
@@ -102,7 +105,7 @@ def _lines(out: Floats, low: Floats, high: Floats, rivals: Ints) -> tuple[Floats
     return factors, gaps
 
 
-@compiled
+@kernel
 def _combined(units: Units, factors: Floats, rows: Ints, room: int) -> tuple[Floats, Floats]:
     """`value` in some rows, and `constant`, for sums of units. `room` blank units come first."""
     heads, all_rows, width = units.value.shape

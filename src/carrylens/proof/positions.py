@@ -4,13 +4,13 @@ import numpy as np
 
 from carrylens.addition.questions import Mask
 from carrylens.proof.bounds import OpenPositions
-from carrylens.proof.boxes import STATES, Ints, allowed_tokens, compiled
+from carrylens.proof.boxes import STATES, Ints, allowed_tokens, kernel
 from carrylens.proof.tables import Floats, Reader
 
 MAIN_SHARE = 0.2  # of a head's attention, above which a column is worth trying state by state
 
 
-@compiled
+@kernel
 def sort_positions(
     reader: Reader, box: Mask, column: int
 ) -> tuple[Ints, Ints, Ints, OpenPositions]:
@@ -52,7 +52,7 @@ def sort_positions(
     return sorts[0, : counts[0]], sorts[1, : counts[1]], tokens, free
 
 
-@compiled
+@kernel
 def _rows(reader: Reader, positions: Ints, allowed: Mask, main: Ints) -> tuple[Ints, Floats]:
     heads, length, vocabulary = reader.weight.shape
     used, shares = np.zeros(vocabulary + length, np.bool_), np.zeros((heads, vocabulary + length))
@@ -69,10 +69,14 @@ def _rows(reader: Reader, positions: Ints, allowed: Mask, main: Ints) -> tuple[I
                         total += weight
         for r in range(len(used)):
             shares[h, r] /= total
-    return np.flatnonzero(used), shares
+    rows, count = np.zeros(len(used), np.int64), 0
+    for r in range(len(used)):
+        if used[r]:
+            rows[count], count = r, count + 1
+    return rows[:count], shares
 
 
-@compiled
+@kernel
 def column_to_split(reader: Reader, box: Mask) -> int:
     """The open one that is likely to matter most. Any choice is sound."""
     allowed, choices = allowed_tokens(box, reader.columns, reader.tokens, reader.weight.shape[2])
@@ -86,7 +90,7 @@ def column_to_split(reader: Reader, box: Mask) -> int:
     return best
 
 
-@compiled
+@kernel
 def _attention(reader: Reader, allowed: Mask, choices: Ints, columns: int) -> Floats:
     """`[h, column]`: about the share of attention on a column's open positions, if it has any."""
     heads, length, vocabulary = reader.weight.shape

@@ -4,7 +4,7 @@ import numpy as np
 
 from carrylens.addition.questions import Mask
 from carrylens.proof.bounds import Spread, gather, main_columns, ranges, spread
-from carrylens.proof.boxes import Ints, compiled, with_kind, with_pair
+from carrylens.proof.boxes import Ints, entry, inlined, kernel, with_kind, with_pair
 from carrylens.proof.leaves import THIN, WRONG, Marks, mark_each, mark_wrong
 from carrylens.proof.margins import narrowed, rivals_left
 from carrylens.proof.positions import column_to_split, sort_positions
@@ -15,7 +15,7 @@ FEW = 600_000
 GROUP = 12  # digit pairs
 
 
-@compiled
+@entry
 def decide(reader: Reader, units: Units, box: Mask, marks: Marks, strides: Ints) -> Ints:
     """Returns how many questions were marked, indexed by the mark."""
     weight, counts, waiting = reader.weight, np.zeros(THIN + 1, np.int64), [(box, units)]
@@ -52,14 +52,14 @@ def decide(reader: Reader, units: Units, box: Mask, marks: Marks, strides: Ints)
     return counts
 
 
-@compiled
+@inlined
 def _doubtful(reader: Reader, units: Units, box: Mask, column: int, states: Ints) -> Ints:
     """Try a column's pairs in groups with like sums, and return those that are not proved right."""
     if len(states) < 2 * GROUP:
         return states
     # A plain -1 would make Numba compile a second copy, for that constant.
     settled, _, tokens, free = sort_positions(reader, box, np.int64(-1))  # type: ignore[arg-type]
-    if column not in list(free.main):
+    if not _is_among(column, free.main):
         return states
     sums = np.zeros((len(reader.weight), len(units.constant) + 1))
     gather(reader.weight, units.value, settled, tokens, sums)
@@ -76,3 +76,11 @@ def _doubtful(reader: Reader, units: Units, box: Mask, column: int, states: Ints
             for state in group:
                 left[count], count = state, count + 1
     return left[:count]
+
+
+@kernel
+def _is_among(column: int, columns: Ints) -> bool:
+    found = False
+    for other in columns:
+        found |= other == column
+    return found
