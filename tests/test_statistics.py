@@ -42,6 +42,13 @@ def test_a_share_of_0_is_not_certain_and_more_questions_make_it_more_so():
     assert few.error > many.error > 0
 
 
+def test_a_mean_of_shares_has_the_error_that_sampling_gives_it():
+    shares, counts = np.array([0.5, 0.8]), np.array([400, 1000])
+    sampled = np.random.default_rng(0).binomial(counts, shares, (20_000, 2)) / counts
+    reading = mean_of_shares(shares.tolist(), counts.tolist())
+    assert reading.error == pytest.approx(sampled.mean(1).std(), rel=0.03)
+
+
 @pytest.mark.parametrize("count", [3, 8])
 def test_the_mean_over_pairs_has_the_jackknifes_interval(count):
     pairs = np.triu(np.random.default_rng(count).random((count, count)), 1)

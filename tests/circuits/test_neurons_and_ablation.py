@@ -35,6 +35,11 @@ def test_a_model_blind_to_cascades_scores_as_look_back_1():
     assert scores.places.accuracy.tolist() == pytest.approx([1, 1, 0.955, 0.9505], abs=0.005)
 
 
+def test_the_seed_chooses_the_questions_that_are_scored():
+    first, again, other = (evaluate(BLIND.model, 1000, seed).loss for seed in (1, 1, 2))
+    assert first == again != other
+
+
 def test_ask_names_each_digits_task_and_shows_the_lost_carry():
     said = ask(BLIND.model, "55+45")
     assert (said.question, said.answer, said.expected) == ("055+045", "0000", "0100")

@@ -111,6 +111,13 @@ def test_an_untrained_model_is_not_tested_and_would_pass_no_part(id, finding_of,
     assert parts_passed(id, group) == []
 
 
+@pytest.mark.parametrize(("selectivity", "verdict"), [(0.49, "refuted"), (0.51, "supported")])
+def test_selective_means_twice_as_active(selectivity, verdict, finding_of, group_of):
+    table = measured("adder", "neurons").runs[0][tables.NEURONS]
+    seed = {"neurons": table.assign(set_selectivity=selectivity, set_error=0.001)}
+    assert finding_of("forcecarry-neurons", group_of([seed], digits=DIGITS)).verdict == verdict
+
+
 def test_large_digits_in_every_column_do_not_pass_for_carries():
     table = measured("untrained", "neurons").runs[0][tables.NEURONS]
     assert table[table.column.isna()].set_selectivity.max() < 0.25

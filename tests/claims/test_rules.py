@@ -71,6 +71,15 @@ def test_seeds_that_tie_on_a_few_cases_are_not_certain(seeds, expected, group_of
     )
 
 
+def test_seeds_that_differ_widen_a_share_however_many_cases_each_has(group_of):
+    def cases(run):
+        return [run.seed < 3] * 100
+
+    part = share_part("part", MOST, group_of([{}] * 4), cases)
+    assert (part.effect, part.verdict) == (0.75, "inconclusive")
+    assert (part.low, part.high) == (0, 1)
+
+
 @pytest.mark.parametrize("seeds", [2, 4, 8])
 def test_seeds_that_tie_on_a_mean_are_not_certain(seeds, group_of):
     part = mean_part("part", NEARLY_ALL, group_of([{}] * seeds), lambda _: 1.0)
@@ -126,6 +135,23 @@ def test_with_no_seed_that_adds_a_claim_is_not_tested(group_of):
     finding = find(holding_in(0), [group_of([FAILED] * 8)])
     assert finding.verdict == "not_tested"
     assert finding.sentence.startswith("No seed of planted adds: the best gets 2% of whole answers")
+
+
+@pytest.mark.parametrize(("accuracy", "expected"), [(0.49, "not_tested"), (0.5, "supported")])
+def test_a_model_adds_if_it_gets_half_of_whole_answers_right(accuracy, expected, group_of):
+    seed = {"accuracy": pd.DataFrame({"accuracy": [accuracy]})}
+    assert find(holding_in(8), [group_of([seed] * 8)]).verdict == expected
+
+
+def test_a_recipe_with_a_stale_table_is_not_offered_for_comparison(group_of):
+    fresh, old = group_of([{}], "fresh"), group_of([{}], "old")
+    old = replace(old, runs=(replace(old.runs[0], stale=frozenset([tables.ACCURACY])),))
+
+    def judge(_, groups):
+        return f"Compared with {[group.name for group in groups]}."
+
+    finding = find(replace(holding_in(8), judge=judge), [fresh, old])
+    assert finding.sentence.startswith("Compared with ['fresh'].")
 
 
 def test_a_recipe_that_does_not_add_is_named_and_has_no_say(group_of):

@@ -90,9 +90,17 @@ def test_chunks_do_not_change_the_result(random_model, draw, monkeypatch, layers
         Intervention("z", [0], replacement="donor", source=draw(600, seed=1)),
         Intervention("mlp.post", [1, 2, 3], replacement="mean", source=draw(300, seed=2)),
     ]
-    whole = logits(model, questions, changes)
-    monkeypatch.setattr(forward, "CHUNK_NUMBERS", 1)
+    whole, intact = logits(model, questions, changes), logits(model, questions)
+    chunks = forward._chunks
+
+    def smallest(model, questions, places, *_):
+        rows = list(chunks(model, questions, places, 1))
+        assert len(rows) > 1
+        return rows
+
+    monkeypatch.setattr(forward, "_chunks", smallest)
     assert_close(logits(model, questions, changes), whole)
+    assert_close(logits(model, questions), intact)
 
 
 def test_only_the_part_along_the_directions_is_replaced(random_model, draw):
