@@ -1,14 +1,20 @@
+import gc
+import hashlib
 import os
 import pickle
+import pkgutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
 from filelock import FileLock
 
 import carrylens
+from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Results
 from carrylens.measurements.subject import Subject
 from carrylens.measurements.tables import all_measurements
@@ -16,6 +22,16 @@ from carrylens.model.handbuilt import build_adder
 from carrylens.runs.saving import save_model
 
 MEASUREMENTS = {measurement.name: measurement for measurement in all_measurements()}
+SAMPLE_SIZES = (
+    "circuits.carry_sources.PAIRS",
+    "circuits.circuit.QUESTIONS",
+    "circuits.head_roles.PAIRS",
+    "circuits.mistakes.QUESTIONS",
+    "circuits.neuron_sets.PAIRS",
+    "circuits.neurons.QUESTIONS",
+    "learning.probes.QUESTIONS",
+    "measurements.subject.QUESTIONS",
+)
 
 # No test may reach the real hub, or show it a token.
 os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
@@ -24,11 +40,37 @@ os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HUB_DISABLE_IMPLICIT_TOK
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the tests marked slow too")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: a full-size repeat of a smaller test")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        pytest.skip("needs --slow")
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that none is left running alone at the end."""
     items.sort(
         key=lambda item: item.path.stem not in ("test_certify", "test_study", "test_cluster")
     )
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through every imported library again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """The same in all the processes of one run of the tests."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
 @pytest.fixture(scope="session")
@@ -59,11 +101,10 @@ def adder_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_study(tiny_settings, tmp_path_factory):
+def tiny_study(tiny_settings, shared_folder):
     """Two seeds, trained in worker processes. Shared, like `tiny_run`."""
-    base = tmp_path_factory.getbasetemp()
-    out = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "tiny-study"
-    with FileLock(f"{out}.lock"):  # the test processes share it too
+    out = shared_folder / "tiny-study"
+    with FileLock(f"{out}.lock"):
         made = out.with_suffix(".pickle")
         if not made.exists():
             study = carrylens.study(out=out, seeds=2, jobs=2, progress=False, **tiny_settings)
@@ -73,11 +114,20 @@ def tiny_study(tiny_settings, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def measure():
-    """The tables of a run that have these names, as a study would measure them."""
+    """The tables of a run that have these names, as a study would measure them.
+
+    Only accuracy is measured on fewer questions. A run's work is shared between calls.
+    """
+    subjects = {}
+
+    @cache
+    def table(path, name):
+        return MEASUREMENTS[name].measure(subjects[path])
 
     def tables(run, names):
-        subject = Subject(run)
-        return {name: MEASUREMENTS[name].measure(subject) for name in names}
+        subjects.setdefault(run.path, Subject(run))
+        with mock.patch("carrylens.measurements.subject.QUESTIONS", 2000):
+            return {name: table(run.path, name) for name in names}
 
     return tables
 
@@ -95,8 +145,40 @@ def results_of():
 
 
 @pytest.fixture
-def no_workers(monkeypatch):
+def few_questions(monkeypatch):
+    """A tenth of the questions in the costly analyses, for tests that look at no exact number."""
+    for size in SAMPLE_SIZES:
+        monkeypatch.setattr(f"carrylens.{size}", pkgutil.resolve_name(f"carrylens.{size}") // 10)
+
+
+@pytest.fixture(scope="session")
+def measure_once(shared_folder):
+    """`Measurement.measure`, but a run is not measured again if one with the same bytes was.
+
+    Many tests of studies train the same two seeds. `tiny_study`, which they are compared with,
+    is measured without this.
+    """
+    measure, folder = Measurement.measure, shared_folder / "measured"
+
+    def remembered(measurement, subject):
+        sizes = [pkgutil.resolve_name(f"carrylens.{size}") for size in SAMPLE_SIZES]
+        key = hashlib.sha256(repr((measurement, subject.device, sizes)).encode())
+        for path in sorted(subject.run.path.rglob("*")):
+            key.update(path.read_bytes() if path.is_file() else b"")
+        stored = folder / f"{key.hexdigest()}.pickle"
+        with FileLock(f"{stored}.lock"):
+            if not stored.exists():
+                stored.write_bytes(pickle.dumps(measure(measurement, subject)))
+            return pickle.loads(stored.read_bytes())
+
+    folder.mkdir(exist_ok=True)
+    return remembered
+
+
+@pytest.fixture
+def no_workers(monkeypatch, measure_once):
     """Studies run in this process, which saves each worker's import of PyTorch."""
+    monkeypatch.setattr(Measurement, "measure", measure_once)
     monkeypatch.setattr("carrylens.studies.local._process", lambda: ThreadPoolExecutor(1))
     monkeypatch.setattr("carrylens.studies.local._kill", ThreadPoolExecutor.shutdown)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)

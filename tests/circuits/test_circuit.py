@@ -112,7 +112,7 @@ def test_taking_every_nine_for_a_carry_is_not_having_sum9():
 
 
 @pytest.mark.parametrize("layers", [1, 2])
-def test_nothing_is_found_in_an_untrained_model(layers):
+def test_nothing_is_found_in_an_untrained_model(layers, few_questions):
     circuit = circuit_of(initial_model(Recipe(digits=2, layers=layers, d_model=16, d_mlp=16), 0))
     assert circuit.heads.empty
     assert circuit.neurons.empty

@@ -15,6 +15,12 @@ def finding_of():
 
 
 @pytest.fixture(scope="session")
+def tables_read_by():
+    """The names of the tables that the claims with these ids can see."""
+    return lambda *ids: {"accuracy", *(t.name for id in ids for t in BY_ID[id].needs.tables)}
+
+
+@pytest.fixture(scope="session")
 def parts_passed():
     """The deciding parts that a group passes when the claim's judge is made to look at it."""
 

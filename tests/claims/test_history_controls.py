@@ -25,8 +25,6 @@ from carrylens.training import heldout
 from carrylens.training.data import initial_model
 
 STEPS, EVERY = 2000, 20
-TABLES = {"accuracy", "heldout", "answers", "curves", "changes", "mastery"}
-TABLES |= {"late_changes", "cascade_changes"}
 EVERY_PAIR = frozenset(range(100))  # a pair of digits a and b is numbered 10 a + b
 
 
@@ -65,10 +63,10 @@ def stages_of(digits, events):
 
 
 @pytest.fixture(scope="module")
-def tables_of(measure, tmp_path_factory):
-    """Store the models, by their first steps, as a run with a full history. Then measure it."""
+def run_of(tmp_path_factory):
+    """Store the models, by their first steps, as a run with a full history."""
 
-    def tables(stages, train=None, wanted=TABLES):
+    def store(stages, train=None, every_checkpoint=False):
         digits = stages[0].config.digits
         rng = np.random.default_rng(0)
         questions = heldout.make_heldout(digits, train or samplers.uniform(rng, 0, digits))
@@ -89,12 +87,11 @@ def tables_of(measure, tmp_path_factory):
                     answers += [(step, *row[1:]) for row in answer_rows]
         history = heldout.history_tables(pd.DataFrame(losses[:STEPS]), cases, answers)
         stages = stages | {STEPS: stages[starts[-1]]}
-        stored = sorted(stages) if "probes" in wanted else [0, STEPS]
+        stored = sorted(stages) if every_checkpoint else [0, STEPS]
         run = save_models(stages.get, stored, "staged", tmp_path_factory.mktemp("staged"), history)
-        run = replace(run, recipe=Recipe(digits=digits, steps=STEPS), seed=0)
-        return measure(run, wanted)
+        return replace(run, recipe=Recipe(digits=digits, steps=STEPS), seed=0)
 
-    return tables
+    return store
 
 
 def upwards(task, place):
@@ -152,14 +149,15 @@ HISTORIES = {
 
 
 @pytest.fixture(scope="module")
-def group_named(tables_of, group_of):
-    """A group with a seed for each of the named histories."""
-    measured = cache(lambda name: tables_of(HISTORIES[name]()))
+def group_named(run_of, measure, tables_read_by, group_of):
+    """For the claim with an id, a group with a seed for each of the named histories."""
+    run_named = cache(lambda name: run_of(HISTORIES[name]()))
 
-    def group(*names, **settings):
+    def group(id, *names, **settings):
+        seeds = [measure(run_named(name), tables_read_by(id)) for name in names]
         digits = 15 if names[0].startswith("15") else 3
         name = settings.get("curriculum", "plain")
-        return group_of(map(measured, names), name, digits=digits, steps=STEPS, **settings)
+        return group_of(seeds, name, digits=digits, steps=STEPS, **settings)
 
     return group
 
@@ -191,7 +189,7 @@ def group_named(tables_of, group_of):
     ids=lambda value: value if isinstance(value, str) else value[0],
 )
 def test_a_history_gets_its_verdict(id, verdict, histories, group_named, finding_of):
-    assert finding_of(id, group_named(*histories)).verdict == verdict
+    assert finding_of(id, group_named(id, *histories)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -214,7 +212,7 @@ def test_an_untrained_history_is_not_tested_and_would_pass_no_part(
     id, group_named, finding_of, parts_passed
 ):
     seeds = ["15 untrained" if id in ("fifteen-digits", "baseadd-at-once") else "untrained"] * 4
-    groups = group_named(*seeds), group_named(*seeds, curriculum="no-carry:10")
+    groups = group_named(id, *seeds), group_named(id, *seeds, curriculum="no-carry:10")
     finding = finding_of(id, *groups)
     assert finding.verdict == "not_tested"
     assert "No seed of plain adds" in finding.sentence
@@ -225,12 +223,16 @@ def test_an_untrained_history_is_not_tested_and_would_pass_no_part(
     ("forced", "verdict"), [("half the time", "supported"), ("upwards", "refuted")]
 )
 def test_order_efficiency(forced, verdict, group_named, finding_of):
-    groups = group_named(*["upwards"] * 4), group_named(*[forced] * 4, curriculum="no-carry:10")
-    assert finding_of("order-efficiency", *groups).verdict == verdict
+    id = "order-efficiency"
+    plain = group_named(id, *["upwards"] * 4)
+    ordered = group_named(id, *[forced] * 4, curriculum="no-carry:10")
+    assert finding_of(id, plain, ordered).verdict == verdict
 
 
 @pytest.mark.parametrize("history", ["by rote first", "no rote", "untrained"])
-def test_claims_about_a_fixed_set(history, tables_of, group_of, finding_of, parts_passed):
+def test_claims_about_a_fixed_set(
+    history, run_of, measure, tables_read_by, group_of, finding_of, parts_passed
+):
     train = samplers.uniform(np.random.default_rng(1), 5, 3)
     pairs = [
         frozenset(10 * int(a) + int(b) for a, b in zip(train.a[:, c], train.b[:, c], strict=True))
@@ -243,8 +245,10 @@ def test_claims_about_a_fixed_set(history, tables_of, group_of, finding_of, part
         "no rote": (stages_of(3, general), "refuted"),
         "untrained": (untrained(3), "not_tested"),
     }[history]
-    group = group_of([tables_of(stages, train)], digits=3, train_size=len(train), batch_size=5)
-    for id in ("grokking", "memorise-first"):
+    ids = ("grokking", "memorise-first")
+    seed = measure(run_of(stages, train), tables_read_by(*ids))
+    group = group_of([seed], digits=3, train_size=len(train), batch_size=5)
+    for id in ids:
         assert finding_of(id, group).verdict == verdict
         assert bool(parts_passed(id, group)) == (verdict == "supported")
 
@@ -259,7 +263,7 @@ def faint(model, scale):
 
 
 @pytest.mark.parametrize("history", ["state first", "use first", "untrained"])
-def test_state_before_use(history, tables_of, group_of, finding_of, parts_passed):
+def test_state_before_use(history, run_of, measure, group_of, finding_of, parts_passed):
     everything = [(task, place, EVERY_PAIR) for task in DIGIT_TASKS for place in range(3)]
     whole, silent = adder(2, everything), adder(2, [])
     blank = replace(whole, weights={n: torch.zeros_like(w) for n, w in whole.weights.items()})
@@ -268,6 +272,7 @@ def test_state_before_use(history, tables_of, group_of, finding_of, parts_passed
         "use first": ({0: blank, 100: faint(whole, 1e-4), 200: whole}, "refuted"),
         "untrained": (untrained(2), "not_tested"),
     }[history]
-    group = group_of([tables_of(stages, wanted={"accuracy", "probes"})], digits=2)
+    seed = measure(run_of(stages, every_checkpoint=True), {"accuracy", "probes"})
+    group = group_of([seed], digits=2)
     assert finding_of("state-before-use", group).verdict == verdict
     assert bool(parts_passed("state-before-use", group)) == (verdict == "supported")

@@ -195,7 +195,7 @@ def test_a_mistake_exits_2_with_its_cause(command, cause, cli, adder_run, curves
     assert not (here / "out").exists()
 
 
-def test_circuit_of_the_hand_built_adder(cli, cli_json, tmp_path):
+def test_circuit_of_the_hand_built_adder(cli, cli_json, tmp_path, few_questions):
     assert cli_json("handbuilt", "--digits", 2, "--out", tmp_path)["accuracy"] == 1
     carrying = {"place": 1, "layer": 0, "head": 2, "task": "ForceCarry", "column": 0}
     heads = cli_json("circuit", tmp_path)["heads"]
@@ -207,6 +207,8 @@ def test_circuit_of_the_hand_built_adder(cli, cli_json, tmp_path):
     ("command", "table", "text"),
     [("mistakes", "simplest", "free_running"), ("probes", "probes", "shuffled")],
 )
-def test_mistakes_and_probes_print_their_tables(command, table, text, cli, cli_json, tiny_run):
+def test_mistakes_and_probes_print_their_tables(
+    command, table, text, cli, cli_json, tiny_run, few_questions
+):
     assert cli_json(command, tiny_run.path)[table]
     assert text in cli(command, tiny_run.path).out

@@ -255,12 +255,13 @@ def test_scoring_counts_misses_extras_and_false_alarms():
     assert (result.extra_changes, result.false_alarms) == (1, 1)
 
 
-def test_calibration():
-    result = score(make_curve(seed, Regime()) for seed in range(100_000, 100_300))
+@pytest.mark.parametrize("curves", [150, pytest.param(300, marks=pytest.mark.slow)])
+def test_calibration(curves):
+    result = score(make_curve(100_000 + seed, Regime()) for seed in range(curves))
     assert result.found >= 0.95 * result.drops
     assert result.false_alarms <= 0.03 * result.curves_without_drops
     assert result.extra_changes <= 0.03 * result.curves_with_drops
-    assert result.false_setbacks <= 3
+    assert result.false_setbacks <= 0.01 * curves
     assert min(result.covered) >= 0.93 * result.found
 
 

@@ -46,7 +46,7 @@ def _brief_presets(monkeypatch):
         monkeypatch.setitem(PRESETS, name, replace(recipe, steps=20, evaluations=2, checkpoints=1))
 
 
-@pytest.mark.usefixtures("_brief_presets")
+@pytest.mark.usefixtures("_brief_presets", "few_questions")
 @pytest.mark.parametrize("page", ["README.md", "circuits.md", "training.md"])
 def test_the_quick_commands_run(page, tiny_study, tmp_path):
     """Those on other pages take minutes, or need a cluster or the reader's own files."""
@@ -55,6 +55,8 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
     quick = [command for command in commands(page) if command[0] != "study"]
     assert len(quick) >= 3
     for command in quick:
+        if command[0] == "handbuilt":
+            command += ["--digits", "2"]
         with pytest.raises(SystemExit, match=r"^0$"):
             main([SMALLER.get(word, word) for word in command])
 

@@ -1,4 +1,4 @@
-"""The proof against brute force. One file, so that one process compiles the search."""
+"""The proof against brute force."""
 
 import itertools
 import json
@@ -41,9 +41,10 @@ def every_question(digits):
 
 def right_digits(model, questions):
     """In float64 wherever float32 comes near a tie."""
-    out = logits(model, questions).numpy()
-    second, first = np.moveaxis(np.sort(out)[..., -2:], -1, 0)
-    said, close = out.argmax(-1), (first - second < 1e-2).any(1)
+    out = logits(model, questions)
+    best, said = out.max(-1)
+    second = out.scatter_(-1, said[..., None], -math.inf).amax(-1)
+    said, close = said.numpy(), (best - second < 1e-2).any(1).numpy()
     if close.any():
         exact = Model(model.config, {name: w.double() for name, w in model.weights.items()})
         said[close] = logits(exact, questions[close]).numpy().argmax(-1)
@@ -147,6 +148,17 @@ def test_a_single_planted_wrong_question_is_found(question):
     assert (proof.questions - proof.places.correct_min).tolist() == [0] * (digits - 1) + [1, 0]
 
 
+def test_the_hand_built_adder_is_right_on_the_first_and_last_of_its_ten_billion():
+    model, each = build_adder().model, 10**8
+    first = search_slab(make_tables(model), model.config.layout, 0, lambda: False)
+    assert (first.questions, first.wrong, first.undecided) == (each, [0] * 7, [0] * 7)
+    all_but_two = replace(empty_tally(5), slabs=98, right=[98 * each] * 7)
+    *_, last = tallies(model, all_but_two, math.inf, 2)
+    proof = certificate(model, last)
+    assert (proof.correct_min, proof.flawless, proof.counterexamples) == (10**10, True, ())
+
+
+@pytest.mark.slow
 def test_the_hand_built_adder_is_right_on_all_ten_billion(tmp_path):
     proof = carrylens.certify(carrylens.handbuilt(out=tmp_path), progress=False)
     assert (proof.correct_min, proof.flawless, proof.counterexamples) == (10**10, True, ())

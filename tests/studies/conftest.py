@@ -5,11 +5,25 @@ import time
 
 import pytest
 
+from carrylens.measurements.tables import ACCURACY
+
 
 @pytest.fixture
 def no_page(monkeypatch):
     """Drawing the charts takes longer than all else in a tiny study."""
     monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """The page's words alone."""
+    monkeypatch.setattr("carrylens.reporting.page.figures", lambda *_: [])
+
+
+@pytest.fixture
+def accuracy_alone(monkeypatch):
+    """No other table is measured."""
+    monkeypatch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
 
 
 @pytest.fixture(scope="session")

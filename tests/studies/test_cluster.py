@@ -4,17 +4,30 @@ import errno
 import os
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 import carrylens
 from carrylens.errors import InputError, StudyError
+from carrylens.measurements.measurement import Measurement
 from carrylens.studies import cluster as transport
 from carrylens.studies.jobs import make_jobs
 from carrylens.studies.plan import plan_training
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
+
+# Dask's watch on itself costs more than the tiny jobs do.
+UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.worker.memory.monitor-interval": "10s",
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +37,17 @@ def scratch(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def client(scratch):
+def client(scratch, measure_once):
+    def measure_unless_held(measurement, subject):
+        hold = scratch / f"hold-{subject.run.seed}"
+        while hold.exists():
+            (scratch / "held" / str(os.getpid())).touch()
+            time.sleep(0.05)
+        return measure_once(measurement, subject)
+
+    (scratch / "held").mkdir()
     with (
+        dask.config.set(UNWATCHED),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -36,7 +58,25 @@ def client(scratch):
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
+        client.run(lambda: setattr(Measurement, "measure", measure_unless_held))
         yield client
+
+
+@pytest.fixture
+def holding(scratch, until):
+    """Stop a seed between training and measuring. Gives a call that waits for its worker's pid."""
+
+    @contextmanager
+    def hold(seed):
+        for earlier in (scratch / "held").iterdir():
+            earlier.unlink()
+        (scratch / f"hold-{seed}").touch()
+        try:
+            yield lambda: int(until(lambda: list((scratch / "held").iterdir()))[0].name)
+        finally:
+            (scratch / f"hold-{seed}").unlink()
+
+    return hold
 
 
 @pytest.fixture
@@ -61,7 +101,7 @@ def test_a_given_run_travels_to_the_worker(client, tiny_run, tiny_study, tmp_pat
     assert done.runs.accuracy[0] == tiny_study.runs.accuracy[0]
 
 
-def test_a_worker_never_touches_the_drivers_folder(tiny_settings, tmp_path):
+def test_a_worker_never_touches_the_drivers_folder(tiny_settings, tmp_path, no_workers):
     (job,) = make_jobs(tmp_path, plan_training(["quick"], 1, tiny_settings), {}, "cpu", 1)
     runs, results, _ = transport.do_job_elsewhere(job, {}, carrylens.__version__)
     assert "run.json" in runs["quick-0"]
@@ -93,32 +133,29 @@ def test_a_full_disk_loses_no_finished_run(study, tmp_path, monkeypatch, same_as
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_driver_is_finished_by_the_same_command(
-    how, client, study, driver, until, tmp_path, same_as_tiny_study
+    how, client, study, driver, holding, until, tmp_path, same_as_tiny_study
 ):
-    process = driver(tmp_path, f"--scheduler={client.scheduler.address}")
-    until(lambda: (tmp_path / "study.json").exists())
-    with pytest.raises(InputError, match="another carrylens process"):
-        study(tmp_path)
-    until(lambda: finished(tmp_path))
-    process.send_signal(how)
-    assert "Traceback" not in process.communicate()[1]
+    with holding(1) as held_worker:
+        process = driver(tmp_path, f"--scheduler={client.scheduler.address}")
+        held_worker()
+        with pytest.raises(InputError, match="another carrylens process"):
+            study(tmp_path)
+        until(lambda: finished(tmp_path))
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode != 0
     kept = finished(tmp_path)
+    assert len(kept) == 1
     study(tmp_path)
     assert kept.items() <= finished(tmp_path).items()
     same_as_tiny_study(tmp_path)
 
 
-def test_a_worker_killed_in_mid_run_costs_nothing(
-    client, study, scratch, until, tmp_path, same_as_tiny_study
-):
-    until(lambda: not list(scratch.glob("carrylens-*")))
-    workers = client.run(os.getpid)
+def test_a_worker_killed_in_mid_run_costs_nothing(study, holding, tmp_path, same_as_tiny_study):
     with ThreadPoolExecutor(1) as background:
-        running = background.submit(study, tmp_path)
-        until(lambda: list(scratch.glob("carrylens-*")))
-        busy = next(address for address, tasks in client.processing().items() if tasks)
-        os.kill(workers[busy], signal.SIGKILL)
+        with holding(1) as held_worker:
+            running = background.submit(study, tmp_path)
+            os.kill(held_worker(), signal.SIGKILL)
         running.result()
     same_as_tiny_study(tmp_path)
 

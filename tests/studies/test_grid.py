@@ -12,7 +12,7 @@ from carrylens.studies.plan import plan_training
 CLEAN = "seeds = 2\n[settings]\nd_mlp = 8\n[grid]\nlr = [1e-3, 0.01]\n"
 
 
-def test_a_grid_gives_one_tidy_table(tiny_settings, tmp_path, no_workers, no_page):
+def test_a_grid_gives_one_tidy_table(tiny_settings, tmp_path, no_workers, no_page, few_questions):
     file = tmp_path / "grid.toml"
     file.write_text('seeds = 1\n[grid]\nlr = [1e-3, 0.01]\ncurriculum = ["no-carry:5"]\n')
     carrylens.study(grid=file, out=tmp_path / "out", progress=False, **tiny_settings)

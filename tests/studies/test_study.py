@@ -183,7 +183,7 @@ def test_bad_seeds_are_refused(seeds, cause):
         plan_training(["quick"], seeds, {})
 
 
-def test_one_damaged_run_does_not_stop_the_others(study, folder, tiny_settings):
+def test_one_damaged_run_does_not_stop_the_others(study, folder, tiny_settings, no_charts):
     shutil.rmtree(folder / "results" / "quick-0")
     (folder / "runs" / "quick-0" / "run.json").write_text("{")
     assert _trained(folder, plan_training(["quick"], 1, tiny_settings)[0]) == 0
@@ -248,7 +248,7 @@ def test_one_damaged_run_does_not_sink_its_stack(study, folder, no_page):
     assert [run["run"] for run in findings(folder)["runs"]] == ["quick-1"]
 
 
-def test_stacked_seeds_give_the_same_study(study, tiny_study, tmp_path, no_page):
+def test_stacked_seeds_give_the_same_study(study, tiny_study, tmp_path, no_page, accuracy_alone):
     assert study(tmp_path, stack=2).runs.loss.tolist() == pytest.approx(
         tiny_study.runs.loss.tolist(), rel=1e-4
     )
@@ -261,7 +261,7 @@ def test_a_study_on_a_gpu_follows_the_cpu(study, tiny_study, tmp_path):
     )
 
 
-def test_diverged_seeds_stay_in_the_count(study, tmp_path):
+def test_diverged_seeds_stay_in_the_count(study, tmp_path, few_questions):
     done = study(tmp_path, lr=1e30)
     assert done.runs.status.tolist() == ["diverged"] * 2
     assert "No seed of quick adds" in done.verdicts.set_index("id").sentence["digit-phases"]
@@ -276,7 +276,7 @@ def test_diverged_seeds_stay_in_the_count(study, tmp_path):
         ({"digits": 1, "train_size": 99}, "grokking", "does not add"),
     ],
 )
-def test_odd_recipes_get_a_report(changes, id, reason, study, tmp_path):
+def test_odd_recipes_get_a_report(changes, id, reason, study, tmp_path, few_questions):
     done = study(tmp_path, seeds=1, **changes)
     assert reason in done.verdicts.set_index("id").sentence[id]
     assert done.report.exists()
