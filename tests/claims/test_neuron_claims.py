@@ -2,20 +2,19 @@
 
 from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
-from carrylens.circuits.accuracy import evaluate
 from carrylens.claims import CLAIMS
 from carrylens.measurements import tables
-from carrylens.measurements.results import Group, Results
+from carrylens.measurements.results import Group
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
+from carrylens.runs.saving import save_model
 from carrylens.training.data import initial_model
 
 DIGITS = 3
@@ -69,13 +68,16 @@ MODELS = {
 IDS = [claim.id for claim in CLAIMS if claim.section == "2.8"]
 
 
-@cache
-def measured(name, table):
-    model = MODELS[name]()
-    measurement = tables.NEURONS if table == "neurons" else tables.ABLATION
-    subject = SimpleNamespace(model=model, scores=evaluate(model, 1000))
-    stored = {m: m.measure(subject) for m in (measurement, tables.ACCURACY)}
-    return Group(name, DIGITS, None, (Results(name, None, "complete", stored),))
+@pytest.fixture(scope="module")
+def measured(measure, results_of, tmp_path_factory):
+    """A named model as a group, with its table of `neurons` or of `ablation`."""
+    saved = cache(lambda name: save_model(MODELS[name](), name, tmp_path_factory.mktemp(name)))
+
+    def group(name, table):
+        results = results_of(name, measure(saved(name), {table, "accuracy"}))
+        return Group(name, DIGITS, None, (results,))
+
+    return group
 
 
 @pytest.mark.parametrize(
@@ -96,14 +98,16 @@ def measured(name, table):
         ("usesum9-ablation", "no-usesum9", "refuted"),  # 1 too low with or without any neuron
     ],
 )
-def test_a_known_model_gets_its_verdict(id, model, verdict, finding_of):
+def test_a_known_model_gets_its_verdict(id, model, verdict, measured, finding_of):
     finding = finding_of(id, measured(model, id.split("-")[1]))
     assert finding.verdict == verdict
     assert finding.sentence.endswith("This speaks of this one model alone.")
 
 
 @pytest.mark.parametrize("id", IDS)
-def test_an_untrained_model_is_not_tested_and_would_pass_no_part(id, finding_of, parts_passed):
+def test_an_untrained_model_is_not_tested_and_would_pass_no_part(
+    id, measured, finding_of, parts_passed
+):
     group = measured("untrained", id.split("-")[1])
     finding = finding_of(id, group)
     assert finding.verdict == "not_tested"
@@ -112,13 +116,13 @@ def test_an_untrained_model_is_not_tested_and_would_pass_no_part(id, finding_of,
 
 
 @pytest.mark.parametrize(("selectivity", "verdict"), [(0.49, "refuted"), (0.51, "supported")])
-def test_selective_means_twice_as_active(selectivity, verdict, finding_of, group_of):
+def test_selective_means_twice_as_active(selectivity, verdict, measured, finding_of, group_of):
     table = measured("adder", "neurons").runs[0][tables.NEURONS]
     seed = {"neurons": table.assign(set_selectivity=selectivity, set_error=0.001)}
     assert finding_of("forcecarry-neurons", group_of([seed], digits=DIGITS)).verdict == verdict
 
 
-def test_large_digits_in_every_column_do_not_pass_for_carries():
+def test_large_digits_in_every_column_do_not_pass_for_carries(measured):
     table = measured("untrained", "neurons").runs[0][tables.NEURONS]
     assert table[table.column.isna()].set_selectivity.max() < 0.25
 
@@ -131,6 +135,8 @@ def test_large_digits_in_every_column_do_not_pass_for_carries():
         ("usesum9-ablation", "shallow_right", 0.5),
     ],
 )
-def test_one_failing_score_refutes_an_ablation_claim(id, score, value, finding_of, group_of):
+def test_one_failing_score_refutes_an_ablation_claim(
+    id, score, value, measured, finding_of, group_of
+):
     table = measured("adder", "ablation").runs[0][tables.ABLATION].assign(**{score: value})
     assert finding_of(id, group_of([{"ablation": table}], digits=DIGITS)).verdict == "refuted"
