@@ -76,4 +76,11 @@ def look_back(questions: Questions, k: int) -> Digits:
 
 
 def answer(questions: Questions) -> Digits:
-    return look_back(questions, questions.digits)
+    """As `look_back` with no limit, but by the school method, which is several times faster."""
+    sums = np.zeros((questions.digits + 1, len(questions)), np.int8)  # [place, question]
+    sums[:-1] = (questions.a + questions.b).T
+    for place in range(questions.digits):
+        carry = (sums[place] >= 10).view(np.int8)
+        sums[place] -= 10 * carry
+        sums[place + 1] += carry
+    return np.ascontiguousarray(sums.T)

@@ -15,12 +15,14 @@ from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, family_rng,
 from carrylens.errors import InputError
 from carrylens.model.forward import logits
 from carrylens.model.interventions import Intervention, require_site
-from carrylens.model.patching import Neurons, neuron_patch
+from carrylens.model.patching import Neurons, make_patcher
 from carrylens.model.transformer import Model
 
 # Mean and resample ablation draw on uniform questions, never on the family itself.
 ABLATIONS = {"zero": "zero", "mean": "mean", "resample": "donor"}
 RANDOM_DRAWS = 3
+
+Score = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,12 @@ class _Trial:
     def source(self, ablation: str) -> Questions | None:
         return None if ablation == "zero" else self.uniform
 
-    def scorer(self) -> Callable[[Tensor], dict[str, float]]:
+    def scorer(self) -> Callable[[Tensor], Score]:
         true = tasks.answer(self.questions)[:, self.family.places]
         groups = 3 if self.family.task == tasks.USE_SUM9 else 2
         too_low = (true[: len(true) // groups] - 1) % 10
 
-        def score(out: Tensor) -> dict[str, float]:
+        def score(out: Tensor) -> Score:
             said = out.numpy().argmax(-1)
             right = (said == true).reshape(groups, -1).mean(1)
             return {
@@ -89,21 +91,45 @@ def _sweep(
     counts = [min(size, selection.favouring) for size in sizes]
     rankings = {method: [selection.rankings[method]] for method in (ACTIVATION, CONTRAST)}
     rankings[RANDOM] = [rng.permutation(selection.rankings[RANDOM]) for _ in range(RANDOM_DRAWS)]
+    chosen = {method: rankings[method] for method in (ACTIVATION, CONTRAST)}
+    on_choosing = _scores(model, choosing, ablations, chosen, counts)
+    on_testing = _scores(model, testing, ablations, rankings, counts)
     rows: list[dict[str, object]] = []
     for ablation in ablations:
-        choose, test = (_remover(model, trial, ablation) for trial in (choosing, testing))
-        best = 0
-        for method, draws in rankings.items():
-            if method != RANDOM:  # random sets are judged at the size chosen for the contrast
-                best = int(np.argmax([_merit(choose(draws[0][:count])) for count in counts]))
+        for method in rankings:
+            # Random sets are judged at the size chosen for the contrast.
+            judged = on_choosing[ablation, CONTRAST if method == RANDOM else method]
+            best = int(np.argmax([_merit(judged[count]) for count in counts]))
             for index, (size, count) in enumerate(zip(sizes, counts, strict=True)):
-                scores = [test(ranking[:count]) for ranking in draws]
                 rows.append(
                     {"method": method, "ablation": ablation, "set_size": size, "neurons": count}
-                    | {"best": index == best, "count": scores[0].pop("count")}
-                    | {key: sum(score[key] for score in scores) / len(draws) for key in scores[0]}
+                    | {"best": index == best}
+                    | on_testing[ablation, method][count]
                 )
     return rows
+
+
+def _scores(
+    model: Model,
+    trial: _Trial,
+    ablations: Sequence[str],
+    rankings: dict[str, list[Neurons]],
+    counts: list[int],
+) -> dict[tuple[str, str], dict[int, Score]]:
+    """By ablation and method, and then by how many neurons are removed."""
+    patcher = make_patcher(model, trial.questions, trial.family.places, trial.uniform)
+    score, distinct, found = trial.scorer(), sorted(set(counts)), {}
+    for ablation in ablations:
+        patch = patcher.neuron_patch(ABLATIONS[ablation])
+        for method, draws in rankings.items():
+            sweeps = [{n: score(patch(ranking[:n])) for n in distinct} for ranking in draws]
+            found[ablation, method] = {n: _mean([sweep[n] for sweep in sweeps]) for n in distinct}
+    return found
+
+
+def _mean(scores: list[Score]) -> Score:
+    means = {key: sum(score[key] for score in scores) / len(scores) for key in scores[0]}
+    return means | {"count": scores[0]["count"]}
 
 
 def ablate_units(
@@ -153,14 +179,6 @@ def _trial(rng: Generator, family: Family, questions: Questions, controls: Quest
     return _Trial(family, together, samplers.uniform(rng, len(together), family.digits))
 
 
-def _remover(model: Model, trial: _Trial, ablation: str) -> Callable[[Neurons], dict[str, float]]:
-    places, score = trial.family.places, trial.scorer()
-    patch = neuron_patch(
-        model, trial.questions, places, ABLATIONS[ablation], trial.source(ablation)
-    )
-    return lambda neurons: score(patch(neurons))
-
-
-def _merit(score: dict[str, float]) -> float:
+def _merit(score: Score) -> float:
     """Carries removed, less the harm done to digits that should not change."""
     return score["too_low"] - score["damage"] - float(np.nan_to_num(1 - score["shallow_right"]))

@@ -11,7 +11,6 @@ from numpy.random import default_rng
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Mask, join
 from carrylens.addition.streams import Stream
-from carrylens.circuits.accuracy import predictions
 from carrylens.circuits.carry_sources import carry_sources
 from carrylens.circuits.head_roles import HeadGroup, role_table, variable_table
 from carrylens.circuits.neuron_sets import (
@@ -21,7 +20,7 @@ from carrylens.circuits.neuron_sets import (
     set_table,
     sweep_table,
 )
-from carrylens.model.patching import unit_interventions
+from carrylens.model.patching import make_patcher
 from carrylens.model.transformer import Model
 from carrylens.statistics import Z, mean_of_shares
 
@@ -95,16 +94,14 @@ def _faithfulness(
     outside = {kind: np.setdiff1d(range(totals[kind]), list(inside[kind])) for kind in inside}
     by_chance = {kind: rng.permutation(totals[kind])[: len(outside[kind])] for kind in inside}
 
-    def right(resampled: dict[str, np.ndarray]) -> Mask:
-        changes = [
-            change
-            for kind, units in resampled.items()
-            for change in unit_interventions(model, kind, units.tolist(), [place], "donor", donors)
-        ]
-        said = predictions(model, questions, place, changes)
-        return np.asarray(said == tasks.answer(questions)[:, place])
+    patcher, true = make_patcher(model, questions, [place], donors), tasks.answer(questions)
 
-    hits = {"intact": right({}), "circuit": right(outside), "random": right(by_chance)}
+    def right(resampled: dict[str, np.ndarray]) -> Mask:
+        out = patcher.with_donor_units(resampled["z"].tolist(), resampled["mlp.post"].tolist())
+        return np.asarray(out[:, 0].numpy().argmax(-1) == true[:, place])
+
+    nothing = dict.fromkeys(inside, np.arange(0))
+    hits = {"intact": right(nothing), "circuit": right(outside), "random": right(by_chance)}
     kept = hits["circuit"][QUESTIONS:][hits["intact"][QUESTIONS:]]
     return {
         "place": place,

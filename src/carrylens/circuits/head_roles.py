@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import pandas as pd
 
 from carrylens.addition.pairs import Variable, variables
-from carrylens.circuits.interchange import MIN_PAIRS, Pairs, halves, head_accuracy
+from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
 from carrylens.model.transformer import Model
 
 REACH = 5  # columns below a place; a carry from further is one question in 200,000
@@ -46,27 +46,28 @@ def head_groups(model: Model) -> list[HeadGroup]:
         search, test = head_pairs(model, variable)
         if min(len(search), len(test)) < MIN_PAIRS:
             continue
-        heads = _smallest_group(model, search, everyone)
+        heads = _smallest_group(Interchange(model, search), everyone)
+        accuracy = Interchange(model, test).head_accuracy
         groups.append(
             HeadGroup(
                 variable,
                 tuple(heads),
-                alone=tuple(head_accuracy(model, test, [head]) for head in heads),
+                alone=tuple(accuracy([head]) for head in heads),
                 pairs=len(test),
-                accuracy=head_accuracy(model, test, heads),
-                other_heads=head_accuracy(model, test, [h for h in everyone if h not in heads]),
-                unpatched=head_accuracy(model, test, []),
+                accuracy=accuracy(heads),
+                other_heads=accuracy([head for head in everyone if head not in heads]),
+                unpatched=accuracy([]),
             )
         )
     return groups
 
 
-def _smallest_group(model: Model, pairs: Pairs, everyone: Sequence[int]) -> list[int]:
+def _smallest_group(search: Interchange, everyone: Sequence[int]) -> list[int]:
     """Drop heads, least useful first. Adding them instead would miss those that need a partner."""
-    group, target = list(everyone), KEEP * head_accuracy(model, pairs, everyone)
-    for head in sorted(everyone, key=lambda head: head_accuracy(model, pairs, [head])):
+    group, target = list(everyone), KEEP * search.head_accuracy(everyone)
+    for head in sorted(everyone, key=lambda head: search.head_accuracy([head])):
         rest = [other for other in group if other != head]
-        if head_accuracy(model, pairs, rest) >= target:
+        if search.head_accuracy(rest) >= target:
             group = rest
     return group
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from carrylens.addition.tasks import USE_FORCE_CARRY, USE_SUM9, depth
 from carrylens.circuits.accuracy import predictions
-from carrylens.circuits.interchange import MIN_PAIRS, Pairs
-from carrylens.circuits.neuron_sets import attributions, task_pairs
-from carrylens.model.patching import neuron_patch
+from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
+from carrylens.circuits.neuron_sets import task_pairs
+from carrylens.model.patching import Neurons
 from carrylens.model.transformer import Model
 
 COLUMNS = ["place", "task", "set_size", "count", "removed", "other_survives"]
@@ -23,12 +24,21 @@ def independence(model: Model) -> pd.DataFrame:
     """
     rows = []
     for place in range(2, model.config.digits + 1):
-        pairs = {
+        halves = {
             task: [_carrying(model, half) for half in task_pairs(model.config.digits, place, task)]
             for task in (USE_FORCE_CARRY, USE_SUM9)
         }
+        count = min(len(test) for _, test in halves.values())
+        if min(len(half) for both in halves.values() for half in both) < MIN_PAIRS:
+            rows += [(place, task, 0, count, np.nan, np.nan) for task in halves]
+            continue
+        search = {task: Interchange(model, both[0]) for task, both in halves.items()}
+        test = {task: Interchange(model, both[1]) for task, both in halves.items()}
+        effects = {task: search[task].attributions().mean(0) for task in halves}
         for task, other in ((USE_FORCE_CARRY, USE_SUM9), (USE_SUM9, USE_FORCE_CARRY)):
-            rows.append((place, task, *_remove(model, pairs[task], pairs[other])))
+            neurons = _best_set(search[task], search[other], effects[task] - effects[other])
+            scores = _scores(test[task], test[other], neurons)
+            rows.append((place, task, len(neurons), count, *scores))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -39,28 +49,15 @@ def _carrying(model: Model, pairs: Pairs) -> Pairs:
     return pairs[np.asarray(carried & (own == pairs.original) & (donors == pairs.counterfactual))]
 
 
-def _remove(model: Model, target: list[Pairs], spare: list[Pairs]) -> tuple[int, int, float, float]:
-    count = min(len(target[1]), len(spare[1]))
-    if min(len(half) for half in [*target, *spare]) < MIN_PAIRS:
-        return 0, count, np.nan, np.nan
-    wanted, unwanted = (attributions(model, halves[0]).mean(0) for halves in (target, spare))
-    ranking = np.argsort(unwanted - wanted, kind="stable")
-
-    def scores(half: int, sizes: list[int]) -> list[tuple[float, float]]:
-        gone, kept = target[half], spare[half]
-        lose, keep = (
-            neuron_patch(model, p.recipients, [p.place], "donor", p.donors) for p in (gone, kept)
-        )
-        return [
-            (
-                float(gone.obeyed(lose(ranking[:size])).mean()),
-                float((keep(ranking[:size])[:, 0].numpy().argmax(-1) == kept.original).mean()),
-            )
-            for size in sizes
-        ]
-
-    favouring = int((wanted > unwanted).sum())
+def _best_set(target: Interchange, spare: Interchange, lead: NDArray[np.float32]) -> Neurons:
+    """`lead` is how much more each neuron does for the target than for the task to be spared."""
+    ranking, favouring = np.argsort(-lead, kind="stable"), int((lead > 0).sum())
     sizes = sorted({favouring, *np.geomspace(1, len(ranking), SIZES).round().astype(int).tolist()})
-    merits = [(min(both), sum(both)) for both in scores(0, sizes)]
-    best = sizes[merits.index(max(merits))]
-    return best, count, *scores(1, [best])[0]
+    scores = [_scores(target, spare, ranking[:size]) for size in sizes]
+    merits = [(min(both), sum(both)) for both in scores]
+    return ranking[: sizes[merits.index(max(merits))]]
+
+
+def _scores(target: Interchange, spare: Interchange, neurons: Neurons) -> tuple[float, float]:
+    """The share of the target's carries that are removed, and of the others that survive."""
+    return float(target.obeyed(neurons).mean()), float(spare.unmoved(neurons).mean())

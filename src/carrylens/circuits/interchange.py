@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
 from torch import Tensor
@@ -14,10 +15,8 @@ from carrylens.addition.pairs import Variable, draw_pairs
 from carrylens.addition.questions import Mask, Questions
 from carrylens.addition.streams import Stream
 from carrylens.addition.tasks import BASE_TASKS, answer
-from carrylens.model.forward import logits
-from carrylens.model.interventions import Intervention
 from carrylens.model.layout import Layout
-from carrylens.model.patching import unit_interventions
+from carrylens.model.patching import Neurons, Patch, make_patcher
 from carrylens.model.transformer import Model
 
 MIN_PAIRS = 30  # with fewer, a variable is left untested
@@ -66,11 +65,35 @@ def halves(digits: int, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
     return pairs[first], pairs[~first]
 
 
-def interchange_accuracy(model: Model, pairs: Pairs, changes: Sequence[Intervention]) -> float:
-    return float(pairs.obeyed(logits(model, pairs.recipients, changes, [pairs.place])).mean())
+class Interchange:
+    """One model on one set of pairs. The passes that its interventions share are run once."""
 
+    def __init__(self, model: Model, pairs: Pairs) -> None:
+        self.pairs = pairs
+        self.patcher = make_patcher(model, pairs.recipients, [pairs.place], pairs.donors)
 
-def head_accuracy(model: Model, pairs: Pairs, heads: Sequence[int]) -> float:
-    """Heads are numbered through the whole model: layer * heads + index."""
-    changes = unit_interventions(model, "z", heads, [pairs.place], "donor", pairs.donors)
-    return interchange_accuracy(model, pairs, changes)
+    def head_accuracy(self, heads: Sequence[int]) -> float:
+        """Heads are numbered through the whole model: layer * heads + index."""
+        return float(self.pairs.obeyed(self.patcher.with_donor_units(heads)).mean())
+
+    def direction_accuracy(self, directions: Tensor) -> float:
+        """Of orthonormal directions in the residual stream, before the last neurons."""
+        return float(self.pairs.obeyed(self.patcher.with_donor_directions(directions)).mean())
+
+    def obeyed(self, neurons: Neurons) -> Mask:
+        """Which pairs obey their donor when these neurons take the donor's values."""
+        return self.pairs.obeyed(self._neuron_patch(neurons))
+
+    def unmoved(self, neurons: Neurons) -> Mask:
+        """Which pairs keep their own digit then."""
+        said = self._neuron_patch(neurons)[:, 0].numpy().argmax(-1)
+        return np.asarray(said == self.pairs.original)
+
+    def attributions(self) -> NDArray[np.float32]:
+        """`[pair, neuron]`: to first order, how far the donor's value moves the digit its way."""
+        toward, away = map(torch.from_numpy, (self.pairs.counterfactual, self.pairs.original))
+        return self.patcher.attributions(toward, away).nan_to_num_(0, 0, 0).numpy()
+
+    @cached_property
+    def _neuron_patch(self) -> Patch:
+        return self.patcher.neuron_patch("donor")

@@ -3,24 +3,21 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.random import default_rng
-from numpy.typing import NDArray
+from torch import Tensor
 
 from carrylens.addition.pairs import Variable
-from carrylens.addition.questions import Mask
 from carrylens.addition.shares import tasks_at
 from carrylens.addition.streams import Stream
 from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY, depth
 from carrylens.circuits.head_roles import CAUSAL
-from carrylens.circuits.interchange import MIN_PAIRS, Pairs, halves, interchange_accuracy
-from carrylens.model.forward import read
-from carrylens.model.interventions import Intervention
-from carrylens.model.patching import Neurons, neuron_activations, neuron_gradients, neuron_patch
+from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
+from carrylens.model.patching import Neurons
 from carrylens.model.transformer import Model
 
 PAIRS = 2000  # enough to meet a neuron that serves one digit pair in a hundred
@@ -65,27 +62,6 @@ def task_pairs(digits: int, place: int, task: str) -> tuple[Pairs, Pairs]:
     return search, test
 
 
-def attributions(model: Model, pairs: Pairs) -> NDArray[np.float32]:
-    """`[pair, neuron]`: to first order, how far the donor's value moves the digit its way."""
-    donor, own = (
-        neuron_activations(model, q, [pairs.place])[:, 0] for q in (pairs.donors, pairs.recipients)
-    )
-    digits = torch.from_numpy(pairs.counterfactual), torch.from_numpy(pairs.original)
-    gradients = neuron_gradients(model, pairs.recipients, pairs.place, *digits)
-    return ((donor - own) * gradients).nan_to_num(0, 0, 0).numpy()
-
-
-class Patched:
-    """Which pairs obey their donor when a set of neurons takes the donor's values."""
-
-    def __init__(self, model: Model, pairs: Pairs) -> None:
-        self.pairs = pairs
-        self.patch = neuron_patch(model, pairs.recipients, [pairs.place], "donor", pairs.donors)
-
-    def __call__(self, neurons: Neurons) -> Mask:
-        return self.pairs.obeyed(self.patch(neurons))
-
-
 def neuron_sets(model: Model) -> list[NeuronSet]:
     digits = model.config.digits
     return [_neuron_set(model, p, task) for p in range(digits + 1) for task in tasks_at(digits, p)]
@@ -93,11 +69,13 @@ def neuron_sets(model: Model) -> list[NeuronSet]:
 
 def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:
     # The search keeps the pairs that leak, or it would miss the neurons that serve a Sum9 column.
-    search, test = task_pairs(model.config.digits, place, task)
-    test, neurons = test.leak_free(model.config.layout), _search(model, search)
-    if len(test) < MIN_PAIRS:
-        return NeuronSet(place, task, neurons[:0], np.nan, np.nan, {}, {})
-    obeyed, total = Patched(model, test), model.config.layers * model.config.d_mlp
+    search_pairs, test_pairs = task_pairs(model.config.digits, place, task)
+    test_pairs = test_pairs.leak_free(model.config.layout)
+    if len(test_pairs) < MIN_PAIRS:
+        return NeuronSet(place, task, np.arange(0), np.nan, np.nan, {}, {})
+    search, test = Interchange(model, search_pairs), Interchange(model, test_pairs)
+    neurons, directions = _search(search), _main_directions(search)
+    obeyed, total = test.obeyed, model.config.layers * model.config.d_mlp
     accuracy = float(obeyed(neurons).mean())
     random = default_rng([Stream.RANDOM_NEURON_SETS, place]).permutation(total)[: len(neurons)]
     return NeuronSet(
@@ -107,13 +85,13 @@ def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:
         accuracy,
         float(obeyed(random).mean()),
         {2**i: float(obeyed(neurons[: 2**i]).mean()) for i in range(total.bit_length())},
-        _subspaces(model, search, test),
+        {rank: test.direction_accuracy(directions[:rank]) for rank in RANKS},
     )
 
 
-def _search(model: Model, pairs: Pairs) -> Neurons:
+def _search(search: Interchange) -> Neurons:
     """Keep adding the neurons that help most on the pairs that still disobey."""
-    obeyed, effects = Patched(model, pairs), attributions(model, pairs)
+    obeyed, effects = search.obeyed, search.attributions()
     attainable = obeyed(np.arange(effects.shape[1]))
     target = KEEP * attainable.mean()
     chosen, before = np.arange(0), 0
@@ -130,20 +108,11 @@ def _search(model: Model, pairs: Pairs) -> Neurons:
     return chosen[: before + enough]
 
 
-def _subspaces(model: Model, search: Pairs, test: Pairs) -> dict[int, float]:
-    """Patch only the main directions in which donors differ, as the last layer's neurons see it."""
-    layer, places = model.config.layers - 1, [search.place]
-    donor, own = (
-        read(model, q, [(layer, "resid_mid")], places=places)[0][:, 0].double()
-        for q in (search.donors, search.recipients)
-    )
-    shift = (donor - own).nan_to_num(0, 0, 0)
-    directions = torch.linalg.eigh(shift.T @ shift).eigenvectors.flip(1).T
-    patch = Intervention("resid_mid", None, layer, places, "donor", test.donors)
-    return {
-        rank: interchange_accuracy(model, test, [replace(patch, directions=directions[:rank])])
-        for rank in RANKS
-    }
+def _main_directions(search: Interchange) -> Tensor:
+    """Those in which donors differ, as the last layer's neurons see it: rows, the largest first."""
+    shift = search.patcher.stream_shift()[:, 0].double().nan_to_num(0, 0, 0)
+    directions: Tensor = torch.linalg.eigh(shift.T @ shift).eigenvectors.flip(1).T
+    return directions
 
 
 def set_table(sets: Sequence[NeuronSet]) -> pd.DataFrame:

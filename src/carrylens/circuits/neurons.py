@@ -126,8 +126,8 @@ def _control_activity(
 
 def _activity(model: Model, questions: Questions, places: Sequence[int]) -> Activity:
     """The mean over the places. GELU's small negative dip counts as silence."""
-    firing = neuron_activations(model, questions, places).clamp(min=0)
-    return firing.mean(1).nan_to_num(0, 0).numpy()
+    firing = neuron_activations(model, questions, places).clamp_(min=0)
+    return (firing.mean(1) if len(places) > 1 else firing[:, 0]).nan_to_num_(0, 0).numpy()
 
 
 def _selectivity(on: Activity, off: Activity, units: Neurons) -> tuple[float, float]:

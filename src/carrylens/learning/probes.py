@@ -5,18 +5,20 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
+from scipy import linalg
+from torch import Tensor
 
 from carrylens.addition import samplers, tasks
 from carrylens.addition.pairs import Variable, variables
 from carrylens.addition.questions import Questions
 from carrylens.addition.streams import Stream
 from carrylens.circuits.head_roles import HeadGroup, head_pairs
-from carrylens.circuits.interchange import MIN_PAIRS, Pairs, head_accuracy
-from carrylens.model.forward import logits, read
-from carrylens.model.patching import unit_interventions
+from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
+from carrylens.model.forward import read
+from carrylens.model.narrowing import in_basis, stream_basis
+from carrylens.model.one_layer import Activations
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 
@@ -45,57 +47,74 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataF
     config = final.config
     probed = variables(config.digits, reach=1)
     questions = {place: _questions(config.digits, place) for place in config.places}
+    labelled = {variable: _labels(questions[variable.place], variable) for variable in probed}
     pairs = {variable: head_pairs(final, variable)[1] for variable in probed}
     carriers = {group.variable: group.heads for group in groups if group.causal}
     everyone = range(config.layers * config.heads)
     rows = []
     for step in run.checkpoints:
         model = run.model(step).to(final.device)
+        basis = stream_basis(model)
+        narrow = model if basis is None else in_basis(model, basis)
         for place, asked in questions.items():
-            features = _features(model, asked, place)
+            features = _features(_streams(model, narrow, basis, asked, place))
             for variable in (variable for variable in probed if variable.place == place):
-                labels, usable = _labels(asked, variable)
+                labels, usable = labelled[variable]
                 shuffled = default_rng([Stream.SHUFFLED_LABELS, step]).permutation(labels[usable])
+                probe, control = probe_accuracies(features[usable], [labels[usable], shuffled])
                 used = np.nan
                 if len(pairs[variable]) >= MIN_PAIRS:
                     used = _acts_on(
-                        model, variable, pairs[variable], carriers.get(variable, everyone)
+                        narrow, variable, pairs[variable], carriers.get(variable, everyone)
                     )
                 rows.append(
                     {"step": step, **asdict(variable), "interchange_accuracy": used}
-                    | {"probe": probe_accuracy(features[usable], labels[usable])}
-                    | {"shuffled": probe_accuracy(features[usable], shuffled)}
+                    | {"probe": probe, "shuffled": control}
                 )
     return pd.DataFrame(rows)
 
 
 def _acts_on(model: Model, variable: Variable, pairs: Pairs, heads: Sequence[int]) -> float:
     """A carry is judged between the digit with and without it, so as not to wait for BaseAdd."""
+    interchange = Interchange(model, pairs)
     if variable.task == tasks.BASE_ADD:
-        return head_accuracy(model, pairs, heads)
-    changes = unit_interventions(model, "z", heads, [pairs.place], "donor", pairs.donors)
-    out = logits(model, pairs.recipients, changes, [pairs.place])[:, 0].numpy()
+        return interchange.head_accuracy(heads)
+    out = interchange.patcher.with_donor_units(heads)[:, 0].numpy()
     base, rows = tasks.look_back(pairs.donors, 0)[:, pairs.place], np.arange(len(pairs))
     carries = out[rows, (base + 1) % 10] > out[rows, base]
     return float((carries == (pairs.counterfactual != base)).mean())
 
 
 def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> float:
-    """Held-out balanced accuracy of Fisher's linear discriminant: chance is 1 over the classes.
+    """Held-out balanced accuracy of Fisher's linear discriminant: chance is 1 over the classes."""
+    return probe_accuracies(features, [labels])[0]
+
+
+def probe_accuracies(
+    features: NDArray[np.float64], labellings: Sequence[NDArray[np.int64]]
+) -> list[float]:
+    """The same for several labellings, which share the features' scatter.
 
     A study fits thousands, where a library's checks of its input cost ten times the algebra.
     """
-    split = 2 * len(labels) // 3
-    classes, index = np.unique(labels[:split], return_inverse=True)
-    members = np.eye(len(classes))[index]
-    means = members.T @ features[:split] / members.sum(0)[:, None]
-    within = features[:split] - means[index]
-    variance = features.var(0).mean() or 1.0  # constant features have none
+    split = 2 * len(features) // 3
+    centred = features - features.mean(0)
+    fitted, scored = centred[:split], centred[split:]
+    scatter = fitted.T @ fitted
+    variance = np.vdot(centred, centred) / centred.size or 1.0  # constant features have none
     ridge = SHRINKAGE * variance * np.eye(features.shape[1])
-    weights = np.linalg.solve(within.T @ within / split + ridge, means.T)
-    guesses = classes[(features[split:] @ weights - (means.T * weights).sum(0) / 2).argmax(1)]
-    truth = labels[split:]
-    return float(np.mean([(guesses[truth == label] == label).mean() for label in np.unique(truth)]))
+    accuracies = []
+    for labels in labellings:
+        classes = np.unique(labels[:split])
+        members = (classes[:, None] == labels[:split]).astype(float)  # [class, question]
+        sums = members @ fitted
+        means = sums / members.sum(1, keepdims=True)
+        within = scatter - sums.T @ means  # all the scatter, less that between the classes
+        weights = np.linalg.solve(within / split + ridge, means.T)
+        guesses = classes[(scored @ weights - (means.T * weights).sum(0) / 2).argmax(1)]
+        _, truth, counts = np.unique(labels[split:], return_inverse=True, return_counts=True)
+        accuracies.append(float(np.mean(np.bincount(truth, guesses == labels[split:]) / counts)))
+    return accuracies
 
 
 def appearances(probes: pd.DataFrame) -> pd.DataFrame:
@@ -107,16 +126,29 @@ def appearances(probes: pd.DataFrame) -> pd.DataFrame:
     return firsts.groupby(["place", "task", "column"], as_index=False)[["readable", "used"]].min()
 
 
-def _features(model: Model, questions: Questions, place: int) -> NDArray[np.float64]:
-    """The stream before and after the last neurons, as main components so that width is no help."""
-    sites = [(model.config.layers - 1, kind) for kind in ("resid_mid", "resid_post")]
+def _streams(
+    model: Model, narrow: Model, basis: Tensor | None, questions: Questions, place: int
+) -> list[Tensor]:
+    """The residual stream `[question, d]` before the last neurons, and after them."""
+    if basis is None:
+        sites = [(model.config.layers - 1, kind) for kind in ("resid_mid", "resid_post")]
+        return [stream[:, 0] for stream in read(model, questions, sites, places=[place])]
+    # The narrow model lacks some of what the neurons write, and a probe may read all of it.
+    seen, w = Activations(narrow, questions, [place]), model.weights
+    written = seen.neurons.T @ w["blocks.0.mlp.W_out"] + w["blocks.0.mlp.b_out"]
+    return [seen.mid.cpu(), (seen.mid @ basis.T + written).cpu()]
+
+
+def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:
+    """The main components of each stream, so that width is no help."""
     parts = []
-    for stream in read(model, questions, sites, places=[place]):
-        x = stream[:, 0].nan_to_num(0, 0, 0).double()
-        x = x - x.mean(0)
-        x = x @ torch.linalg.eigh(x.T @ x).eigenvectors[:, -COMPONENTS:]
-        parts.append(x / x.std().clamp(min=1e-9))
-    return torch.cat(parts, 1).numpy()
+    for stream in streams:
+        x = stream.nan_to_num(0, 0, 0).double().numpy()
+        x -= x.mean(0)
+        largest = (max(x.shape[1] - COMPONENTS, 0), x.shape[1] - 1)
+        variances, axes = linalg.eigh(x.T @ x / len(x), subset_by_index=largest)
+        parts.append(x @ (axes / np.sqrt(max(variances.mean(), 1e-18))))
+    return np.concatenate(parts, 1)
 
 
 def _questions(digits: int, place: int) -> Questions:

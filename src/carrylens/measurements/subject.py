@@ -9,6 +9,7 @@ from carrylens.circuits.head_roles import HeadGroup, head_groups
 from carrylens.circuits.mistakes import Mistakes, find_mistakes
 from carrylens.curves.phases import Phases
 from carrylens.learning.phases import run_phases
+from carrylens.model.narrowing import narrowed
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 from carrylens.training.machine import choose_device
@@ -29,8 +30,13 @@ class Subject:
         return self.run.model().to(choose_device(self.device))
 
     @cached_property
+    def narrow(self) -> Model:
+        """The same logits, heads and neurons, at less cost if the model is wide."""
+        return narrowed(self.model)
+
+    @cached_property
     def scores(self) -> Evaluation:
-        return evaluate(self.model, QUESTIONS)
+        return evaluate(self.narrow, QUESTIONS)
 
     @cached_property
     def phases(self) -> Phases:
@@ -38,12 +44,12 @@ class Subject:
 
     @cached_property
     def head_groups(self) -> list[HeadGroup]:
-        return head_groups(self.model)
+        return head_groups(self.narrow)
 
     @cached_property
     def circuit(self) -> Circuit:
-        return find_circuit(self.model, self.head_groups)
+        return find_circuit(self.narrow, self.head_groups)
 
     @cached_property
     def mistakes(self) -> Mistakes:
-        return find_mistakes(self.model)
+        return find_mistakes(self.narrow)

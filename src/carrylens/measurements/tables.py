@@ -97,7 +97,7 @@ NEURONS = Measurement(
     ),
     version=2,
     requires=Requires.MODEL,
-    compute=lambda subject: neuron_table(subject.model, families(subject.model.config.digits)),
+    compute=lambda subject: neuron_table(subject.narrow, families(subject.model.config.digits)),
 )
 ABLATION = Measurement(
     "ablation",
@@ -108,7 +108,7 @@ ABLATION = Measurement(
     version=2,
     requires=Requires.MODEL,
     compute=lambda subject: ablation_table(
-        subject.model, carrying_families(subject.model.config.digits)
+        subject.narrow, carrying_families(subject.model.config.digits)
     ),
 )
 ROLES = Measurement(
@@ -167,7 +167,7 @@ DIGIT_MAPS = Measurement(
     _names("place task rank layer neuron column a b activation"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: digit_maps(subject.model, subject.circuit.neurons),
+    compute=lambda subject: digit_maps(subject.narrow, subject.circuit.neurons),
 )
 HEAD_OUTPUTS = Measurement(
     "head_outputs",
@@ -181,7 +181,7 @@ INDEPENDENCE = Measurement(
     _names("place task set_size count removed other_survives"),
     version=2,
     requires=Requires.MODEL,
-    compute=lambda subject: independence(subject.model),
+    compute=lambda subject: independence(subject.narrow),
 )
 
 # How it was learnt.

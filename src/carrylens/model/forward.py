@@ -90,7 +90,7 @@ def read(
         changes = [(c, fixed[c] if c in fixed else source(c, rows)) for c in interventions]
         seen = _one_pass(model, questions[rows], answers[rows], positions, folded, sites, changes)
         parts.append([where_predicted(site, x) for site, x in zip(sites, seen, strict=True)])
-    return [torch.cat(pieces) for pieces in zip(*parts, strict=True)]
+    return parts[0] if len(parts) == 1 else [torch.cat(piece) for piece in zip(*parts, strict=True)]
 
 
 def generate(

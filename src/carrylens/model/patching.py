@@ -1,12 +1,13 @@
-"""Try many sets of neurons on the same questions, without redoing the work before them.
+"""Try many interventions on the same questions, without redoing the work before them.
 
-This is no further model. A search tries thousands of sets, so the plain pass is run once and then
-resumed from the first neurons, with its own functions. The tests hold that to an `Intervention`.
+This is no further model. A search tries thousands of sets of heads or neurons, so the pass is run
+once and then resumed from what was changed. The tests hold every result to an `Intervention`.
 
-Neurons are numbered through the whole model: layer * d_mlp + index.
+Heads and neurons are numbered through the whole model: layer * d_mlp + index, for a neuron.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from carrylens.model.batch import teacher_forced
 from carrylens.model.folded import can_fold, folded_forward
 from carrylens.model.forward import logits, read
 from carrylens.model.interventions import Intervention
+from carrylens.model.one_layer import Activations, Readout, neurons_from
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
 
@@ -32,7 +34,16 @@ Patch = Callable[[Neurons], Tensor]
 def neuron_activations(model: Model, questions: Questions, places: Sequence[int]) -> Tensor:
     """`[question, place, neuron]`."""
     sites = [(layer, "mlp.post") for layer in range(model.config.layers)]
-    return torch.cat(read(model, questions, sites, places=places), -1)
+    first, *later = read(model, questions, sites, places=places)
+    return torch.cat([first, *later], -1) if later else first
+
+
+def make_patcher(
+    model: Model, questions: Questions, places: Sequence[int], source: Questions | None
+) -> "Patcher":
+    if supports(ORDINARY, model.config) and model.config.layers == 1:
+        return _OneLayerPatcher(model, questions, places, source)
+    return Patcher(model, questions, places, source)
 
 
 def neuron_patch(
@@ -43,43 +54,154 @@ def neuron_patch(
     source: Questions | None,
 ) -> Patch:
     """Like an `Intervention` on `mlp.post` at `places`, with the neurons left open."""
-
-    def through_the_whole_model(neurons: Neurons) -> Tensor:
-        units = neurons.tolist()
-        changes = unit_interventions(model, "mlp.post", units, places, replacement, source)
-        return logits(model, questions, changes, places)
-
-    if not supports(ORDINARY, model.config):
-        return through_the_whole_model
-    if source is None:
-        new = torch.zeros(1, dtype=torch.float32)
-    else:
-        new = neuron_activations(model, source, places)
-    if replacement == "mean":
-        new = new.mean(0, keepdim=True)
-    patch = _one_layer if model.config.layers == 1 else _several_layers
-    return patch(model, questions, places, new)
+    return make_patcher(model, questions, places, source).neuron_patch(replacement)
 
 
-def _one_layer(model: Model, questions: Questions, places: Sequence[int], new: Tensor) -> Patch:
-    """Only the read-out follows the neurons, so their change can simply be added."""
-    config = model.config
-    post, resid = read(model, questions, [(0, "mlp.post"), (0, "resid_post")], places=places)
-    shift = new - post
-    # By neuron, so that a set is a cheap gather.
-    shift, resid = shift.flatten(0, 1).T.contiguous().to(model.device), resid.to(model.device)
-    out = model.weights["blocks.0.mlp.W_out"].detach()
-    intact = unembed(model, resid).flatten(0, 1).T.contiguous()
-    to_logits = out @ model.weights["unembed.W_U"]
+class Patcher:
+    """Interventions at `places` that share their questions, and the source of their new values.
 
-    def from_the_neurons_on(neurons: Neurons) -> Tensor:
-        chosen = torch.from_numpy(np.ascontiguousarray(neurons)).to(model.device)
-        if config.layer_norm:
-            return unembed(model, resid + (shift[chosen].T @ out[chosen]).view_as(resid)).cpu()
-        moved = torch.addmm(intact, to_logits[chosen].T, shift[chosen])
-        return moved.T.view(*resid.shape[:2], -1).cpu()
+    Logits are `[question, place, output]`. This class serves any model; `make_patcher` chooses.
+    """
 
-    return from_the_neurons_on
+    def __init__(
+        self, model: Model, questions: Questions, places: Sequence[int], source: Questions | None
+    ) -> None:
+        self.model, self.questions, self.places, self._source = model, questions, places, source
+
+    @property
+    def source(self) -> Questions:
+        assert self._source is not None, "only zero ablation needs no source"
+        return self._source
+
+    def neuron_patch(self, replacement: str) -> Patch:
+        """Replace neurons by zero, by their mean over the source, or by their donors' values."""
+        model, places = self.model, self.places
+        source = None if replacement == "zero" else self.source
+
+        def through_the_whole_model(neurons: Neurons) -> Tensor:
+            units = neurons.tolist()
+            changes = unit_interventions(model, "mlp.post", units, places, replacement, source)
+            return logits(model, self.questions, changes, places)
+
+        if not supports(ORDINARY, model.config):
+            return through_the_whole_model
+        new = torch.zeros(1, dtype=torch.float32) if source is None else self._source_neurons
+        if replacement == "mean":
+            new = new.mean(0, keepdim=True)
+        return _several_layers(model, self.questions, places, new)
+
+    def with_donor_units(self, heads: Sequence[int], neurons: Sequence[int] = ()) -> Tensor:
+        """The logits when these heads and neurons take their donors' values."""
+        changes = [
+            change
+            for kind, units in (("z", heads), ("mlp.post", neurons))
+            for change in unit_interventions(
+                self.model, kind, units, self.places, "donor", self.source
+            )
+        ]
+        return logits(self.model, self.questions, changes, self.places)
+
+    def with_donor_directions(self, directions: Tensor) -> Tensor:
+        """The logits when the last `resid_mid` takes its donor's value along orthonormal rows."""
+        layer = self.model.config.layers - 1
+        change = Intervention(
+            "resid_mid", None, layer, self.places, "donor", self.source, directions
+        )
+        return logits(self.model, self.questions, change, self.places)
+
+    def stream_shift(self) -> Tensor:
+        """`[question, place, d]`: the donor's last `resid_mid`, less the question's own."""
+        site = (self.model.config.layers - 1, "resid_mid")
+        donor, own = (
+            read(self.model, questions, [site], places=self.places)[0]
+            for questions in (self.source, self.questions)
+        )
+        return donor - own
+
+    def attributions(self, toward: Tensor, away: Tensor) -> Tensor:
+        """`[question, neuron]`: to first order, how far the donor's value moves one digit's logit
+        against another's. There must be one place only."""
+        (place,) = self.places
+        shift = self._source_neurons - neuron_activations(self.model, self.questions, [place])
+        return shift[:, 0] * neuron_gradients(self.model, self.questions, place, toward, away)
+
+    @cached_property
+    def _source_neurons(self) -> Tensor:
+        return neuron_activations(self.model, self.source, self.places)
+
+
+class _OneLayerPatcher(Patcher):
+    """With one layer, each place works alone once the heads have gathered, and only the read-out
+    follows the neurons. So the heads run once, and a change can simply be added to the stream."""
+
+    def __init__(
+        self, model: Model, questions: Questions, places: Sequence[int], source: Questions | None
+    ) -> None:
+        super().__init__(model, questions, places, source)
+        self._own = Activations(model, questions, places)
+        self._readout = Readout(model)
+
+    def neuron_patch(self, replacement: str) -> Patch:
+        if replacement == "zero":
+            shift = -self._own.neurons
+        elif replacement == "mean":
+            mean = self._donors.neurons.unflatten(1, (len(self.places), -1)).mean(2, keepdim=True)
+            shift = (mean - self._own.neurons.unflatten(1, (len(self.places), -1))).flatten(1)
+        else:
+            shift = self._donors.neurons - self._own.neurons
+        last_set, stream = np.arange(0), self._intact
+
+        def from_the_neurons_on(neurons: Neurons) -> Tensor:
+            # A search mostly tries a set that begins with the last one, and so goes on from that.
+            nonlocal last_set, stream
+            if not np.array_equal(neurons[: len(last_set)], last_set):
+                last_set, stream = np.arange(0), self._intact
+            added = torch.tensor(neurons[len(last_set) :].copy(), device=shift.device)
+            writes = self._readout.from_neurons.index_select(0, added)
+            last_set, stream = neurons.copy(), stream.addmm(writes.T, shift.index_select(0, added))
+            return self._logits(stream)
+
+        return from_the_neurons_on
+
+    def with_donor_units(self, heads: Sequence[int], neurons: Sequence[int] = ()) -> Tensor:
+        mid = sum((self._head_shifts[head] for head in heads), self._own.mid)
+        post = neurons_from(self.model, mid)
+        if len(neurons):
+            post[list(neurons)] = self._donors.neurons[list(neurons)]
+        return self._logits(self._readout.stream(mid, post))
+
+    def with_donor_directions(self, directions: Tensor) -> Tensor:
+        basis = directions.to(self._own.mid)
+        mid = self._own.mid + (self._donors.mid - self._own.mid) @ basis.T @ basis
+        return self._logits(self._readout.stream(mid, neurons_from(self.model, mid)))
+
+    def stream_shift(self) -> Tensor:
+        return self._by_question(self._donors.mid - self._own.mid)
+
+    def attributions(self, toward: Tensor, away: Tensor) -> Tensor:
+        gradients = self._readout.neuron_gradients(self._intact, toward, away)
+        return gradients.mul_(self._donors.neurons - self._own.neurons).T.cpu()
+
+    @cached_property
+    def _donors(self) -> Activations:
+        return Activations(self.model, self.source, self.places)
+
+    @cached_property
+    def _intact(self) -> Tensor:
+        return self._readout.stream(self._own.mid, self._own.neurons)
+
+    @cached_property
+    def _head_shifts(self) -> Tensor:
+        """`[h, n, d]`: what each head writes for the donor, less what it writes as it is."""
+        shifts = (self._donors.z - self._own.z).transpose(0, 1)
+        return shifts @ self.model.weights["blocks.0.attn.W_O"].detach()
+
+    def _logits(self, stream: Tensor) -> Tensor:
+        return self._by_question(self._readout.logits(stream).T)
+
+    def _by_question(self, rows: Tensor) -> Tensor:
+        """From `[n, ...]` to `[question, place, ...]`."""
+        return rows.view(len(self.places), len(self.questions), -1).transpose(0, 1).cpu()
 
 
 @torch.no_grad()

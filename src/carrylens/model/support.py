@@ -43,6 +43,14 @@ ENGINE: Supported = {
     "attention_bias": ANY_VALUE,
     "output_bias": ANY_VALUE,
 }
+NARROWABLE: Supported = {
+    **_SIZES,
+    "layers": (1,),
+    "activation": ("relu", "gelu", "gelu_tanh"),
+    "layer_norm": (False,),
+    "attention_bias": ANY_VALUE,
+    "output_bias": ANY_VALUE,
+}
 PROVABLE: Supported = {
     **_SIZES,
     "layers": (1,),
