@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from carrylens.model.config import ModelConfig
@@ -59,8 +58,8 @@ def _first_attention(
     looked_up = table.flatten(1).index_select(0, which).view(count, -1, len(rows))
     by_token, by_position = torch.split(looked_up, [vocabulary, length], -1)
 
-    present = F.embedding(tokens, torch.eye(vocabulary).to(rows))  # [q, k, t]
-    scores = torch.baddbmm(by_position, by_token, present.mT)  # [q, p * h, k]
+    token_read = tokens[:, None].expand_as(by_position)  # [q, p * h, k]
+    scores = by_token.gather(2, token_read) + by_position
     scores = (scores if scale is None else scores * scale).view(count, reading, -1, length)
     future = torch.arange(length, device=at.device) > at[:, None, None]
     mask = torch.where(future, -math.inf, 0.0).to(scores)
@@ -68,7 +67,8 @@ def _first_attention(
     attention = pattern.flatten(1, 2)
     if scale is not None:
         attention = attention * scale
-    mix = torch.cat([attention @ present, attention], -1)  # how much of each row a head takes
+    to_tokens = torch.zeros_like(by_token).scatter_add(2, token_read, attention)
+    mix = torch.cat([to_tokens, attention], -1)  # how much of each row a head takes
     mix = mix.view(count, reading, config.heads, len(rows))
     own = inputs.index_select(0, which).view(count, reading, len(rows))
 
