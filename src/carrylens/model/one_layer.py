@@ -33,7 +33,9 @@ class Activations:
 def neurons_from(model: Model, mid: Tensor) -> Tensor:
     """`mlp.post[m, n]` from `resid_mid[n, d]`."""
     pre = model.weights["blocks.0.mlp.W_in"].T @ model.normed(mid, "blocks.0.ln2").T
-    return activate(model, pre.add_(model.weights["blocks.0.mlp.b_in"][:, None]))
+    pre += model.weights["blocks.0.mlp.b_in"][:, None]
+    # In place where possible: fresh memory of this size costs a quarter as much as the product.
+    return pre.relu_() if model.config.activation == "relu" else activate(model, pre)
 
 
 class Readout:
