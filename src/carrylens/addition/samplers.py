@@ -33,8 +33,8 @@ def pattern(count: int, digits: int, kind: int) -> Digits:
 
 
 def from_pattern(rng: Generator, kinds: Digits) -> Questions:
-    pairs = _PAIRS[rng.integers(_FIRST[kinds], _STOP[kinds])]
-    return Questions(pairs[..., 0], pairs[..., 1])
+    pairs = rng.integers(_FIRST.take(kinds), _STOP.take(kinds))
+    return Questions(_PAIRS[:, 0].take(pairs), _PAIRS[:, 1].take(pairs))
 
 
 def redraw(rng: Generator, questions: Questions, where: Mask, kind: int) -> Questions:

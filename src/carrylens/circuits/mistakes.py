@@ -21,6 +21,7 @@ MAX_DEPTH = 5
 # With this share of columns made Sum9, each depth is about half as common as the one before.
 SUM9_COLUMNS = 0.4
 SIMPLEST = 10
+_ASKED_AT_ONCE = 500
 # The plainest pair for each column sum: 7 + 0, or 9 + 4.
 _PLAIN_PAIRS = np.array([(min(total, 9), max(total - 9, 0)) for total in range(19)], np.int8)
 
@@ -102,10 +103,7 @@ def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
     """Make one column plainer at a time, for as long as the model still fails."""
     found = _plainest(failing, 2 * SIMPLEST)
     for _ in range(2 * model.config.digits if len(found) else 0):
-        edits = _edits(found)
-        simpler = _plainest(
-            join([found, edits[(_said(model, edits) != tasks.answer(edits)).any(1)]]), 2 * SIMPLEST
-        )
+        simpler = _plainest_failing(model, join([found, _edits(found)]), 2 * SIMPLEST)
         if simpler.texts() == found.texts():
             break
         found = simpler
@@ -114,6 +112,18 @@ def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
     return pd.DataFrame(
         {"question": found.texts(), "answer": answers, "expected": written(tasks.answer(found))}
     )
+
+
+def _plainest_failing(model: Model, candidates: Questions, count: int) -> Questions:
+    """The plainest are asked first, so that most need not be asked at all."""
+    ranked, failing = _by_plainness(candidates), candidates[:0]
+    for start in range(0, len(ranked), _ASKED_AT_ONCE):
+        asked = ranked[start : start + _ASKED_AT_ONCE]
+        wrong = (_said(model, asked) != tasks.answer(asked)).any(1)
+        failing = _plainest(join([failing, asked[wrong]]), count)
+        if len(failing) == count:
+            break
+    return failing
 
 
 def _edits(questions: Questions) -> Questions:
@@ -127,7 +137,12 @@ def _edits(questions: Questions) -> Questions:
 
 
 def _plainest(questions: Questions, count: int) -> Questions:
-    """Fewest digits that are not 0, then the smallest. One of each set of column sums is kept."""
-    both = np.concatenate([questions.a, questions.b], 1)
-    ranked = questions[np.lexsort((both.sum(1), np.count_nonzero(both, axis=1)))]
+    """One of each set of column sums is kept."""
+    ranked = _by_plainness(questions)
     return ranked[np.sort(np.unique(ranked.a + ranked.b, axis=0, return_index=True)[1])[:count]]
+
+
+def _by_plainness(questions: Questions) -> Questions:
+    """Fewest digits that are not 0 first, and then the smallest."""
+    both = np.concatenate([questions.a, questions.b], 1)
+    return questions[np.lexsort((both.sum(1), np.count_nonzero(both, axis=1)))]

@@ -83,13 +83,14 @@ def correlation_factors(steps: Floats, means: Floats, errors: Floats, blocks: In
     quiet tail does not make the noise before it look tame.
     """
     ratios = roughness(steps, means) / errors
-    factors = np.ones(len(blocks))
-    for index, block in enumerate(blocks):
-        so_far = ratios[: max(block, 2 * MIN_BLOCKS)]
+    ends, which = np.unique(np.clip(blocks, 2 * MIN_BLOCKS, len(ratios)), return_inverse=True)
+    factors = np.ones(len(ends))
+    for index, end in enumerate(ends):
+        so_far = ratios[:end]
         so_far = so_far[so_far > ROUNDING]  # a constant stretch says nothing about noise
         if len(so_far) >= MIN_BLOCKS:
             factors[index] = np.median(so_far) / MEDIAN_SIZE
-    return factors
+    return factors[which]
 
 
 def measured_points(steps: Floats, values: Floats) -> Indices:
