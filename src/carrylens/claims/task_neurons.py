@@ -1,7 +1,7 @@
 """Section 2.8: families of questions single out neurons, and zeroing those removes the carry."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -24,18 +24,21 @@ SELECTIVE = Bar(0.5, unit="index")  # at least twice as active as on the control
 CLEAR_LEAD = Bar(0.5, unit="index")
 
 
-def _rows(
-    table: pd.DataFrame, task: str, method: str, every: bool = False, surround: str = "quiet"
-) -> pd.DataFrame:
-    """One task's families: the one with the task in `every` column, or else one per column."""
-    chosen = (table.task == task) & (table.method == method) & (table.surround == surround)
-    return table[chosen & (table.column.isna() == every)]
+def _rows(table: pd.DataFrame, every: bool, **wanted: object) -> pd.DataFrame:
+    """Those with the wanted values, of families with the task in `every` column, or in one."""
+    rows = np.flatnonzero(table.column.isna().to_numpy() == every)
+    # One condition at a time, in NumPy: a report asks this hundreds of times.
+    for name, value in wanted.items():
+        rows = rows[np.asarray(table[name].array[rows]) == value]
+    return table.iloc[rows]
 
 
 def _neurons(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     def part(name: str, method: str, every: bool = False, surround: str = "quiet") -> Part:
         def selectivity(method: str, run: Results) -> Reading:
-            sets = _rows(run[tables.NEURONS], task, method, every, surround).query("rank == 0")
+            sets = _rows(
+                run[tables.NEURONS], every, rank=0, task=task, method=method, surround=surround
+            )
             return mean_of(sets.set_selectivity.tolist(), sets.set_error.tolist())
 
         chance = float(np.mean([selectivity(RANDOM, run).value for run in group.runs]))
@@ -69,9 +72,8 @@ class _Experiment:
 
     def share(self, score: str, run: Results) -> Reading:
         """A score at the best number of neurons. `right` is of the intact model."""
-        rows = _rows(run[tables.ABLATION], self.task, self.method, self.every, self.surround)
-        rows = rows[rows.ablation == self.ablation]
-        rows = rows[rows["set_size"] == 0] if score == "right" else rows[rows.best]
+        size = {"set_size": 0} if score == "right" else {"best": True}
+        rows = _rows(run[tables.ABLATION], **size, **asdict(self))
         return mean_of_shares(rows[score].tolist(), rows["count"].tolist())
 
 

@@ -56,7 +56,9 @@ def _place_panels(
             for shelf, loss in loss_shelves(digits, place).items()
         ]
     )
-    base = layered(curve=curves, shelf=shelves, change=at_midpoints(changes), **trouble_layers)
+    # Every row of a layered table carries every column, so unused ones make drawing slow.
+    marks = at_midpoints(changes)[["curve", "task", "step", "onset", "end", "value"]]
+    base = layered(curve=curves, shelf=shelves, change=marks, **trouble_layers)
     x = step_axis(_last_step(curves))
     y = alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
     tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])

@@ -1,6 +1,5 @@
 """The report: one HTML file with nothing to fetch, and its figures as SVG."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -20,9 +19,9 @@ from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
 from carrylens.files import write_atomic
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
+from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.sections import figures, other_way
-from carrylens.reporting.style import Chart, save_chart
 
 EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
 MAX_RECIPES_DRAWN = 6
@@ -38,13 +37,18 @@ def write_report(
 ) -> None:
     """`formats` are those in which the figures are saved besides SVG, and `explored` is the
     model that the page runs."""
+    with Drawer(path.parent / "figures", formats) as drawer:
+        page = _page(findings, groups, unfinished, explored, drawer)
+        write_atomic(path, drawer.filled_in(page))
 
-    def svg(chart: Chart, *names: str) -> Markup:
-        file = path.parent / "figures" / re.sub(r"[^\w-]+", "_", "-".join(names))
-        for format in formats:
-            save_chart(chart, file.with_suffix(f".{format}"))
-        return Markup(save_chart(chart, file.with_suffix(".svg")))
 
+def _page(
+    findings: Sequence[Finding],
+    groups: Sequence[Group],
+    unfinished: Sequence[str],
+    explored: Mapping[str, Any] | None,
+    drawer: Drawer,
+) -> str:
     environment = Environment(
         loader=PackageLoader("carrylens.reporting", "."),
         autoescape=True,
@@ -54,7 +58,7 @@ def write_report(
     )
     environment.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
     counts = Counter(finding.verdict for finding in findings)
-    page = environment.get_template("report.html.jinja").render(
+    return environment.get_template("report.html.jinja").render(
         findings=findings,
         counts={verdict: counts[verdict] for verdict in VERDICTS},
         groups=groups,
@@ -70,11 +74,10 @@ def write_report(
         median_accuracy=lambda g: np.median([run.accuracy for run in g.runs]),
         settings=lambda group: asdict(group.recipe),
         max_drawn=MAX_RECIPES_DRAWN,
-        svg=svg,
+        svg=drawer.start,
         shown=shown,
         strip=_strip,
     )
-    write_atomic(path, page)
 
 
 def _example() -> dict[str, list[object]]:

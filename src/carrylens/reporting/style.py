@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +46,7 @@ _CONFIG = {
 _WRITERS: dict[str, Callable[[dict[str, Any]], str | bytes]] = {
     ".svg": vl_convert.vegalite_to_svg,
     ".pdf": vl_convert.vegalite_to_pdf,
-    ".png": lambda spec: vl_convert.vegalite_to_png(spec, ppi=300),
+    ".png": partial(vl_convert.vegalite_to_png, ppi=300),
 }
 
 
@@ -80,14 +82,14 @@ def figure_formats(names: str | Sequence[str]) -> list[str]:
     return formats
 
 
-def _spec(chart: Chart) -> dict[str, Any]:
+def chart_spec(chart: Chart) -> dict[str, Any]:
     with alt.data_transformers.enable("default", max_rows=None):
         return chart.to_dict(validate=False) | {"config": _CONFIG}
 
 
 def standalone(chart: Chart) -> Chart:
     """With its style and its data inside: a notebook refuses to show a table of over 5,000 rows."""
-    spec, copy = _spec(chart), chart.copy()
+    spec, copy = chart_spec(chart), chart.copy()
     copy.data, copy.datasets, copy.config = spec["data"], spec["datasets"], spec["config"]
     return copy
 
@@ -96,7 +98,15 @@ def save_chart(chart: Chart, path: Path) -> str | bytes:
     """Write a chart as SVG, PDF or PNG, by the path's ending, and return what was written."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
-    content = _WRITERS[path.suffix.lower()](_spec(chart))
+    return save_drawing(_WRITERS[path.suffix.lower()](chart_spec(chart)), path)
+
+
+def start_drawing(executor: Executor, spec: dict[str, Any], path: Path) -> Future[str | bytes]:
+    """The first half of `save_chart`, in another process, which need import only the converter."""
+    return executor.submit(_WRITERS[path.suffix], spec)
+
+
+def save_drawing(content: str | bytes, path: Path) -> str | bytes:
     if isinstance(content, str):
         content = _with_rounded_coordinates(content)
     write_atomic(path, content)
