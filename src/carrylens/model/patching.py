@@ -145,8 +145,9 @@ class _OneLayerPatcher(Patcher):
         if replacement == "zero":
             shift = -self._own.neurons
         elif replacement == "mean":
-            mean = self._donors.neurons.unflatten(1, (len(self.places), -1)).mean(2, keepdim=True)
-            shift = (mean - self._own.neurons.unflatten(1, (len(self.places), -1))).flatten(1)
+            by_place = (self.model.config.d_mlp, len(self.places), -1)
+            mean = self._donors.neurons.view(by_place).mean(2, keepdim=True)
+            shift = (mean - self._own.neurons.view(by_place)).flatten(1)
         else:
             shift = self._donors.neurons - self._own.neurons
         last_set, stream = np.arange(0), self._intact
