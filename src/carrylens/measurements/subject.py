@@ -30,13 +30,8 @@ class Subject:
         return self.run.model().to(choose_device(self.device))
 
     @cached_property
-    def narrow(self) -> Model:
-        """The same logits, heads and neurons, at less cost if the model is wide."""
-        return narrowed(self.model)
-
-    @cached_property
     def scores(self) -> Evaluation:
-        return evaluate(self.narrow, QUESTIONS)
+        return evaluate(narrowed(self.model), QUESTIONS)
 
     @cached_property
     def phases(self) -> Phases:
@@ -44,12 +39,12 @@ class Subject:
 
     @cached_property
     def head_groups(self) -> list[HeadGroup]:
-        return head_groups(self.narrow)
+        return head_groups(narrowed(self.model))
 
     @cached_property
     def circuit(self) -> Circuit:
-        return find_circuit(self.narrow, self.head_groups)
+        return find_circuit(narrowed(self.model), self.head_groups)
 
     @cached_property
     def mistakes(self) -> Mistakes:
-        return find_mistakes(self.narrow)
+        return find_mistakes(narrowed(self.model))

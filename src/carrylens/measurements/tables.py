@@ -17,6 +17,7 @@ from carrylens.learning.phases import cascade_phases, late_changes
 from carrylens.learning.probes import probe_table
 from carrylens.learning.timeline import mastery
 from carrylens.measurements.measurement import Measurement, Requires
+from carrylens.model.narrowing import narrowed
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -97,7 +98,9 @@ NEURONS = Measurement(
     ),
     version=2,
     requires=Requires.MODEL,
-    compute=lambda subject: neuron_table(subject.narrow, families(subject.model.config.digits)),
+    compute=lambda subject: neuron_table(
+        narrowed(subject.model), families(subject.model.config.digits)
+    ),
 )
 ABLATION = Measurement(
     "ablation",
@@ -108,7 +111,7 @@ ABLATION = Measurement(
     version=2,
     requires=Requires.MODEL,
     compute=lambda subject: ablation_table(
-        subject.narrow, carrying_families(subject.model.config.digits)
+        narrowed(subject.model), carrying_families(subject.model.config.digits)
     ),
 )
 ROLES = Measurement(
@@ -167,7 +170,7 @@ DIGIT_MAPS = Measurement(
     _names("place task rank layer neuron column a b activation"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: digit_maps(subject.narrow, subject.circuit.neurons),
+    compute=lambda subject: digit_maps(narrowed(subject.model), subject.circuit.neurons),
 )
 HEAD_OUTPUTS = Measurement(
     "head_outputs",
@@ -181,7 +184,7 @@ INDEPENDENCE = Measurement(
     _names("place task set_size count removed other_survives"),
     version=2,
     requires=Requires.MODEL,
-    compute=lambda subject: independence(subject.narrow),
+    compute=lambda subject: independence(narrowed(subject.model)),
 )
 
 # How it was learnt.
