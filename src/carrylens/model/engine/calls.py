@@ -152,8 +152,8 @@ def _shared_gradients(
             folding.tables, shape, own_tokens, own_digits, loss_weights
         )
 
-    losses: Doubles
-    (d_tables, losses), *others = each(of_part, tokens, digits)
+    by_part: list[tuple[Tables, Doubles]] = list(each(of_part, tokens, digits))
+    (d_tables, losses), *others = by_part
     for d_other, other_losses in others:
         losses += other_losses
         totals, added = [*d_tables.heads, *d_tables.mlp], [*d_other.heads, *d_other.mlp]
