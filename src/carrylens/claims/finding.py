@@ -26,6 +26,7 @@ class Needs:
     tables: tuple[Measurement, ...]  # all that its judge reads
     why_untestable: Callable[[Group], str | None] = lambda group: None
     a_model_that_adds: bool = True
+    control_tables: tuple[Measurement, ...] = ()  # what it reads only of the other groups
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
     judged, reasons, not_adding = [], [], []
     # Hiding the other tables keeps `Needs` complete, so no verdict rests on a stale one unseen.
     declared = (tables.ACCURACY, *claim.needs.tables)
-    comparable = [group.only(declared) for group in groups if group.stale.isdisjoint(declared)]
+    compared = (*declared, *claim.needs.control_tables)
+    comparable = [group.only(compared) for group in groups if group.stale.isdisjoint(compared)]
     for group in groups:
         if reason := _why_untestable(claim.needs, group):
             reasons.append(reason)

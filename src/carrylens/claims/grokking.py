@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -90,6 +91,6 @@ MEMORISE_FIRST = Claim(
     "training questions leads that on test questions by at least 50 points: most of the set is "
     "answered by rote. Runs on fresh questions, scored on those they last saw, are the control. "
     "A run that never masters the tasks counts for neither side.",
-    _FIXED_SET,
+    replace(_FIXED_SET, control_tables=(tables.RECALL,)),
     _memorise_first,
 )
