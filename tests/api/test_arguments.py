@@ -195,3 +195,14 @@ def test_what_cannot_be_trained_is_refused_before_any_work(settings, cause, tmp_
     with pytest.raises(InputError, match=cause):
         carrylens.train(out=tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_every_table_of_curves_joins_on_place(tiny_run):
+    tidy, wide = tiny_run.losses(tidy=True), tiny_run.losses()
+    assert tidy[tidy.place == 1].loss.tolist() == wide.place_1.tolist()
+    of_run = carrylens.phases(tiny_run, column="place_1").curves
+    of_file = carrylens.phases(tiny_run.path / "train.csv", column="place 1").curves
+    joined = of_run.merge(of_file, on=["place", "step"]).merge(tidy, on=["place", "step"])
+    assert len(joined) == len(wide)
+    assert set(zip(joined.curve_x, joined.curve_y, strict=True)) == {("place 1", "place_1")}
+    assert joined.value_x.tolist() == pytest.approx(joined.loss.tolist())

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from carrylens.runs.run import fingerprint
 ROOT = Path(__file__).parents[2]
 PROMISED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text("utf-8").splitlines()
 BUILT_BY_USERS = ("Intervention", "Questions")
+METHODS = ("Run.losses", "Study.judge", "Study.measure", "Study.summarise", "Study.table")
 
 
 def promised(kind):
@@ -30,9 +32,15 @@ def python_lines():
     for name in carrylens.__all__:
         yield name
         if inspect.isfunction(thing := getattr(carrylens, name)) or name in BUILT_BY_USERS:
-            for index, p in enumerate(inspect.signature(thing).parameters.values()):
-                position = f" at {index}" * (p.kind is p.POSITIONAL_OR_KEYWORD)
-                yield f"{name}({p.replace(annotation=p.empty)}){position}"
+            yield from parameter_lines(name, thing)
+    for name in METHODS:
+        yield from parameter_lines(name, attrgetter(name)(carrylens))
+
+
+def parameter_lines(name, function):
+    for index, p in enumerate(inspect.signature(function).parameters.values()):
+        position = f" at {index}" * (p.kind is p.POSITIONAL_OR_KEYWORD)
+        yield f"{name}({p.replace(annotation=p.empty)}){position}"
 
 
 def flag_lines():

@@ -1,10 +1,13 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import carrylens
 from carrylens.measurements.tables import ACCURACY
 
 
@@ -24,6 +27,34 @@ def no_charts(monkeypatch):
 def accuracy_alone(monkeypatch):
     """No other table is measured."""
     monkeypatch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
+
+
+@pytest.fixture(scope="session")
+def adders_folder(tmp_path_factory):
+    """Five seeds of two recipes that learn to add one digit, with no table but accuracy."""
+    out = tmp_path_factory.mktemp("adders")
+    shape = {"digits": 1, "d_model": 32, "d_mlp": 64, "heads": 2}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+        patch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
+        patch.setattr("carrylens.measurements.subject.QUESTIONS", 1000)
+        patch.setattr("carrylens.studies.local._process", lambda: ThreadPoolExecutor(1))
+        patch.setattr("carrylens.studies.local._kill", ThreadPoolExecutor.shutdown)
+        carrylens.study(
+            out=out,
+            seeds=5,
+            grid={"weight_decay": [0, 1]},
+            jobs=1,
+            progress=False,
+            **shape | {"lr": 0.01, "steps": 400, "evaluations": 2, "checkpoints": 1},
+        )
+    return out
+
+
+@pytest.fixture
+def adders(adders_folder, tmp_path):
+    """A copy of that study, which a test may change."""
+    return carrylens.load_study(shutil.copytree(adders_folder, tmp_path / "adders"))
 
 
 @pytest.fixture(scope="session")

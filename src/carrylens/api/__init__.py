@@ -35,6 +35,12 @@ if TYPE_CHECKING:  # for editors and type checkers
         probes as probes,
     )
     from carrylens.api.making import handbuilt as handbuilt, study as study, train as train
+    from carrylens.api.studying import (
+        Study as Study,
+        charts as charts,
+        load_study as load_study,
+        report as report,
+    )
     from carrylens.circuits.accuracy import Answer as Answer, Evaluation as Evaluation
     from carrylens.circuits.circuit import Circuit as Circuit
     from carrylens.circuits.mistakes import Mistakes as Mistakes
@@ -50,7 +56,6 @@ if TYPE_CHECKING:  # for editors and type checkers
     from carrylens.model.interventions import Intervention as Intervention
     from carrylens.proof.certificate import Certificate as Certificate
     from carrylens.runs.run import Run as Run, load_run as load_run
-    from carrylens.studies.study import Study as Study, report as report
 else:
     _NAMES_BY_MODULE = {
         "addition.questions": ["Questions"],
@@ -69,6 +74,7 @@ else:
             "probes",
         ],
         "api.making": ["handbuilt", "study", "train"],
+        "api.studying": ["Study", "charts", "load_study", "report"],
         "circuits.accuracy": ["Answer", "Evaluation"],
         "circuits.circuit": ["Circuit"],
         "circuits.mistakes": ["Mistakes"],
@@ -79,7 +85,6 @@ else:
         "model.interventions": ["Intervention"],
         "proof.certificate": ["Certificate"],
         "runs.run": ["Run", "load_run"],
-        "studies.study": ["Study", "report"],
     }
     _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
     __all__ = sorted(_MODULE_OF)

@@ -3,21 +3,31 @@
 import os
 import warnings
 
-from carrylens.errors import InputWarning
+from carrylens.errors import InputError, InputWarning
 from carrylens.model.transformer import Model
+from carrylens.runs.held import checked, held_run
 from carrylens.runs.run import TRAINING, Run, load_run
 from carrylens.training.machine import choose_device
 
 PathLike = str | os.PathLike[str]
-RunLike = Run | PathLike
+RunLike = Run | Model | PathLike
 
 
 def open_model(run: RunLike, step: int | None, device: str) -> Model:
+    if isinstance(run, Model) and step is None:
+        return checked(run).to(choose_device(device))
     return open_run(run).model(step).to(choose_device(device))
 
 
 def open_run(run: RunLike) -> Run:
-    run = run if isinstance(run, Run) else load_run(run)
+    if isinstance(run, Model):
+        return held_run(run)
+    if isinstance(run, str | os.PathLike):
+        run = load_run(run)
+    if not isinstance(run, Run):
+        raise InputError(
+            f"give a run, its path, or a model from run.model(), not a {type(run).__name__}"
+        )
     if run.status == TRAINING:
         warnings.warn(f"{run.path} has only trained up to step {run.step}", InputWarning, 3)
     return run

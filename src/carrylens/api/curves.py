@@ -3,10 +3,12 @@
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from carrylens.curves.phases import Phases, curve_phases
+from carrylens.curves.names import place_of
+from carrylens.curves.phases import Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputWarning
 
@@ -23,8 +25,18 @@ def phases(source: "RunLike", *, column: str | Sequence[str] = ()) -> Phases:
     """
     patterns = [column] if isinstance(column, str) else list(column or ())
     if isinstance(source, str | os.PathLike) and not Path(source).is_dir():
-        return _file_phases(Path(source), patterns)
-    return _run_phases(source, patterns)
+        found = _file_phases(Path(source), patterns)
+    else:
+        found = _run_phases(source, patterns)
+    if all(place_of(name) is None for name in found.names):
+        return found
+    return replace(
+        found,
+        curves=with_places(found.curves),
+        changes=with_places(found.changes),
+        setbacks=with_places(found.setbacks),
+        spikes=with_places(found.spikes),
+    )
 
 
 def _file_phases(path: Path, patterns: Sequence[str]) -> Phases:

@@ -7,6 +7,7 @@ from typing import Any
 
 from carrylens.addition.samplers import require_seed
 from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.api.studying import Study
 from carrylens.errors import InputError
 from carrylens.files import write_json
 from carrylens.model.handbuilt import build_adder
@@ -16,7 +17,7 @@ from carrylens.runs.saving import save_model
 from carrylens.studies.folder import Member
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.plan import plan_given, plan_training
-from carrylens.studies.study import Study, run_study
+from carrylens.studies.study import run_study
 from carrylens.studies.workers import WorkerOptions
 from carrylens.training.loop import train_run
 from carrylens.training.presets import preset_recipe
@@ -92,7 +93,8 @@ def study(
     options = WorkerOptions(jobs, scheduler, device, stack)
     remark = f"of {len(members)} runs" if len(members) > 1 else ""
     with progress_bar("study", len(members), progress) as update:
-        return run_study(Path(out), members, given, options, lambda done: update(done, remark))
+        found = run_study(Path(out), members, given, options, lambda done: update(done, remark))
+    return Study(Path(out), found.findings, found.runs)
 
 
 def _planned(

@@ -16,6 +16,7 @@ class Evidence:
     sentence: str
     parts: tuple[Part, ...]
     any_part: bool = False  # whether one part that holds is enough
+    ruled_out: frozenset[str] = frozenset()  # verdicts that a failed control leaves inconclusive
 
 
 @dataclass(frozen=True)
@@ -172,8 +173,10 @@ def _verdict(evidence: Evidence | str, without: str | None = None) -> str:
     }
     one_is_enough = SUPPORTED if evidence.any_part else REFUTED
     if one_is_enough in verdicts:
-        return one_is_enough
-    return verdicts.pop() if len(verdicts) == 1 else INCONCLUSIVE
+        verdict = one_is_enough
+    else:
+        verdict = verdicts.pop() if len(verdicts) == 1 else INCONCLUSIVE
+    return INCONCLUSIVE if verdict in evidence.ruled_out else verdict
 
 
 def _study_verdict(verdicts: Iterable[str]) -> str:

@@ -71,7 +71,7 @@ class Part:
 def shown(value: float, unit: str) -> str:
     if unit == "share":
         return f"{100 * value:.1f}".removesuffix(".0") + "%"
-    return f"{value:.2f}"
+    return f"{value:.2g}" if 0 < abs(value) < 0.005 and unit == "number" else f"{value:.2f}"
 
 
 def judged(name: str, bar: Bar, estimate: Estimate) -> Part:

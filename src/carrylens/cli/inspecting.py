@@ -164,8 +164,12 @@ def _curve_as_json(found: "carrylens.Phases", name: str) -> dict[str, object]:
     curve: dict[str, object] = {"name": name, "kind": found.kinds[name]}
     tables = {"changes": found.changes, "setbacks": found.setbacks, "spikes": found.spikes}
     for key, table in tables.items():
-        curve[key] = records(table[table.curve == name].drop(columns="curve"))
+        curve[key] = records(_without_names(table[table.curve == name]))
     return curve
+
+
+def _without_names(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table.drop(columns=["curve", "place"], errors="ignore")
 
 
 def _print_phases(found: "carrylens.Phases") -> None:
@@ -181,7 +185,7 @@ def _print_phases(found: "carrylens.Phases") -> None:
     if len(found.spikes):
         print(f"\nSpikes that recover: {len(found.spikes)}, of which the largest:")
         sizes = (found.spikes.peak - found.spikes.level).abs()
-        print_table(found.spikes.loc[sizes.nlargest(5).index])
+        print_table(found.spikes.loc[sizes.nlargest(5).index, ["curve", "step", "peak", "level"]])
     if len(found.grokking):
         print(
             "\nDelay from fitting the training set to generalising, in steps (blank: it never did):"

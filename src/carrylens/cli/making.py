@@ -147,7 +147,7 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
     from carrylens.studies.study import findings_document
 
     if as_json:
-        print_json(findings_document(done) | {"report": str(done.report)})
+        print_json(findings_document(done.findings, done.runs) | {"report": str(done.report)})
         return
     fill = partial(textwrap.fill, width=110, subsequent_indent=" " * 35)
     for finding in done.findings:

@@ -33,6 +33,8 @@ _SETTING = _any_word(
 )
 # "lr=0.01" and "wd_1e-3" are not logs of a setting, but the runs of a sweep over it.
 _SETTING_VALUE = re.compile(r"=|\d\.\d|\de-\d")
+# A run's curve for one answer digit: "place 0" in its phases, and "place_0" in its losses.
+_PLACE = re.compile(r"place[ _](\d{1,2})")
 # Control characters, and what else XML does not allow.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
@@ -61,7 +63,15 @@ def matches(name: str, pattern: str) -> bool:
     `*` and `?` are wildcards. Brackets are not, as names such as "loss[0]" hold them.
     """
     wanted = pattern.strip().lower().replace("[", "[[]")
-    return any(fnmatchcase(form.lower(), wanted) for form in (name, name.rpartition(" - ")[2]))
+    forms = [name, name.rpartition(" - ")[2]]
+    if place_of(name) is not None:
+        forms += [name.replace("_", " "), name.replace(" ", "_")]
+    return any(fnmatchcase(form.lower(), wanted) for form in forms)
+
+
+def place_of(name: str) -> int | None:
+    found = _PLACE.fullmatch(name)
+    return int(found[1]) if found else None
 
 
 def select(names: Sequence[str], patterns: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from carrylens.curves.delay import delays
 from carrylens.curves.detector import Change, Detection, Spike, detect
-from carrylens.curves.names import ACCURACY, OTHER, kind_of
+from carrylens.curves.names import ACCURACY, OTHER, kind_of, place_of
 from carrylens.curves.reading import Curve
 
 POINTS = 300  # enough to draw a curve
@@ -48,6 +48,13 @@ def curve_phases(curves: Sequence[Curve], *, search_all: bool = False) -> Phases
         kinds=kinds,
         skipped=tuple(name for name in kinds if name not in found),
     )
+
+
+def with_places(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the column `place` to a table that names curves, so that it joins with any other."""
+    if "curve" not in table:
+        return table
+    return table.assign(place=pd.array([place_of(name) for name in table.curve], dtype="Int64"))
 
 
 def _table(

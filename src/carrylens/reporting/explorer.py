@@ -15,6 +15,8 @@ def explorer_data(
     if explored is None or explored["run"] not in runs:
         return None
     run = runs[explored["run"]]
+    if not run.has(tables.ROLES, tables.SET_MEMBERS):
+        return None
     roles = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
     tests = run[tables.ANSWERS].query("split == 'test'") if run.has(tables.ANSWERS) else None
     return {

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from carrylens.addition import tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.claims.finding import Finding
+from carrylens.claims.own import SECTION as OWN_SECTION
 from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
 from carrylens.files import write_atomic
 from carrylens.measurements import tables
@@ -57,9 +58,11 @@ def _page(
         lstrip_blocks=True,
     )
     environment.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
-    counts = Counter(finding.verdict for finding in findings)
+    of_paper = [finding for finding in findings if finding.section != OWN_SECTION]
+    counts = Counter(finding.verdict for finding in of_paper)
     return environment.get_template("report.html.jinja").render(
-        findings=findings,
+        findings=of_paper,
+        own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
         counts={verdict: counts[verdict] for verdict in VERDICTS},
         groups=groups,
         unfinished=unfinished,

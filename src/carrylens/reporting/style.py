@@ -90,8 +90,19 @@ def chart_spec(chart: Chart) -> dict[str, Any]:
 def standalone(chart: Chart) -> Chart:
     """With its style and its data inside: a notebook refuses to show a table of over 5,000 rows."""
     spec, copy = chart_spec(chart), chart.copy()
-    copy.data, copy.datasets, copy.config = spec["data"], spec["datasets"], spec["config"]
+    _name_the_data(copy, spec)
+    copy.datasets, copy.config = spec["datasets"], spec["config"]
     return copy
+
+
+def _name_the_data(chart: Any, spec: dict[str, Any]) -> None:
+    """In the chart and in all its panels, put a dataset's name in the place of each table."""
+    chart.data = spec.get("data", alt.Undefined)
+    if "spec" in spec:  # the one panel that a facet repeats
+        _name_the_data(chart.spec, spec["spec"])
+    for kind in {"layer", "hconcat", "vconcat", "concat"} & spec.keys():
+        for panel, panel_spec in zip(chart[kind], spec[kind], strict=True):
+            _name_the_data(panel, panel_spec)
 
 
 def save_chart(chart: Chart, path: Path) -> str | bytes:

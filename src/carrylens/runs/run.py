@@ -93,9 +93,10 @@ class Run:
         return self.path / "checkpoints" / f"{step:07}.safetensors"
 
     @way_out(_MEND)
-    def losses(self) -> pd.DataFrame:
+    def losses(self, *, tidy: bool = False) -> pd.DataFrame:
         """Training loss at every step: `step`, `place_0`, `place_1`, ...
 
+        `tidy` gives `step`, `place` and `loss` instead, which join with the other tables.
         For an imported history, the loss on held-out questions at every checkpoint.
         """
         table = self._history("train")
@@ -103,7 +104,10 @@ class Run:
         expected = self.step if self.recipe else len(self.checkpoints)
         if len(table) != expected or table.isna().any(axis=None):
             raise DamagedError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
-        return table
+        if not tidy:
+            return table
+        long = table.melt("step", var_name="place", value_name="loss")
+        return long.assign(place=long.place.str.removeprefix("place_").astype(int))
 
     @way_out(_MEND)
     def logged_losses(self) -> pd.DataFrame:

@@ -65,12 +65,14 @@ def local_workers(count: int) -> Iterator[LocalWorkers]:
 
 
 def _process() -> Executor:
+    process: Executor = worker_pool(1)
+    return process
+
+
+def worker_pool(count: int) -> Any:
     """Unlike the standard library's, it starts from a notebook or an unguarded script too."""
     single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-    process: Executor = loky.ProcessPoolExecutor(
-        1, initializer=_serve, initargs=(os.getpid(),), env=single
-    )
-    return process
+    return loky.ProcessPoolExecutor(count, initializer=_serve, initargs=(os.getpid(),), env=single)
 
 
 def _kill(process: Any) -> None:

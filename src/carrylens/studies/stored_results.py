@@ -1,5 +1,6 @@
 """Each run's measured tables in a study's folder. `docs/formats.md` describes the files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -84,20 +85,22 @@ def sound_done(path: Path) -> Done | None:
         return None
 
 
-def read_groups(folder: Path, members: list[Member]) -> tuple[list[Group], list[str]]:
-    """The finished runs by recipe, and the names of those not finished."""
+def read_groups(
+    folder: Path, members: Sequence[Member], only: Measurement | None = None
+) -> tuple[list[Group], list[str]]:
+    """The finished runs by recipe, with all their tables or one; and the names of the others."""
     finished: dict[str, list[Member]] = {}
     for member in members:
         if is_done(folder, member):
             finished.setdefault(member.group, []).append(member)
     groups = []
     for name, seeds in finished.items():
-        runs = tuple(_read_results(folder, member) for member in seeds)
+        runs = tuple(_read_results(folder, member, only) for member in seeds)
         groups.append(Group(name, seeds[0].digits, seeds[0].recipe, runs))
     return groups, [member.name for member in members if not is_done(folder, member)]
 
 
-def _read_results(folder: Path, member: Member) -> Results:
+def _read_results(folder: Path, member: Member, only: Measurement | None) -> Results:
     path = results_path(folder, member)
     with way_out(MEND):
         done = read_json(path / DONE, STUDY_FORMAT, Done)
@@ -107,7 +110,7 @@ def _read_results(folder: Path, member: Member) -> Results:
             raise DamagedError(f"{path / lost[0]}.csv is missing or truncated")
     stale, stored = frozenset(stale_tables(folder, member)), {}
     for measurement in wanted_tables(member):
-        if measurement.name not in whole:
+        if measurement.name not in whole or only not in (None, measurement):
             continue
         file = path / f"{measurement.name}.csv"
         with way_out("Delete it, and run the same study again."):

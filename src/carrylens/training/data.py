@@ -17,7 +17,7 @@ from carrylens.addition.mixes import MIXES, parse_curriculum
 from carrylens.addition.questions import Questions, join
 from carrylens.addition.streams import Stream
 from carrylens.model.batch import teacher_forced
-from carrylens.model.config import weight_shapes
+from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 
@@ -28,13 +28,19 @@ Batch = tuple[Tensor, Tensor]  # tokens and true digits
 
 
 def initial_model(recipe: Recipe, seed: int) -> Model:
-    config, rng = recipe.model_config(), default_rng([seed, Stream.STARTING_WEIGHTS])
+    return random_model(recipe.model_config(), seed, recipe.init_scale, recipe.unembed_std)
+
+
+def random_model(
+    config: ModelConfig, seed: int, scale: float = 1.0, unembed_std: float | None = None
+) -> Model:
+    rng = default_rng([seed, Stream.STARTING_WEIGHTS])
     weights = {}
     for name, shape in weight_shapes(config).items():
         if ".W_" in name:
-            std = recipe.init_scale / math.sqrt(recipe.d_model)
-            if name == "unembed.W_U" and recipe.unembed_std is not None:
-                std = recipe.unembed_std
+            std = scale / math.sqrt(config.d_model)
+            if name == "unembed.W_U" and unembed_std is not None:
+                std = unembed_std
             weights[name] = torch.from_numpy(rng.standard_normal(shape, np.float32)) * std
         elif name.endswith(".w"):  # a LayerNorm's scale
             weights[name] = torch.ones(shape, dtype=torch.float32)

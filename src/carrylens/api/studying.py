@@ -1,0 +1,173 @@
+"""A finished study, and the questions that can be put to it."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.claims.finding import Finding
+from carrylens.claims.own import OwnClaim
+from carrylens.errors import InputError, InputWarning
+from carrylens.files import owning
+from carrylens.measurements.results import Group, Results
+from carrylens.measurements.subject import Subject
+from carrylens.measurements.tables import all_measurements
+from carrylens.reporting.notebook import charts_by_name
+from carrylens.reporting.style import Chart, figure_formats
+from carrylens.runs.run import Run
+from carrylens.studies import own_claims
+from carrylens.studies.applying import ModelFunction
+from carrylens.studies.folder import PLAN, Member
+from carrylens.studies.measuring import Steps, measure_runs, stored_table
+from carrylens.studies.stored_plan import read_plan
+from carrylens.studies.stored_results import read_groups
+from carrylens.studies.study import REPORT, conclude, conclude_again, save_conclusion
+from carrylens.studies.summary import summarise
+
+
+@dataclass(eq=False)
+class Study:
+    """A finished study. `docs/experiments.md` shows its methods at work."""
+
+    path: Path
+    findings: tuple[Finding, ...] = field(repr=False)  # `judge` adds to them
+    runs: pd.DataFrame = field(repr=False)  # a row per run, as in results.csv
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    @property
+    def verdicts(self) -> pd.DataFrame:
+        columns = ["id", "verdict", "sentence"]
+        return pd.DataFrame([{key: getattr(f, key) for key in columns} for f in self.findings])
+
+    def measure(
+        self,
+        function: ModelFunction,
+        *,
+        steps: Steps = None,
+        jobs: int | None = None,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """Call `function(model)` for each run, at its last checkpoint, at `steps`, or at "all".
+
+        The table has `run`, `recipe`, `seed` and `step`, and a column for each key of the dict that
+        the function returns. It may also return a bare number, or a DataFrame for several rows.
+        """
+        return measure_runs(self.path, self._members(), function, steps, jobs, progress)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of the tables that the study measured, such as "changes", for all its runs."""
+        return stored_table(self.path, self._members(), name)
+
+    def summarise(
+        self,
+        table: pd.DataFrame,
+        column: str,
+        *,
+        by: str | Sequence[str] = (),
+        baseline: str | None = None,
+    ) -> pd.DataFrame:
+        """For each recipe, the mean of a column over its seeds, with a 95 % interval.
+
+        `by` names further columns to split by, such as "step". With the name of a recipe as
+        `baseline`, it is the mean difference from that recipe's run with the same seed.
+        """
+        return summarise(self.runs, table, column, [by] if isinstance(by, str) else by, baseline)
+
+    def judge(
+        self,
+        id: str,
+        statement: str,
+        measure: own_claims.Measure,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        unit: str = "share",
+        control: own_claims.Measure | None = None,
+        positive_control: RunLike | None = None,
+        redraw: bool = True,
+        jobs: int | None = None,
+        progress: bool = True,
+    ) -> Finding:
+        """Give a claim of your own a verdict, by the study's rules, and add it to the report.
+
+        measure: a function of a model. It returns a number, True or False, or an array with one
+            of these for each question; or a dict of such parts, which must all clear the bar.
+            A Series with a value for each run's name will do too.
+        control: a measurement that should not clear the bar. Nor should untrained models.
+        positive_control: a model in which the claim is true by construction, and which should.
+        redraw: False leaves the page as it is until the next `report`, which saves time.
+        """
+        own_claims.require_wording(id, statement)
+        bar = own_claims.make_bar(at_least, at_most, unit)
+        positive = None if positive_control is None else open_run(positive_control)
+        unmeasured = OwnClaim(id, statement, bar, values={}, controls={}, positive=None)
+        claim = own_claims.measure_claim(
+            self.path, self._members(), unmeasured, measure, control, positive, jobs, progress
+        )
+        with owning(self.path, PLAN):
+            own_claims.save_own_claim(self.path, claim)
+            found = save_conclusion(self.path, conclude(self.path), redraw=redraw)
+        self.findings, self.runs = found.findings, found.runs
+        return next(finding for finding in self.findings if finding.id == id)
+
+    def _members(self) -> list[Member]:
+        finished = set(self.runs.run)
+        return [member for member in read_plan(self.path) if member.name in finished]
+
+
+def load_study(path: PathLike) -> Study:
+    """Open a folder written by `study`. Nothing in it is changed."""
+    folder = Path(path)
+    conclusion = conclude(folder)
+    if conclusion.unfinished:
+        names = ", ".join(conclusion.unfinished)
+        warnings.warn(f"not finished, and so left out: {names}", InputWarning, stacklevel=2)
+    return Study(folder, conclusion.findings, conclusion.runs)
+
+
+def report(folder: PathLike, *, figures: str | Sequence[str] = ()) -> Study:
+    """Judge the claims and draw the report again, from a study's saved results.
+
+    Tables that an older version measured are measured again, if their run is in the folder.
+    Its figures are saved as SVG, and in the formats that `figures` names: "pdf", "png" or both.
+    """
+    found = conclude_again(Path(folder), figure_formats(figures))
+    return Study(Path(folder), found.findings, found.runs)
+
+
+def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, Chart]:
+    """The report's charts as Altair objects, by name: for one recipe of a study, or for one run.
+
+    A run is measured first, as a study would measure it.
+    """
+    if isinstance(source, str | os.PathLike) and (Path(source) / PLAN).exists():
+        source = load_study(source)
+    if isinstance(source, Study):
+        groups, _ = read_groups(source.path, source._members())
+    else:
+        groups = [_measured_alone(open_run(source))]
+    names = [group.name for group in groups]
+    if recipe is None and len(groups) == 1:
+        recipe = names[0]
+    if recipe not in names:
+        raise InputError(f"charts are of one recipe, so give recipe= as one of {names}")
+    group = groups[names.index(recipe)]
+    if group.stale:
+        stale = ", ".join(sorted(table.name for table in group.stale))
+        message = f"some charts show old numbers: another version of carrylens measured {stale}"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return charts_by_name(group, groups)
+
+
+def _measured_alone(run: Run) -> Group:
+    subject = Subject(run)
+    wanted = [m for m in all_measurements() if m.applies_to(run.recipe, run.has_history)]
+    results = Results(run.name, run.seed, run.status, {m: m.measure(subject) for m in wanted})
+    return Group(run.name, run.config.digits, run.recipe, (results,))

@@ -1,0 +1,20 @@
+"""The report's charts as Altair objects, for a notebook."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from carrylens.measurements.results import Group
+from carrylens.reporting.sections import figures
+from carrylens.reporting.style import Chart, standalone
+
+
+def charts_by_name(group: Group, groups: Sequence[Group]) -> dict[str, Chart]:
+    """Those that the page folds away, as for further seeds, are named like `attention/quick-3`."""
+    others = [other for other in groups if other is not group]
+    charts = {}
+    for figure in figures(group, [group, *others]):
+        if not isinstance(figure.content, pd.DataFrame):
+            charts[figure.name] = figure.content
+        charts |= {f"{figure.name}/{label}": chart for label, chart in figure.more}
+    return {name: standalone(chart) for name, chart in charts.items()}

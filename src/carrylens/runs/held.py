@@ -1,0 +1,61 @@
+"""A model in memory, such as `run.model(step)` with edited weights, standing in for a run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from carrylens.errors import InputError
+from carrylens.model.config import weight_shapes
+from carrylens.model.transformer import Model
+from carrylens.runs.run import Run
+
+
+@dataclass(frozen=True)
+class HeldRun(Run):
+    """It has one checkpoint, no history and no folder. Its `path` is only a name for messages."""
+
+    held: Model = field(kw_only=True, repr=False, compare=False)
+
+    def model(self, step: int | None = None) -> Model:
+        if step is not None:
+            raise InputError("a model in memory has no checkpoints: drop step, or give its run")
+        return self.held
+
+    def logged_losses(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=["step", "loss"])
+
+
+def held_run(model: Model) -> HeldRun:
+    weights = {name: weight.detach().cpu() for name, weight in checked(model).weights.items()}
+    held = Model(model.config, weights)
+    return HeldRun(Path("model"), model.config, "a model in memory", held=held)
+
+
+def checked(model: Model) -> Model:
+    """With its weights as float32 tensors, in their usual order. Gradients still reach them.
+
+    A weight of the wrong shape would often broadcast, and one with a wrong name be passed over.
+    """
+    shapes = weight_shapes(model.config)
+    for name in model.weights:
+        if name not in shapes:
+            raise InputError(f"this model has no use for {name!r}; it has {', '.join(shapes)}")
+    weights = {}
+    for name, shape in shapes.items():
+        weight = model.weights.get(name)
+        if isinstance(weight, np.ndarray):
+            weight = torch.tensor(weight.copy())
+        if not isinstance(weight, Tensor):
+            raise InputError(f"the weight {name} must be a tensor, not {weight!r}")
+        if tuple(weight.shape) != shape:
+            raise InputError(
+                f"the weight {name} must have shape {shape}, not {tuple(weight.shape)}"
+            )
+        weights[name] = weight.float().contiguous()
+        if not weights[name].isfinite().all():
+            raise InputError(f"the weight {name} holds numbers that are not finite")
+    return Model(model.config, weights)

@@ -1,0 +1,180 @@
+"""Users' own claims in a study: checking one, measuring it, and its file in `claims/`."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from carrylens.claims import CLAIMS
+from carrylens.claims.own import OwnClaim, Value, Values
+from carrylens.claims.parts import Bar
+from carrylens.errors import InputError
+from carrylens.files import Document, read_json, way_out, write_json
+from carrylens.runs.run import Run
+from carrylens.statistics import Reading, mean_of_shares
+from carrylens.studies.applying import Call, ModelFunction, make_calls
+from carrylens.studies.folder import STUDY_FORMAT, Member
+from carrylens.studies.sources import find_run
+
+FOLDER = "claims"
+UNITS = ("share", "index", "number")
+UNTRAINED, CONTROL = "untrained", "control"
+_MEASURED, _POSITIVE = "measured", "positive"
+_ONLY_PART = "Measured"  # the name of a value that came without one
+
+# A function of a model, or values already worked out, indexed by the names of runs.
+Measure = ModelFunction | pd.Series
+
+
+class _StoredClaim(Document):
+    claim: OwnClaim
+
+
+def read_own_claims(folder: Path) -> list[OwnClaim]:
+    with way_out("Delete it, and judge that claim again."):
+        files = sorted((folder / FOLDER).glob("[!.]*.json"))
+        return [read_json(file, STUDY_FORMAT, _StoredClaim).claim for file in files]
+
+
+def save_own_claim(folder: Path, claim: OwnClaim) -> None:
+    document = {"format": STUDY_FORMAT, "claim": asdict(claim)}
+    write_json(folder / FOLDER / f"{claim.id}.json", document)
+
+
+def require_wording(id: str, statement: str) -> None:
+    if not isinstance(id, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", id):
+        raise InputError(
+            f"a claim's id is up to 60 lower-case letters, digits and hyphens, not {id!r}"
+        )
+    if id in (claim.id for claim in CLAIMS):
+        raise InputError(f"{id} is one of the paper's claims; choose another id")
+    if not isinstance(statement, str) or not statement.strip():
+        raise InputError("say the claim in a sentence, after its id")
+
+
+def make_bar(at_least: float | None, at_most: float | None, unit: str) -> Bar:
+    if (at_least is None) == (at_most is None):
+        raise InputError("give the claim one bar: at_least or at_most")
+    if unit not in UNITS:
+        raise InputError(f"unknown unit {unit!r}; choose from {', '.join(UNITS)}")
+    threshold = at_most if at_least is None else at_least
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise InputError(f"a bar is a finite number, not {threshold!r}")
+    bar = Bar(float(threshold), at_least=at_least is not None, unit=unit)
+    _require_in_range("the bar", bar.threshold, bar)
+    if all(bar.is_cleared_by(limit) for limit in bar.limits):
+        raise InputError(f"every {unit} clears a bar of {threshold}, so the claim could not fail")
+    return bar
+
+
+def measure_claim(
+    folder: Path,
+    members: Sequence[Member],
+    unmeasured: OwnClaim,
+    measure: Measure,
+    control: Measure | None,
+    positive_control: Run | None,
+    jobs: int | None,
+    progress: bool,
+) -> OwnClaim:
+    """Fill in the claim's values, and those of its controls."""
+    asked = {_MEASURED: measure} if control is None else {_MEASURED: measure, CONTROL: control}
+    results: dict[tuple[str, str], Any] = {}  # by role and run
+    calls: dict[tuple[str, str], Call] = {}
+    for role, source in asked.items():
+        if isinstance(source, pd.Series):
+            results |= {(role, run): value for run, value in _by_run(source, members).items()}
+            continue
+        for number, member in enumerate(members):
+            run = find_run(folder, member)
+            calls[role, member.name] = Call(source, run)
+            if role == _MEASURED:
+                calls[UNTRAINED, member.name] = Call(source, run, untrained_seed=number)
+    if positive_control is not None:
+        if isinstance(measure, pd.Series):
+            raise InputError("a positive control needs a function of a model to measure it with")
+        calls[_POSITIVE, positive_control.name] = Call(measure, positive_control)
+    results |= zip(calls, make_calls(list(calls.values()), jobs, progress), strict=True)
+
+    by_role: dict[str, Values] = {_MEASURED: {}}
+    for (role, name), result in results.items():
+        for part, value in _parts(result, unmeasured.bar).items():
+            by_role.setdefault(role, {}).setdefault(part, {})[name] = value
+    values, positive = by_role[_MEASURED], None
+    if not any(value is not None for by_run in values.values() for value in by_run.values()):
+        raise InputError("the measurement gave no value for any run: it must return a number")
+    if control is not None:
+        _require_a_control_for_each_part(values, by_role.get(CONTROL, {}))
+    if positive_control is not None:
+        found = by_role.get(_POSITIVE, {})
+        positive = {part: by_run[positive_control.name] for part, by_run in found.items()}
+    controls = {role: by_role[role] for role in (UNTRAINED, CONTROL) if role in by_role}
+    return replace(unmeasured, values=values, controls=controls, positive=positive)
+
+
+def _by_run(values: "pd.Series[Any]", members: Sequence[Member]) -> dict[str, Any]:
+    names = {member.name for member in members}
+    if not values.index.is_unique or not names.issuperset(values.index):
+        raise InputError(
+            'a Series needs one value for each run, by its name: table.set_index("run")["column"]'
+        )
+    return {str(run): value for run, value in values.items()}
+
+
+def _require_a_control_for_each_part(values: Values, controls: Values) -> None:
+    for part, by_run in values.items():
+        for run, value in by_run.items():
+            if value is not None and controls.get(part, {}).get(run) is None:
+                raise InputError(
+                    f"the control gave no value for {part!r} of {run}. It must return what the "
+                    "measurement returns: one value, or a dict with the same keys."
+                )
+
+
+def _parts(result: Any, bar: Bar) -> dict[str, Value]:
+    if result is None:
+        return {}
+    named = result if isinstance(result, Mapping) else {_ONLY_PART: result}
+    return {str(name): _value(f"“{name}”", value, bar) for name, value in named.items()}
+
+
+def _value(name: str, given: Any, bar: Bar) -> Value:
+    """A number, a truth, or one of either for each question, which tells the sampling error."""
+    if given is None or given is pd.NA:
+        return None
+    values = np.asarray(given)
+    if values.dtype.kind not in "biuf" or values.ndim > 1:
+        raise InputError(
+            f"{name} must be a number, True or False, or a flat array with one for each question"
+        )
+    if values.size == 0 or np.isnan(values).all():
+        return None
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} holds numbers that are not finite")
+    mean = float(values.mean(dtype=np.float64))
+    _require_in_range(name, mean, bar)
+    if values.ndim == 0 and values.dtype == bool:
+        if bar.unit != "share":
+            raise InputError(f'{name} is True or False, so its unit is "share": that of the seeds')
+        return bool(values)
+    if values.ndim == 0:
+        return Reading(mean)
+    if np.isin(values, (0, 1)).all():
+        return mean_of_shares([mean], [values.size])
+    return Reading(mean, float(values.std(ddof=values.size > 1)) / math.sqrt(values.size))
+
+
+def _require_in_range(name: str, value: float, bar: Bar) -> None:
+    least, most = bar.limits
+    rounding = 1e-6  # shares that were added up in float32
+    if not least - rounding <= value <= most + rounding:
+        raise InputError(
+            f"{name} is {value:g}, and a {bar.unit} lies from {least} to {most}. For other values, "
+            'give unit="number".'
+        )
