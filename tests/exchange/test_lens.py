@@ -108,6 +108,35 @@ def test_our_model_loads_there(build, noisy_run, layers, norm, activation, tmp_p
     assert_alike(run, live)
 
 
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[3]])
+@pytest.mark.parametrize("kind", ["q", "k", "v", "pattern"])  # version 4 cannot edit its scores
+def test_attention_is_read_and_edited_at_positions_as_by_their_hooks(theirs, shape, kind, tmp_path):
+    live = theirs(*shape)
+    run, positions = carrylens.import_run(live, out=tmp_path), [6, 1]
+    tokens, kept = carrylens.tokens(run, SUMS), []
+
+    def halve(x, hook):
+        x = x.clone()
+        ours = x.transpose(1, 2) if kind == "pattern" else x  # theirs has heads first
+        kept.append(ours.clone())
+        ours[:, positions, 1] /= 2
+        return x
+
+    for layer in range(shape[0]):
+        hook = f"blocks.{layer}.attn.hook_{kind}"
+        with torch.no_grad():
+            expected = live.run_with_hooks(tokens, fwd_hooks=[(hook, halve)])
+        seen = carrylens.activations(run, SUMS, kind, layer=layer, positions="all")
+        torch.testing.assert_close(seen, kept[-1], atol=1e-4, rtol=0)
+        value = seen[:, positions, 1:2] / 2
+        change = Intervention(kind, [1], layer, None, "given", positions=positions, value=value)
+        found = carrylens.logits(run, SUMS, change)
+        torch.testing.assert_close(
+            found, expected[:, run.config.layout.positions], atol=1e-4, rtol=0
+        )
+        assert (found - carrylens.logits(run, SUMS)).abs().max() > 1e-2
+
+
 def test_a_layer_norm_without_weights_is_seen_in_a_live_model(theirs, tmp_path):
     live = theirs(norm="LNPre")
     assert_alike(carrylens.import_run(live, out=tmp_path), live)

@@ -57,7 +57,8 @@ def test_an_intervention_is_an_edit_of_the_plain_pass(
     model = random_model(layers=layers, **EXTRAS)
     layer, positions = layers - 1, model.config.layout.positions
     donors = activation(model, batch(model, 12, seed=1)[0], (layer, kind))
-    new = {"zero": 0 * donors, "mean": donors.mean(0, keepdim=True), "donor": donors}[replacement]
+    zeros = donors.masked_fill(donors.isfinite(), 0)  # the future's scores stay at -inf
+    new = {"zero": zeros, "mean": donors.mean(0, keepdim=True), "donor": donors}[replacement]
 
     def edit(at, name, x):
         if (at, name) == (layer, kind):

@@ -1,6 +1,6 @@
 """Building blocks for experiments of your own. Digits are `[question, place]`, units first."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -14,9 +14,8 @@ from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.circuits.interchange import Pairs
 from carrylens.errors import InputError, require_count
 from carrylens.model.batch import teacher_forced, true_digits
-from carrylens.model.forward import LOGITS, Site, read
-from carrylens.model.interventions import Interventions
-from carrylens.model.transformer import Model
+from carrylens.model.forward import LOGITS, read
+from carrylens.model.interventions import Interventions, indices, require_site, unit_numbers
 
 MAX_COUNT = 1_000_000
 QuestionsLike = Questions | str | Iterable[str]
@@ -78,7 +77,7 @@ def tokens(run: RunLike, questions: QuestionsLike) -> Tensor:
     `run.config.layout.positions[place]` is the position that predicts a place.
     """
     layout = open_run(run).config.layout
-    questions = _parsed(questions, layout.digits)
+    questions = parsed(questions, layout.digits)
     if questions.digits != layout.digits:
         raise InputError(f"the model adds {layout.digits} digits, not {questions.digits}")
     return teacher_forced(layout, questions)[0]
@@ -92,8 +91,14 @@ def logits(
     step: int | None = None,
     device: str = "cpu",
 ) -> Tensor:
-    """`[question, place, output]`, teacher-forced."""
-    return _read(open_model(run, step, device), questions, LOGITS, interventions)
+    """`[question, place, output]`, teacher-forced.
+
+    Gradients flow back to each weight, and each intervention's value or directions, that requires
+    them.
+    """
+    model = open_model(run, step, device)
+    asked = parsed(questions, model.config.digits)
+    return read(model, asked, [LOGITS], interventions, gradients=True)[0]
 
 
 def activations(
@@ -103,18 +108,30 @@ def activations(
     interventions: Interventions = (),
     *,
     layer: int = 0,
+    places: Sequence[int] | None = None,
+    positions: Sequence[int] | str | None = None,
+    units: Sequence[int] | None = None,
     step: int | None = None,
     device: str = "cpu",
 ) -> Tensor:
-    """`[question, place, unit, ...]` of one kind, as named in `Intervention`, teacher-forced."""
-    return _read(open_model(run, step, device), questions, (layer, kind), interventions)
+    """`[question, place, unit, ...]` of one kind, as named in `Intervention`, teacher-forced.
+
+    With `positions`, a list of token indices or "all", the second axis has those instead of the
+    places. Gradients flow as they do through `logits`.
+    """
+    model = open_model(run, step, device)
+    asked = parsed(questions, model.config.digits)
+    if places is not None:
+        places = indices("places", places)
+    if positions is not None and not isinstance(positions, str):
+        positions = indices("positions", positions)
+    if units is not None:
+        units = indices("units", units)
+    require_site(model.config, kind, layer, units)
+    sites = [(layer, kind)]
+    (found,) = read(model, asked, sites, interventions, places, positions=positions, gradients=True)
+    return found if units is None else found[:, :, unit_numbers(model.config, kind, units)]
 
 
-def _read(
-    model: Model, questions: QuestionsLike, site: Site, interventions: Interventions
-) -> Tensor:
-    return read(model, _parsed(questions, model.config.digits), [site], interventions)[0]
-
-
-def _parsed(questions: QuestionsLike, digits: int) -> Questions:
+def parsed(questions: QuestionsLike, digits: int) -> Questions:
     return questions if isinstance(questions, Questions) else Questions.parse(questions, digits)

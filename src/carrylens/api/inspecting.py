@@ -2,13 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
+import numpy as np
 import pandas as pd
 
 from carrylens.addition.families import find_families
 from carrylens.addition.tasks import SUM9
 from carrylens.api.arguments import RunLike, open_model, open_run
+from carrylens.api.experiments import QuestionsLike, parsed
 from carrylens.circuits import ablation as _ablation, accuracy as _accuracy
 from carrylens.circuits.accuracy import Answer, Evaluation
 from carrylens.circuits.circuit import Circuit, find_circuit, no_better_than_random
@@ -16,7 +19,7 @@ from carrylens.circuits.head_roles import head_groups
 from carrylens.circuits.knockouts import knockout_table
 from carrylens.circuits.mistakes import Mistakes, find_mistakes
 from carrylens.circuits.neurons import TOP, neuron_table
-from carrylens.errors import InputError, InputWarning
+from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.files import owning
 from carrylens.learning.probes import Probes, appearances, probe_table
 from carrylens.model.interventions import Interventions
@@ -30,23 +33,52 @@ from carrylens.training.machine import require_threads
 _QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
 
 
+class _DefaultSeed(int):
+    """A default that can be told from the same number stated, which must not be ignored."""
+
+
+class _DefaultName(str):
+    """The same for a name."""
+
+
+_SEED, _UNIFORM = _DefaultSeed(0), _DefaultName("uniform")
+
+
 def evaluate(
     run: RunLike,
     *,
-    questions: int = 200_000,
-    seed: int = 0,
-    distribution: str = "uniform",
+    questions: int | QuestionsLike = 200_000,
+    interventions: Interventions = (),
+    seed: int = _SEED,
+    distribution: str = _UNIFORM,
     step: int | None = None,
     device: str = "cpu",
     progress: bool = True,
 ) -> Evaluation:
     """Accuracy on whole answers, at each place, and at each place by carry depth.
 
-    `distribution` is `uniform`, or `enriched` in Sum9 columns as in Quirke, Neo and Barez.
+    `questions` is a count to draw, or your own. `distribution` is `uniform`, or `enriched` in Sum9
+    columns as in Quirke, Neo and Barez.
     """
-    model, name = open_model(run, step, device), distribution.strip().lower()
-    with progress_bar("evaluating", questions, progress and questions > _QUIET_QUESTIONS) as update:
-        return _accuracy.evaluate(model, questions, seed, name, lambda done: update(done, ""))
+    model = open_model(run, step, device)
+    if isinstance(questions, int | float | np.number):
+        require_count("questions", questions, _accuracy.MAX_QUESTIONS)
+        count, name = int(questions), distribution.strip().lower()
+        with _evaluating(count, progress) as on_progress:
+            return _accuracy.evaluate(model, count, seed, name, on_progress, interventions)
+    if seed is not _SEED or distribution is not _UNIFORM:
+        raise InputError(
+            "seed and distribution say how to draw questions; with your own, drop them"
+        )
+    own = parsed(questions, model.config.digits)
+    with _evaluating(len(own), progress) as on_progress:
+        return _accuracy.evaluate_on(model, own, on_progress, interventions)
+
+
+@contextmanager
+def _evaluating(count: int, progress: bool) -> Iterator[Callable[[int], None]]:
+    with progress_bar("evaluating", count, progress and count > _QUIET_QUESTIONS) as update:
+        yield lambda done: update(done, "")
 
 
 def certify(

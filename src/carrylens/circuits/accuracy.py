@@ -1,7 +1,7 @@
 """How often a model is right, and its answer to one sum."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.addition.streams import Stream
-from carrylens.errors import InputError
+from carrylens.errors import InputError, require_count
 from carrylens.model.batch import true_digits
-from carrylens.model.forward import generate, logits
-from carrylens.model.interventions import Interventions
+from carrylens.model.editing import for_rows, is_per_question
+from carrylens.model.forward import generate, logits, settled
+from carrylens.model.interventions import Intervention, Interventions
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.statistics import proportion
 
 MAX_QUESTIONS = 100_000_000
 DISTRIBUTIONS = {"uniform": samplers.uniform, "enriched": samplers.enriched}
+GIVEN = "given"  # the distribution of a user's own questions
 _AT_ONCE = 20_000  # keeps memory flat
 
 
@@ -70,46 +72,94 @@ def evaluate(
     seed: int = 0,
     distribution: str = "uniform",
     on_progress: Callable[[int], None] = lambda done: None,
+    interventions: Interventions = (),
 ) -> Evaluation:
-    """A greedy answer is right exactly when every teacher-forced digit is: one pass is enough."""
-    if not 1 <= count <= MAX_QUESTIONS:
-        raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
+    """On `count` random questions."""
+    require_count("questions", count, MAX_QUESTIONS)
     if distribution not in DISTRIBUTIONS:
         raise InputError(
             f"unknown distribution {distribution!r}; choose from {', '.join(DISTRIBUTIONS)}"
         )
     samplers.require_seed(seed)
     rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
-    whole, right, loss = 0, np.zeros(digits + 1, int), np.zeros(digits + 1)
-    for done in range(0, count, _AT_ONCE):
-        questions = DISTRIBUTIONS[distribution](rng, min(_AT_ONCE, count - done), digits)
-        out, true = logits(model, questions), true_digits(questions)
+    changes = settled(model, interventions, count)
+    sizes = [min(_AT_ONCE, count - done) for done in range(0, count, _AT_ONCE)]
+    batches = (DISTRIBUTIONS[distribution](rng, size, digits) for size in sizes)
+    # A donor or a value that belongs to one question cannot serve the extra ones of `_by_depth`.
+    if any(is_per_question(change) for change in changes):
+        return _score(model, batches, count, changes, distribution, on_progress)
+    each = min(max(count // (digits + 1) ** 2, 200), _AT_ONCE)
+    scores = _score(model, batches, count, changes, distribution, on_progress)
+    return replace(scores, depths=_by_depth(model, rng, each, changes))
+
+
+def evaluate_on(
+    model: Model,
+    questions: Questions,
+    on_progress: Callable[[int], None] = lambda done: None,
+    interventions: Interventions = (),
+) -> Evaluation:
+    """On these questions and no others, so a depth that none of them has gets no row."""
+    count = len(questions)
+    if count == 0:
+        raise InputError("there are no questions to run")
+    batches = (questions[done : done + _AT_ONCE] for done in range(0, count, _AT_ONCE))
+    return _score(model, batches, count, settled(model, interventions, count), GIVEN, on_progress)
+
+
+def _score(
+    model: Model,
+    batches: Iterable[Questions],
+    count: int,
+    changes: Sequence[Intervention],
+    distribution: str,
+    on_progress: Callable[[int], None],
+) -> Evaluation:
+    """A greedy answer is right exactly when every teacher-forced digit is: one pass is enough."""
+    places = model.config.places
+    done, whole, loss = 0, 0, np.zeros(len(places))
+    tally = np.zeros((len(places), len(places), 2), int)  # [place, depth, wrong or right]
+    for questions in batches:
+        rows = slice(done, done + len(questions))
+        out = logits(model, questions, [for_rows(change, rows) for change in changes])
+        true = true_digits(questions)
         hits = (out.argmax(-1) == true).numpy()
         whole += int(hits.all(1).sum())
-        right += hits.sum(0)
+        cells = (np.array(places) * len(places) + tasks.depth(questions)) * 2 + hits
+        tally += np.bincount(cells.ravel(), minlength=tally.size).reshape(tally.shape)
         loss += digit_loss(out, true).sum(0).numpy() / count
-        on_progress(done + len(questions))
-    places = [{"place": p, **scored(right[p], count), "loss": loss[p]} for p in range(digits + 1)]
-    overall = asdict(proportion(whole, count))
+        done += len(questions)
+        on_progress(done)
+    right, asked, overall = tally[:, :, 1], tally.sum(2), proportion(whole, count)
     return Evaluation(
-        accuracy=overall.pop("value"),
-        **overall,
+        accuracy=overall.value,
+        low=overall.low,
+        high=overall.high,
         loss=float(loss.mean()),
         questions=count,
-        places=pd.DataFrame(places),
-        depths=_by_depth(model, rng, min(max(count // (digits + 1) ** 2, 200), _AT_ONCE)),
+        places=pd.DataFrame(
+            {"place": place, **scored(right[place].sum(), count), "loss": loss[place]}
+            for place in places
+        ),
+        depths=pd.DataFrame(
+            {"place": place, "depth": depth, **scored(right[place, depth], asked[place, depth])}
+            for place, depth in np.argwhere(asked)
+        ),
         distribution=distribution,
         wrong=count - whole,
     )
 
 
-def _by_depth(model: Model, rng: np.random.Generator, count: int) -> pd.DataFrame:
+def _by_depth(
+    model: Model, rng: np.random.Generator, count: int, changes: Sequence[Intervention]
+) -> pd.DataFrame:
     """Deep carries are too rare to wait for, so each depth gets questions of its own."""
     rows = []
     for place in model.config.places:
         for depth in range(place + 1):
             questions = samplers.with_depth(rng, count, model.config.digits, place, depth)
-            hits = predictions(model, questions, place) == tasks.answer(questions)[:, place]
+            said = predictions(model, questions, place, changes)
+            hits = said == tasks.answer(questions)[:, place]
             rows.append({"place": place, "depth": depth, **scored(hits.sum(), len(hits))})
     return pd.DataFrame(rows)
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
 from scipy import linalg
@@ -126,6 +127,7 @@ def appearances(probes: pd.DataFrame) -> pd.DataFrame:
     return firsts.groupby(["place", "task", "column"], as_index=False)[["readable", "used"]].min()
 
 
+@torch.no_grad()
 def _streams(
     model: Model, narrow: Model, basis: Tensor | None, questions: Questions, place: int
 ) -> list[Tensor]:

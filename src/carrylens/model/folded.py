@@ -27,6 +27,7 @@ from carrylens.model.transformer import (
 )
 
 MAX_TABLE = 2**26  # numbers; the table of scores grows with the square of the vocabulary
+SKIPPED_KINDS = ("resid_pre", "q", "k", "v", "scores")  # the first layer never forms these
 
 
 def can_fold(config: ModelConfig) -> bool:
@@ -38,7 +39,7 @@ def can_fold(config: ModelConfig) -> bool:
 def folded_forward(
     model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap = untouched
 ) -> Tensor:
-    """As `plain_forward`, but `tap` does not see the first `resid_pre`."""
+    """As `plain_forward`, but `tap` does not see the first layer's `SKIPPED_KINDS`."""
     reading = reading_positions(model.config, 0, positions, tokens.shape[1])
     resid, z = _first_attention(model, tokens, reading, tap)
     return from_layer(model, 1, finish_block(model, 0, resid, z, tap), positions, tap)

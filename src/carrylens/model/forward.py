@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
 from carrylens.errors import InputError
+from carrylens.model.editing import Edit, make_edit, replaced
 from carrylens.model.engine.calls import can_run, engine_logits
-from carrylens.model.folded import can_fold, folded_forward
+from carrylens.model.folded import SKIPPED_KINDS, can_fold, folded_forward
 from carrylens.model.interventions import (
     Intervention,
     Interventions,
     as_list,
-    replaced,
+    positions_of,
     require_site,
-    require_within,
 )
 from carrylens.model.transformer import Model, is_at_every_position, plain_forward
 
@@ -52,45 +53,49 @@ def read(
     interventions: Interventions = (),
     places: Sequence[int] | None = None,
     answers: NDArray[np.integer[Any]] | None = None,
+    *,
+    positions: Sequence[int] | str | None = None,
+    gradients: bool = False,
 ) -> list[Tensor]:
     """The activation `[question, place, unit, ...]` at each site, where each place is predicted.
 
     `answers` are the digits that the model reads as its own; the true ones by default.
+    `positions` are token positions to read instead of places.
+    With `gradients`, the result has a graph wherever PyTorch's own functions would give it one.
     """
     config, interventions = model.config, as_list(interventions)
-    places = config.places if places is None else places
-    _check(model, questions, sites, interventions, places)
-    kinds = [kind for _, kind in sites] + [change.kind for change in interventions]
-    folded = can_fold(config) and "resid_pre" not in kinds
-    positions = [config.layout.positions[place] for place in places]
+    at = positions_of(config, places, positions)
+    if not at:
+        raise InputError(f"there are no {'places' if positions is None else 'positions'} to read")
+    for layer, kind in set(sites) - {LOGITS}:
+        require_site(config, kind, layer, None)
+    _require_questions(model, questions)
     answers = answer(questions) if answers is None else answers
-    if list(sites) == [LOGITS] and not interventions and can_run(model):
-        return [_by_the_engine(model, questions, answers, positions)]
+    graph = gradients and _needs_graph(model, interventions)
+    if list(sites) == [LOGITS] and not interventions and not graph and can_run(model):
+        return [_by_the_engine(model, questions, answers, at)]
+    with torch.set_grad_enabled(graph):
+        edits = [_edit(model, change, len(questions)) for change in interventions]
+        return _in_chunks(model, questions, answers, at, sites, edits)
 
-    def source(change: Intervention, rows: slice) -> Tensor:
-        assert change.source is not None
-        donors, site = change.source[rows], (change.layer, change.kind)
-        return _one_pass(model, donors, answer(donors), positions, folded, [site], [])[0]
 
-    def where_predicted(site: Site, activation: Tensor) -> Tensor:
-        if site != LOGITS and is_at_every_position(config, *site):
-            activation = activation[:, positions]
-        return activation.cpu()
+def settled(model: Model, interventions: Interventions, count: int) -> list[Intervention]:
+    """The same interventions on `count` questions, made ready for many calls on parts of them.
 
-    fixed: dict[Intervention, Tensor] = {}
-    for change in interventions:
-        if change.source is None:
-            fixed[change] = torch.tensor(0.0)
-        elif change.replacement == "mean":
-            sums = [source(change, rows).sum(0) for rows in _chunks(model, change.source, places)]
-            fixed[change] = torch.stack(sums).sum(0) / len(change.source)
-
-    parts = []
-    for rows in _chunks(model, questions, places):
-        changes = [(c, fixed[c] if c in fixed else source(c, rows)) for c in interventions]
-        seen = _one_pass(model, questions[rows], answers[rows], positions, folded, sites, changes)
-        parts.append([where_predicted(site, x) for site, x in zip(sites, seen, strict=True)])
-    return parts[0] if len(parts) == 1 else [torch.cat(piece) for piece in zip(*parts, strict=True)]
+    They are checked, each mean is worked out and given as a value, and each value has every axis.
+    """
+    config, ready = model.config, []
+    everywhere = list(range(config.layout.length))
+    for change in as_list(interventions):
+        edit = _edit(model, change, count)
+        if change.replacement == "mean":
+            with torch.no_grad():
+                mean = _mean(model, change, everywhere, _can_fold_for(model, [change.kind]))
+            value = mean[None, edit.positions][:, :, edit.value_units]
+            ready.append(replace(change, replacement="given", source=None, value=value))
+        else:
+            ready.append(replace(change, value=edit.value))
+    return ready
 
 
 def generate(
@@ -107,6 +112,69 @@ def generate(
     return digits, confidence
 
 
+def _needs_graph(model: Model, interventions: Sequence[Intervention]) -> bool:
+    given = [x for change in interventions for x in (change.value, change.directions)]
+    tensors = [*model.weights.values(), *(x for x in given if x is not None)]
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def _can_fold_for(model: Model, kinds: Sequence[str]) -> bool:
+    return can_fold(model.config) and not any(kind in SKIPPED_KINDS for kind in kinds)
+
+
+def _in_chunks(
+    model: Model,
+    questions: Questions,
+    answers: NDArray[np.integer[Any]],
+    positions: list[int],
+    sites: Sequence[Site],
+    edits: Sequence[Edit],
+) -> list[Tensor]:
+    folded = _can_fold_for(model, [kind for _, kind in sites] + [e.change.kind for e in edits])
+    means = {
+        edit: _mean(model, edit.change, positions, folded)
+        for edit in edits
+        if edit.change.replacement == "mean"
+    }
+
+    def new_values(edit: Edit, rows: slice) -> Tensor:
+        if edit.change.replacement == "mean":
+            return means[edit]
+        if edit.change.replacement == "donor":
+            return _of_source(model, edit.change, rows, positions, folded)
+        if edit.value is None:
+            return torch.tensor(0.0)
+        return edit.value if len(edit.value) == 1 else edit.value[rows]
+
+    def where_asked(site: Site, activation: Tensor) -> Tensor:
+        if site != LOGITS and is_at_every_position(model.config, *site):
+            activation = activation[:, positions]
+        return activation.cpu()
+
+    parts = []
+    for rows in _chunks(model, questions, positions):
+        changes = [(edit, new_values(edit, rows)) for edit in edits]
+        seen = _one_pass(model, questions[rows], answers[rows], positions, folded, sites, changes)
+        parts.append([where_asked(site, x) for site, x in zip(sites, seen, strict=True)])
+    return parts[0] if len(parts) == 1 else [torch.cat(piece) for piece in zip(*parts, strict=True)]
+
+
+def _of_source(
+    model: Model, change: Intervention, rows: slice, positions: list[int], folded: bool
+) -> Tensor:
+    """The intact model's activation at the intervention's site, on some of its source questions."""
+    assert change.source is not None
+    donors, site = change.source[rows], (change.layer, change.kind)
+    return _one_pass(model, donors, answer(donors), positions, folded, [site], [])[0]
+
+
+def _mean(model: Model, change: Intervention, positions: list[int], folded: bool) -> Tensor:
+    assert change.source is not None
+    chunks = _chunks(model, change.source, positions)
+    sums = [_of_source(model, change, rows, positions, folded).sum(0) for rows in chunks]
+    return torch.stack(sums).sum(0) / len(change.source)
+
+
 def _by_the_engine(
     model: Model, questions: Questions, answers: NDArray[np.integer[Any]], positions: list[int]
 ) -> Tensor:
@@ -121,7 +189,6 @@ class _AllSeen(Exception):
     """Ends a pass early, once nothing later in it is wanted."""
 
 
-@torch.no_grad()
 def _one_pass(
     model: Model,
     questions: Questions,
@@ -129,19 +196,17 @@ def _one_pass(
     positions: list[int],
     folded: bool,
     sites: Sequence[Site],
-    changes: Sequence[tuple[Intervention, Tensor]],
+    changes: Sequence[tuple[Edit, Tensor]],
 ) -> list[Tensor]:
     layout = model.config.layout
     seen: dict[Site, Tensor] = {}
 
     def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
-        for change, new in changes:
-            if (change.layer, change.kind) == (layer, kind):
+        for edit, new in changes:
+            if (edit.change.layer, edit.change.kind) == (layer, kind):
                 everywhere = is_at_every_position(model.config, layer, kind)
                 computed = range(layout.length) if everywhere else positions
-                places = change.places
-                at = computed if places is None else [layout.positions[p] for p in places]
-                activation = replaced(change, activation, new, [p in at for p in computed])
+                activation = replaced(edit, activation, new, computed)
         if (layer, kind) in sites:
             seen[layer, kind] = activation
             if len(seen) == len(set(sites)):
@@ -157,10 +222,10 @@ def _one_pass(
 
 
 def _chunks(
-    model: Model, questions: Questions, places: Sequence[int], numbers: int = CHUNK_NUMBERS
+    model: Model, questions: Questions, reading: Sequence[int], numbers: int = CHUNK_NUMBERS
 ) -> Iterator[slice]:
     config = model.config
-    positions = len(places) if config.layers == 1 and can_fold(config) else config.layout.length
+    positions = len(reading) if config.layers == 1 and can_fold(config) else config.layout.length
     width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
     per_question = positions * width
     # Fewer than 256 questions at a time is slow, and worth it only to keep a huge model in memory.
@@ -169,29 +234,15 @@ def _chunks(
     return (slice(start, start + size) for start in range(0, len(questions), size))
 
 
-def _check(
-    model: Model,
-    questions: Questions,
-    sites: Sequence[Site],
-    interventions: Sequence[Intervention],
-    places: Sequence[int],
-) -> None:
-    config = model.config
-    require_within("place", places, config.digits + 1)
-    if len(places) == 0:
-        raise InputError("there are no places to read")
-    for layer, kind in set(sites) - {LOGITS}:
-        require_site(config, kind, layer, None)
-    for change in interventions:
-        require_site(config, change.kind, change.layer, change.units)
-        require_within("place", change.places, config.digits + 1)
-        width = config.d_mlp if change.kind.startswith("mlp") else config.d_model
-        if change.directions is not None and change.directions.shape[1:] != (width,):
-            raise InputError(f"directions in {change.kind} must be rows of {width} numbers")
-        if change.replacement == "donor" and len(change.source or ()) != len(questions):
-            raise InputError(f"{len(questions)} questions need {len(questions)} donors, one each")
-    for given in [questions, *(c.source for c in interventions if c.source is not None)]:
-        if len(given) == 0:
-            raise InputError("there are no questions to run")
-        if given.digits != config.digits:
-            raise InputError(f"the model adds {config.digits} digits, not {given.digits}")
+def _edit(model: Model, change: Intervention, count: int) -> Edit:
+    edit = make_edit(model.config, change, count)
+    if change.source is not None:
+        _require_questions(model, change.source)
+    return edit
+
+
+def _require_questions(model: Model, questions: Questions) -> None:
+    if len(questions) == 0:
+        raise InputError("there are no questions to run")
+    if questions.digits != model.config.digits:
+        raise InputError(f"the model adds {model.config.digits} digits, not {questions.digits}")

@@ -1,8 +1,8 @@
-"""An intervention is data: a site, and what to put there."""
+"""An intervention is data: a site, and what to put there. `editing.py` carries one out."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,32 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig
-from carrylens.model.transformer import KINDS
+from carrylens.model.transformer import HEAD_KINDS, KINDS
 
-REPLACEMENTS = ("zero", "mean", "donor")
-_ROUNDING = 1e-5  # what float32 arithmetic can leave of a zero, with room to spare
+REPLACEMENTS = ("zero", "mean", "donor", "given", "add")
+ALL = "all"  # as `positions`
 
 
 @dataclass(frozen=True, eq=False)
 class Intervention:
     """Replace an activation during one forward pass.
 
-    kind: `z` or `pattern` (heads), `mlp.pre` or `mlp.post` (neurons), or a `resid_*` stream.
+    kind: `q`, `k`, `v`, `scores`, `pattern` or `z` (heads), `mlp.pre` or `mlp.post` (neurons), or
+        a `resid_*` stream.
     units: which heads, neurons or dimensions, by number or as a mask. None means all.
     layer: counted from 0.
     places: the answer digits whose prediction is touched. None means every token position.
-    replacement: `zero`; `mean`, per position, over `source`; or `donor`, which gives each
-        question the activation of the question in the same row of `source`.
+    replacement: `zero`; `mean`, per position, over `source`; `donor`, which gives each question
+        the activation of the question in the same row of `source`; `given`, which puts `value`
+        there; or `add`, which adds `value` to what is there.
     directions: rows of any length and at any angle. If given, only the part of the activation
         in the space that they span is replaced.
+    positions: the token positions that are touched, or "all". They stand instead of `places`.
+    value: it broadcasts against what `activations` returns for the same places or positions and
+        units. If neither places nor positions are named, a value with an entry for each place
+        touches only the positions that predict them.
 
-    Lists, NumPy arrays and tensors will all do for `units`, `places` and `directions`.
+    Lists, NumPy arrays and tensors will all do wherever there are several numbers.
     """
 
     kind: str
@@ -41,28 +47,36 @@ class Intervention:
     replacement: str = "zero"
     source: Questions | None = None
     directions: Tensor | None = None
+    positions: Sequence[int] | str | None = None
+    value: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.replacement not in REPLACEMENTS:
             raise InputError(
                 f"unknown replacement {self.replacement!r}; choose from {', '.join(REPLACEMENTS)}"
             )
-        if (self.source is None) != (self.replacement == "zero"):
-            raise InputError("mean and donor replacements need source questions; zero takes none")
+        if (self.value is not None) != (self.replacement in ("given", "add")):
+            raise InputError(
+                "the replacements given and add need a value, and no other takes one; this one "
+                f"is {self.replacement!r}"
+            )
+        if (self.source is not None) != (self.replacement in ("mean", "donor")):
+            raise InputError("mean and donor replacements need source questions; others take none")
         if not isinstance(self.source, Questions | None):
             raise InputError("source must be Questions, as from sample or Questions.parse")
-        if self.directions is not None and self.kind in ("z", "pattern"):
+        if self.directions is not None and self.kind in HEAD_KINDS:
             raise InputError("directions apply to neurons and the residual stream, not to heads")
+        require_places_or_positions(self.places, self.positions)
         if self.units is not None:
-            object.__setattr__(self, "units", _indices("units", self.units))
+            object.__setattr__(self, "units", indices("units", self.units))
         if self.places is not None:
-            object.__setattr__(self, "places", _indices("places", self.places))
+            object.__setattr__(self, "places", indices("places", self.places))
+        if self.positions is not None and not isinstance(self.positions, str):
+            object.__setattr__(self, "positions", indices("positions", self.positions))
         if self.directions is not None:
-            object.__setattr__(self, "directions", _as_tensor(self.directions))
-
-    @cached_property
-    def _basis(self) -> Tensor | None:
-        return None if self.directions is None else _orthonormal(self.directions)
+            object.__setattr__(self, "directions", _as_directions(self.directions))
+        if self.value is not None:
+            object.__setattr__(self, "value", _as_value(self.value, self.kind))
 
 
 Interventions = Intervention | Iterable[Intervention]
@@ -76,28 +90,28 @@ def as_list(interventions: Interventions) -> list[Intervention]:
     return changes
 
 
-def _indices(name: str, given: Any) -> list[int]:
+def indices(name: str, given: Any) -> list[int]:
     """Plain Python numbers, from one number or from any collection of them."""
     values = _plain(given)
     if not isinstance(values, Iterable):
         values = [values]
-    indices = [_plain(value) for value in values]
-    if not all(isinstance(index, int) for index in indices):
+    numbers = [_plain(value) for value in values]
+    if not all(isinstance(number, int) for number in numbers):
         raise InputError(f"{name} must be a flat list of whole numbers, not {given!r}")
-    return indices
+    return numbers
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, Tensor | np.ndarray | np.generic) else value
 
 
-def _as_tensor(directions: Any) -> Tensor:
+def _as_directions(directions: Any) -> Tensor:
     if not isinstance(directions, Tensor):
         try:
             directions = torch.tensor([_plain(row) for row in directions], dtype=torch.float64)
         except (TypeError, ValueError) as error:
             raise InputError(f"directions must be rows of numbers: {error}") from None
-    rows: Tensor = directions.detach()
+    rows: Tensor = directions
     if not rows.isfinite().all():
         raise InputError("directions must hold finite numbers")
     if rows.numel() and not rows.any():
@@ -105,18 +119,42 @@ def _as_tensor(directions: Any) -> Tensor:
     return rows
 
 
-def _orthonormal(directions: Tensor) -> Tensor:
-    """Rows of unit length, at right angles to each other, that span the same space."""
-    rows = directions.cpu().double()
-    if torch.allclose(rows @ rows.T, torch.eye(len(rows)).double(), atol=_ROUNDING):
-        return directions
-    # Scaled first, so that a short row counts for as much as a long one.
-    rows = rows[rows.any(1)]
-    rows = rows / rows.abs().amax(1, keepdim=True)
-    _, strengths, axes = torch.linalg.svd(rows, full_matrices=False)
-    # A row that is a mix of the others leaves an axis of rounding error, which is no direction.
-    basis: Tensor = axes[strengths > _ROUNDING * strengths[0]]
-    return basis
+def _as_value(given: Any, kind: str) -> Tensor:
+    """A tensor is kept as it is, so that gradients reach it and an optimiser can move it."""
+    if isinstance(given, Tensor):
+        value = given
+    else:
+        try:
+            value = torch.from_numpy(np.array(given, np.float64))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"value must be a tensor, array or list of numbers: {error}") from None
+    usable = value.isfinite()
+    if kind == "scores":
+        usable |= value == -math.inf  # a position that gets no attention
+    if not usable.all():
+        raise InputError("value must hold finite numbers; only scores may also be -inf")
+    return value
+
+
+def require_places_or_positions(places: object, positions: object) -> None:
+    if places is not None and positions is not None:
+        raise InputError("give places (answer digits) or positions (token indices), but not both")
+    if isinstance(positions, str) and positions != ALL:
+        raise InputError(f'positions must be whole numbers or "{ALL}", not {positions!r}')
+
+
+def positions_of(
+    config: ModelConfig, places: Sequence[int] | None, positions: Sequence[int] | str | None
+) -> list[int]:
+    """The token positions named either way; by default, those that predict the places."""
+    require_places_or_positions(places, positions)
+    if isinstance(positions, str):
+        return list(range(config.layout.length))
+    if positions is not None:
+        require_within("position", positions, config.layout.length)
+        return list(positions)
+    require_within("place", places, config.digits + 1)
+    return [config.layout.positions[p] for p in (config.places if places is None else places)]
 
 
 def require_within(name: str, values: Sequence[int] | None, count: int) -> None:
@@ -131,12 +169,7 @@ def require_site(config: ModelConfig, kind: str, layer: int, units: Sequence[int
     if kind not in KINDS:
         raise InputError(f"unknown activation {kind!r}; choose from {', '.join(KINDS)}")
     require_within("layer", [layer], config.layers)
-    if kind in ("z", "pattern"):
-        unit, count = "head", config.heads
-    elif kind.startswith("mlp"):
-        unit, count = "neuron", config.d_mlp
-    else:
-        unit, count = "dimension", config.d_model
+    unit, count = unit_name(kind), shape_at_a_position(config, kind)[0]
     if units is None or len(units) == 0:
         return
     if not all(isinstance(chosen, bool) for chosen in units):
@@ -145,13 +178,25 @@ def require_site(config: ModelConfig, kind: str, layer: int, units: Sequence[int
         raise InputError(f"a mask of {unit}s needs {count} entries, and this one has {len(units)}")
 
 
-def replaced(change: Intervention, activation: Tensor, new: Tensor, where: list[bool]) -> Tensor:
-    """`activation` with `new` in the chosen units, at the positions marked in `where`."""
-    if change._basis is not None:
-        basis = change._basis.to(activation)
-        new = activation + (new - activation) @ basis.T @ basis
-    chosen = torch.zeros(activation.shape[2], dtype=torch.bool)
-    chosen[slice(None) if change.units is None else list(change.units)] = True
-    mask = torch.tensor(where)[:, None] & chosen
-    mask = mask[..., None] if activation.ndim == 4 else mask
-    return torch.where(mask.to(activation.device), new, activation)
+def unit_name(kind: str) -> str:
+    if kind in HEAD_KINDS:
+        return "head"
+    return "neuron" if kind.startswith("mlp") else "dimension"
+
+
+def shape_at_a_position(config: ModelConfig, kind: str) -> tuple[int, ...]:
+    """The axes `[unit, ...]` of an activation that follow its question and its position."""
+    if kind in ("scores", "pattern"):
+        return (config.heads, config.layout.length)
+    if kind in HEAD_KINDS:
+        return (config.heads, config.d_head)
+    return (config.d_mlp if kind.startswith("mlp") else config.d_model,)
+
+
+def unit_numbers(config: ModelConfig, kind: str, units: Sequence[int] | None) -> list[int]:
+    """The chosen units by number, also where they were given as a mask."""
+    if units is None:
+        return list(range(shape_at_a_position(config, kind)[0]))
+    if all(isinstance(chosen, bool) for chosen in units):
+        return [unit for unit, chosen in enumerate(units) if chosen]
+    return list(units)

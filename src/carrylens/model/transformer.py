@@ -17,7 +17,8 @@ LAYER_NORM_EPS = 1e-5
 
 # Activations that can be read or changed, in the order they are computed. Each is
 # [question, position, unit, ...], where a unit is a head, a neuron or a residual dimension.
-KINDS = ("resid_pre", "pattern", "z", "resid_mid", "mlp.pre", "mlp.post", "resid_post")
+HEAD_KINDS = ("q", "k", "v", "scores", "pattern", "z")
+KINDS = ("resid_pre", *HEAD_KINDS, "resid_mid", "mlp.pre", "mlp.post", "resid_post")
 
 # Sees each activation with its layer and kind, and returns the one to go on with.
 Tap = Callable[[int, str, Tensor], Tensor]
@@ -84,18 +85,20 @@ def reading_positions(
 def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap) -> Tensor:
     """What each head gathers, for each reading position, from those up to it: z, `[q, p, h, e]`."""
     x = model.normed(resid, f"blocks.{layer}.ln1")
-    query = project(model, layer, x[:, reading], "Q")
-    key, value = project(model, layer, x, "K"), project(model, layer, x, "V")
+    query = tap(layer, "q", project(model, layer, x[:, reading], "Q"))
+    key = tap(layer, "k", project(model, layer, x, "K"))
+    value = tap(layer, "v", project(model, layer, x, "V"))
     scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
     position = torch.arange(resid.shape[1], device=resid.device)
     future = position > position[reading, None, None]  # [p, 1, k]
-    pattern = tap(layer, "pattern", scores.masked_fill(future, -math.inf).softmax(-1))
+    scores = tap(layer, "scores", scores.masked_fill(future, -math.inf))
+    pattern = tap(layer, "pattern", scores.softmax(-1))
     return torch.einsum("qphk,qkhe->qphe", pattern, value)
 
 
 def is_at_every_position(config: ModelConfig, layer: int, kind: str) -> bool:
     """Whether a tap sees this activation at all positions, or only at those asked for."""
-    return layer < config.layers - 1 or kind == "resid_pre"
+    return layer < config.layers - 1 or kind in ("resid_pre", "k", "v")
 
 
 def project(model: Model, layer: int, x: Tensor, name: str) -> Tensor:
