@@ -1,6 +1,11 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
+import carrylens
+from carrylens.measurements.tables import ACCURACY
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -12,3 +17,21 @@ def test_patch_a_head_finds_the_planted_head(monkeypatch, capsys):
     assert "head 2: the digit follows the donor in 100%" in out
     assert "intact: 067166" in out
     assert "without head 2: 066166" in out
+
+
+@pytest.mark.usefixtures("no_workers")
+def test_the_follow_up_claims_come_out_as_planted(tmp_path, monkeypatch):
+    monkeypatch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
+    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+    adder = carrylens.handbuilt(out=tmp_path / "adder")
+    no_cascades = carrylens.handbuilt("no-usesum9", out=tmp_path / "no-cascades")
+    study = carrylens.study(adder, no_cascades, out=tmp_path / "study", progress=False)
+    judge_all = runpy.run_path(str(EXAMPLES / "follow_up.py"))["judge_all"]
+    verdicts = {f.id: [recipe.verdict for recipe in f.recipes] for f in judge_all(study, adder)}
+    assert verdicts == {
+        "staircase": ["supported", "supported"],
+        "three-columns": ["supported", "refuted"],
+        "one-algorithm": ["supported", "supported"],
+        "idle-question": ["inconclusive", "inconclusive"],  # as true of any untrained layer
+        "long-cascades": ["refuted"],  # the plain adder has no failures
+    }

@@ -5,7 +5,7 @@ import warnings
 
 from carrylens.errors import InputError, InputWarning
 from carrylens.model.transformer import Model
-from carrylens.runs.held import checked, held_run
+from carrylens.runs.held import NO_STEPS, checked, held_run
 from carrylens.runs.run import TRAINING, Run, load_run
 from carrylens.training.machine import choose_device
 
@@ -14,7 +14,9 @@ RunLike = Run | Model | PathLike
 
 
 def open_model(run: RunLike, step: int | None, device: str) -> Model:
-    if isinstance(run, Model) and step is None:
+    if isinstance(run, Model):
+        if step is not None:
+            raise InputError(NO_STEPS)
         return checked(run).to(choose_device(device))
     return open_run(run).model(step).to(choose_device(device))
 

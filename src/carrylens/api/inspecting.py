@@ -1,9 +1,11 @@
 """Public functions that look at one run."""
 
 import math
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,9 @@ from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
+from carrylens.runs.held import HeldRun
 from carrylens.runs.run import MANIFEST
+from carrylens.runs.saving import save_model
 from carrylens.training.machine import require_threads
 
 _QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
@@ -98,6 +102,10 @@ def certify(
     require_threads(threads)
     opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
     require_provable(opened.model(step))
+    if isinstance(opened, HeldRun):
+        with tempfile.TemporaryDirectory() as scratch:
+            stored = save_model(opened.model(), opened.origin, Path(scratch))
+            return certify(stored, time_limit=time_limit, threads=threads, progress=progress)
     with owning(opened.path, MANIFEST), progress_bar("certifying", 1, progress) as update:
         return certify_run(
             opened,

@@ -24,8 +24,8 @@ def knockout_table(model: Model, count: int) -> pd.DataFrame:
 
     def score(neurons: list[int]) -> tuple[float, float]:
         out = patch(np.array(neurons, np.int64))
-        right = out.argmax(-1) == true
-        return digit_loss(out, true).mean().item(), right.double().mean().item()
+        right = out.numpy().argmax(-1) == true.numpy()  # PyTorch's argmax is slow on short rows
+        return digit_loss(out, true).mean().item(), float(right.mean())
 
     every = range(config.layers * config.d_mlp)
     rows = [(*divmod(neuron, config.d_mlp), *score([neuron])) for neuron in every]

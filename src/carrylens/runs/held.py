@@ -13,6 +13,8 @@ from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 
+NO_STEPS = "a model in memory has no checkpoints: drop step, or give its run"
+
 
 @dataclass(frozen=True)
 class HeldRun(Run):
@@ -21,8 +23,8 @@ class HeldRun(Run):
     held: Model = field(kw_only=True, repr=False, compare=False)
 
     def model(self, step: int | None = None) -> Model:
-        if step is not None:
-            raise InputError("a model in memory has no checkpoints: drop step, or give its run")
+        if step not in (None, *self.checkpoints):
+            raise InputError(NO_STEPS)
         return self.held
 
     def logged_losses(self) -> pd.DataFrame:

@@ -107,7 +107,7 @@ def measure_claim(
         for part, value in _parts(result, unmeasured.bar).items():
             by_role.setdefault(role, {}).setdefault(part, {})[name] = value
     values, positive = by_role[_MEASURED], None
-    if not any(value is not None for by_run in values.values() for value in by_run.values()):
+    if not values:
         raise InputError("the measurement gave no value for any run: it must return a number")
     if control is not None:
         _require_a_control_for_each_part(values, by_role.get(CONTROL, {}))
