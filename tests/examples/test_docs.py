@@ -64,8 +64,9 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
 @pytest.mark.usefixtures("_brief_presets")
 @pytest.mark.parametrize("page", ["README.md", "circuits.md", "detector.md", "your-models.md"])
 def test_snippets_run(page):
-    (snippet,) = blocks(page, "python")
-    exec(snippet, {})
+    snippets = blocks(page, "python")
+    assert snippets
+    exec("\n".join(snippets), {})
 
 
 def test_the_notebook_is_the_tutorial_and_runs(capsys):

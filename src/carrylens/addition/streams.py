@@ -19,6 +19,7 @@ class Stream(IntEnum):
     BATCHES = 2
     REPAIRS = 3
     EVALUATION = 10
+    OWN_VARIABLES = 40
 
     # Keyed as [stream, ...], so every model is asked the same questions.
     ATTENTION = 11

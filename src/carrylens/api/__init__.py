@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # for editors and type checkers
     from carrylens.addition.questions import Questions as Questions
+    from carrylens.api.aligning import (
+        find_directions as find_directions,
+        interchange as interchange,
+    )
     from carrylens.api.curves import phases as phases, plot as plot
     from carrylens.api.exchanging import (
         export as export,
@@ -36,6 +40,7 @@ if TYPE_CHECKING:  # for editors and type checkers
     )
     from carrylens.api.making import handbuilt as handbuilt, study as study, train as train
     from carrylens.circuits.accuracy import Answer as Answer, Evaluation as Evaluation
+    from carrylens.circuits.alignment import Alignment as Alignment
     from carrylens.circuits.circuit import Circuit as Circuit
     from carrylens.circuits.mistakes import Mistakes as Mistakes
     from carrylens.claims.finding import Finding as Finding
@@ -54,6 +59,7 @@ if TYPE_CHECKING:  # for editors and type checkers
 else:
     _NAMES_BY_MODULE = {
         "addition.questions": ["Questions"],
+        "api.aligning": ["find_directions", "interchange"],
         "api.curves": ["phases", "plot"],
         "api.exchanging": ["export", "import_run", "to_transformer_lens"],
         "api.experiments": ["activations", "expected", "logits", "pairs", "sample", "tokens"],
@@ -70,6 +76,7 @@ else:
         ],
         "api.making": ["handbuilt", "study", "train"],
         "circuits.accuracy": ["Answer", "Evaluation"],
+        "circuits.alignment": ["Alignment"],
         "circuits.circuit": ["Circuit"],
         "circuits.mistakes": ["Mistakes"],
         "claims.finding": ["Finding"],

@@ -6,12 +6,15 @@ import numpy as np
 from torch import Tensor
 
 from carrylens.addition import samplers
+from carrylens.addition.own_variables import VariableFunction
 from carrylens.addition.pairs import Variable, draw_pairs, variables
 from carrylens.addition.questions import Questions, parse_as_written, require_digits
 from carrylens.addition.samplers import require_seed
 from carrylens.addition.tasks import BASE_TASKS, task_named
+from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.circuits.interchange import Pairs
+from carrylens.circuits.own_pairs import closest_pairs
 from carrylens.errors import InputError, require_count
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, read
@@ -42,16 +45,32 @@ def sample(
 
 
 def pairs(
-    run: RunLike, task: str, *, column: int, place: int, count: int = 1000, seed: int = 0
+    run: RunLike,
+    task: str | VariableFunction,
+    *,
+    column: int | None = None,
+    place: int,
+    count: int = 1000,
+    seed: int = 0,
 ) -> tuple[Questions, Questions]:
-    """Up to `count` recipients and donors that differ in one base task of one column.
+    """Up to `count` recipients and donors that differ in one base task of one `column`, or in a
+    variable of your own: a function from `Questions` to a whole number each.
 
     The algorithm's counterfactual digit at `place` is the donor's. Pairs in which the answer
     digits already written would give the change away are left out.
     """
     require_count("count", count, MAX_COUNT)
     require_seed(seed)
-    config, variable = open_run(run).config, Variable(place, task_named(task, BASE_TASKS), column)
+    config = open_run(run).config
+    if not isinstance(task, str):
+        if column is not None:
+            raise InputError("a column goes with a task's name; a function chooses its own")
+        rng, own = examined(config, task, place, seed)
+        closest = closest_pairs(rng, config.layout, own, place, count)
+        return closest.recipients, closest.donors
+    if column is None:
+        raise InputError(f"say which column's {task} is to differ, as in column=2")
+    variable = Variable(place, task_named(task, BASE_TASKS), column)
     if variable not in variables(config.digits, reach=config.digits):
         raise InputError(
             f"{task} of column {column} does not bear on place {place}: BaseAdd needs the place's "

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.families import find_families
+from carrylens.addition.own_variables import VariableFunction
 from carrylens.addition.tasks import SUM9
+from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.api.experiments import QuestionsLike, parsed
 from carrylens.circuits import ablation as _ablation, accuracy as _accuracy
@@ -21,6 +23,7 @@ from carrylens.circuits.mistakes import Mistakes, find_mistakes
 from carrylens.circuits.neurons import TOP, neuron_table
 from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.files import owning
+from carrylens.learning.own_probes import own_probe_table
 from carrylens.learning.probes import Probes, appearances, probe_table
 from carrylens.model.interventions import Interventions
 from carrylens.progress import progress_bar
@@ -178,11 +181,26 @@ def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Ci
     return found
 
 
-def probes(run: RunLike, *, device: str = "cpu") -> Probes:
-    """At every checkpoint: can each base task be read from the model, and does the model use it?"""
+def probes(
+    run: RunLike,
+    *,
+    variable: VariableFunction | None = None,
+    place: int | None = None,
+    device: str = "cpu",
+) -> Probes:
+    """At every checkpoint: can each base task be read from the model, and does the model use it?
+
+    Or the same at one `place` for a `variable`: a function from `Questions` to a whole number each.
+    """
     opened = open_run(run)
     model = open_model(opened, None, device)
-    table = probe_table(opened, model, head_groups(model))
+    if variable is None and place is None:
+        table = probe_table(opened, model, head_groups(model))
+    elif variable is None or place is None:
+        raise InputError("give both a variable and the place at which to probe for it, or neither")
+    else:
+        rng, own = examined(model.config, variable, place, seed=0)
+        table = own_probe_table(rng, opened, model, own, place)
     return Probes(table, appearances(table))
 
 

@@ -46,7 +46,7 @@ def head_groups(model: Model) -> list[HeadGroup]:
         search, test = head_pairs(model, variable)
         if min(len(search), len(test)) < MIN_PAIRS:
             continue
-        heads = _smallest_group(Interchange(model, search), everyone)
+        heads = smallest_group(Interchange(model, search), everyone)
         accuracy = Interchange(model, test).head_accuracy
         groups.append(
             HeadGroup(
@@ -62,7 +62,7 @@ def head_groups(model: Model) -> list[HeadGroup]:
     return groups
 
 
-def _smallest_group(search: Interchange, everyone: Sequence[int]) -> list[int]:
+def smallest_group(search: Interchange, everyone: Sequence[int]) -> list[int]:
     """Drop heads, least useful first. Adding them instead would miss those that need a partner."""
     group, target = list(everyone), KEEP * search.head_accuracy(everyone)
     for head in sorted(everyone, key=lambda head: search.head_accuracy([head])):

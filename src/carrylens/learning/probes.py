@@ -94,9 +94,17 @@ def probe_accuracy(features: NDArray[np.float64], labels: NDArray[np.int64]) -> 
 def probe_accuracies(
     features: NDArray[np.float64], labellings: Sequence[NDArray[np.int64]]
 ) -> list[float]:
-    """The same for several labellings, which share the features' scatter.
+    """The same for several labellings."""
+    return [float(np.mean(recalls)) for recalls, _ in class_recalls(features, labellings)]
 
-    A study fits thousands, where a library's checks of its input cost ten times the algebra.
+
+def class_recalls(
+    features: NDArray[np.float64], labellings: Sequence[NDArray[np.int64]]
+) -> list[tuple[NDArray[np.float64], NDArray[np.int64]]]:
+    """For each labelling: the share of each class that is read rightly, and its held-out count.
+
+    The labellings share the features' scatter. A study fits thousands, where a library's checks of
+    its input cost ten times the algebra.
     """
     split = 2 * len(features) // 3
     centred = features - features.mean(0)
@@ -104,7 +112,7 @@ def probe_accuracies(
     scatter = fitted.T @ fitted
     variance = np.vdot(centred, centred) / centred.size or 1.0  # constant features have none
     ridge = SHRINKAGE * variance * np.eye(features.shape[1])
-    accuracies = []
+    recalls = []
     for labels in labellings:
         classes = np.unique(labels[:split])
         members = (classes[:, None] == labels[:split]).astype(float)  # [class, question]
@@ -114,8 +122,8 @@ def probe_accuracies(
         weights = np.linalg.solve(within / split + ridge, means.T)
         guesses = classes[(scored @ weights - (means.T * weights).sum(0) / 2).argmax(1)]
         _, truth, counts = np.unique(labels[split:], return_inverse=True, return_counts=True)
-        accuracies.append(float(np.mean(np.bincount(truth, guesses == labels[split:]) / counts)))
-    return accuracies
+        recalls.append((np.bincount(truth, guesses == labels[split:]) / counts, counts))
+    return recalls
 
 
 def appearances(probes: pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +132,13 @@ def appearances(probes: pd.DataFrame) -> pd.DataFrame:
         readable=probes.step.where(probes.probe >= APPEARS),
         used=probes.step.where(probes.interchange_accuracy >= APPEARS),
     )
-    return firsts.groupby(["place", "task", "column"], as_index=False)[["readable", "used"]].min()
+    names = [name for name in ("place", "task", "column") if name in probes]
+    return firsts.groupby(names, as_index=False)[["readable", "used"]].min()
+
+
+def stream_features(model: Model, questions: Questions, place: int) -> NDArray[np.float64]:
+    """What a probe reads at a place: `[question, feature]`."""
+    return _features(_streams(model, model, None, questions, place))
 
 
 @torch.no_grad()
