@@ -105,6 +105,20 @@ def test_a_value_goes_to_masked_units_and_along_directions(random_model, draw):
         assert_close(seen(model, questions, "resid_mid", 0, change), before + axis[1] + 4 * axis[4])
 
 
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"units": [3, 1, 3], "places": [1, 1]},
+        {"units": [0, 4], "directions": noise(2, 10)},
+        {"units": [], "places": []},
+    ],
+)
+def test_a_mean_worked_out_beforehand_is_the_same(random_model, draw, where):
+    model = random_model(layers=2)
+    change = Intervention("resid_mid", replacement="mean", source=draw(9, seed=1), **where)
+    assert_close(logits(model, draw(4), settled(model, change, 4)), logits(model, draw(4), change))
+
+
 def test_values_stay_with_their_questions_across_chunks(random_model, draw, monkeypatch):
     model, questions, donors = random_model(), draw(600), draw(600, seed=1)
     expected = logits(model, questions, Intervention("v", replacement="donor", source=donors))

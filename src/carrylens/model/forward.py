@@ -84,18 +84,13 @@ def settled(model: Model, interventions: Interventions, count: int) -> list[Inte
 
     They are checked, each mean is worked out and given as a value, and each value has every axis.
     """
-    config, ready = model.config, []
-    everywhere = list(range(config.layout.length))
-    for change in as_list(interventions):
-        edit = _edit(model, change, count)
-        if change.replacement == "mean":
-            with torch.no_grad():
-                mean = _mean(model, change, everywhere, _can_fold_for(model, [change.kind]))
-            value = mean[None, edit.positions][:, :, edit.value_units]
-            ready.append(replace(change, replacement="given", source=None, value=value))
-        else:
-            ready.append(replace(change, value=edit.value))
-    return ready
+    edits = [_edit(model, change, count) for change in as_list(interventions)]
+    return [
+        _mean_as_value(model, edit)
+        if edit.change.replacement == "mean"
+        else replace(edit.change, value=edit.value)
+        for edit in edits
+    ]
 
 
 def generate(
@@ -173,6 +168,18 @@ def _mean(model: Model, change: Intervention, positions: list[int], folded: bool
     chunks = _chunks(model, change.source, positions)
     sums = [_of_source(model, change, rows, positions, folded).sum(0) for rows in chunks]
     return torch.stack(sums).sum(0) / len(change.source)
+
+
+@torch.no_grad()
+def _mean_as_value(model: Model, edit: Edit) -> Intervention:
+    change, everywhere = edit.change, list(range(model.config.layout.length))
+    mean = _mean(model, change, everywhere, _can_fold_for(model, [change.kind]))
+    # Unlike a mean, a value needs each position and unit to be named only once.
+    positions, units = sorted(set(edit.positions)), sorted(set(edit.units))
+    value = mean[None, positions][:, :, sorted(set(edit.value_units))]
+    return Intervention(
+        change.kind, units, change.layer, None, "given", None, change.directions, positions, value
+    )
 
 
 def _by_the_engine(

@@ -159,7 +159,7 @@ def positions_of(
 
 def require_within(name: str, values: Sequence[int] | None, count: int) -> None:
     for value in () if values is None else values:
-        if isinstance(value, bool | float | str):
+        if isinstance(value, bool | float | str | None):
             raise InputError(f"a {name} is given by its whole number, not as {value!r}")
         if not 0 <= value < count:
             raise InputError(f"there is no {name} {value}: this model has 0 to {count - 1}")
