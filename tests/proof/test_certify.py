@@ -116,6 +116,14 @@ def test_random_models(layout, digits, sharpness, heads):
     assert_exact(random_model(layout, digits, sharpness, heads=heads))
 
 
+@pytest.mark.parametrize(("layout", "hidden"), [("standard", (1, 2)), ("a b ~c", (0,))])
+def test_a_model_with_hidden_places(layout, hidden):
+    model = random_model(layout, 2, 2)
+    layout = replace(model.config.layout, hidden_places=hidden)
+    proof = assert_exact(Model(replace(model.config, layout=layout), model.weights))
+    assert not proof.places.equals(assert_exact(model).places)
+
+
 def with_one_wrong(digits, question):
     """The adder, with heads that copy every digit and a neuron that waits for one question."""
     layout, asked = Layout.parse("standard", digits), Questions.parse(question, digits)

@@ -66,15 +66,20 @@ def adder_page(adder_run, measure, results_of, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("layout", "settings"),
+    ("layout", "hidden", "settings"),
     [
-        ("standard", {}),
-        ("reversed", {"layers": 2, "layer_norm": True, "activation": "gelu", "output_bias": True}),
-        ("quanta-maths", {"layers": 3, "activation": "gelu_tanh", "attention_bias": True}),
+        ("standard", (2,), {}),
+        (
+            "reversed",
+            (),
+            {"layers": 2, "layer_norm": True, "activation": "gelu", "output_bias": True},
+        ),
+        ("quanta-maths", (1,), {"layers": 3, "activation": "gelu_tanh", "attention_bias": True}),
     ],
 )
-def test_its_logits_are_pythons(results_of, visit, tiny_run, layout, settings, tmp_path):
-    shape = {"layout": Layout.parse(layout, 2), "vocabulary": 13, "outputs": 13, "context": 10}
+def test_its_logits_are_pythons(results_of, visit, tiny_run, layout, hidden, settings, tmp_path):
+    layout = replace(Layout.parse(layout, 2), hidden_places=hidden)
+    shape = {"layout": layout, "vocabulary": 13, "outputs": 13, "context": 10}
     config, rng = replace(tiny_run.config, **shape, **settings), np.random.default_rng(0)
     weights = {
         name: torch.tensor(rng.normal(0, 0.5, s)).float()

@@ -49,7 +49,7 @@ class Pairs:
     def leaks(self, layout: Layout) -> Mask:
         """Where the answer digits already written differ: teacher forcing then tells the model of
         the change by a second route."""
-        written = np.array(layout.positions) < layout.positions[self.place]
+        written = layout.visible_places(self.place)
         return np.asarray((answer(self.recipients) != answer(self.donors))[:, written].any(1))
 
     def leak_free(self, layout: Layout) -> "Pairs":

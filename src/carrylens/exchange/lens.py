@@ -52,8 +52,11 @@ def export_model(model: Model, out: Path) -> Path:
     if out.suffix.lower() != ".safetensors":
         raise InputError(f"cannot export to {out}: the name must end in .safetensors")
     beside, config = out.with_suffix(".json"), lens_config(model.config)
+    config["layout"] = str(model.config.layout)
+    if model.config.layout.hidden_places:
+        config["hidden_places"] = model.config.layout.hidden_places
     contents = {
-        beside: json.dumps(config | {"layout": str(model.config.layout)}, indent=1).encode(),
+        beside: json.dumps(config, indent=1).encode(),
         out: tensor_bytes(with_all_biases(model).weights),
     }
     for path, content in contents.items():

@@ -26,6 +26,7 @@ class Layout:
     """Slots such as `a1 a0 10 b1 b0 11 c2 c1 c0`: digits by place, and literal token ids."""
 
     slots: tuple[str, ...]
+    hidden_places: tuple[int, ...] = ()  # answer digits that the model predicts, but never reads
 
     def __post_init__(self) -> None:
         for slot in self.slots:
@@ -43,6 +44,11 @@ class Layout:
             raise InputError(f"the layout of {self.digits}-digit sums {', '.join(faults)}")
         if any(slot[0] in "ab" for slot in self.slots[min(self.positions) + 1 :]):
             raise InputError("the layout must give both numbers before the answer")
+        for place in self.hidden_places:
+            if not 0 <= place <= self.digits:
+                raise InputError(
+                    f"hidden_places cannot hold {place}: the places are 0 to {self.digits}"
+                )
 
     @staticmethod
     def parse(text: str, digits: int) -> "Layout":
@@ -73,11 +79,28 @@ class Layout:
     def vocabulary(self) -> int:
         return max([9, *(int(slot) for slot in self.slots if slot.isdigit())]) + 1
 
+    @cached_property
+    def slots_as_read(self) -> tuple[str, ...]:
+        """The slots, with the last sign in place of each hidden answer digit, or 0 if none.
+
+        Any fixed token hides a digit. One that the model has already leaves its shape, and so a
+        seed's starting weights, as they are.
+        """
+        signs = [slot for slot in self.slots if slot.isdigit()]
+        blank = signs[-1] if signs else "0"
+        hidden = {f"c{place}" for place in self.hidden_places}
+        return tuple(blank if slot in hidden else slot for slot in self.slots)
+
+    def visible_places(self, place: int) -> list[int]:
+        """The answer digits that the position which predicts this place can see."""
+        read = self.slots_as_read[: self.positions[place] + 1]
+        return [other for other in range(self.digits + 1) if f"c{other}" in read]
+
     def tokens(self, questions: Questions, answers: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
         """`[question, position]` token ids, with `answers` in the answer's slots."""
         numbers: dict[str, NDArray[Any]] = {"a": questions.a, "b": questions.b, "c": answers}
         tokens = np.empty((len(questions), self.length), np.int64)
-        for position, slot in enumerate(self.slots[: self.length]):
+        for position, slot in enumerate(self.slots_as_read[: self.length]):
             tokens[:, position] = (
                 int(slot) if slot.isdigit() else numbers[slot[0]][:, int(slot[1:])]
             )

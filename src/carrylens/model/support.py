@@ -4,6 +4,8 @@ The plain forward pass is the definition. The fast passes and the proof work the
 in other ways, and would ignore a setting that they were not written for. So each lists what it
 supports. A setting that a list leaves out is supported at its default only: a new setting takes
 the plain pass, and is refused by the proof, until someone lists it here.
+
+Hidden places are part of the layout. They change the tokens alone, so every pass supports them.
 """
 
 from collections.abc import Container, Mapping

@@ -49,7 +49,7 @@ def slot_tokens(slot: str, digits: int) -> tuple[int, Ints]:
 def layout_tokens(layout: Layout, length: int) -> tuple[Ints, Ints]:
     """`slot_tokens` for the first positions: `[k]` and `[k, state]`."""
     columns, tokens = zip(
-        *(slot_tokens(s, layout.digits) for s in layout.slots[:length]), strict=True
+        *(slot_tokens(s, layout.digits) for s in layout.slots_as_read[:length]), strict=True
     )
     return np.array(columns), np.array(tokens)
 

@@ -30,10 +30,14 @@ const explorer = (() => {
     return match.slice(1).map((number) => [...number.padStart(digits, "0")].reverse().map(Number));
   }
 
+  // As `Layout.slots_as_read`: the last sign stands in for a hidden answer digit.
+  const blank = config.layout.filter((slot) => /^\d/.test(slot)).pop() ?? "0";
+  const asRead = (slot) => (config.hidden_places?.some((place) => slot === `c${place}`) ? blank : slot);
+
   // One place, after the answer digits `c`. Returns its logits and the activations on the way.
   function predict(w, a, b, c, place, change = (layer, kind, x) => x) {
     const slots = config.layout.slice(0, config.layout.indexOf(`c${place}`));
-    const tokens = slots.map((slot) => (/^\d/.test(slot) ? Number(slot) : { a, b, c }[slot[0]][slot.slice(1)]));
+    const tokens = slots.map(asRead).map((slot) => (/^\d/.test(slot) ? Number(slot) : { a, b, c }[slot[0]][slot.slice(1)]));
     const seen = {};
     const logits = transformer.forward(config, w, tokens, (layer, kind, x) => (seen[`${layer} ${kind}`] = change(layer, kind, x)));
     return { logits, seen, slots, tokens };

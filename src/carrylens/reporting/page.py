@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,8 @@ from carrylens.measurements.results import Group
 from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.sections import figures, other_way
+from carrylens.runs.lists import setting_text
+from carrylens.runs.settings import recipe_settings
 
 EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
 MAX_RECIPES_DRAWN = 6
@@ -72,7 +73,8 @@ def _page(
         source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
         other_way=other_way,
         median_accuracy=lambda g: np.median([run.accuracy for run in g.runs]),
-        settings=lambda group: asdict(group.recipe),
+        settings=lambda group: recipe_settings(group.recipe),
+        setting_text=setting_text,
         max_drawn=MAX_RECIPES_DRAWN,
         svg=drawer.start,
         shown=shown,

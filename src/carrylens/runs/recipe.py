@@ -2,16 +2,28 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 
 from carrylens.addition.mixes import parse_curriculum
+from carrylens.addition.samplers import MAX_SEED
 from carrylens.errors import InputError
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout, require_signs_apart
 from carrylens.model.support import PROVABLE, supports
+from carrylens.runs.lists import as_items, as_ordered_items, is_list, sorted_once
 
 MAX_ACTIVATIONS = 500_000_000
 MAX_LAYERS = 256
@@ -23,6 +35,16 @@ CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
+# With more, the squares of the gradients could overflow, and AdamW would silently stand still.
+LossWeight = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
+LossWeights = Annotated[tuple[LossWeight, ...], BeforeValidator(as_ordered_items)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_items), AfterValidator(sorted_once)]
+Numbers = Annotated[tuple[CountOrZero, ...], BeforeValidator(as_items), AfterValidator(sorted_once)]
+CountOrSteps = Annotated[
+    Annotated[Count, Tag("count")] | Annotated[Numbers, Tag("steps")],
+    Discriminator(lambda value: "steps" if is_list(value) else "count"),
+]
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -38,6 +60,7 @@ class Recipe:
     sum9_columns: Share = 0.0  # ...this share of columns is made to sum to 9
     sum9_spread: Share = 0.0  # or each question draws its own share, from 0 up to this
     curriculum: str = ""  # such as "no-carry:300,no-cascade:600"
+    data_seed: Seed | None = None  # picks the questions, if the run's own seed is not to
 
     # The model.
     layers: Count = 1
@@ -49,6 +72,7 @@ class Recipe:
     layer_norm: bool = False
     attention_bias: bool = False
     output_bias: bool = False
+    hidden_places: Numbers = ()  # answer digits that later positions cannot see
     init_scale: Positive = 1.0  # weights start with this deviation over sqrt(d_model)...
     unembed_std: Positive | None = None  # ...but for W_U, if this is set
 
@@ -61,22 +85,32 @@ class Recipe:
     beta2: Beta = 0.98
     warmup_steps: CountOrZero = 10
     cooldown: Share = 0.0  # the last share of steps, over which lr falls to 0
+    place_weights: LossWeights = ()  # of each place's loss, units first; 1 each by default
+    frozen: Names = ()  # weights that never change
 
     # After `steps`, at most this many rounds on counterexamples, until it is proved to have none.
     repairs: Annotated[int, Field(ge=0, le=100)] = 0
     repair_steps: Annotated[int, Field(gt=0, le=10_000)] = 2000
 
-    # What is recorded. Both are spaced densely at first.
+    # What is recorded. Given as counts, both are spaced densely at first.
     evaluations: Count = 150
-    checkpoints: Count = 20
+    checkpoints: CountOrSteps = 20
     folded: bool = True  # False trains through the plain forward pass
 
     @property
     def most_steps(self) -> int:
         return self.steps + self.repairs * self.repair_steps
 
+    @property
+    def listed_checkpoints(self) -> tuple[int, ...]:
+        """The steps asked for by number; none if `checkpoints` is a count."""
+        return () if isinstance(self.checkpoints, int) else self.checkpoints
+
+    def seed_of_questions(self, seed: int) -> int:
+        return seed if self.data_seed is None else self.data_seed
+
     def model_config(self) -> ModelConfig:
-        layout = Layout.parse(self.layout, self.digits)
+        layout = replace(Layout.parse(self.layout, self.digits), hidden_places=self.hidden_places)
         return ModelConfig(
             layout=layout,
             layers=self.layers,
@@ -116,8 +150,9 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
         recipe = TypeAdapter(Recipe).validate_python(dict(settings))
     except ValidationError as error:
         first = error.errors()[0]
-        cause = first["msg"].replace("Input should", "it must")
-        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {cause}") from None
+        cause = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
+        verb = "hold" if isinstance(first["loc"][-1], int) else "be"  # an item of a list
+        raise InputError(f"{first['loc'][0]} cannot {verb} {first['input']!r}: {cause}") from None
     # Only of new recipes: a stored run opens whatever its size.
     _require_small_counts(recipe)
     require_consistent(recipe)
@@ -131,7 +166,34 @@ def require_consistent(recipe: Recipe) -> Recipe:
     if (digits := recipe.model_config().digits) != recipe.digits:
         raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")
     _require_compatible(recipe)
+    _require_place_weights(recipe)
+    _require_frozen_weights(recipe)
+    if (last := max(recipe.listed_checkpoints, default=0)) > recipe.steps:
+        raise InputError(f"checkpoints cannot hold {last}: there are only {recipe.steps} steps")
     return recipe
+
+
+def _require_place_weights(recipe: Recipe) -> None:
+    weights, places = recipe.place_weights, recipe.digits + 1
+    if weights and len(weights) != places:
+        raise InputError(
+            f"place_weights needs {places} numbers, one for each digit of the answer with the "
+            f"units first, and has {len(weights)}"
+        )
+    if weights and not any(weights):
+        raise InputError("place_weights are all 0, which leaves nothing to learn")
+
+
+def _require_frozen_weights(recipe: Recipe) -> None:
+    names = list(weight_shapes(recipe.model_config()))
+    for name in recipe.frozen:
+        if name not in names:
+            near = [known for known in names if name.lower() in known.lower()] if name else []
+            near = near or difflib.get_close_matches(name, names, n=1)
+            hint = f"did you mean {', '.join(near)}?" if near else f"choose from {', '.join(names)}"
+            raise InputError(f"frozen cannot hold {name!r}: the model has no such weight; {hint}")
+    if len(recipe.frozen) == len(names):
+        raise InputError("every weight is frozen, which leaves nothing to learn")
 
 
 def _require_small_counts(recipe: Recipe) -> None:

@@ -27,7 +27,10 @@ _FORMAT_1_RECIPE = (
 
 
 def config_settings(config: ModelConfig) -> dict[str, Any]:
-    return _settings(config, _FORMAT_1_CONFIG.split()) | {"layout": str(config.layout)}
+    settings = _settings(config, _FORMAT_1_CONFIG.split()) | {"layout": str(config.layout)}
+    if config.layout.hidden_places:
+        settings["hidden_places"] = config.layout.hidden_places
+    return settings
 
 
 def recipe_settings(recipe: Recipe | None) -> dict[str, Any] | None:
@@ -43,10 +46,12 @@ def _settings(holder: ModelConfig | Recipe, always: list[str]) -> dict[str, Any]
 
 
 def _with_slots(stored: Any) -> Any:
-    """A layout is stored as one string."""
-    if isinstance(stored, dict) and isinstance(stored.get("layout"), str):
-        return stored | {"layout": {"slots": stored["layout"].split()}}
-    return stored
+    """A layout is stored as one string, with any hidden places beside it."""
+    if not (isinstance(stored, dict) and isinstance(stored.get("layout"), str)):
+        return stored
+    config = dict(stored)
+    hidden = config.pop("hidden_places", ())
+    return config | {"layout": {"slots": stored["layout"].split(), "hidden_places": hidden}}
 
 
 # For the fields of a `Document`.

@@ -9,6 +9,7 @@ from typing import Any
 from carrylens.addition.samplers import require_seed
 from carrylens.claims import CLAIMS
 from carrylens.errors import InputError, require_count
+from carrylens.runs.lists import plain_value, setting_text
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run, fingerprint
 from carrylens.studies.folder import Member
@@ -42,17 +43,18 @@ def plan_training(
     for preset in presets:
         names += needed if preset == FULL else [preset]
     names = list(dict.fromkeys(names))
-    grid = grid or {}
+    grid = {name: plain_value(values) for name, values in (grid or {}).items()}
     _require_grid(grid, settings, len(names) * len(chosen))
 
     recipes: dict[str, Recipe] = {}
     for name, values in product(names, product(*grid.values())):
         point = dict(zip(grid, values, strict=True))
-        label = " ".join([name, *(f"{setting}={value}" for setting, value in point.items())])
+        recipe = preset_recipe(name, {**settings, **point})
+        label = _label(name, point, recipe)
         if label in recipes:
             raise InputError(f"the grid has {label} twice")
-        recipes[label] = preset_recipe(name, {**settings, **point})
-        data.train_set(recipes[label], 0)  # an impossible set is refused before any folder is made
+        recipes[label] = recipe
+        data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
     stems: dict[str, str] = {}
     for label in recipes:
         stems[_unused(re.sub(r"[^\w.=-]+", "_", label)[:_LONGEST_NAME], stems)] = label
@@ -61,6 +63,15 @@ def plan_training(
         for stem, label in stems.items()
         for seed in chosen
     ]
+
+
+def _label(preset: str, point: Mapping[str, Any], recipe: Recipe) -> str:
+    """Such as "quick lr=0.01 place_weights=4,1,1". A list reads the same however it was given."""
+    words = [preset]
+    for name, given in point.items():
+        value = getattr(recipe, name)
+        words.append(f"{name}={setting_text(name, value) if isinstance(value, tuple) else given}")
+    return " ".join(words)
 
 
 def _seeds(asked: int | Iterable[int]) -> list[int]:

@@ -10,6 +10,7 @@ from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.learning.timeline import mastered_everywhere
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
+from carrylens.runs.lists import setting_text
 
 
 def run_table(groups: Sequence[Group]) -> pd.DataFrame:
@@ -17,13 +18,21 @@ def run_table(groups: Sequence[Group]) -> pd.DataFrame:
     varied = [name for name in (recipes or [{}])[0] if len({r[name] for r in recipes}) > 1]
     table = pd.DataFrame(
         {"run": run.name, "recipe": group.name, "seed": run.seed}
-        | {name: getattr(group.recipe, name, None) for name in varied}
+        | {name: _cell(group, name) for name in varied}
         | {"status": run.status}
         | _outcome(run)
         for group in groups
         for run in group.runs
     )
-    return table.astype({"seed": "Int64"}).replace(np.inf, np.nan)  # JSON has no infinity
+    # A blank would turn these whole numbers into floats.
+    whole = [name for name in ("seed", "data_seed", "start_step") if name in table]
+    table = table.astype(dict.fromkeys(whole, "Int64"))
+    return table.replace(np.inf, np.nan)  # JSON has no infinity
+
+
+def _cell(group: Group, setting: str) -> object:
+    value = getattr(group.recipe, setting, None)
+    return setting_text(setting, value) if isinstance(value, tuple) else value
 
 
 def _outcome(run: Results) -> dict[str, float]:

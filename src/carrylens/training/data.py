@@ -2,6 +2,7 @@
 
 Each is drawn from a stream of its own, keyed by the seed and the step. So resuming needs no saved
 random state, and recipes that share a seed start from the same weights and the same questions.
+A recipe's `data_seed` takes the seed's place for the questions.
 """
 
 import math
@@ -45,7 +46,7 @@ def initial_model(recipe: Recipe, seed: int) -> Model:
 
 def train_set(recipe: Recipe, seed: int) -> Questions:
     """The fixed questions; none when the recipe draws fresh ones."""
-    rng = default_rng([seed, Stream.FIXED_SET])
+    rng = default_rng([recipe.seed_of_questions(seed), Stream.FIXED_SET])
     return samplers.fixed_set(rng, recipe.train_size, recipe.digits)
 
 
@@ -72,7 +73,7 @@ def _stretches(recipe: Recipe, seed: int, start: int, stop: int) -> Iterator[Que
     fixed, size = train_set(recipe, seed), _batch_size(recipe)
     span = max(_QUESTIONS_AT_ONCE // size, 1)
     for first in range(start - start % span, stop, span):
-        rng = default_rng([seed, Stream.BATCHES, first])
+        rng = default_rng([recipe.seed_of_questions(seed), Stream.BATCHES, first])
         if len(fixed):
             picks = [rng.choice(len(fixed), size, replace=False) for _ in range(span)]
             questions = fixed[np.concatenate(picks)]

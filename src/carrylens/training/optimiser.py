@@ -1,8 +1,7 @@
 """AdamW steps, by the engine or by PyTorch, with their state as tensors that are easy to store."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -25,15 +24,18 @@ class State:
     model: Model
     first_moments: dict[str, Tensor]
     second_moments: dict[str, Tensor]
+    _learners: dict[tuple[str, ...], Learner] = field(default_factory=dict, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:
         groups = {"w": self.model.weights, "m": self.first_moments, "v": self.second_moments}
         return {f"{g}.{name}": t for g, group in groups.items() for name, t in group.items()}
 
-    @cached_property
-    def learner(self) -> Learner:
+    def learner(self, frozen: tuple[str, ...]) -> Learner:
         """The same memory, as the engine takes it."""
-        return make_learner(self.model, self.first_moments, self.second_moments)
+        if frozen not in self._learners:
+            moments = self.first_moments, self.second_moments
+            self._learners[frozen] = make_learner(self.model, *moments, frozen)
+        return self._learners[frozen]
 
 
 def new_state(model: Model, device: torch.device) -> State:
@@ -70,14 +72,15 @@ def take_steps(state: State, recipe: Recipe, first: int, tokens: Tensor, digits:
     """Update the state from each batch, and return each place's loss before each update.
 
     The batches and the losses have the step as their first axis. For a stacked state, the seed is
-    their second.
+    their second. The losses are returned as they are, whatever their `place_weights`.
     """
     steps = range(first, first + len(tokens))
     is_stacked = tokens.ndim == 4
     if recipe.folded and not is_stacked and can_run(state.model):
         adam = AdamW(float(recipe.beta1), float(recipe.beta2), ADAM_EPS, float(recipe.weight_decay))
         stretch = Stretch(first, [learning_rate(recipe, step) for step in steps], tokens, digits)
-        return engine_steps(state.learner, state.model.config, adam, stretch)
+        learner, place_weights = state.learner(recipe.frozen), recipe.place_weights or None
+        return engine_steps(learner, state.model.config, adam, stretch, place_weights)
     each = zip(steps, tokens, digits, strict=True)
     return torch.stack([_autograd_step(state, recipe, *batch) for batch in each])
 
@@ -85,17 +88,19 @@ def take_steps(state: State, recipe: Recipe, first: int, tokens: Tensor, digits:
 def _autograd_step(
     state: State, recipe: Recipe, step: int, tokens: Tensor, digits: Tensor
 ) -> Tensor:
-    weights = list(state.model.weights.values())
+    trained = [name for name in state.model.weights if name not in recipe.frozen]
+    weights = [state.model.weights[name] for name in trained]
     device = weights[0].device
     logits = _logits(state.model, recipe.folded, tokens.to(device))
     losses = digit_loss(logits, digits.to(device)).mean(-2)
-    gradients = torch.autograd.grad(losses.mean(-1).sum(), weights, materialize_grads=True)
+    weighted = losses * losses.new_tensor(recipe.place_weights) if recipe.place_weights else losses
+    gradients = torch.autograd.grad(weighted.mean(-1).sum(), weights, materialize_grads=True)
     with torch.no_grad():
         adamw(
             weights,
             [gradient.contiguous() for gradient in gradients],  # the fused kernel ignores strides
-            list(state.first_moments.values()),
-            list(state.second_moments.values()),
+            [state.first_moments[name] for name in trained],
+            [state.second_moments[name] for name in trained],
             [],
             list(torch.full([len(weights)], float(step), dtype=torch.float32, device=device)),
             fused=True,

@@ -55,11 +55,14 @@ class Milestones:
 def milestones(recipe: Recipe) -> Milestones:
     """Evaluations are spaced as squares: dense for early changes, without neglecting late ones."""
     squares = np.linspace(0, 1, recipe.evaluations + 1) ** 2 * recipe.steps
-    geometric = np.geomspace(recipe.steps, min(10, recipe.steps), recipe.checkpoints)
+    checkpoints = list(recipe.listed_checkpoints)
+    if isinstance(recipe.checkpoints, int):
+        geometric = np.geomspace(recipe.steps, min(10, recipe.steps), recipe.checkpoints)
+        checkpoints = geometric.round().astype(int).tolist()
     ends = set(range(recipe.steps, recipe.most_steps + 1, recipe.repair_steps))
     return Milestones(
         evaluations={*squares.round().astype(int).tolist(), *ends},
-        checkpoints={0, *geometric.round().astype(int).tolist(), *ends},
+        checkpoints={0, *checkpoints, *ends},
         reviews=ends if recipe.repairs else set(),
         ends=ends,
     )

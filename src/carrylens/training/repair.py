@@ -32,7 +32,7 @@ _FILE, _COLUMNS = "hardest.csv", ["step", "question", "wrong"]
 def review(run: Run, threads: int | None, on_proof: OnProof) -> bool:
     """Store the hardest questions for the last checkpoint. Returns whether it is proved right."""
     assert run.recipe is not None
-    hardest, leads = climb(run.model(), default_rng([run.seed or 0, Stream.REPAIRS, run.step]))
+    hardest, leads = climb(run.model(), _generator(run, run.step))
     found, proved = dict(zip(hardest.texts(), leads <= 0, strict=True)), False
     # A proof is worth its minutes only when the climb finds nothing, or when no round is left.
     last = run.step == run.recipe.most_steps
@@ -89,7 +89,7 @@ def fed_back(
     if not hard:
         return tokens, digits
     count = math.ceil(FED_BACK * len(tokens))
-    rng = default_rng([run.seed or 0, Stream.REPAIRS, step, 1])
+    rng = _generator(run, step, 1)
     chosen = hard[rng.integers(len(hard), size=count)]
     new = teacher_forced(run.config.layout, chosen)
     return torch.cat([new[0], tokens[count:]]), torch.cat([new[1], digits[count:]])
@@ -106,6 +106,11 @@ def damaged_finds(run: Run) -> list[Path]:
 
 def forget_finds(run: Run) -> None:
     (run.path / _FILE).unlink(missing_ok=True)
+
+
+def _generator(run: Run, *keys: int) -> np.random.Generator:
+    assert run.recipe is not None and run.seed is not None
+    return default_rng([run.recipe.seed_of_questions(run.seed), Stream.REPAIRS, *keys])
 
 
 def _stored(run: Run) -> pd.DataFrame:
