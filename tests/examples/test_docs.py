@@ -16,6 +16,7 @@ from carrylens.training.presets import PRESETS
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 SMALLER = {"22662+22342": "26+23", "1000000": "100"}  # the tiny study has two digits
+SMALLER |= {"600": "20", "200": "10", "checkpoints=100,200,400": "checkpoints=5,10"}
 COMMANDS = get_command(app).commands
 
 
@@ -62,7 +63,9 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
 
 
 @pytest.mark.usefixtures("_brief_presets")
-@pytest.mark.parametrize("page", ["README.md", "circuits.md", "detector.md", "your-models.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "circuits.md", "detector.md", "training.md", "your-models.md"]
+)
 def test_snippets_run(page):
     (snippet,) = blocks(page, "python")
     exec(snippet, {})

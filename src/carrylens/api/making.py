@@ -11,41 +11,78 @@ from carrylens.errors import InputError
 from carrylens.files import write_json
 from carrylens.model.handbuilt import build_adder
 from carrylens.progress import progress_bar
-from carrylens.runs.run import Run
+from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import MANIFEST, Run, load_run
 from carrylens.runs.saving import save_model
-from carrylens.studies.folder import Member
+from carrylens.studies.folder import PLAN, Member, run_path
 from carrylens.studies.grid import Grid, read_grid
-from carrylens.studies.plan import plan_given, plan_training
+from carrylens.studies.plan import plan_forks, plan_given, plan_training
+from carrylens.studies.stored_plan import read_plan
 from carrylens.studies.study import Study, run_study
 from carrylens.studies.workers import WorkerOptions
+from carrylens.training.forks import StartLike, plan_fork
 from carrylens.training.loop import train_run
-from carrylens.training.presets import preset_recipe
+from carrylens.training.presets import DEFAULT_PRESET, DEFAULT_SEED, preset_recipe
+
+Starts = StartLike | Study | Iterable[StartLike | Study]
 
 
 def train(
-    preset: str = "quick",
+    preset: str = DEFAULT_PRESET,
     *,
     out: PathLike,
-    seed: int = 0,
+    seed: int = DEFAULT_SEED,
+    start: StartLike | None = None,
+    start_step: int | None = None,
     device: str = "cpu",
     threads: int | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Train a preset, with any setting overridden, such as `steps=500`. Call again to resume."""
-    preset = preset.lower()
-    recipe = preset_recipe(preset, settings)
+    """Train a preset, with any setting overridden, such as `steps=500`. Call again to resume.
+
+    Called again with more `steps`, it trains a finished run further.
+
+    With `start`, it makes a fork, which goes on from that run's checkpoint at `start_step`, by
+    default the last. The fork inherits the run's seed, settings and history, but for what is
+    stated here, and `steps` still counts from step 0. `start` may also be `run.model(step)`,
+    edited or not. That gives weights and their shape alone, and `start_step` is then 0 by default.
+    """
+    settings, fork = settings | {"start_step": start_step}, None
+    if start is None:
+        origin = preset.lower()
+        recipe = preset_recipe(origin, settings)
+    else:
+        stated_preset = None if preset is DEFAULT_PRESET else preset.lower()
+        stated_seed = None if seed is DEFAULT_SEED else seed
+        fork = plan_fork(start, stated_preset, stated_seed, settings, Path(out))
+        recipe, seed, origin = fork.recipe, fork.seed, fork.origin
+    _keep_study_whole(Path(out), recipe)
     almost = recipe.steps * (0.99 if recipe.repairs else 1)  # repairs take as long as they take
     with progress_bar("training", recipe.steps, progress) as update:
         return train_run(
             recipe,
             seed,
             Path(out),
-            preset,
+            origin,
             device,
             threads,
             lambda step, loss: update(min(step, almost), f"step {step:,}, loss {loss:.3f}"),
             lambda share, wrong: update(almost, f"certifying: {share:.0%} done, {wrong:,} wrong"),
+            fork,
+        )
+
+
+def _keep_study_whole(out: Path, recipe: Recipe) -> None:
+    """A study's tables describe its runs as they were when they finished."""
+    runs = out.resolve().parent
+    if runs.name != "runs" or not (runs.parent / PLAN).exists() or not (out / MANIFEST).exists():
+        return
+    there = load_run(out).recipe
+    if there and there.steps < recipe.steps:
+        raise InputError(
+            f"{out} belongs to a study, whose results describe it at step {there.steps}. To train "
+            "it further, give it as the start of a fork in a new folder"
         )
 
 
@@ -68,6 +105,8 @@ def study(
     preset: str | Sequence[str] | None = None,
     seeds: int | Iterable[int] | None = None,
     grid: Mapping[str, Sequence[Any]] | PathLike | None = None,
+    start: Starts | None = None,
+    start_step: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     device: str = "cpu",
@@ -80,12 +119,19 @@ def study(
     By default it trains 8 seeds of `quick`. Called again, it does only what is left to do.
     `seeds` is how many to train, from seed 0 up, or a list of the seeds themselves.
     `grid` maps settings to lists of values, or is the path of a study file in TOML.
+
+    With `start`, which is a run, a study or a list of them, it forks each of those runs at each
+    point of the grid, as `train` would. Their seeds take the place of `seeds`.
     """
+    if start_step is not None:
+        settings["start_step"] = start_step
     opened = [open_run(run) for run in runs]
     if not opened:
-        members, given = _planned(preset, seeds, grid, settings), {}
-    elif preset or seeds is not None or settings or grid:
-        raise InputError("given runs are studied as they are: drop the preset, seeds and settings")
+        members, given = _planned(preset, seeds, grid, start, settings), {}
+    elif preset or seeds is not None or settings or grid or start is not None:
+        raise InputError(
+            "given runs are studied as they are: drop the preset, seeds and settings, and any start"
+        )
     else:
         members = plan_given(opened)
         given = {m.name: run.path.resolve() for m, run in zip(members, opened, strict=True)}
@@ -99,6 +145,7 @@ def _planned(
     preset: str | Sequence[str] | None,
     seeds: int | Iterable[int] | None,
     grid: Mapping[str, Sequence[Any]] | PathLike | None,
+    start: Starts | None,
     settings: Mapping[str, Any],
 ) -> list[Member]:
     """Arguments override the study file."""
@@ -106,4 +153,33 @@ def _planned(
     preset = preset or asked.preset
     presets = [preset] if isinstance(preset, str) else preset
     seeds = asked.seeds if seeds is None else seeds
-    return plan_training(presets, seeds, {**asked.settings, **settings}, asked.grid)
+    settings = {**asked.settings, **settings}
+    if "start" in settings or "start" in asked.grid:
+        raise InputError(
+            "start is no setting: give start=, which may be a list of runs, beside the grid or at "
+            "the top of its file"
+        )
+    start = asked.start if start is None else start
+    if start is None:
+        return plan_training(presets, seeds, settings, asked.grid)
+    if seeds is not None:
+        raise InputError(
+            "forks of one run are not independent seeds, so a study with a start takes no seeds. "
+            "Give several runs as the start, or vary data_seed in a grid"
+        )
+    if len(presets) > 1:
+        raise InputError("a study with a start takes one preset at most")
+    stated_preset = None if preset is DEFAULT_PRESET else presets[0].strip().lower()
+    return plan_forks(_parents(start), stated_preset, settings, asked.grid)
+
+
+def _parents(start: Starts) -> list[StartLike]:
+    """A study stands for the runs that it trained."""
+    parents: list[StartLike] = []
+    for given in start if isinstance(start, Iterable) and not isinstance(start, str) else [start]:
+        path = given.path if isinstance(given, Study) else given
+        if isinstance(path, str | os.PathLike) and (Path(path) / PLAN).exists():
+            parents += [run_path(Path(path), member) for member in read_plan(Path(path))]
+        else:
+            parents.append(path)
+    return parents

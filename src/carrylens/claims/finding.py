@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part, shown
 from carrylens.measurements import tables
-from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.results import ADDS, Group
 
 
@@ -106,6 +106,8 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 
 
 def _why_untestable(needs: Needs, group: Group) -> str | None:
+    if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):
+        return group.unusual_start
     if reason := needs.why_untestable(group):
         return reason
     if not group.has(tables.ACCURACY, *needs.tables):

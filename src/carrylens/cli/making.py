@@ -18,6 +18,7 @@ from carrylens.cli.options import (
     Rate,
     RunOut,
     Settings,
+    StartStep,
     Steps,
     Width,
     settings_from,
@@ -39,6 +40,11 @@ def study(
     grid: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Vary settings over the grid in this file.")
     ] = None,
+    start: Annotated[
+        list[Path] | None,
+        Option(metavar="RUN", help="Fork this run, or each run of this study. Repeatable."),
+    ] = None,
+    start_step: StartStep = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, not locally.")
     ] = None,
@@ -59,7 +65,8 @@ def study(
 ) -> None:
     """Train many seeds, test the paper's claims and write the report. Run again to resume."""
     shape = {"digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
-    settings = settings_from(assignments, **shape, steps=steps, lr=lr, curriculum=curriculum)
+    schedule = {"steps": steps, "start_step": start_step, "lr": lr, "curriculum": curriculum}
+    settings = settings_from(assignments, **shape, **schedule)
     for run in runs or ():
         if not run.exists():
             raise InputError(f"{run} does not exist. To train a preset, name it with --preset")
@@ -69,6 +76,7 @@ def study(
         preset=preset,
         seeds=seeds,
         grid=grid,
+        start=start or None,
         jobs=jobs,
         scheduler=scheduler,
         device=device,
@@ -92,13 +100,20 @@ def report(
 def train(
     out: RunOut,
     preset: Annotated[
-        str,
+        str | None,
         Option(
-            help="quick, nanda, quirke, grokking, fifteen, deep, flawless, paper-order or "
-            "sum9-first."
+            help="quick (default), nanda, quirke, grokking, fifteen, deep, flawless, paper-order "
+            "or sum9-first."
         ),
-    ] = "quick",
-    seed: Annotated[int, Option(help="Picks the starting weights and the questions.")] = 0,
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="Picks the starting weights and the questions. Default: 0.")
+    ] = None,
+    start: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="Fork this run: go on from it, with its seed and settings."),
+    ] = None,
+    start_step: StartStep = None,
     steps: Steps = None,
     digits: Digits = None,
     layers: Layers = None,
@@ -111,10 +126,16 @@ def train(
     threads: Annotated[int | None, Option(help="Default: 1 for small models, else all.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Train one model. Run again to resume."""
+    """Train one model. Run again to resume, or with more steps to train it further."""
     shape = {"digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
-    settings = settings_from(assignments, **shape, steps=steps, lr=lr, curriculum=curriculum)
-    run = carrylens.train(preset, out=out, seed=seed, device=device, threads=threads, **settings)
+    schedule = {"steps": steps, "start_step": start_step, "lr": lr, "curriculum": curriculum}
+    settings = settings_from(assignments, **shape, **schedule)
+    # Only if they are stated, since a fork inherits them otherwise.
+    if preset is not None:
+        settings["preset"] = preset
+    if seed is not None:
+        settings["seed"] = seed
+    run = carrylens.train(out=out, start=start, device=device, threads=threads, **settings)
     print_run(run, as_json)
     if run.recipe and run.recipe.repairs and not as_json:
         _print_proof(run)

@@ -22,6 +22,9 @@ Device = Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")]
 Column = Annotated[int | None, Option(help="0 is the units. Default: each in turn.")]
 
 Steps = Annotated[int | None, Option(help="Training steps.")]
+StartStep = Annotated[
+    int | None, Option(help="The checkpoint of --start to go on from. Default: its last.")
+]
 Digits = Annotated[int | None, Option(help="Digits in each number, 1 to 30.")]
 Layers = Annotated[int | None, Option(help="Transformer layers.")]
 Heads = Annotated[int | None, Option(help="Attention heads; they must divide d-model.")]

@@ -55,11 +55,10 @@ def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float | None:
 
 def recall(run: Run) -> pd.DataFrame:
     """`Run.answers` for fresh data: at each checkpoint, `train` is the questions last seen."""
-    assert run.recipe is not None and run.seed is not None
-    test = heldout.make_heldout(run.config.digits, data.train_set(run.recipe, run.seed)).splits
+    test = heldout.heldout_of(run).splits
     rows = []
     for step in run.checkpoints[1:]:
-        seen = data.last_seen(run.recipe, run.seed, step, heldout.WHOLE_ANSWERS)
+        seen = data.last_seen_by(run, step, heldout.WHOLE_ANSWERS)
         rows += heldout.score_answers(run.model(step), test | {"train": seen}, step)
     return pd.DataFrame(rows, columns=heldout.ANSWER_COLUMNS)
 

@@ -48,6 +48,7 @@ class Group:
     digits: int
     recipe: Recipe | None
     runs: tuple[Results, ...]
+    unusual_start: str = ""  # for some forks, why the recipe does not describe their history
 
     def has(self, *measurements: Measurement) -> bool:
         return all(run.has(*measurements) for run in self.runs)
@@ -76,5 +77,5 @@ def with_curricula(plain: Group, groups: Sequence[Group]) -> list[Group]:
         group
         for group in groups
         if group.recipe and group.recipe.curriculum and group.has(tables.MASTERY)
-        if replace(group.recipe, curriculum="") == plain.recipe
+        if replace(group.recipe, curriculum="") == plain.recipe and not group.unusual_start
     ]

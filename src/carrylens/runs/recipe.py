@@ -97,6 +97,10 @@ class Recipe:
     checkpoints: CountOrSteps = 20
     folded: bool = True  # False trains through the plain forward pass
 
+    # In a fork, or a run that was trained further, the step from which these settings hold.
+    # The recipe alone does not make such a run; `lineage.py` has the rest.
+    start_step: CountOrZero | None = None
+
     @property
     def most_steps(self) -> int:
         return self.steps + self.repairs * self.repair_steps
@@ -128,6 +132,9 @@ class Recipe:
         )
 
 
+_RECIPES = TypeAdapter(Recipe)
+
+
 def setting_name(typed: str) -> str:
     """`D-Model` means `d_model`."""
     return typed.strip().lower().replace("-", "_")
@@ -146,13 +153,7 @@ def require_settings(settings: Mapping[str, Any]) -> None:
 def make_recipe(settings: Mapping[str, Any]) -> Recipe:
     """Check settings from a user. Text such as "3e-4" or "true" is converted."""
     require_settings(settings)
-    try:
-        recipe = TypeAdapter(Recipe).validate_python(dict(settings))
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
-        verb = "hold" if isinstance(first["loc"][-1], int) else "be"  # an item of a list
-        raise InputError(f"{first['loc'][0]} cannot {verb} {first['input']!r}: {cause}") from None
+    recipe = _converted(settings)
     # Only of new recipes: a stored run opens whatever its size.
     _require_small_counts(recipe)
     require_consistent(recipe)
@@ -160,8 +161,24 @@ def make_recipe(settings: Mapping[str, Any]) -> Recipe:
     return recipe
 
 
+def checked_setting(name: str, value: object) -> Any:
+    """One setting as a recipe would hold it, whatever the others are."""
+    return getattr(_converted({name: value}), name)
+
+
+def _converted(settings: Mapping[str, Any]) -> Recipe:
+    try:
+        return _RECIPES.validate_python(dict(settings))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
+        verb = "hold" if isinstance(first["loc"][-1], int) else "be"  # an item of a list
+        raise InputError(f"{first['loc'][0]} cannot {verb} {first['input']!r}: {cause}") from None
+
+
 def require_consistent(recipe: Recipe) -> Recipe:
-    if recipe.d_model % recipe.heads:
+    # A fork has the heads of its start, which may be an imported model with any d_head.
+    if recipe.d_model % recipe.heads and recipe.start_step is None:
         raise InputError(f"{recipe.heads} heads do not divide a d_model of {recipe.d_model}")
     if (digits := recipe.model_config().digits) != recipe.digits:
         raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")

@@ -12,16 +12,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from carrylens.errors import DamagedError, InputError
 from carrylens.files import Document, read_json, read_table, way_out, write_json
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
+from carrylens.runs.lineage import Stage, Start, stage_document, start_document
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
 from carrylens.runs.tensors import read_tensors
@@ -43,9 +45,13 @@ class _Manifest(Document):
     recipe: StoredRecipe | None
     seed: int | None
     versions: dict[str, str]
+    start: Start | None = None
+    earlier: tuple[Stage, ...] = ()
+    threads: PositiveInt = 1
+    optimiser_start: NonNegativeInt = 0
 
 
-def _versions() -> dict[str, str]:
+def current_versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("carrylens", "torch", "numpy")}
     return packages | {"python": platform.python_version()}
 
@@ -62,7 +68,11 @@ class Run:
     checkpoints: tuple[int, ...] = field(default=(0,), repr=False)
     recipe: Recipe | None = field(default=None, repr=False)  # None unless trained here
     seed: int | None = None
-    versions: dict[str, str] = field(default_factory=_versions, repr=False)
+    versions: dict[str, str] = field(default_factory=current_versions, repr=False)
+    start: Start | None = field(default=None, repr=False)  # None unless it is a fork
+    earlier: tuple[Stage, ...] = field(default=(), repr=False)  # before it was trained further
+    threads: int = field(default=1, repr=False)  # these two as in `Stage`
+    optimiser_start: int = field(default=0, repr=False)
 
     @property
     def name(self) -> str:
@@ -72,6 +82,23 @@ class Run:
     def has_history(self) -> bool:
         """Whether it was trained here, or imported with several checkpoints."""
         return self.recipe is not None or len(self.checkpoints) > 1
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """All the training that is known: any parent's, and then its own. Most runs have one."""
+        if self.recipe is None or self.seed is None:
+            return ()
+        last = Stage(self.recipe, self.seed, self.threads, self.optimiser_start, self.versions)
+        return (*(self.start.stages if self.start else ()), *self.earlier, last)
+
+    def stage_from(self, step: int) -> Stage:
+        """The stage in which training went on from this step."""
+        return [stage for stage in self.stages if stage.first_step <= step][-1]
+
+    @property
+    def first_step(self) -> int:
+        """Where a trained run's history begins: at 0, unless it went on from given weights."""
+        return self.stages[0].first_step
 
     def model(self, step: int | None = None) -> Model:
         """The model at a checkpoint; by default the last."""
@@ -100,7 +127,7 @@ class Run:
         """
         table = self._history("train")
         table = table[table.step < self.step] if self.recipe else table
-        expected = self.step if self.recipe else len(self.checkpoints)
+        expected = self.step - self.first_step if self.recipe else len(self.checkpoints)
         if len(table) != expected or table.isna().any(axis=None):
             raise DamagedError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
         return table
@@ -125,7 +152,12 @@ class Run:
         table = table[table.step <= self.step]
         # Every evaluation has the same rows, and a complete run ends with one.
         rows = table.step.value_counts()
-        if rows.nunique() != 1 or (self.status == COMPLETE and self.step not in rows):
+        is_even = rows.nunique() == 1
+        if len(rows) and any(stage.recipe.train_size for stage in self.stages):
+            # A fixed set has rows of its own, and may differ from one stage to the next.
+            borders = [stage.first_step for stage in self.stages[1:]]
+            is_even = bool(rows.groupby(np.searchsorted(borders, rows.index)).nunique().max() == 1)
+        if not is_even or (self.status == COMPLETE and self.step not in rows):
             raise DamagedError(f"{self.path / name}.csv is truncated: it lacks some evaluations")
         return table
 
@@ -170,7 +202,7 @@ def fingerprint(model: Model) -> str:
 
 
 def save_manifest(run: Run) -> None:
-    stored = {
+    stored: dict[str, Any] = {
         "format": RUN_FORMAT,
         "config": config_settings(run.config),
         "origin": run.origin,
@@ -181,6 +213,15 @@ def save_manifest(run: Run) -> None:
         "seed": run.seed,
         "versions": run.versions,
     }
+    # Later keys, which most runs do without.
+    if run.start:
+        stored["start"] = start_document(run.start)
+    if run.earlier:
+        stored["earlier"] = [stage_document(stage) for stage in run.earlier]
+    if run.threads > 1:
+        stored["threads"] = run.threads
+    if run.optimiser_start:
+        stored["optimiser_start"] = run.optimiser_start
     write_json(run.path / MANIFEST, stored)
 
 

@@ -15,7 +15,7 @@ from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.files import LOCK, owning, write_atomic
 from carrylens.runs.run import MANIFEST
 from carrylens.studies.folder import DONE, VERSIONS, results_path, run_path
-from carrylens.studies.jobs import Failures, Job, do_job
+from carrylens.studies.jobs import Failures, Job, begin_forks, do_job
 
 CONNECT_SECONDS = 5
 
@@ -30,6 +30,7 @@ class ClusterWorkers:
     client: Any  # Dask's, which is imported only when it is wanted
 
     def start(self, job: Job) -> Future[Any]:
+        begin_forks(job)
         runs = {m.name: _packed(job.given or run_path(job.folder, m)) for m in job.members}
         try:
             return self.executor.submit(do_job_elsewhere, job, runs, version("carrylens"))

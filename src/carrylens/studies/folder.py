@@ -1,9 +1,10 @@
 """Where things are in a study's folder. `docs/formats.md` describes the files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from carrylens.runs.recipe import Recipe
+from carrylens.training.forks import Fork
 
 STUDY_FORMAT = 1
 PLAN = "study.json"
@@ -23,6 +24,9 @@ class Member:
     seed: int | None
     fingerprint: str | None = None  # of the weights, for a run that was given and not trained
     history: bool = False  # whether it was imported with its checkpoints
+    start: str | None = None  # the fingerprint of the weights from which the study forks it
+    unusual_start: str = ""  # as in `Group`
+    fork: Fork | None = field(default=None, compare=False)  # how to make it; never stored
 
 
 def run_path(folder: Path, member: Member) -> Path:

@@ -11,16 +11,18 @@ from pydantic import StrictInt, TypeAdapter, ValidationError
 from carrylens.errors import InputError
 from carrylens.files import require_file
 from carrylens.runs.recipe import setting_name
+from carrylens.training.presets import DEFAULT_PRESET
 
 MAX_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Grid:
-    preset: str | Sequence[str] = "quick"
+    preset: str | Sequence[str] = DEFAULT_PRESET
     seeds: StrictInt | list[StrictInt] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # the same in every run
     grid: Mapping[str, Any] = field(default_factory=dict)  # lists; every combination is run
+    start: str | Sequence[str] | None = None  # runs or studies to fork
 
 
 def read_grid(path: Path) -> Grid:
@@ -32,7 +34,8 @@ def read_grid(path: Path) -> Grid:
     unknown = sorted(document.keys() - {known.name for known in fields(Grid)})
     if unknown:
         raise InputError(
-            f"{path}: {unknown[0]!r} is not preset or seeds; settings go under [settings] or [grid]"
+            f"{path}: {unknown[0]!r} is not preset, seeds or start; settings "
+            "go under [settings] or [grid]"
         )
     try:
         return TypeAdapter(Grid).validate_python(document)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from carrylens.errors import InputError, StudyError
+from carrylens.files import owning
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.subject import Subject
 from carrylens.runs.run import MANIFEST, Run, damaged_files, load_run
@@ -22,6 +23,7 @@ from carrylens.studies.stored_results import (
 )
 from carrylens.training.loop import train_runs
 from carrylens.training.machine import cpu_threads
+from carrylens.training.opening import begun, new_run, open_run
 
 # Told how much is done, in runs. Training counts as half of a run, and measuring as the rest.
 OnProgress = Callable[[float], None]
@@ -107,7 +109,21 @@ def _train(job: Job, members: Sequence[Member]) -> list[Run]:
     """A seed that diverges is a result like any other, and is counted."""
     assert members[0].recipe is not None
     outs = {member.seed or 0: run_path(job.folder, member) for member in members}
-    return train_runs(members[0].recipe, outs, members[0].group, job.device, threads=1)
+    forks = {member.fork.seed: member.fork for member in members if member.fork}
+    recipe, origin = members[0].recipe, members[0].group
+    return train_runs(recipe, outs, origin, job.device, threads=1, forks=forks)
+
+
+def begin_forks(job: Job) -> None:
+    """Give each fork all that it needs of its parent, for workers that cannot read the parent."""
+    for member in job.members:
+        if member.fork is None:
+            continue
+        fork, path = member.fork, run_path(job.folder, member)
+        # Whatever is wrong here is wrong on the worker too, which reports it.
+        with suppress(InputError, OSError), owning(path, MANIFEST):
+            asked = new_run(fork.recipe, fork.seed, path, member.group, 1, fork)
+            begun(open_run(asked, may_go_further=False), fork, lambda step, loss: None)
 
 
 def _cause(error: Exception) -> str:

@@ -3,17 +3,21 @@
 import math
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import count, islice, product
 from typing import Any
 
 from carrylens.addition.samplers import require_seed
 from carrylens.claims import CLAIMS
 from carrylens.errors import InputError, require_count
+from carrylens.runs.lineage import Stage
 from carrylens.runs.lists import plain_value, setting_text
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run, fingerprint
 from carrylens.studies.folder import Member
+from carrylens.studies.kinship import Lineage, group_numbers, unusual_start
 from carrylens.training import data
+from carrylens.training.forks import Fork, StartLike, plan_fork
 from carrylens.training.presets import PRESETS, preset_recipe
 
 FULL = "full"
@@ -43,8 +47,7 @@ def plan_training(
     for preset in presets:
         names += needed if preset == FULL else [preset]
     names = list(dict.fromkeys(names))
-    grid = {name: plain_value(values) for name, values in (grid or {}).items()}
-    _require_grid(grid, settings, len(names) * len(chosen))
+    grid = _checked_grid(grid or {}, settings, len(names) * len(chosen))
 
     recipes: dict[str, Recipe] = {}
     for name, values in product(names, product(*grid.values())):
@@ -57,7 +60,7 @@ def plan_training(
         data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
     stems: dict[str, str] = {}
     for label in recipes:
-        stems[_unused(re.sub(r"[^\w.=-]+", "_", label)[:_LONGEST_NAME], stems)] = label
+        stems[_unused(_stem(label), stems)] = label
     return [
         Member(f"{stem}-{seed}", label, recipes[label].digits, recipes[label], seed)
         for stem, label in stems.items()
@@ -89,7 +92,10 @@ def _seeds(asked: int | Iterable[int]) -> list[int]:
     return sorted(int(seed) for seed in seeds)
 
 
-def _require_grid(grid: Mapping[str, Sequence[Any]], settings: Container[str], each: int) -> None:
+def _checked_grid(
+    grid: Mapping[str, Sequence[Any]], settings: Container[str], each: int
+) -> Mapping[str, Sequence[Any]]:
+    grid = {name: plain_value(values) for name, values in grid.items()}
     for name, values in grid.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
             raise InputError(f"the grid's {name} must be a list of values, not {values!r}")
@@ -97,13 +103,63 @@ def _require_grid(grid: Mapping[str, Sequence[Any]], settings: Container[str], e
             raise InputError(f"{name} is both set and varied by the grid")
     if (runs := each * math.prod(len(values) for values in grid.values())) > MAX_RUNS:
         raise InputError(f"this study has {runs:,} runs; the limit is {MAX_RUNS:,}")
+    return grid
+
+
+def plan_forks(
+    parents: Sequence[StartLike],
+    preset: str | None,
+    settings: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]],
+) -> list[Member]:
+    """A fork of each parent at each point of the grid. Only parents' seeds count as seeds."""
+    if not parents:
+        raise InputError("start is an empty list: there is nothing to fork")
+    grid = _checked_grid(grid, settings, len(parents))
+    members: list[Member] = []
+    stems: dict[str, str] = {}  # of the names of runs, by the name of their group
+    points: set[str] = set()
+    for values in product(*grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        forks = [plan_fork(parent, preset, None, {**settings, **point}) for parent in parents]
+        if len({(fork.start.fingerprint, fork.recipe, fork.seed) for fork in forks}) < len(forks):
+            raise InputError("start has the same weights twice; give each run once")
+        if (where := _label(forks[0].origin, point, forks[0].recipe)) in points:
+            raise InputError(f"the grid has {where} twice")
+        points.add(where)
+        for group in _grouped(forks):
+            recipe = group[0].recipe
+            data.train_set(recipe, 0)
+            shown = {"start_step": recipe.start_step} | point
+            label = _unused(_label(group[0].origin, shown, recipe), stems)
+            stems[label] = _unused(_stem(label), stems.values())
+            members += [_forked(f"{stems[label]}-{fork.seed}", label, fork) for fork in group]
+    return members
+
+
+def _grouped(forks: Sequence[Fork]) -> list[list[Fork]]:
+    groups: dict[int, list[Fork]] = {}
+    for fork, number in zip(forks, group_numbers([_lineage(f) for f in forks]), strict=True):
+        groups.setdefault(number, []).append(fork)
+    return list(groups.values())
+
+
+def _lineage(fork: Fork) -> Lineage:
+    """The stages that it will have, as far as they can be known beforehand."""
+    return (*fork.start.stages, Stage(fork.recipe, fork.seed, 1, 0, {}))
+
+
+def _forked(name: str, group: str, fork: Fork) -> Member:
+    plain = Member(name, group, fork.recipe.digits, fork.recipe, fork.seed)
+    unusual = unusual_start(_lineage(fork))
+    return replace(plain, start=fork.start.fingerprint, unusual_start=unusual, fork=fork)
 
 
 def plan_given(runs: Sequence[Run]) -> list[Member]:
-    """Runs with one recipe form a group; any other model stands alone."""
+    """Independent runs that were made alike form a group; any other model stands alone."""
     members: dict[str, Member] = {}
-    groups: dict[Recipe | str, str] = {}
-    for run in runs:
+    groups: dict[int, str] = {}
+    for run, number in zip(runs, group_numbers([run.stages for run in runs]), strict=True):
         if run.status == TRAINING:
             raise InputError(f"{run.path} has not finished training; resume it first")
         mark = fingerprint(run.model())
@@ -111,14 +167,26 @@ def plan_given(runs: Sequence[Run]) -> list[Member]:
             if other.fingerprint == mark:
                 raise InputError(f"{run.path} is the same model as {other.name}; give it once")
         name = _unused(run.name, members)
-        key = run.recipe or name
-        if key not in groups:
-            groups[key] = _unused(run.origin if run.recipe else name, groups.values())
+        if number not in groups:
+            groups[number] = _unused(_group_name(run, name), groups.values())
         history = run.has_history and run.recipe is None
-        members[name] = Member(
-            name, groups[key], run.config.digits, run.recipe, run.seed, mark, history
+        member = Member(
+            name, groups[number], run.config.digits, run.recipe, run.seed, mark, history
         )
+        members[name] = replace(member, unusual_start=unusual_start(run.stages))
     return list(members.values())
+
+
+def _group_name(run: Run, name: str) -> str:
+    if run.recipe is None:
+        return name
+    if run.recipe.start_step is None or "start_step=" in run.origin:
+        return run.origin
+    return f"{run.origin} start_step={run.recipe.start_step}"
+
+
+def _stem(label: str) -> str:
+    return re.sub(r"[^\w.=-]+", "_", label)[:_LONGEST_NAME]
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -25,6 +25,9 @@ class _PlannedRun(BaseModel):
     seed: int | None
     fingerprint: str | None = None
     history: bool = False
+    # Stored only for forks.
+    start: str | None = None
+    unusual_start: str = ""
 
 
 class _Plan(Document):
@@ -68,6 +71,10 @@ def settle_plan(folder: Path, members: list[Member]) -> None:
 def _save_plan(folder: Path, members: list[Member]) -> None:
     recipes = {member.group: recipe_settings(member.recipe) for member in members}
     runs = [_PlannedRun.model_validate(m, from_attributes=True).model_dump() for m in members]
+    for run in runs:
+        for key in ("start", "unusual_start"):
+            if not run[key]:
+                del run[key]
     write_json(folder / PLAN, {"format": STUDY_FORMAT, "recipes": recipes, "runs": runs})
 
 
@@ -92,7 +99,8 @@ def _is_work_of(folder: Path, member: Member) -> bool:
     if not (run_path(folder, member) / MANIFEST).exists():
         return not results_path(folder, member).exists()
     run = load_run(run_path(folder, member))
-    return (run.recipe, run.seed) == (member.recipe, member.seed)
+    start = run.start.fingerprint if run.start else None
+    return (run.recipe, run.seed, start) == (member.recipe, member.seed, member.start)
 
 
 def _changes(stored: list[Member], asked: list[Member]) -> list[str]:
@@ -110,6 +118,8 @@ def _changes(stored: list[Member], asked: list[Member]) -> list[str]:
             changed.append(f"its seeds are {seeds}")
         elif old and old.recipe and member.recipe and old.recipe != member.recipe:
             changed += differences(old.recipe, member.recipe)
+        elif old and old.start != member.start:
+            changed.append(f"{member.name} started from other weights there")
         elif old != member:
             changed.append(f"{member.name} is not the model that was studied there")
     return list(dict.fromkeys(changed))

@@ -93,7 +93,8 @@ def read_groups(folder: Path, members: list[Member]) -> tuple[list[Group], list[
     groups = []
     for name, seeds in finished.items():
         runs = tuple(_read_results(folder, member) for member in seeds)
-        groups.append(Group(name, seeds[0].digits, seeds[0].recipe, runs))
+        first = seeds[0]
+        groups.append(Group(name, first.digits, first.recipe, runs, first.unusual_start))
     return groups, [member.name for member in members if not is_done(folder, member)]
 
 

@@ -6,7 +6,7 @@ A recipe's `data_seed` takes the seed's place for the questions.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from carrylens.model.batch import teacher_forced
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import Run
 
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
 _QUESTIONS_AT_ONCE = 8192
@@ -58,9 +59,24 @@ def batches(recipe: Recipe, seed: int, start: int) -> Iterator[Batch]:
         yield from zip(torch.split(tokens, size), torch.split(digits, size), strict=True)
 
 
+def stacked(parts: Sequence[Batch], axis: int) -> Batch:
+    tokens, digits = zip(*parts, strict=True)
+    return torch.stack(tokens, axis), torch.stack(digits, axis)
+
+
+def last_seen_by(run: Run, step: int, count: int) -> Questions:
+    """The last questions trained on before a step, through all the stages of a run."""
+    parts: list[Questions] = []
+    for stage in reversed(run.stages):
+        if stage.first_step < step and sum(map(len, parts)) < count:
+            parts.insert(0, last_seen(stage.recipe, stage.seed, step, count))
+            step = stage.first_step
+    return join(parts)[-count:]
+
+
 def last_seen(recipe: Recipe, seed: int, step: int, count: int) -> Questions:
-    """The last questions trained on before a step."""
-    start = max(step - math.ceil(count / _batch_size(recipe)), 0)
+    """The last questions trained on before a step, with this recipe."""
+    start = max(step - math.ceil(count / _batch_size(recipe)), recipe.start_step or 0)
     return join(list(_stretches(recipe, seed, start, step)))[-count:]
 
 

@@ -1,5 +1,6 @@
 """The fixed questions on which a run is scored while it trains."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +17,8 @@ from carrylens.addition.streams import Stream
 from carrylens.model.batch import true_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.runs.run import Run
+from carrylens.training import data
 
 PER_CASE = 128  # a rare case gets as many questions as a common one
 WHOLE_ANSWERS = 512
@@ -65,17 +68,26 @@ def _place_test(place: int, cases: dict[str, Questions]) -> _PlaceTest:
     return _PlaceTest(place, rows_of_case, questions, tasks.answer(questions), np.stack(choices, 1))
 
 
-def make_heldout(digits: int, train: Questions) -> Heldout:
-    """The same questions for every run with this many digits, less any that it trains on."""
+def heldout_of(run: Run) -> Heldout:
+    *earlier, train = [data.train_set(stage.recipe, stage.seed) for stage in run.stages]
+    return make_heldout(run.config.digits, train, earlier)
+
+
+def make_heldout(digits: int, train: Questions, earlier: Sequence[Questions] = ()) -> Heldout:
+    """The same questions for every run with this many digits, less any that it trains on.
+
+    `earlier` are the fixed sets that it, or its parent, has trained on before.
+    """
+    seen = join([*earlier, train])
     rng = default_rng(Stream.HELD_OUT)
     cases = []
     for place in range(digits + 1):
         drawn = {c: samplers.with_case(rng, 4 * PER_CASE, digits, place, c) for c in tasks.CASES}
-        unseen = {case: samplers.without(q, train)[:PER_CASE] for case, q in drawn.items()}
+        unseen = {case: samplers.without(q, seen)[:PER_CASE] for case, q in drawn.items()}
         cases.append({case: questions for case, questions in unseen.items() if len(questions)})
     # With a fixed set, the test curve is the result itself, and so is measured more finely.
     count = WHOLE_ANSWERS * (8 if len(train) else 1)
-    test = samplers.without(samplers.uniform(rng, 4 * count, digits), train)
+    test = samplers.without(samplers.uniform(rng, 4 * count, digits), seen)
     splits = {"train": train[: 2 * WHOLE_ANSWERS], "test": test[:count]}
     return Heldout(cases, {name: questions for name, questions in splits.items() if len(questions)})
 

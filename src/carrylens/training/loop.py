@@ -1,7 +1,7 @@
 """The one training loop. It saves as it goes, and a killed run resumes exactly."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,23 +10,25 @@ import numpy as np
 import torch
 
 from carrylens.addition.samplers import require_seed
-from carrylens.errors import DivergedError, InputError
+from carrylens.errors import DivergedError
 from carrylens.files import owning
+from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof
-from carrylens.runs.recipe import Recipe, differences
-from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run, save_manifest
+from carrylens.runs.lineage import Stage
+from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run
 from carrylens.training import data, heldout, repair
+from carrylens.training.forks import Fork
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
 from carrylens.training.mending import mended
+from carrylens.training.moments import OnStep
+from carrylens.training.opening import begun, new_run, open_run, with_more_steps
 from carrylens.training.optimiser import new_state, stacked_state, take_steps, unstacked
 from carrylens.training.record import Milestones, Record, milestones, observe, restore, save
 
 SAVE_SECONDS = 10.0  # about the most work that a kill can cost
 SLOW_SAVE = 0.3  # seconds; a slower save is made less often, so that it stays 3 % of the time
 CALL_SECONDS = 0.25  # Ctrl-C and the progress bar wait for one call of the engine
-
-# Told, after each call of the engine, the number of steps done and the latest loss.
-OnStep = Callable[[int, float], None]
 
 
 def train_run(
@@ -38,10 +40,16 @@ def train_run(
     threads: int | None = None,
     on_step: OnStep = lambda step, loss: None,
     on_proof: OnProof = lambda share, wrong: None,
+    fork: Fork | None = None,
 ) -> Run:
-    """Train into `out`, or finish what was started there with the same recipe and seed."""
+    """Train into `out`, or finish what was started there with the same recipe and seed.
+
+    If that is finished, and the recipe has more steps, it is trained further.
+    """
     require_seed(seed)
-    (run,) = train_runs(recipe, {int(seed): out}, origin, device, threads, on_step, on_proof)
+    outs, forks = {int(seed): out}, {int(seed): fork} if fork else None
+    options = (device, threads, on_step, on_proof)
+    (run,) = train_runs(recipe, outs, origin, *options, forks, may_go_further=True)
     if run.status == DIVERGED:
         raise DivergedError(
             f"{out} diverged at step {run.step}: its loss is no longer a number. "
@@ -61,27 +69,47 @@ def train_runs(
     threads: int | None = None,
     on_step: OnStep = lambda step, loss: None,
     on_proof: OnProof = lambda share, wrong: None,
+    forks: Mapping[int, Fork] | None = None,
+    may_go_further: bool = False,
 ) -> list[Run]:
     """Train each seed into its folder, all stacked in one batched call, as suits a GPU."""
     require_threads(threads)
-    chosen = choose_device(device)
+    chosen, forks = choose_device(device), forks or {}
+    threads_used = threads or _usual_threads(recipe, forks.values())
     review = partial(repair.review, threads=threads, on_proof=on_proof)
     data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
 
-    def train_alone(seed: int, out: Path) -> Run:
-        return train_runs(recipe, {seed: out}, origin, device, threads, on_step, on_proof)[0]
+    def train_again(stage: Stage, out: Path, fork: Fork | None) -> Run:
+        outs, forks = {stage.seed: out}, {stage.seed: fork} if fork else None
+        options = (device, threads or stage.threads, on_step, on_proof)
+        return train_runs(stage.recipe, outs, origin, *options, forks, may_go_further=True)[0]
 
     with ExitStack() as held:
         for out in outs.values():
             held.enter_context(owning(out, MANIFEST))
-        runs = {seed: _open(recipe, seed, out, origin) for seed, out in outs.items()}
-        runs = {seed: mended(run, partial(train_alone, seed)) for seed, run in runs.items()}
-        held.enter_context(cpu_threads(threads or default_threads(recipe)))
+        runs = []
+        for seed, out in outs.items():
+            fork = forks.get(seed)
+            run = open_run(new_run(recipe, seed, out, origin, threads_used, fork), may_go_further)
+            run = mended(begun(run, fork, on_step), fork, train_again, on_step)
+            if run.recipe and run.recipe.steps < recipe.steps:
+                run = with_more_steps(run, recipe, threads_used, on_step)
+            runs.append(run)
         # A kill between two saves leaves seeds at different steps, and a stack must be at one.
-        for start in {run.step for run in runs.values() if run.status == TRAINING}:
-            ready = {s: r for s, r in runs.items() if (r.step, r.status) == (start, TRAINING)}
-            _train(recipe, ready, start, chosen, on_step, review)
+        stacks: dict[tuple[int, int], list[Run]] = {}
+        for run in runs:
+            if run.status == TRAINING:
+                stacks.setdefault((run.step, run.optimiser_start), []).append(run)
+        for stack in stacks.values():
+            with cpu_threads(threads_used):
+                _train(stack, chosen, on_step, review)
         return [load_run(out) for out in outs.values()]
+
+
+def _usual_threads(recipe: Recipe, forks: Iterable[Fork]) -> int:
+    """A fork has as many as its parent, since another number rounds differently."""
+    of_parents = [fork.start.stages[-1].threads for fork in forks if fork.start.stages]
+    return max(of_parents, default=default_threads(recipe))
 
 
 def default_threads(recipe: Recipe) -> int:
@@ -90,43 +118,25 @@ def default_threads(recipe: Recipe) -> int:
     return 1 if work < 2e7 else torch.get_num_threads()
 
 
-def _open(recipe: Recipe, seed: int, out: Path, origin: str) -> Run:
-    if not (out / MANIFEST).exists():
-        run = Run(out, recipe.model_config(), origin, TRAINING, 0, (), recipe, seed)
-        save_manifest(run)
-        return run
-    run = load_run(out)
-    if run.recipe is None:
-        raise InputError(f"{out} holds a model that was not trained here; choose a new folder")
-    changed = differences(run.recipe, recipe)
-    if run.seed != seed:
-        changed.append(f"the seed is {run.seed} there, not {seed}")
-    if changed:
-        raise InputError(
-            f"{out} holds a run with other settings: {'; '.join(changed)}. "
-            "Nothing was overwritten; choose a new folder."
-        )
-    return run
-
-
 def _train(
-    recipe: Recipe,
-    runs: Mapping[int, Run],
-    start: int,
+    runs: Sequence[Run],
     device: torch.device,
     on_step: OnStep,
     review: Callable[[Run], bool],
 ) -> None:
-    due = milestones(recipe)
-    models = [data.initial_model(recipe, seed) for seed in runs]
+    """The runs share their recipe, their step and the age of their optimiser."""
+    start, stage = runs[0].step, runs[0].stages[-1]
+    recipe, seeds = stage.recipe, [run.stages[-1].seed for run in runs]
     alone = len(runs) == 1
+    due = milestones(recipe, can_replay=alone and device.type == "cpu")
+    models = [_first_model(run) for run in runs]
     state = new_state(models[0], device) if alone else stacked_state(models, device)
     losses = np.zeros((len(runs), recipe.most_steps, recipe.digits + 1), np.float32)
     records = []
-    for index, (seed, run) in enumerate(runs.items()):
-        questions = heldout.make_heldout(recipe.digits, data.train_set(recipe, seed))
+    for index, run in enumerate(runs):
+        questions = heldout.heldout_of(run)
         record = Record(run, state if alone else unstacked(state, index), questions, losses[index])
-        if start:
+        if run.checkpoints:
             restore(record)
         else:
             observe(record, 0, due)
@@ -136,13 +146,13 @@ def _train(
         records.append(record)
 
     next_save, step, pace = time.monotonic() + SAVE_SECONDS, start, 1
-    streams = [data.batches(recipe, seed, start) for seed in runs]
+    streams = [data.batches(recipe, seed, start) for seed in seeds]
     # A seed that has ended stays in the stack, where it cannot touch the others, unrecorded.
     while going := [record for record in records if record.run.status == TRAINING]:
         first, began = step, time.monotonic()
         step = min(first + pace, due.next_after(first))
         batches = _next_batches(records, streams, range(first, step))
-        taken = take_steps(state, recipe, first, *batches).cpu().numpy()
+        taken = take_steps(state, recipe, first, *batches, stage.optimiser_start).cpu().numpy()
         losses[:, first:step] = taken if alone else taken.swapaxes(0, 1)
         pace = _steps_per_call(step - first, time.monotonic() - began)
         for record in going:
@@ -152,6 +162,12 @@ def _train(
         on_step(step, float(going[0].losses[step - 1].mean()))
 
 
+def _first_model(run: Run) -> Model:
+    """A fork has no starting weights of its own. Any will do, as `restore` overwrites them."""
+    stage = run.stages[-1]
+    return run.model() if run.start else data.initial_model(stage.recipe, stage.seed)
+
+
 def _next_batches(
     records: Sequence[Record], streams: Sequence[Iterator[data.Batch]], steps: range
 ) -> data.Batch:
@@ -159,13 +175,8 @@ def _next_batches(
     by_seed = []
     for record, stream in zip(records, streams, strict=True):
         batches = [repair.fed_back(record.run, record.hard, step, *next(stream)) for step in steps]
-        by_seed.append(_stacked(batches, 0))
-    return by_seed[0] if len(by_seed) == 1 else _stacked(by_seed, 1)
-
-
-def _stacked(batches: Sequence[data.Batch], axis: int) -> data.Batch:
-    tokens, digits = zip(*batches, strict=True)
-    return torch.stack(tokens, axis), torch.stack(digits, axis)
+        by_seed.append(data.stacked(batches, 0))
+    return by_seed[0] if len(by_seed) == 1 else data.stacked(by_seed, 1)
 
 
 def _steps_per_call(steps: int, seconds: float) -> int:

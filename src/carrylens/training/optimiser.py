@@ -27,7 +27,10 @@ class State:
     _learners: dict[tuple[str, ...], Learner] = field(default_factory=dict, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:
-        groups = {"w": self.model.weights, "m": self.first_moments, "v": self.second_moments}
+        return {f"w.{name}": w for name, w in self.model.weights.items()} | self.moments()
+
+    def moments(self) -> dict[str, Tensor]:
+        groups = {"m": self.first_moments, "v": self.second_moments}
         return {f"{g}.{name}": t for g, group in groups.items() for name, t in group.items()}
 
     def learner(self, frozen: tuple[str, ...]) -> Learner:
@@ -59,34 +62,44 @@ def unstacked(state: State, index: int) -> State:
     return State(Model(state.model.config, weights), first, second)
 
 
-def learning_rate(recipe: Recipe, step: int) -> float:
+def learning_rate(recipe: Recipe, step: int, optimiser_start: int = 0) -> float:
     if step >= recipe.steps:  # a round of repair
         left = recipe.repair_steps - (step - recipe.steps) % recipe.repair_steps
         return REPAIR_RATE * recipe.lr * left / recipe.repair_steps
-    warming = (step + 1) / max(recipe.warmup_steps, 1)
+    warming = (step - optimiser_start + 1) / max(recipe.warmup_steps, 1)
     cooling = (recipe.steps - step) / max(recipe.cooldown * recipe.steps, 1)
     return recipe.lr * min(warming, cooling, 1)
 
 
-def take_steps(state: State, recipe: Recipe, first: int, tokens: Tensor, digits: Tensor) -> Tensor:
+def take_steps(
+    state: State,
+    recipe: Recipe,
+    first: int,
+    tokens: Tensor,
+    digits: Tensor,
+    optimiser_start: int = 0,
+) -> Tensor:
     """Update the state from each batch, and return each place's loss before each update.
 
     The batches and the losses have the step as their first axis. For a stacked state, the seed is
     their second. The losses are returned as they are, whatever their `place_weights`.
+    AdamW's warm-up and its correction for young moments count from `optimiser_start`.
     """
     steps = range(first, first + len(tokens))
+    rates = [learning_rate(recipe, step, optimiser_start) for step in steps]
+    age = first - optimiser_start
     is_stacked = tokens.ndim == 4
     if recipe.folded and not is_stacked and can_run(state.model):
         adam = AdamW(float(recipe.beta1), float(recipe.beta2), ADAM_EPS, float(recipe.weight_decay))
-        stretch = Stretch(first, [learning_rate(recipe, step) for step in steps], tokens, digits)
+        stretch = Stretch(age, rates, tokens, digits)
         learner, place_weights = state.learner(recipe.frozen), recipe.place_weights or None
         return engine_steps(learner, state.model.config, adam, stretch, place_weights)
-    each = zip(steps, tokens, digits, strict=True)
+    each = zip(range(age, age + len(rates)), rates, tokens, digits, strict=True)
     return torch.stack([_autograd_step(state, recipe, *batch) for batch in each])
 
 
 def _autograd_step(
-    state: State, recipe: Recipe, step: int, tokens: Tensor, digits: Tensor
+    state: State, recipe: Recipe, age: int, rate: float, tokens: Tensor, digits: Tensor
 ) -> Tensor:
     trained = [name for name in state.model.weights if name not in recipe.frozen]
     weights = [state.model.weights[name] for name in trained]
@@ -102,12 +115,12 @@ def _autograd_step(
             [state.first_moments[name] for name in trained],
             [state.second_moments[name] for name in trained],
             [],
-            list(torch.full([len(weights)], float(step), dtype=torch.float32, device=device)),
+            list(torch.full([len(weights)], float(age), dtype=torch.float32, device=device)),
             fused=True,
             amsgrad=False,
             beta1=recipe.beta1,
             beta2=recipe.beta2,
-            lr=learning_rate(recipe, step),
+            lr=rate,
             weight_decay=recipe.weight_decay,
             eps=ADAM_EPS,
             maximize=False,

@@ -59,12 +59,35 @@ PRESETS = {
 _NEEDS = {"sum9_columns": "sum9_batches", "sum9_batches": "sum9_columns", "repair_steps": "repairs"}
 
 
-def preset_recipe(preset: str, settings: Mapping[str, Any]) -> Recipe:
+class _DefaultText(str): ...
+
+
+class _DefaultNumber(int): ...
+
+
+# A fork inherits its preset and seed unless they are stated. So these defaults equal "quick" and 0,
+# and yet `is` tells them from a "quick" or a 0 that a user wrote.
+DEFAULT_PRESET, DEFAULT_SEED = _DefaultText("quick"), _DefaultNumber(0)
+
+
+def named_recipe(preset: str) -> Recipe:
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-    recipe = make_recipe(asdict(PRESETS[preset]) | dict(settings))
+    return PRESETS[preset]
+
+
+def preset_recipe(preset: str, settings: Mapping[str, Any]) -> Recipe:
+    """For a run from new weights."""
+    recipe = changed_recipe(named_recipe(preset), settings)
+    if recipe.start_step is not None:
+        raise InputError("start_step needs a start: the run or model to go on from")
+    return recipe
+
+
+def changed_recipe(base: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    recipe = make_recipe(asdict(base) | dict(settings))
     # No error, since a grid may well vary the other setting through 0.
     for name, other in _NEEDS.items():
         if name in settings and getattr(recipe, name) and not getattr(recipe, other):
-            warnings.warn(f"{name} does nothing while {other} is 0", InputWarning, stacklevel=3)
+            warnings.warn(f"{name} does nothing while {other} is 0", InputWarning, stacklevel=4)
     return recipe

@@ -86,7 +86,8 @@ def fed_back(
     run: Run, hard: Questions | None, step: int, tokens: Tensor, digits: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The batch, with some of its questions replaced by hard ones."""
-    if not hard:
+    assert run.recipe is not None
+    if not hard or step < run.recipe.steps:  # a fork may have finds from its parent's repairs
         return tokens, digits
     count = math.ceil(FED_BACK * len(tokens))
     rng = _generator(run, step, 1)
@@ -102,6 +103,15 @@ def damaged_finds(run: Run) -> list[Path]:
     except DamagedError:
         return [run.path / _FILE]
     return []
+
+
+def copy_finds(run: Run, source: Run | None, before: int) -> None:
+    """Make the run's finds those that the source had made before a step."""
+    found = pd.DataFrame() if source is None else _stored(source).query("step < @before")
+    if len(found):
+        write_table(run.path / _FILE, found)
+    else:
+        forget_finds(run)
 
 
 def forget_finds(run: Run) -> None:
