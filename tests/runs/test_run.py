@@ -79,6 +79,17 @@ def test_a_run_that_version_0_1_left_unfinished_ends_as_it_would_have(tmp_path):
     assert run.answers().step.tolist() == [0, 10, 40]
 
 
+def test_a_stored_fork_that_was_trained_further_opens_whole(tmp_path):
+    run = load_run(STORED.with_name("fork-format-1"))
+    assert (run.start.run, run.start.step, run.checkpoints) == (Path("/parent"), 2, (0, 2, 4, 6))
+    stages = [(s.first_step, s.recipe.steps, s.recipe.data_seed) for s in run.stages]
+    assert stages == [(0, 4, None), (2, 4, 5), (4, 6, 5)]
+    assert (run.config.layout.hidden_places, run.recipe.place_weights) == ((1,), (2, 1))
+    assert read_all(run.path)[0].step.tolist() == list(range(6))
+    save_manifest(replace(run, path=tmp_path))
+    assert load_run(tmp_path) == replace(run, path=tmp_path)
+
+
 def test_a_manifest_round_trips(tmp_path):
     run = replace(load_run(STORED), path=tmp_path)
     save_manifest(run)

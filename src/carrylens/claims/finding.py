@@ -106,10 +106,10 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 
 
 def _why_untestable(needs: Needs, group: Group) -> str | None:
-    if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):
-        return group.unusual_start
     if reason := needs.why_untestable(group):
         return reason
+    if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):
+        return group.unusual_start
     if not group.has(tables.ACCURACY, *needs.tables):
         return "Its measurements are not stored. Run the same study again to make them."
     if stale := sorted(m.name for m in group.stale & {tables.ACCURACY, *needs.tables}):

@@ -147,6 +147,8 @@ def require_settings(settings: Mapping[str, Any]) -> None:
         name = unknown[0]
         near = difflib.get_close_matches(str(name), names, n=1)
         hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
+        if name in ("start", "seed"):  # each is close to the name of a setting
+            hint = f"{name} is given by itself, and not among the settings"
         raise InputError(f"unknown setting {name!r}; {hint}")
 
 

@@ -178,9 +178,10 @@ def _changed(
     for name in _SHAPE:
         asked = checked_setting(name, stated[name]) if name in stated else getattr(inherited, name)
         if asked != getattr(config, name):
+            whose = "" if name in stated else " as in the preset"
             raise InputError(
                 f"a fork keeps the shape of its start, in which {name} is "
-                f"{getattr(config, name)!r}, not {asked!r}"
+                f"{getattr(config, name)!r}, not {asked!r}{whose}"
             )
     changes = {**stated, "start_step": step}
     if inherited.listed_checkpoints and "steps" in stated:  # a shorter fork drops the later ones
