@@ -289,3 +289,13 @@ def test_fresh_runs_are_the_control_for_memorising(finding_of, group_of):
     fresh = group_of([seed(recall=answers(300, 300))], "fresh")
     (judged,) = finding_of("memorise-first", group_of([seed()], **FIXED), fresh).recipes
     assert (judged.parts[0].effect, judged.parts[0].control) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"place_weights": (4, 1, 1, 1, 1, 1)}, {"hidden_places": (5,)}, {"frozen": ("embed.W_E",)}],
+)
+def test_training_that_is_steered_says_nothing_of_the_natural_order(group_of, finding_of, setting):
+    found = finding_of("units-first", group_of([{}], **setting))
+    assert found.verdict == "not_tested"
+    assert "ordinary training" in found.sentence

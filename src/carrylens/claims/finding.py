@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part, shown
 from carrylens.measurements import tables
-from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.results import ADDS, Group
 
 
@@ -109,6 +109,8 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 def _why_untestable(needs: Needs, group: Group) -> str | None:
     if reason := needs.why_untestable(group):
         return reason
+    if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):
+        return group.unusual_start
     if not group.has(tables.ACCURACY, *needs.tables):
         return "Its measurements are not stored. Run the same study again to make them."
     if stale := sorted(m.name for m in group.stale & {tables.ACCURACY, *needs.tables}):

@@ -44,7 +44,17 @@ def not_ordinary(group: Group) -> str | None:
     """A curriculum forces the order of learning, and a fixed set hides it behind memorising."""
     if group.recipe and (group.recipe.curriculum or group.recipe.train_size):
         return "It needs runs on fresh questions, with no curriculum."
+    if _steers_learning(group):
+        return "It needs ordinary training, with no place weights, hidden places or frozen weights."
     return no_history(group) or too_late(group) or too_short(group, 2)
+
+
+def _steers_learning(group: Group) -> bool:
+    """Like a curriculum, these settings are there to change what is learnt when."""
+    recipe = group.recipe
+    if recipe is None:
+        return False
+    return bool(recipe.hidden_places or recipe.frozen) or len(set(recipe.place_weights or ())) > 1
 
 
 def few_seeds(group: Group) -> str | None:

@@ -32,7 +32,8 @@ class HeldRun(Run):
 
 
 def held_run(model: Model) -> HeldRun:
-    weights = {name: weight.detach().cpu() for name, weight in checked(model).weights.items()}
+    """It holds a copy, which later edits to the model do not reach."""
+    weights = {name: w.detach().to("cpu", copy=True) for name, w in checked(model).weights.items()}
     held = Model(model.config, weights)
     return HeldRun(Path("model"), model.config, "a model in memory", held=held)
 
@@ -48,16 +49,18 @@ def checked(model: Model) -> Model:
             raise InputError(f"this model has no use for {name!r}; it has {', '.join(shapes)}")
     weights = {}
     for name, shape in shapes.items():
-        weight = model.weights.get(name)
+        if name not in model.weights:
+            raise InputError(f"the model lacks the weight {name}")
+        weight = model.weights[name]
         if isinstance(weight, np.ndarray):
             weight = torch.tensor(weight.copy())
-        if not isinstance(weight, Tensor):
-            raise InputError(f"the weight {name} must be a tensor, not {weight!r}")
+        if not isinstance(weight, Tensor) or not weight.is_floating_point():
+            raise InputError(f"the weight {name} must be a tensor of floating-point numbers")
         if tuple(weight.shape) != shape:
             raise InputError(
                 f"the weight {name} must have shape {shape}, not {tuple(weight.shape)}"
             )
         weights[name] = weight.float().contiguous()
         if not weights[name].isfinite().all():
-            raise InputError(f"the weight {name} holds numbers that are not finite")
+            raise InputError(f"the weight {name} holds NaN or infinity")
     return Model(model.config, weights)

@@ -1,13 +1,15 @@
 """Where each run of a study is: in its folder, or where it was when it was given."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from carrylens.errors import InputError
 from carrylens.files import Document, read_json, write_json
+from carrylens.runs.held import HeldRun
 from carrylens.runs.run import Run, fingerprint, load_run
+from carrylens.runs.saving import save_model
 from carrylens.studies.folder import STUDY_FORMAT, Member, results_path, run_path
 
 GIVEN = "given.json"
@@ -17,9 +19,19 @@ class _Given(Document):
     paths: dict[str, str]  # from the study's folder, so that a project can be moved as a whole
 
 
-def save_given(folder: Path, given: Mapping[str, Path]) -> None:
-    paths = {name: os.path.relpath(path, folder.resolve()) for name, path in given.items()}
-    write_json(folder / GIVEN, {"format": STUDY_FORMAT, "paths": paths})
+def save_given(folder: Path, members: Sequence[Member], runs: Mapping[str, Run]) -> dict[str, Path]:
+    """Note where the given runs are, by name. A model in memory is stored in the study's folder."""
+    paths = {}
+    for member in members:
+        run = runs.get(member.name)
+        if isinstance(run, HeldRun):
+            run = save_model(run.model(), run.origin, run_path(folder, member))
+        if run is not None:
+            paths[member.name] = run.path.resolve()
+    if paths:
+        stored = {name: os.path.relpath(path, folder.resolve()) for name, path in paths.items()}
+        write_json(folder / GIVEN, {"format": STUDY_FORMAT, "paths": stored})
+    return paths
 
 
 def find_run(folder: Path, member: Member) -> Run:

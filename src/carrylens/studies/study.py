@@ -15,6 +15,7 @@ from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.files import as_text, owning, write_json, write_table
 from carrylens.measurements.results import Group
 from carrylens.reporting.page import write_report
+from carrylens.runs.run import Run
 from carrylens.studies.explored import read_explored, save_explored
 from carrylens.studies.folder import PLAN, STUDY_FORMAT, Member, run_path
 from carrylens.studies.jobs import Job, OnProgress, do_job, has_run, make_jobs, needs_work, run_jobs
@@ -41,17 +42,16 @@ class Conclusion:
 def run_study(
     folder: Path,
     members: Sequence[Member],
-    given: Mapping[str, Path],
+    given_runs: Mapping[str, Run],
     options: WorkerOptions,
     on_progress: OnProgress,
 ) -> Conclusion:
-    """Finish whatever the folder lacks. `given` has the paths of runs not to be trained."""
+    """Finish whatever the folder lacks. `given_runs` are not to be trained."""
     with ExitStack() as working:
         workers = working.enter_context(open_workers(options, len(members)))
         with owning(folder, PLAN):
             settle_plan(folder, list(members))
-            if given:
-                save_given(folder, given)
+            given = save_given(folder, members, given_runs)
             left = [member for member in members if needs_work(folder, member)]
             _tell_of_stale_tables(folder, left, "They are being measured again.")
             jobs = make_jobs(folder.resolve(), left, given, options.device, stack_size(options))

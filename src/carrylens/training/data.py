@@ -2,10 +2,11 @@
 
 Each is drawn from a stream of its own, keyed by the seed and the step. So resuming needs no saved
 random state, and recipes that share a seed start from the same weights and the same questions.
+A recipe's `data_seed` takes the seed's place for the questions.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from carrylens.model.batch import teacher_forced
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import Run
 
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
 _QUESTIONS_AT_ONCE = 8192
@@ -51,7 +53,7 @@ def random_model(
 
 def train_set(recipe: Recipe, seed: int) -> Questions:
     """The fixed questions; none when the recipe draws fresh ones."""
-    rng = default_rng([seed, Stream.FIXED_SET])
+    rng = default_rng([recipe.seed_of_questions(seed), Stream.FIXED_SET])
     return samplers.fixed_set(rng, recipe.train_size, recipe.digits)
 
 
@@ -63,9 +65,24 @@ def batches(recipe: Recipe, seed: int, start: int) -> Iterator[Batch]:
         yield from zip(torch.split(tokens, size), torch.split(digits, size), strict=True)
 
 
+def stacked(parts: Sequence[Batch], axis: int) -> Batch:
+    tokens, digits = zip(*parts, strict=True)
+    return torch.stack(tokens, axis), torch.stack(digits, axis)
+
+
+def last_seen_by(run: Run, step: int, count: int) -> Questions:
+    """The last questions trained on before a step, through all the stages of a run."""
+    parts: list[Questions] = []
+    for stage in reversed(run.stages):
+        if stage.first_step < step and sum(map(len, parts)) < count:
+            parts.insert(0, last_seen(stage.recipe, stage.seed, step, count))
+            step = stage.first_step
+    return join(parts)[-count:]
+
+
 def last_seen(recipe: Recipe, seed: int, step: int, count: int) -> Questions:
-    """The last questions trained on before a step."""
-    start = max(step - math.ceil(count / _batch_size(recipe)), 0)
+    """The last questions trained on before a step, with this recipe."""
+    start = max(step - math.ceil(count / _batch_size(recipe)), recipe.start_step or 0)
     return join(list(_stretches(recipe, seed, start, step)))[-count:]
 
 
@@ -78,7 +95,7 @@ def _stretches(recipe: Recipe, seed: int, start: int, stop: int) -> Iterator[Que
     fixed, size = train_set(recipe, seed), _batch_size(recipe)
     span = max(_QUESTIONS_AT_ONCE // size, 1)
     for first in range(start - start % span, stop, span):
-        rng = default_rng([seed, Stream.BATCHES, first])
+        rng = default_rng([recipe.seed_of_questions(seed), Stream.BATCHES, first])
         if len(fixed):
             picks = [rng.choice(len(fixed), size, replace=False) for _ in range(span)]
             questions = fixed[np.concatenate(picks)]
