@@ -93,3 +93,9 @@ def test_a_study_keeps_the_models_that_it_is_given(edited, tmp_path, monkeypatch
     assert (study.runs.accuracy == 1).tolist() == [True, False]
     said = study.measure(lambda model: carrylens.ask(model, "55+45").answer, progress=False)
     assert said.value.tolist() == ["100", carrylens.ask(edited, "55+45").answer]
+
+
+@pytest.mark.usefixtures("few_questions")
+def test_probes_say_that_a_lone_model_is_no_untrained_control(edited):
+    with pytest.warns(carrylens.InputWarning, match="no history"):
+        carrylens.probes(edited)

@@ -1,5 +1,6 @@
 """Pairs, interchange, learnt directions and probes for a user's variable, against planted truth."""
 
+import warnings
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -62,6 +63,7 @@ def arbitrary(q):
 
 @pytest.mark.parametrize("layout", ["standard", "reversed-answer"])
 @pytest.mark.parametrize(("variable", "place"), [(column_sum, 1), (force_carry, 2), (carry, 2)])
+@pytest.mark.filterwarnings("ignore:In no leak-free pair")
 def test_pairs_differ_in_the_variable_and_little_else(untrained, layout, variable, place):
     run = untrained(layout=layout)
     first, second = carrylens.pairs(run, variable, place=place, count=50)
@@ -255,3 +257,18 @@ def test_probes_say_when_the_written_digits_hold_the_variable(adder_run):
         found = carrylens.probes(adder_run, variable=lambda q: carrylens.expected(q)[:, 2], place=1)
     assert any("may read it from those" in str(warning.message) for warning in warned)
     assert found.probes.probe.min() > 0.9
+
+
+def test_a_layout_that_leaks_every_cascade_says_that_none_is_tested(untrained):
+    def into_place_2(q):
+        return (q.a[:, :2] + q.b[:, :2]) @ [1, 10] >= 100
+
+    with pytest.warns(InputWarning, match="no carry from further down"):
+        carrylens.pairs(untrained(layout="reversed"), into_place_2, place=2)
+    with warnings.catch_warnings(action="error"):
+        carrylens.pairs(untrained(), into_place_2, place=2)
+
+
+def test_a_site_that_cannot_reach_the_digit_is_refused(adder_run):
+    with pytest.raises(InputError, match="cannot affect place 2"):
+        carrylens.interchange(adder_run, force_carry, place=2, kind="z", positions=[0, 1])

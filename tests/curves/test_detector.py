@@ -88,6 +88,14 @@ def test_curves_without_a_phase_change(trend, size):
     assert midpoints(trend + noise(size)) == []
 
 
+def test_a_drop_that_starts_at_full_speed_is_no_straight_stretch():
+    steps = np.arange(700.0)
+    ramp = np.interp(steps, [150, 200, 300], [2.3, 0.6, 0.2])
+    for seed in range(20):
+        values = ramp + np.random.default_rng(seed).normal(0, 0.08, len(steps))
+        assert 160 < midpoints(values, steps)[0] < 195
+
+
 def test_a_spike_is_listed_and_is_no_change():
     values = 1 + drop(500, 50) + noise(0.02)
     values[1200:] += 3 * np.exp(-np.arange(800) / 8)

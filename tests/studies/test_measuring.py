@@ -173,10 +173,20 @@ def test_a_seed_without_a_value_is_never_left_out_quietly(adders, lose):
     assert summary["mean"].isna().tolist() == [True, False]
 
 
+def test_a_group_in_which_no_seed_has_a_row_is_shown(adders):
+    table = adders.measure(norm, steps="all", **HERE).query("recipe == @PLAIN or step == 0")
+    with pytest.warns(InputWarning):
+        summary = adders.summarise(table, "norm", by="step")
+    assert summary[summary.missing > 0][["recipe", "step", "missing"]].to_numpy().tolist() == [
+        [DECAYED, 400, 5]
+    ]
+
+
 @pytest.mark.parametrize(
     ("column", "options", "cause"),
     [
         ("norm", {}, "a seed counts only once.*differ in: step"),
+        (["norm"], {}, "one column at a time"),
         ("size", {}, "no column 'size'"),
         ("recipe", {"by": "step"}, "does not hold numbers"),
         ("norm", {"by": "seed"}, "cannot be split"),

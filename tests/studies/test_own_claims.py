@@ -91,10 +91,21 @@ def test_seeds_are_counted_and_one_that_cannot_tell_counts_for_neither_side(adde
     assert [finding.id for finding in adders.findings].count("count") == 1
 
 
+def test_a_number_that_one_seed_lacks_decides_nothing_and_breaks_nothing(adders):
+    steps = adders.runs.set_index("run").seed.astype(float)
+    steps.iloc[0] = float("nan")
+    found = adders.judge("soon", "Soon.", steps, at_most=100, unit="number", **HERE)
+    assert [recipe.recipe for recipe in found.recipes] == ["quick weight_decay=1"]
+    assert found.sentence.startswith("In quick weight_decay=1: ")
+    assert "could not be tested in quick weight_decay=0" in found.sentence
+
+
 def test_a_claim_about_models_that_do_not_add_is_not_tested(tiny_study, tmp_path):
     study = carrylens.load_study(shutil.copytree(tiny_study.path, tmp_path / "study"))
     found = study.judge("any", "Anything.", lambda model: 0.0, at_least=0.5, **HERE)
     assert found.verdict == "not_tested"
+    given = study.runs.set_index("run").loss
+    assert study.judge("loss", "High.", given, at_least=0, unit="number", **HERE).recipes
 
 
 @pytest.mark.usefixtures("no_charts")

@@ -1,5 +1,6 @@
 """Building blocks for experiments of your own. Digits are `[question, place]`, units first."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,8 +15,8 @@ from carrylens.addition.tasks import BASE_TASKS, task_named
 from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.circuits.interchange import Pairs
-from carrylens.circuits.own_pairs import closest_pairs
-from carrylens.errors import InputError, require_count
+from carrylens.circuits.own_pairs import closest_pairs, lost_cascades
+from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.interventions import Interventions, indices, require_site, unit_numbers
@@ -67,6 +68,8 @@ def pairs(
             raise InputError("a column goes with a task's name; a function chooses its own")
         rng, own = examined(config, task, place, seed)
         closest = closest_pairs(rng, config.layout, own, place, count)
+        if lost := lost_cascades(own, closest):
+            warnings.warn(lost, InputWarning, stacklevel=2)
         return closest.recipients, closest.donors
     if column is None:
         raise InputError(f"say which column's {task} is to differ, as in column=2")

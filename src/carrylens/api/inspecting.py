@@ -209,6 +209,12 @@ def probes(
     else:
         rng, own = examined(model.config, variable, place, seed=0)
         table = own_probe_table(rng, opened, model, own, place)
+    if not opened.has_history:
+        message = (
+            "this model has no history, so its one step is only a label: it is no untrained "
+            "control, and says nothing of when a variable appears"
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)
     return Probes(table, appearances(table))
 
 

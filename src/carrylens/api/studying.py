@@ -107,7 +107,8 @@ class Study:
         own_claims.require_wording(id, statement)
         bar = own_claims.make_bar(at_least, at_most, unit)
         positive = None if positive_control is None else open_run(positive_control)
-        unmeasured = OwnClaim(id, statement, bar, values={}, controls={}, positive=None)
+        of_models = not isinstance(measure, pd.Series)
+        unmeasured = OwnClaim(id, statement, bar, of_models, values={}, controls={}, positive=None)
         claim = own_claims.measure_claim(
             self.path, self._members(), unmeasured, measure, control, positive, jobs, progress
         )

@@ -1,5 +1,6 @@
 """Does a part of a model hold a user's own variable? An interchange test, with its controls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -17,8 +18,9 @@ from carrylens.circuits.accuracy import predictions, scored
 from carrylens.circuits.direction_search import learn_directions, random_directions
 from carrylens.circuits.head_roles import CAUSAL
 from carrylens.circuits.interchange import MIN_PAIRS
-from carrylens.circuits.own_pairs import Trials, UntestableError, draw_trials
+from carrylens.circuits.own_pairs import Trials, UntestableError, draw_trials, lost_cascades
 from carrylens.errors import InputError
+from carrylens.model.config import ModelConfig
 from carrylens.model.editing import make_edit
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import Model
@@ -57,6 +59,7 @@ def align(
     edit = make_edit(model.config, site, 1)  # which refuses a bad site before the work
     if not edit.positions or not edit.units:
         raise InputError("there are no positions or no units to test")
+    _require_a_path(model.config, site, edit.positions, place)
     trials = draw_trials(rng, model.config.layout, variable, place, 2 * PAIRS)
     first = samplers.half(rng, trials.recipients)
     search, test = trials[first], trials[~first]
@@ -92,6 +95,19 @@ def align(
         pairs=_pair_table(variable, test, said[CHOSEN]),
         directions=site.directions,
     )
+
+
+def _require_a_path(
+    config: ModelConfig, site: Intervention, positions: Sequence[int], place: int
+) -> None:
+    """A site that cannot reach the digit would score nothing, whatever it holds."""
+    predicting = config.layout.positions[place]
+    passes_on = site.layer < config.layers - 1 or site.kind in ("resid_pre", "k", "v")
+    if predicting not in positions and not (passes_on and min(positions) < predicting):
+        raise InputError(
+            f"{site.kind} of layer {site.layer} at the positions {list(positions)} cannot affect "
+            f"place {place}, which is predicted at position {predicting}"
+        )
 
 
 def _said(model: Model, trials: Trials, site: Intervention) -> Said:
@@ -143,6 +159,8 @@ def _caveats(variable: OwnVariable, trials: Trials, asked_directly: float) -> tu
             f"The counterfactual is the donor's own digit in {copied:.0%} of the pairs, so this "
             "test cannot tell the variable from the answer itself."
         )
+    if lost := lost_cascades(variable, trials.pairs):
+        caveats.append(lost)
     own, given = variable.of(trials.recipients), variable.of(trials.donors)
     untested = np.setdiff1d(variable.values, given)
     if len(untested):

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from carrylens.addition import samplers
 from carrylens.addition.own_variables import OwnVariable, draw_changes, settles, spliced
 from carrylens.addition.questions import Mask, Questions, keys
+from carrylens.addition.tasks import sum9
 from carrylens.circuits.interchange import MIN_PAIRS, Pairs
 from carrylens.errors import InputError
 from carrylens.model.layout import Layout
@@ -89,6 +90,19 @@ def probe_questions(
     second = rng.random((len(best), 1)) < 0.5
     drawn = spliced(best.recipients, best.donors, np.stack([second, second]))
     return samplers.distinct(drawn)[:count], True
+
+
+def lost_cascades(variable: OwnVariable, pairs: Pairs) -> str | None:
+    """In some layouts the written digits give away every cascade, so that none is left to test."""
+    below = pairs.place - 1
+    if not any(column < below for column in variable.columns) or below not in variable.columns:
+        return None
+    if any(sum9(questions)[:, below].any() for questions in (pairs.recipients, pairs.donors)):
+        return None
+    return (
+        f"In no leak-free pair does column {below} sum to 9, so no carry from further down is "
+        "tested. The score cannot tell the variable from what that column alone decides."
+    )
 
 
 def _widths(variable: OwnVariable) -> list[int]:

@@ -70,7 +70,7 @@ class Finding:
 
 
 def find(claim: Claim, groups: Sequence[Group]) -> Finding:
-    judged, reasons, not_adding = [], [], []
+    judged, reasons, not_adding, turned_down = [], [], [], []
     # Hiding the other tables keeps `Needs` complete, so no verdict rests on a stale one unseen.
     declared = (tables.ACCURACY, *claim.needs.tables)
     compared = (*declared, *claim.needs.control_tables)
@@ -82,6 +82,7 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
             not_adding.append(_does_not_add(group))
         elif isinstance(found := _judge_recipe(claim, group.only(declared), comparable), str):
             reasons.append(found)
+            turned_down.append(group.name)
         else:
             judged.append(found)
 
@@ -92,7 +93,9 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
         )
     verdict = _study_verdict(recipe.verdict for recipe in judged)
     without = _study_verdict_without(judged, verdict)
-    sentences = [_study_sentence(judged, verdict), _fragility(without), *not_adding]
+    sentences = [_study_sentence(judged, verdict, len(groups)), _fragility(without), *not_adding]
+    if turned_down:
+        sentences.append(f"It could not be tested in {', '.join(turned_down)}.")
     sentence = " ".join(filter(None, sentences))
     return Finding(
         claim.id,
@@ -196,12 +199,13 @@ def _study_verdict_without(judged: Sequence[RecipeFinding], verdict: str) -> dic
     return without
 
 
-def _study_sentence(judged: Sequence[RecipeFinding], verdict: str) -> str:
+def _study_sentence(judged: Sequence[RecipeFinding], verdict: str, recipes: int) -> str:
     leading = next((recipe for recipe in judged if recipe.verdict == verdict), judged[0])
     if len(judged) == 1:
+        sentence = leading.sentence if recipes == 1 else f"In {leading.recipe}: {leading.sentence}"
         if leading.runs == 1 and any(part.seeds for part in leading.parts):
-            return f"{leading.sentence} This speaks of this one model alone."
-        return leading.sentence
+            return f"{sentence} This speaks of this one model alone."
+        return sentence
     each = "; ".join(f"{recipe.recipe}: {recipe.verdict}" for recipe in judged)
     if {SUPPORTED, REFUTED} <= {recipe.verdict for recipe in judged}:
         return f"The recipes disagree ({each})."

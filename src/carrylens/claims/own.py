@@ -21,6 +21,7 @@ class OwnClaim:
     id: str
     statement: str
     bar: Bar
+    of_models: bool  # False if its values were given, as they may be about training that failed
     values: Values
     controls: dict[str, Values]  # by name: what must not clear the bar
     positive: dict[str, Value] | None  # by part, of a model in which it is true by construction
@@ -32,15 +33,21 @@ def as_claim(own: OwnClaim) -> Claim:
         rule += f" It is supported only if no control ({', '.join(own.controls)}) can pass too."
     if own.positive is not None:
         rule += " It is refuted only if a model in which it is true by construction passes."
-    needs = Needs(presets=(), tables=())
+    needs = Needs(presets=(), tables=(), a_model_that_adds=own.of_models)
     return Claim(own.id, SECTION, own.statement, rule, needs, lambda group, _: _judge(own, group))
 
 
 def _judge(own: OwnClaim, group: Group) -> Evidence | str:
     parts, doubts = [], []
     for name, values in own.values.items():
-        if not _telling(group, values).runs:
+        silent = len(group.runs) - len(_telling(group, values).runs)
+        if silent == len(group.runs):
             return f"No run of {group.name} gave a value for “{name}”."
+        if silent and own.bar.unit == "number":
+            return (
+                f"{silent} of the seeds of {group.name} gave no value for “{name}”, and a number "
+                "that is unknown could move the mean anywhere. Give True or False instead."
+            )
         part = _part(name, own.bar, group, values)
         controls = _controls(own, name, group)
         for control_name, control in controls.items():

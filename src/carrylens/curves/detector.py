@@ -68,6 +68,8 @@ LEVEL_BLOCKS = 10
 LEVEL_POINTS = 100
 # Rate at the midpoint over rate at the onset: 1 for a straight line, 2.4 for a logistic.
 MIN_BEND = 1.3
+# Rate at the midpoint over rate just before the onset, from which a fall has clearly begun there.
+SHARP_START = 5.0
 # The fewest points whose slope or median is steady enough to overrule a drop.
 FEW_POINTS = 8
 # At this many error bounds, noise no longer shapes a peak, and more smoothing would only blur it.
@@ -355,18 +357,26 @@ def _margins(x: Floats, noise: Floats, residuals: Floats, jacobian: Floats) -> F
 
 
 def _is_straight(steps: Floats, loss: Floats, change: Change) -> bool:
-    """Whether the loss falls about as fast at the onset as at the midpoint.
+    """Whether the loss falls about as fast at the onset, and just before it, as at the midpoint.
 
-    A logistic fits a piece of a straight line well, so this asks the data and not the fit.
+    A logistic fits a piece of a straight line well, so this asks the data and not the fit. A drop
+    that starts sharply is already fast at its fitted onset, but was not before.
     """
     reach = (change.end - change.onset) / 4
-    rates = []
-    for centre in (change.onset, change.step):
+
+    def rate(centre: float) -> float | None:
         first, last = np.searchsorted(steps, [centre - reach, centre + reach])
         if last - first < FEW_POINTS:
-            return False
-        rates.append(-np.polyfit(steps[first:last] - centre, loss[first:last], 1)[0])
-    return bool(rates[1] < MIN_BEND * rates[0])
+            return None
+        return float(-np.polyfit(steps[first:last] - centre, loss[first:last], 1)[0])
+
+    before, at_onset = rate(change.onset - 2 * reach), rate(change.onset)
+    at_midpoint = rate(change.step)
+    if at_onset is None or at_midpoint is None:
+        return False
+    if before is not None and at_midpoint > SHARP_START * abs(before):
+        return False
+    return at_midpoint < MIN_BEND * at_onset
 
 
 def _is_opening(steps: Floats, loss: Floats, drop: Change) -> bool:

@@ -13,7 +13,12 @@ from carrylens.addition.own_variables import OwnVariable, Values
 from carrylens.addition.questions import Questions
 from carrylens.circuits.head_roles import CAUSAL, PAIRS, smallest_group
 from carrylens.circuits.interchange import Interchange, Pairs
-from carrylens.circuits.own_pairs import UntestableError, closest_pairs, probe_questions
+from carrylens.circuits.own_pairs import (
+    UntestableError,
+    closest_pairs,
+    lost_cascades,
+    probe_questions,
+)
 from carrylens.errors import InputError, InputWarning
 from carrylens.learning.probes import class_recalls, stream_features
 from carrylens.model.transformer import Model
@@ -79,6 +84,8 @@ def _pairs_and_heads(
 ) -> tuple[Pairs, Sequence[int]]:
     """Held-out pairs, and the heads that carry the variable in the end, or all if none do."""
     pairs = closest_pairs(rng, final.config.layout, variable, place, 2 * PAIRS)
+    if lost := lost_cascades(variable, pairs):
+        warnings.warn(lost, InputWarning, stacklevel=4)
     first = samplers.half(rng, pairs.recipients)
     if first.all() or not first.any():
         raise UntestableError("all the pairs have the same recipient")

@@ -213,21 +213,21 @@ CURVES = Measurement(
 CHANGES = Measurement(
     "changes",
     _names(f"{_CHANGE} {_CAUSE}"),
-    version=2,
+    version=3,
     requires=Requires.HISTORY,
     compute=lambda subject: subject.phases.changes,
 )
 LATE_CHANGES = Measurement(
     "late_changes",
     _names(f"{_CHANGE} {_CAUSE}"),
-    version=2,
+    version=3,
     requires=Requires.HISTORY,
     compute=lambda subject: late_changes(subject.run),
 )
 CASCADE_CHANGES = Measurement(
     "cascade_changes",
     _names(_CHANGE),
-    version=2,
+    version=3,
     requires=Requires.HISTORY,
     compute=lambda subject: cascade_phases(subject.run.heldout()).changes,
 )

@@ -114,8 +114,8 @@ def stored_table(folder: Path, members: Sequence[Member], name: str) -> pd.DataF
     for group in groups:
         if measurement in group.stale:
             raise InputError(
-                f"another version of carrylens measured the table {name}. Run the same study "
-                "again to measure it anew."
+                f"another version of carrylens measured the table {name}. `carrylens report "
+                f"{folder}` measures it anew, as does the command that made the study."
             )
         for run in group.runs:
             if run.has(measurement):

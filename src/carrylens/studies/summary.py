@@ -1,7 +1,7 @@
 """Means over seeds and paired differences between recipes, with 95 % intervals, of any table."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -32,8 +32,8 @@ def summarise(
     summary = pd.DataFrame(rows, columns=["recipe", *by, *_RESULT])
     if summary.missing.any():
         warnings.warn(
-            f"some seeds have no {column}, so their rows have no mean: leaving out the seeds that "
-            "failed would flatter the rest. Fill in a value for them, such as the last step.",
+            f"some seeds have no {column} in this table, so some rows have no mean. A mean is over "
+            "all of a recipe's seeds, as those without a value are seldom a random few.",
             InputWarning,
             stacklevel=3,
         )
@@ -44,6 +44,8 @@ def _check(runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[st
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("give a DataFrame with some rows, as from measure or table")
     for name in ["run", column, *by]:
+        if not isinstance(name, Hashable):
+            raise InputError(f"name one column at a time, not {name!r}")
         if name not in table:
             columns = ", ".join(map(str, table.columns))
             raise InputError(f"the table has no column {name!r}; it has {columns}")
@@ -73,11 +75,13 @@ def _holds_truths(values: "pd.Series[float]") -> bool:
 def _of_every_seed(
     runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[str]
 ) -> pd.DataFrame:
-    """A seed with no row, where another of its recipe has one, is there too, with NaN."""
+    """A seed with no row where another run has one is there too, with NaN."""
     runs = runs[["run", "recipe", "seed"]]
     given = table[["run", *by]].assign(_value=table[column].astype(float))
-    cells = given.merge(runs, on="run")[["recipe", *by]].drop_duplicates()
-    return cells.merge(runs, on="recipe").merge(given, on=["run", *by], how="left")
+    wanted = runs[runs.recipe.isin(runs.recipe[runs.run.isin(given.run)])]
+    if by:
+        wanted = wanted.merge(given[list(by)].drop_duplicates(), how="cross")
+    return wanted.merge(given, on=["run", *by], how="left")
 
 
 def _less_baseline(values: pd.DataFrame, baseline: str, by: Sequence[str]) -> pd.DataFrame:
