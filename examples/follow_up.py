@@ -1,6 +1,6 @@
 """Judge five claims of Quirke and Barez, "Understanding Addition in Transformers" (ICLR 2024).
 
-    carrylens study --preset quirke --out out/quirke
+    carrylens study --preset quirke --seeds 5 --out out/quirke
     python examples/follow_up.py out/quirke
 
 Each claim is a flat statement, so its bar is 90%. Each is also tried on untrained models, which
