@@ -1,6 +1,6 @@
 """Time and peak memory at ten times the steps, questions and seeds, and the time for --help.
 
-Each figure is a whole command in a new process, start-up included. It takes about ten minutes.
+Each figure is a whole command in a new process, start-up included. It takes about three minutes.
 """
 
 import os
