@@ -2,8 +2,10 @@
 
 import errno
 import importlib
+import importlib.util
 import sys
 import threading
+from unittest import mock
 
 import pytest
 from filelock import FileLock
@@ -88,3 +90,25 @@ def test_it_works_with_nowhere_to_keep_the_code(imported, monkeypatch, kind, met
 
     monkeypatch.setattr(kind, method, refuse)
     assert imported(3)() == 3
+
+
+def test_a_compiled_function_shares_no_callee_with_another(tmp_path):
+    """Two copies of a callee can round differently, so a process must not choose between them."""
+    (tmp_path / "summing.py").write_text(
+        "from carrylens.model.compiling import compiler\n"
+        "@compiler(None)\n"
+        "def count(n):\n"
+        "    return 0 if n == 0 else 1 + count(n // 2) + count(n // 3)\n"
+        "@compiler('sum')\n"
+        "def outer(n):\n"
+        "    return count(n)\n"
+    )
+    spec = importlib.util.spec_from_file_location("summing", tmp_path / "summing.py")
+    module = importlib.util.module_from_spec(spec)
+    with mock.patch.dict(sys.modules, summing=module):
+        spec.loader.exec_module(module)
+        assert module.outer(1) == 1
+    code = module.outer.inspect_llvm(module.outer.signatures[0])
+    copies = [line for line in code.splitlines() if line.startswith("define") and "5count" in line]
+    assert copies
+    assert all(line.startswith("define internal") for line in copies)

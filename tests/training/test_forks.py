@@ -309,7 +309,7 @@ def test_a_bad_fork_is_refused_before_anything_is_written(parent, arguments, cau
     [
         (lambda weights: weights.pop(W_POS), "lacks the weight pos_embed"),
         (lambda weights: weights.update(extra=torch.ones(1)), "no use for 'extra'"),
-        (lambda weights: weights.update({W_POS: torch.ones(2)}), r"shape \(2,\), not \(9, 8\)"),
+        (lambda weights: weights.update({W_POS: torch.ones(2)}), r"shape \(9, 8\), not \(2,\)"),
         (lambda weights: weights.update({W_POS: weights[W_POS].long()}), "floating-point"),
         (lambda weights: weights[W_POS].fill_(torch.nan), "NaN"),
     ],

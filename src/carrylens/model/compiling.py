@@ -10,15 +10,17 @@ import inspect
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partialmethod
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.core import caching
+from numba.core import caching, codegen, compiler_lock
 
 _NumbasCache: Any = caching.FunctionCache  # it has no type annotations
+_Library: Any = codegen.CPUCodeLibrary
+_COMPILER_LOCK: Any = compiler_lock.global_compiler_lock
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -32,6 +34,7 @@ def compiler(title: str | None, **options: Any) -> Callable[[Function], Function
     def compile_when_called(function: Function) -> Function:
         compiled: Any = numba.njit(nogil=True, **options)(function)
         if title is not None:
+            compiled.compile = _self_contained(compiled.compile, function.__qualname__)
             # Numba raises this if it has no folder to write to. Then each process compiles afresh.
             with suppress(RuntimeError):
                 compiled._cache = _FolderCache(function, title)
@@ -39,6 +42,33 @@ def compiler(title: str | None, **options: Any) -> Callable[[Function], Function
         return cast(Function, compiled)
 
     return compile_when_called
+
+
+def _self_contained(compile: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
+    """Make a function call its own copies of its callees.
+
+    Numba optimises a copy of each callee for each caller, and these may add in different orders.
+    It then runs whichever copy the process met first. So a seed would round one way in the process
+    that compiled the code, and another way in those that load it.
+    """
+
+    def optimise_and_hide(library: Any, optimise: Callable[[Any], None]) -> None:
+        optimise(library)
+        if library.name == name:
+            for callee in library._final_module.functions:
+                if callee.linkage.name == "linkonce_odr" and callee.name.startswith("_ZN"):
+                    callee.linkage = "internal"
+
+    def compile_self_contained(signature: Any) -> Any:
+        with _COMPILER_LOCK:
+            optimise = _Library._optimize_final_module
+            _Library._optimize_final_module = partialmethod(optimise_and_hide, optimise)
+            try:
+                return compile(signature)
+            finally:
+                _Library._optimize_final_module = optimise
+
+    return compile_self_contained
 
 
 def _in_turn(compile: Callable[[Any], Any], folder: str) -> Callable[[Any], Any]:
