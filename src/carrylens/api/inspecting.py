@@ -36,19 +36,10 @@ from carrylens.runs.held import HeldRun
 from carrylens.runs.run import MANIFEST
 from carrylens.runs.saving import save_model
 from carrylens.training.machine import require_threads
+from carrylens.training.presets import DEFAULT_SEED, DefaultText
 
 _QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
-
-
-class _DefaultSeed(int):
-    """A default that can be told from the same number stated, which must not be ignored."""
-
-
-class _DefaultName(str):
-    """The same for a name."""
-
-
-_SEED, _UNIFORM = _DefaultSeed(0), _DefaultName("uniform")
+_UNIFORM = DefaultText("uniform")
 
 
 def evaluate(
@@ -56,7 +47,7 @@ def evaluate(
     *,
     questions: int | QuestionsLike = 200_000,
     interventions: Interventions = (),
-    seed: int = _SEED,
+    seed: int = DEFAULT_SEED,
     distribution: str = _UNIFORM,
     step: int | None = None,
     device: str = "cpu",
@@ -73,7 +64,7 @@ def evaluate(
         count, name = int(questions), distribution.strip().lower()
         with _evaluating(count, progress) as on_progress:
             return _accuracy.evaluate(model, count, seed, name, on_progress, interventions)
-    if seed is not _SEED or distribution is not _UNIFORM:
+    if seed is not DEFAULT_SEED or distribution is not _UNIFORM:
         raise InputError(
             "seed and distribution say how to draw questions; with your own, drop them"
         )

@@ -23,7 +23,7 @@ from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig
 from carrylens.model.editing import make_edit
 from carrylens.model.interventions import Intervention
-from carrylens.model.transformer import Model
+from carrylens.model.transformer import Model, is_at_every_position
 
 PAIRS = 2000  # to test on; a search has as many again
 _MAY_MISS = 0.25  # of all pairs of values, before a caveat says so
@@ -102,7 +102,7 @@ def _require_a_path(
 ) -> None:
     """A site that cannot reach the digit would score nothing, whatever it holds."""
     predicting = config.layout.positions[place]
-    passes_on = site.layer < config.layers - 1 or site.kind in ("resid_pre", "k", "v")
+    passes_on = is_at_every_position(config, site.layer, site.kind)
     if predicting not in positions and not (passes_on and min(positions) < predicting):
         raise InputError(
             f"{site.kind} of layer {site.layer} at the positions {list(positions)} cannot affect "

@@ -13,6 +13,7 @@ import pandas as pd
 from carrylens.curves.phases import with_places
 from carrylens.errors import InputError, InputWarning
 from carrylens.measurements.tables import all_measurements
+from carrylens.runs.lists import plain_value
 from carrylens.runs.run import DIVERGED, Run
 from carrylens.studies.applying import Call, ModelFunction, make_calls
 from carrylens.studies.folder import Member
@@ -92,8 +93,7 @@ def _rows(result: Any) -> list[dict[Any, Any]]:
 def _cell(name: object, value: Any) -> Any:
     if name in KEYS:
         raise InputError(f"the function gives a column {name!r}, which the table has already")
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    value = plain_value(value)
     if not (np.isscalar(value) or value is None):
         raise InputError(
             f"{name!r} is not a single number or word. For several, return a DataFrame with a row "

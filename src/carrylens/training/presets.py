@@ -59,7 +59,8 @@ PRESETS = {
 _NEEDS = {"sum9_columns": "sum9_batches", "sum9_batches": "sum9_columns", "repair_steps": "repairs"}
 
 
-class _DefaultText(str): ...
+class DefaultText(str):
+    """A default that `is` can tell from the same text stated, which must not be ignored."""
 
 
 class _DefaultNumber(int): ...
@@ -67,7 +68,7 @@ class _DefaultNumber(int): ...
 
 # A fork inherits its preset and seed unless they are stated. So these defaults equal "quick" and 0,
 # and yet `is` tells them from a "quick" or a 0 that a user wrote.
-DEFAULT_PRESET, DEFAULT_SEED = _DefaultText("quick"), _DefaultNumber(0)
+DEFAULT_PRESET, DEFAULT_SEED = DefaultText("quick"), _DefaultNumber(0)
 
 
 def named_recipe(preset: str) -> Recipe:
