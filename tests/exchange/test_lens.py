@@ -108,6 +108,14 @@ def test_our_model_loads_there(build, noisy_run, layers, norm, activation, tmp_p
     assert_alike(run, live)
 
 
+@pytest.mark.usefixtures("build")
+@pytest.mark.parametrize("layers", [1, 2])
+def test_our_rotary_model_runs_alike_there(noisy_run, layers):
+    run = noisy_run(layers=layers, positions="rotary", d_head=6, attention_bias=True)
+    assert "pos_embed.W_pos" not in run.model().weights
+    assert_alike(run, carrylens.to_transformer_lens(run))
+
+
 @pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[3]])
 @pytest.mark.parametrize("kind", ["q", "k", "v", "pattern"])  # version 4 cannot edit its scores
 def test_attention_is_read_and_edited_at_positions_as_by_their_hooks(theirs, shape, kind, tmp_path):

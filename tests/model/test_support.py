@@ -22,7 +22,7 @@ from carrylens.runs.settings import recipe_settings
 
 @dataclass(frozen=True)
 class LaterConfig(ModelConfig):
-    positions: str = "learned"
+    window: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ def later(model, **setting):
 
 def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, draw, monkeypatch):
     model = random_model(dtype=torch.float32)
-    rotary = later(model, positions="rotary")
-    assert not can_run(rotary)
-    assert not can_fold(rotary.config)
-    with pytest.raises(InputError, match="this one has positions=rotary"):
-        require_provable(rotary)
-    assert fingerprint(rotary) != fingerprint(model)
+    local = later(model, window=3)
+    assert not can_run(local)
+    assert not can_fold(local.config)
+    with pytest.raises(InputError, match="this one has window=3"):
+        require_provable(local)
+    assert fingerprint(local) != fingerprint(model)
 
     def scores(model):
         patch = patching.neuron_patch(model, draw(5), [1], "mean", draw(9, 1))
@@ -53,7 +53,7 @@ def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, dra
     shortcuts = ["forward.engine_logits", "forward.folded_forward"]
     for shortcut in [*shortcuts, "patching.folded_forward", "patching._OneLayerPatcher"]:
         monkeypatch.setattr(f"carrylens.model.{shortcut}", lambda *_: pytest.fail("a shortcut"))
-    torch.testing.assert_close(scores(rotary), expected)
+    torch.testing.assert_close(scores(local), expected)
 
 
 def test_at_its_default_a_later_setting_changes_nothing(random_model):
@@ -71,7 +71,7 @@ def test_a_later_setting_is_stored_only_where_it_is_used(random_model, tmp_path)
     model = random_model()
     plain = stored(model, "plain")
     assert stored(later(model), "default") == plain
-    assert stored(later(model, positions="rotary"), "used") == plain | {"positions": "rotary"}
+    assert stored(later(model, window=3), "used") == plain | {"window": 3}
     assert recipe_settings(LaterRecipe()) == recipe_settings(Recipe())
     assert recipe_settings(LaterRecipe(head_start=3))["head_start"] == 3
 

@@ -18,7 +18,7 @@ from carrylens.exchange.options import is_model_option
 from carrylens.exchange.storing import Source
 from carrylens.files import write_atomic
 from carrylens.model.config import ModelConfig
-from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
+from carrylens.model.transformer import LAYER_NORM_EPS, ROTARY_BASE, Model, plain_forward
 from carrylens.runs.tensors import tensor_bytes
 
 # A model that version 4 builds has these options in its config, and runs without them.
@@ -32,7 +32,7 @@ _UNUSED_IN_VERSION_4 = (
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:
     """Arguments for `HookedTransformerConfig` or `TransformerBridgeConfig`."""
-    return {
+    settings = {
         "n_layers": config.layers,
         "n_heads": config.heads,
         "d_model": config.d_model,
@@ -45,6 +45,14 @@ def lens_config(config: ModelConfig) -> dict[str, Any]:
         "normalization_type": "LN" if config.layer_norm else None,
         "eps": LAYER_NORM_EPS,
     }
+    if config.positions == "rotary":
+        settings |= {
+            "positional_embedding_type": "rotary",
+            "rotary_dim": config.d_head,
+            "rotary_base": ROTARY_BASE,
+            "rotary_adjacent_pairs": True,
+        }
+    return settings
 
 
 def export_model(model: Model, out: Path) -> Path:

@@ -8,6 +8,7 @@ from carrylens.errors import InputError
 from carrylens.model.layout import Layout
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
+POSITIONS = ("learned", "rotary")
 MAX_PARAMETERS = 200_000_000
 
 
@@ -29,11 +30,21 @@ class ModelConfig:
     layer_norm: bool = False
     attention_bias: bool = False
     output_bias: bool = False
+    positions: str = "learned"  # "rotary" turns queries and keys, and has no position embedding
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
             raise InputError(
                 f"unknown activation {self.activation!r}; choose from {', '.join(ACTIVATIONS)}"
+            )
+        if self.positions not in POSITIONS:
+            raise InputError(
+                f"unknown positions {self.positions!r}; choose from {', '.join(POSITIONS)}"
+            )
+        if self.positions == "rotary" and self.d_head % 2:
+            raise InputError(
+                "rotary positions turn a head's dimensions in pairs, so d_head (d_model / heads) "
+                f"must be even, not {self.d_head}"
             )
         needs = {"vocabulary": self.layout.vocabulary, "context": self.layout.length, "outputs": 10}
         for name, least in needs.items():
@@ -69,6 +80,8 @@ def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
         "pos_embed.W_pos": (config.context, d),
         "unembed.W_U": (d, config.outputs),
     }
+    if config.positions == "rotary":
+        del shapes["pos_embed.W_pos"]
     if config.attention_bias:
         block |= {f"attn.b_{x}": (h, e) for x in "QKV"} | {"attn.b_O": (d,)}
     if config.layer_norm:

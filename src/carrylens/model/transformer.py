@@ -14,6 +14,7 @@ from torch import Tensor
 from carrylens.model.config import ModelConfig
 
 LAYER_NORM_EPS = 1e-5
+ROTARY_BASE = 10_000
 
 # Activations that can be read or changed, in the order they are computed. Each is
 # [question, position, unit, ...], where a unit is a head, a neuron or a residual dimension.
@@ -59,7 +60,9 @@ def plain_forward(
 ) -> Tensor:
     """Logits `[question, len(positions), output]` from tokens `[question, position]`."""
     w = model.weights
-    resid = F.embedding(tokens, w["embed.W_E"]) + w["pos_embed.W_pos"][: tokens.shape[1]]
+    resid = F.embedding(tokens, w["embed.W_E"])
+    if model.config.positions == "learned":
+        resid = resid + w["pos_embed.W_pos"][: tokens.shape[1]]
     return from_layer(model, 0, resid, positions, tap)
 
 
@@ -88,12 +91,27 @@ def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap
     query = tap(layer, "q", project(model, layer, x[:, reading], "Q"))
     key = tap(layer, "k", project(model, layer, x, "K"))
     value = tap(layer, "v", project(model, layer, x, "V"))
-    scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
     position = torch.arange(resid.shape[1], device=resid.device)
+    if model.config.positions == "rotary":
+        query, key = rotated(query, position[reading]), rotated(key, position)
+    scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
     future = position > position[reading, None, None]  # [p, 1, k]
     scores = tap(layer, "scores", scores.masked_fill(future, -math.inf))
     pattern = tap(layer, "pattern", scores.softmax(-1))
     return torch.einsum("qphk,qkhe->qphe", pattern, value)
+
+
+def rotated(x: Tensor, position: Tensor) -> Tensor:
+    """Queries or keys `[q, p, h, e]`, turned so that a score depends on how far apart the two are.
+
+    Dimensions 2i and 2i + 1 turn together, by the angle position / ROTARY_BASE ** (2i / d_head).
+    """
+    d_head = x.shape[-1]
+    speed = ROTARY_BASE ** (-torch.arange(0, d_head, 2).to(x) / d_head)
+    angle = position[:, None, None] * speed  # [p, 1, pair]
+    cos, sin = angle.cos(), angle.sin()
+    even, odd = x[..., 0::2], x[..., 1::2]
+    return torch.stack([even * cos - odd * sin, even * sin + odd * cos], -1).flatten(-2)
 
 
 def is_at_every_position(config: ModelConfig, layer: int, kind: str) -> bool:

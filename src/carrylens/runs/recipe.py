@@ -72,6 +72,7 @@ class Recipe:
     layer_norm: bool = False
     attention_bias: bool = False
     output_bias: bool = False
+    positions: str = "learned"  # or "rotary"
     hidden_places: Numbers = ()  # answer digits that later positions cannot see
     init_scale: Positive = 1.0  # weights start with this deviation over sqrt(d_model)...
     unembed_std: Positive | None = None  # ...but for W_U, if this is set
@@ -129,6 +130,7 @@ class Recipe:
             layer_norm=self.layer_norm,
             attention_bias=self.attention_bias,
             output_bias=self.output_bias,
+            positions=self.positions,
         )
 
 
@@ -242,7 +244,10 @@ def _require_small_batch(recipe: Recipe) -> None:
 
 def _require_compatible(recipe: Recipe) -> None:
     if recipe.repairs and not supports(PROVABLE, recipe.model_config()):
-        raise InputError("repairs end in a proof, which needs one layer, ReLU and no LayerNorm")
+        raise InputError(
+            "repairs end in a proof, which needs one layer, ReLU and no LayerNorm, with learned "
+            "positions"
+        )
     if recipe.repairs and recipe.digits > 5:
         raise InputError("repairs end in a proof, which past 5 digits takes days; set repairs=0")
     stages = parse_curriculum(recipe.curriculum)

@@ -27,7 +27,7 @@ StartLike = Parent | str | os.PathLike[str]
 # The settings that a fork must share with its parent, besides the layout.
 _SHAPE = (
     *("digits", "layers", "heads", "d_model", "d_mlp", "outputs"),
-    *("activation", "layer_norm", "attention_bias", "output_bias"),
+    *("activation", "layer_norm", "attention_bias", "output_bias", "positions"),
 )
 
 

@@ -1,0 +1,28 @@
+"""Models that only the plain forward pass runs."""
+
+import pytest
+
+import carrylens
+from carrylens import InputError
+
+
+def test_a_rotary_model_trains_and_its_fork_stays_rotary(tiny_settings, tmp_path):
+    run = carrylens.train(out=tmp_path / "run", positions="rotary", **tiny_settings)
+    assert "pos_embed.W_pos" not in carrylens.load_run(run.path).model().weights
+    losses = run.losses().drop(columns="step").mean(axis=1)
+    assert losses.iloc[-1] < losses.iloc[0] - 0.3
+    with pytest.raises(InputError, match="positions is 'rotary', not 'learned'"):
+        carrylens.train(start=run, out=tmp_path / "fork", steps=40, positions="learned")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"positions": "alibi"}, "choose from learned, rotary"),
+        ({"positions": "rotary", "d_model": 6}, "must be even, not 3"),
+        ({"positions": "rotary", "repairs": 1}, "learned positions"),
+    ],
+)
+def test_an_impossible_shape_is_refused(tiny, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        tiny(**settings)
