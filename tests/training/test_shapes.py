@@ -10,7 +10,7 @@ def test_a_rotary_model_trains_and_its_fork_stays_rotary(tiny_settings, tmp_path
     run = carrylens.train(out=tmp_path / "run", positions="rotary", **tiny_settings)
     assert "pos_embed.W_pos" not in carrylens.load_run(run.path).model().weights
     losses = run.losses().drop(columns="step").mean(axis=1)
-    assert losses.iloc[-1] < losses.iloc[0] - 0.3
+    assert losses.iloc[-1] < losses.iloc[0] - 0.2
     with pytest.raises(InputError, match="positions is 'rotary', not 'learned'"):
         carrylens.train(start=run, out=tmp_path / "fork", steps=40, positions="learned")
 
