@@ -45,7 +45,10 @@ def not_ordinary(group: Group) -> str | None:
     if group.recipe and (group.recipe.curriculum or group.recipe.train_size):
         return "It needs runs on fresh questions, with no curriculum."
     if _steers_learning(group):
-        return "It needs ordinary training, with no place weights, hidden places or frozen weights."
+        return (
+            "It needs ordinary training, with no place weights, hidden places, frozen weights or "
+            "head start."
+        )
     return no_history(group) or too_late(group) or too_short(group, 2)
 
 
@@ -54,7 +57,8 @@ def _steers_learning(group: Group) -> bool:
     recipe = group.recipe
     if recipe is None:
         return False
-    return bool(recipe.hidden_places or recipe.frozen) or len(set(recipe.place_weights or ())) > 1
+    weighted = len(set(recipe.place_weights)) > 1
+    return weighted or bool(recipe.hidden_places or recipe.frozen or recipe.head_starts)
 
 
 def few_seeds(group: Group) -> str | None:

@@ -50,6 +50,13 @@ def sorted_once(items: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(sorted(set(items)))
 
 
+def none_one_or_several(items: tuple[int, ...]) -> tuple[int, ...] | int | None:
+    """Where a lone item is the usual case, 3 and [3] must make the same recipe."""
+    if len(items) > 1:
+        return items
+    return items[0] if items else None
+
+
 def setting_text(name: str, value: object) -> str:
     if value is None or value in ("", ()):
         return "none"

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    GetPydanticSchema,
     Tag,
     TypeAdapter,
     ValidationError,
@@ -23,7 +24,13 @@ from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout, require_signs_apart
 from carrylens.model.support import PROVABLE, supports
-from carrylens.runs.lists import as_items, as_ordered_items, is_list, sorted_once
+from carrylens.runs.lists import (
+    as_items,
+    as_ordered_items,
+    is_list,
+    none_one_or_several,
+    sorted_once,
+)
 
 MAX_ACTIVATIONS = 500_000_000
 MAX_LAYERS = 256
@@ -41,6 +48,12 @@ LossWeight = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
 LossWeights = Annotated[tuple[LossWeight, ...], BeforeValidator(as_ordered_items)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_items), AfterValidator(sorted_once)]
 Numbers = Annotated[tuple[CountOrZero, ...], BeforeValidator(as_items), AfterValidator(sorted_once)]
+PlaceOrOrder = Annotated[
+    tuple[int, ...] | int | None,
+    GetPydanticSchema(lambda _, handler: handler(tuple[CountOrZero, ...])),  # checked as a list
+    BeforeValidator(as_ordered_items),
+    AfterValidator(none_one_or_several),
+]
 CountOrSteps = Annotated[
     Annotated[Count, Tag("count")] | Annotated[Numbers, Tag("steps")],
     Discriminator(lambda value: "steps" if is_list(value) else "count"),
@@ -76,6 +89,7 @@ class Recipe:
     hidden_places: Numbers = ()  # answer digits that later positions cannot see
     init_scale: Positive = 1.0  # weights start with this deviation over sqrt(d_model)...
     unembed_std: Positive | None = None  # ...but for W_U, if this is set
+    head_start: PlaceOrOrder = None  # places that start out looking at their own columns
 
     # AdamW.
     steps: Count = 3000
@@ -110,6 +124,13 @@ class Recipe:
     def listed_checkpoints(self) -> tuple[int, ...]:
         """The steps asked for by number; none if `checkpoints` is a count."""
         return () if isinstance(self.checkpoints, int) else self.checkpoints
+
+    @property
+    def head_starts(self) -> tuple[int, ...]:
+        """The places that `head_start` names, in order."""
+        if self.head_start is None:
+            return ()
+        return (self.head_start,) if isinstance(self.head_start, int) else self.head_start
 
     def seed_of_questions(self, seed: int) -> int:
         return seed if self.data_seed is None else self.data_seed
@@ -189,6 +210,7 @@ def require_consistent(recipe: Recipe) -> Recipe:
     _require_compatible(recipe)
     _require_place_weights(recipe)
     _require_frozen_weights(recipe)
+    _require_head_start(recipe)
     if (last := max(recipe.listed_checkpoints, default=0)) > recipe.steps:
         raise InputError(f"checkpoints cannot hold {last}: there are only {recipe.steps} steps")
     return recipe
@@ -215,6 +237,25 @@ def _require_frozen_weights(recipe: Recipe) -> None:
             raise InputError(f"frozen cannot hold {name!r}: the model has no such weight; {hint}")
     if len(recipe.frozen) == len(names):
         raise InputError("every weight is frozen, which leaves nothing to learn")
+
+
+def _require_head_start(recipe: Recipe) -> None:
+    places, d_head = recipe.head_starts, recipe.d_model // recipe.heads
+    for place in places:
+        if place >= recipe.digits:
+            raise InputError(
+                f"head_start cannot be {place}: the places that have a column of their own are 0 "
+                f"to {recipe.digits - 1}"
+            )
+        if places.count(place) > 1:
+            raise InputError(f"head_start names place {place} twice")
+    if places and recipe.positions != "learned":
+        raise InputError("head_start needs learned positions, as it aims by the position vectors")
+    if len(places) > d_head:
+        raise InputError(
+            f"head_start needs a dimension of each head for each of its {len(places)} places, and "
+            f"d_head (d_model / heads) is {d_head}"
+        )
 
 
 def _require_small_counts(recipe: Recipe) -> None:

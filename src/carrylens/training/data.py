@@ -22,6 +22,7 @@ from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
+from carrylens.training.head_start import with_head_start
 
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
 _QUESTIONS_AT_ONCE = 8192
@@ -30,7 +31,8 @@ Batch = tuple[Tensor, Tensor]  # tokens and true digits
 
 
 def initial_model(recipe: Recipe, seed: int) -> Model:
-    return random_model(recipe.model_config(), seed, recipe.init_scale, recipe.unembed_std)
+    model = random_model(recipe.model_config(), seed, recipe.init_scale, recipe.unembed_std)
+    return with_head_start(model, recipe.head_starts) if recipe.head_starts else model
 
 
 def random_model(

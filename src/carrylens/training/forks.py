@@ -208,7 +208,7 @@ def _require_steps_left(fork: Fork, step_was_stated: bool) -> None:
 def _require_changes_to_matter(fork: Fork, inherited: Recipe) -> None:
     """Refuse a change that could only have acted before the start."""
     recipe, step = fork.recipe, fork.start.step
-    for name in ("init_scale", "unembed_std"):
+    for name in ("init_scale", "unembed_std", "head_start"):
         if getattr(recipe, name) != getattr(inherited, name):
             raise InputError(f"{name} is about new weights, and a fork has those of its start")
     ends = [until for _, until in parse_curriculum(recipe.curriculum)]
