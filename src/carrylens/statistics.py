@@ -72,6 +72,34 @@ def pairwise_mean(per_seed: Sequence[float]) -> Estimate:
     return across_seeds([Reading(value) for value in per_seed], 2 * (count - 1) / (count - 2))
 
 
+def variance_shares(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """How much of the variance of `[row, column]` is due to the row, to the column, and to both.
+
+    Rows and columns are random draws, as seeds are. Returns the three shares, and plausible values
+    `[draw, 3]` for intervals. Those come from the chi-squared law of each mean square (Weerahandi's
+    generalised intervals), so they take the values to be roughly normal.
+    """
+    rows, columns = values.shape
+    by_row, by_column = values.mean(1) - values.mean(), values.mean(0) - values.mean()
+    rest = values - values.mean() - by_row[:, None] - by_column
+    sums = np.array([columns * by_row @ by_row, rows * by_column @ by_column, (rest**2).sum()])
+    freedom = np.array([rows - 1, columns - 1, (rows - 1) * (columns - 1)])
+
+    def shares(mean_squares: NDArray[np.float64]) -> NDArray[np.float64]:
+        row, column, both = np.moveaxis(mean_squares, -1, 0)
+        variances = np.stack([(row - both) / columns, (column - both) / rows, both], -1).clip(0)
+        return np.asarray(variances / np.maximum(variances.sum(-1, keepdims=True), 1e-300))
+
+    draws = np.random.default_rng(0).chisquare(freedom, (20_000, 3))
+    return shares(sums / freedom), shares(sums / draws)
+
+
+def from_draws(value: float, draws: NDArray[np.float64]) -> Estimate:
+    """With the middle 95 % of its plausible values as the interval."""
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return Estimate(float(value), float(min(low, value)), float(max(high, value)))
+
+
 def rank_agreement(first: Sequence[float], second: Sequence[float]) -> float:
     """Kendall's tau: 1 for the same order, -1 for the reverse, 0 if either has no order."""
     return float(rank_agreements(np.array([first, second], float))[0, 1])

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     REPAIRS = 3
     EVALUATION = 10
     OWN_VARIABLES = 40
+    OTHER_QUESTIONS = 60
 
     # Keyed as [stream, ...], so every model is asked the same questions.
     ATTENTION = 11
@@ -36,4 +37,6 @@ class Stream(IntEnum):
     KNOCKOUTS = 22
     CERTIFICATE_CHECK = 23
     COUNTEREXAMPLES = 24
+    ORDER_LOOKS = 61
+    SHUFFLED_TIMES = 62
     HELD_OUT = 2**40  # beyond any run's seed

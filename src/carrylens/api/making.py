@@ -17,7 +17,8 @@ from carrylens.runs.run import MANIFEST, Run, load_run
 from carrylens.runs.saving import save_model
 from carrylens.studies.folder import PLAN, Member, run_path
 from carrylens.studies.grid import Grid, read_grid
-from carrylens.studies.plan import plan_forks, plan_given, plan_training
+from carrylens.studies.order_plan import plan_order, require_plain_workers
+from carrylens.studies.plan import ORDER, plan_forks, plan_given, plan_training
 from carrylens.studies.stored_plan import read_plan
 from carrylens.studies.study import run_study
 from carrylens.studies.workers import WorkerOptions
@@ -121,14 +122,17 @@ def study(
     `seeds` is how many to train, from seed 0 up, or a list of the seeds themselves.
     `grid` maps settings to lists of values, or is the path of a study file in TOML.
 
+    `preset="order"` is another study: the experiments on why the digits come in their order.
+
     With `start`, which is a run, a study or a list of them, it forks each of those runs at each
     point of the grid, as `train` would. Their seeds take the place of `seeds`.
     """
     if start_step is not None:
         settings["start_step"] = start_step
+    options = WorkerOptions(jobs, scheduler, device, stack)
     opened = [open_run(run) for run in runs]
     if not opened:
-        members, given = _planned(preset, seeds, grid, start, settings), {}
+        members, given = _planned(preset, seeds, grid, start, settings, options), {}
     elif preset or seeds is not None or settings or grid or start is not None:
         raise InputError(
             "given runs are studied as they are: drop the preset, seeds and settings, and any start"
@@ -136,7 +140,6 @@ def study(
     else:
         members = plan_given(opened)
         given = {member.name: run for member, run in zip(members, opened, strict=True)}
-    options = WorkerOptions(jobs, scheduler, device, stack)
     remark = f"of {len(members)} runs" if len(members) > 1 else ""
     with progress_bar("study", len(members), progress) as update:
         found = run_study(Path(out), members, given, options, lambda done: update(done, remark))
@@ -149,6 +152,7 @@ def _planned(
     grid: Mapping[str, Sequence[Any]] | PathLike | None,
     start: Starts | None,
     settings: Mapping[str, Any],
+    options: WorkerOptions,
 ) -> list[Member]:
     """Arguments override the study file."""
     asked = read_grid(Path(grid)) if isinstance(grid, str | os.PathLike) else Grid(grid=grid or {})
@@ -162,6 +166,14 @@ def _planned(
             "the top of its file"
         )
     start = asked.start if start is None else start
+    if ORDER in [name.strip().lower() for name in presets]:
+        if len(presets) > 1 or settings or asked.grid or start is not None:
+            raise InputError(
+                "the order study has its own recipes, and takes no other preset, setting, grid or "
+                "start. Only its seeds can be changed"
+            )
+        require_plain_workers(options)
+        return plan_order(seeds)
     if start is None:
         return plan_training(presets, seeds, settings, asked.grid)
     if seeds is not None:

@@ -93,7 +93,7 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
         )
     verdict = _study_verdict(recipe.verdict for recipe in judged)
     without = _study_verdict_without(judged, verdict)
-    sentences = [_study_sentence(judged, verdict, len(groups)), _fragility(without), *not_adding]
+    sentences = [_study_sentence(judged, verdict, len(groups)), fragility(without), *not_adding]
     if turned_down:
         sentences.append(f"It could not be tested in {', '.join(turned_down)}.")
     sentence = " ".join(filter(None, sentences))
@@ -212,7 +212,7 @@ def _study_sentence(judged: Sequence[RecipeFinding], verdict: str, recipes: int)
     return f"In {leading.recipe}: {leading.sentence} By recipe, {each}."
 
 
-def _fragility(verdict_without: dict[str, str]) -> str:
+def fragility(verdict_without: dict[str, str]) -> str:
     if not verdict_without:
         return ""
     runs = list(verdict_without)

@@ -34,7 +34,7 @@ def study(
     ] = None,
     preset: Annotated[
         list[str] | None,
-        Option(help="quick (default), full, or any preset of train. Repeatable."),
+        Option(help="quick (default), full, order, or any preset of train. Repeatable."),
     ] = None,
     seeds: Annotated[int | None, Option(help="Seeds of each recipe. Default: 8.")] = None,
     grid: Annotated[
@@ -165,6 +165,7 @@ def _print_proof(run: "carrylens.Run") -> None:
 
 
 def _print_study(done: "carrylens.Study", as_json: bool) -> None:
+    from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
     from carrylens.studies.study import findings_document
 
     if as_json:
@@ -176,9 +177,10 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
         print(fill(finding.claim, initial_indent=start))
         print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * 35))
     print()
-    for recipe, runs in done.runs.groupby("recipe", sort=False):
-        kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
-        print(f"{recipe}: {runs.accuracy.median():.2%} of whole answers right ({kind})")
+    if done.findings[0].section != ORDER_SECTION:  # that study's runs stop long before they add
+        for recipe, runs in done.runs.groupby("recipe", sort=False):
+            kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
+            print(f"{recipe}: {runs.accuracy.median():.2%} of whole answers right ({kind})")
     print(f"Report: {done.report}")
 
 

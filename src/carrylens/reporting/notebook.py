@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from carrylens.claims.order_study import is_order_study
 from carrylens.measurements.results import Group
+from carrylens.reporting.order_study.sections import order_figures
 from carrylens.reporting.sections import figures
 from carrylens.reporting.style import Chart, standalone
 
@@ -13,7 +15,8 @@ def charts_by_name(group: Group, groups: Sequence[Group]) -> dict[str, Chart]:
     """Those that the page folds away, as for further seeds, are named like `attention/quick-3`."""
     others = [other for other in groups if other is not group]
     charts = {}
-    for figure in figures(group, [group, *others]):
+    drawn = order_figures(group) if is_order_study(groups) else figures(group, [group, *others])
+    for figure in drawn:
         if not isinstance(figure.content, pd.DataFrame):
             charts[figure.name] = figure.content
         charts |= {f"{figure.name}/{label}": chart for label, chart in figure.more}

@@ -14,13 +14,16 @@ from markupsafe import Markup
 from carrylens.addition import tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.claims.finding import Finding
+from carrylens.claims.order_study import is_order_study
 from carrylens.claims.own import SECTION as OWN_SECTION
 from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
 from carrylens.files import write_atomic
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
+from carrylens.order import drops
 from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
+from carrylens.reporting.order_study.sections import QUESTIONS, figures_by_finding
 from carrylens.reporting.sections import figures, other_way
 from carrylens.runs.lists import setting_text
 from carrylens.runs.settings import recipe_settings
@@ -59,29 +62,40 @@ def _page(
         lstrip_blocks=True,
     )
     environment.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
+    environment.globals.update(
+        groups=groups,
+        unfinished=unfinished,
+        stale=sorted({table.name for group in groups for table in group.stale}),
+        own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
+        version=version("carrylens"),
+        setting_text=setting_text,
+        settings=lambda group: recipe_settings(group.recipe),
+        svg=drawer.start,
+        shown=shown,
+        strip=_strip,
+    )
+    if is_order_study(groups):
+        return environment.get_template("order.html.jinja").render(
+            findings=[finding for finding in findings if finding.section != OWN_SECTION],
+            questions=QUESTIONS,
+            figures=figures_by_finding(groups),
+            level=drops.LEVEL,
+            leading_level=drops.LEADING_LEVEL,
+            window=drops.WINDOW,
+        )
     of_paper = [finding for finding in findings if finding.section != OWN_SECTION]
     counts = Counter(finding.verdict for finding in of_paper)
     return environment.get_template("report.html.jinja").render(
         findings=of_paper,
-        own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
         counts={verdict: counts[verdict] for verdict in VERDICTS},
-        groups=groups,
-        unfinished=unfinished,
-        stale=sorted({table.name for group in groups for table in group.stale}),
         scores=lambda run: run[tables.ACCURACY].iloc[0],
         example=_example(),
-        version=version("carrylens"),
         figures=lambda group: figures(group, groups),
         explorer=explorer_data(explored, groups),
         source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
         other_way=other_way,
         median_accuracy=lambda g: np.median([run.accuracy for run in g.runs]),
-        settings=lambda group: recipe_settings(group.recipe),
-        setting_text=setting_text,
         max_drawn=MAX_RECIPES_DRAWN,
-        svg=drawer.start,
-        shown=shown,
-        strip=_strip,
     )
 
 

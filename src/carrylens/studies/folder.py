@@ -26,6 +26,7 @@ class Member:
     history: bool = False  # whether it was imported with its checkpoints
     start: str | None = None  # the fingerprint of the weights from which the study forks it
     unusual_start: str = ""  # as in `Group`
+    tables: tuple[str, ...] = ()  # the names of those to measure, if not all the usual ones
     fork: Fork | None = field(default=None, compare=False)  # how to make it; never stored
 
 

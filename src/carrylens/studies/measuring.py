@@ -12,13 +12,12 @@ import pandas as pd
 
 from carrylens.curves.phases import with_places
 from carrylens.errors import InputError, InputWarning
-from carrylens.measurements.tables import all_measurements
 from carrylens.runs.lists import plain_value
 from carrylens.runs.run import DIVERGED, Run
 from carrylens.studies.applying import Call, ModelFunction, make_calls
 from carrylens.studies.folder import Member
 from carrylens.studies.sources import find_run
-from carrylens.studies.stored_results import read_groups
+from carrylens.studies.stored_results import known_tables, read_groups
 
 Steps = int | str | Iterable[int] | None
 KEYS = ("run", "recipe", "seed", "step")  # the columns that say which model a row is about
@@ -104,7 +103,7 @@ def _cell(name: object, value: Any) -> Any:
 
 def stored_table(folder: Path, members: Sequence[Member], name: str) -> pd.DataFrame:
     """One of the study's own tables, for all the runs that have it."""
-    known = {measurement.name: measurement for measurement in all_measurements()}
+    known = known_tables()
     if name not in known:
         near = difflib.get_close_matches(str(name).lower(), known, n=1)
         hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(known)}"

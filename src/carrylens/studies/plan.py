@@ -21,6 +21,7 @@ from carrylens.training.forks import Fork, StartLike, plan_fork
 from carrylens.training.presets import PRESETS, preset_recipe
 
 FULL = "full"
+ORDER = "order"  # a study of its own, which `order_plan.py` lays out
 SEEDS = 8
 MAX_SEEDS = 1000
 MAX_RUNS = 10_000
@@ -37,11 +38,12 @@ def plan_training(
 
     `full` stands for every preset that some claim needs.
     """
-    chosen = _seeds(SEEDS if seeds is None else seeds)
+    chosen = chosen_seeds(SEEDS if seeds is None else seeds)
     presets = [preset.strip().lower() for preset in presets]
     unknown = [preset for preset in presets if preset not in (FULL, *PRESETS)]
     if unknown:
-        raise InputError(f"unknown preset {unknown[0]!r}; choose from {FULL}, {', '.join(PRESETS)}")
+        known = ", ".join([FULL, ORDER, *PRESETS])
+        raise InputError(f"unknown preset {unknown[0]!r}; choose from {known}")
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
     names: list[str] = []
     for preset in presets:
@@ -60,7 +62,7 @@ def plan_training(
         data.train_set(recipe, 0)  # an impossible set is refused before any folder is made
     stems: dict[str, str] = {}
     for label in recipes:
-        stems[_unused(_stem(label), stems)] = label
+        stems[_unused(run_stem(label), stems)] = label
     return [
         Member(f"{stem}-{seed}", label, recipes[label].digits, recipes[label], seed)
         for stem, label in stems.items()
@@ -77,11 +79,11 @@ def _label(preset: str, point: Mapping[str, Any], recipe: Recipe) -> str:
     return " ".join(words)
 
 
-def _seeds(asked: int | Iterable[int]) -> list[int]:
-    """A count stands for the seeds from 0 up. A list is sorted, as its order means nothing."""
+def chosen_seeds(asked: int | Iterable[int], first: int = 0) -> list[int]:
+    """A count stands for the seeds from `first` up. A list is sorted: its order means nothing."""
     if isinstance(asked, str) or not isinstance(asked, Iterable):
         require_count("seeds", asked, MAX_SEEDS)
-        return list(range(int(asked)))
+        return list(range(first, first + int(asked)))
     seeds = list(islice(asked, MAX_SEEDS + 1))
     if not 1 <= len(seeds) <= MAX_SEEDS:
         raise InputError(f"a list of seeds must hold from 1 to {MAX_SEEDS:,} of them")
@@ -132,7 +134,7 @@ def plan_forks(
             data.train_set(recipe, 0)
             shown = {"start_step": recipe.start_step} | point
             label = _unused(_label(group[0].origin, shown, recipe), stems)
-            stems[label] = _unused(_stem(label), stems.values())
+            stems[label] = _unused(run_stem(label), stems.values())
             members += [_forked(f"{stems[label]}-{fork.seed}", label, fork) for fork in group]
     return members
 
@@ -185,7 +187,7 @@ def _group_name(run: Run, name: str) -> str:
     return f"{run.origin} start_step={run.recipe.start_step}"
 
 
-def _stem(label: str) -> str:
+def run_stem(label: str) -> str:
     return re.sub(r"[^\w.=-]+", "_", label)[:_LONGEST_NAME]
 
 

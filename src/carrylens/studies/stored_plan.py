@@ -28,6 +28,7 @@ class _PlannedRun(BaseModel):
     # Stored only for forks.
     start: str | None = None
     unusual_start: str = ""
+    tables: tuple[str, ...] = ()  # stored only if they are not the usual ones
 
 
 class _Plan(Document):
@@ -72,7 +73,7 @@ def _save_plan(folder: Path, members: list[Member]) -> None:
     recipes = {member.group: recipe_settings(member.recipe) for member in members}
     runs = [_PlannedRun.model_validate(m, from_attributes=True).model_dump() for m in members]
     for run in runs:
-        for key in ("start", "unusual_start"):
+        for key in ("start", "unusual_start", "tables"):
             if not run[key]:
                 del run[key]
     write_json(folder / PLAN, {"format": STUDY_FORMAT, "recipes": recipes, "runs": runs})
@@ -120,6 +121,8 @@ def _changes(stored: list[Member], asked: list[Member]) -> list[str]:
             changed += differences(old.recipe, member.recipe)
         elif old and old.start != member.start:
             changed.append(f"{member.name} started from other weights there")
+        elif old and old.tables != member.tables:
+            changed.append("its runs are measured in other ways")
         elif old != member:
             changed.append(f"{member.name} is not the model that was studied there")
     return list(dict.fromkeys(changed))

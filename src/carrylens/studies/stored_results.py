@@ -17,6 +17,7 @@ from carrylens.files import (
     write_table,
 )
 from carrylens.measurements.measurement import Measurement
+from carrylens.measurements.order_tables import order_measurements
 from carrylens.measurements.results import Group, Results
 from carrylens.measurements.tables import all_measurements
 from carrylens.runs.run import Status
@@ -37,7 +38,13 @@ class _Versions(Document):
     versions: dict[str, int]  # of the measurement that made each table
 
 
+def known_tables() -> dict[str, Measurement]:
+    return {m.name: m for m in [*all_measurements(), *order_measurements()]}
+
+
 def wanted_tables(member: Member) -> list[Measurement]:
+    if member.tables:
+        return [table for name, table in known_tables().items() if name in member.tables]
     return [m for m in all_measurements() if m.applies_to(member.recipe, member.history)]
 
 

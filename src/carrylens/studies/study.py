@@ -10,6 +10,7 @@ import pandas as pd
 
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Finding, find
+from carrylens.claims.order_study import is_order_study, order_findings
 from carrylens.claims.own import as_claim
 from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.files import as_text, owning, write_json, write_table
@@ -104,9 +105,12 @@ def conclude(folder: Path) -> Conclusion:
     groups, unfinished = read_groups(folder, read_plan(folder))
     if not groups:
         raise InputError(f"{folder} has no finished run yet; run the same study again to finish it")
-    claims = [*CLAIMS, *map(as_claim, read_own_claims(folder))]
-    findings = tuple(find(claim, groups) for claim in claims)
-    return Conclusion(groups, unfinished, findings, run_table(groups))
+    if is_order_study(groups):
+        findings = order_findings(groups)
+    else:
+        findings = [find(claim, groups) for claim in CLAIMS]
+    findings += [find(as_claim(own), groups) for own in read_own_claims(folder)]
+    return Conclusion(groups, unfinished, tuple(findings), run_table(groups))
 
 
 def save_conclusion(

@@ -1,0 +1,150 @@
+"""Why the top place comes early, and what a phase change is."""
+
+import numpy as np
+
+from carrylens.claims.finding import Evidence
+from carrylens.claims.order_study.common import (
+    comes_by,
+    drops,
+    last_step,
+    negated,
+    order_claim,
+    share_of,
+    typical,
+)
+from carrylens.claims.over_seeds import Outcome, count_part, tally
+from carrylens.claims.parts import Part
+from carrylens.measurements import order_tables as tables
+from carrylens.measurements.results import Group, Results
+from carrylens.order import drops as rule, grafts, sources
+from carrylens.order.grafts import ATTENTION, BEFORE, NEURONS
+from carrylens.order.rivals import LATE
+from carrylens.order.steering import ORDINARY
+
+MUCH_LATER = 3  # times the steps; the ordinary winner, which has no source of its own, takes less
+
+
+def _top_is_informed(group: Group) -> Evidence:
+    def leads(trial: str) -> Part:
+        def holds(run: Results) -> bool:
+            own = drops(run, tables.SOURCES, trial)
+            return rule.top(own) < rule.nth_low(own, 1)
+
+        return count_part(f"{trial}: the top place still precedes the low ones", group, holds)
+
+    def slowed(trial: str, factor: float) -> Part:
+        def holds(run: Results, trial: str = trial) -> Outcome:
+            step = rule.top(drops(run, tables.SOURCES, trial))
+            deadline = factor * rule.top(drops(run))
+            return negated(comes_by(step, deadline, last_step(run, tables.SOURCES, trial)))
+
+        part = count_part(f"{trial}: it takes over {factor:g} times as long", group, holds)
+        return part.against(sources.NO_LOSS, share_of(group, lambda r: holds(r, sources.NO_LOSS)))
+
+    def when(trial: str) -> str:
+        return typical(group, lambda run: rule.top(drops(run, tables.SOURCES, trial)))
+
+    neither = slowed(sources.NEITHER, MUCH_LATER)
+    return Evidence(
+        f"{_information_in_words(group)}The top place drops at a median of "
+        f"{typical(group, lambda run: rule.top(drops(run)))}; with no loss on the leading digit, "
+        f"at {when(sources.NO_LOSS)}; with that digit hidden, at {when(sources.HIDDEN)}; and with "
+        f"the answer reversed, at {when(sources.REVERSED)}. With neither source it takes over "
+        f"{MUCH_LATER} times as long in {tally(neither)} seeds.",
+        (
+            leads(sources.NO_LOSS),
+            leads(sources.HIDDEN),
+            neither,
+            slowed(sources.REVERSED, LATE),
+            slowed(sources.REVERSED_NEITHER, MUCH_LATER),
+            leads(sources.REVERSED).aside(),
+        ),
+    )
+
+
+def _information_in_words(group: Group) -> str:
+    table = group.runs[0][tables.INFORMATION]
+    if table.empty:
+        return ""
+    *low, top, leading = table[table.trial == ORDINARY].nats
+    return (
+        f"One operand digit tells {leading:.2f} nats about the leading digit, {top:.2f} about the "
+        f"top place, and at most {max(low):.2g} about a low one. "
+    )
+
+
+def wait(run: Results, trial: str) -> float:
+    """The steps from the fork to the winner's drop. NaN if the seed had no winner to fork."""
+    winner = rule.winner(drops(run))
+    if winner is None or run[tables.GRAFTS].empty:
+        return np.nan
+    return float(drops(run, tables.GRAFTS, trial)[winner] - (drops(run)[winner] - BEFORE))
+
+
+def _within(run: Results, trial: str, steps: float) -> Outcome:
+    if np.isnan(waited := wait(run, trial)):
+        return None
+    forked = rule.nth_low(drops(run), 1) - BEFORE
+    return comes_by(waited, steps, last_step(run, tables.GRAFTS, trial) - forked)
+
+
+def _attention_makes_the_change(group: Group) -> Evidence | str:
+    forked = [run for run in group.runs if not run[tables.GRAFTS].empty]
+    if not forked:
+        return "No seed had a winner to experiment on."
+    graft, graft_control = f"graft {ATTENTION}", f"graft {NEURONS}"
+    freeze, freeze_control = f"freeze {ATTENTION}", f"freeze {NEURONS}"
+
+    def beats_neurons(run: Results) -> Outcome:
+        return None if run[tables.GRAFTS].empty else wait(run, graft) < wait(run, graft_control)
+
+    def median(trial: str) -> str:
+        steps = np.median([wait(run, trial) for run in forked])
+        return f"{steps:.0f}" if np.isfinite(steps) else f"over {grafts.PATIENCE * BEFORE}"
+
+    parts = (
+        count_part(
+            "Attention grafted: the wait is halved", group, lambda r: _within(r, graft, BEFORE / 2)
+        ),
+        count_part("It is shorter than with the neurons grafted", group, beats_neurons),
+        count_part(
+            f"Attention frozen: the wait is over {MUCH_LATER} times as long",
+            group,
+            lambda run: negated(_within(run, freeze, MUCH_LATER * BEFORE)),
+        ),
+        count_part(
+            "Neurons frozen: the wait is at most doubled",
+            group,
+            lambda run: _within(run, freeze_control, 2 * BEFORE),
+        ),
+    )
+    return Evidence(
+        f"A run is forked {BEFORE} steps before its winner drops. With the attention weights from "
+        f"after the drop, it waits a median of {median(graft)} steps, and with the neurons from "
+        f"then, {median(graft_control)}. With its attention weights frozen it waits "
+        f"{median(freeze)}, and with its neurons frozen {median(freeze_control)}.",
+        parts,
+    )
+
+
+TOP_IS_INFORMED = order_claim(
+    "top-digits-informed",
+    "The two leftmost digits come first because one operand digit alone tells something of them.",
+    "The top column has two sources: the leading digit's own loss, and that digit being visible "
+    "to the top place. In most seeds, with either one the top place still drops before every low "
+    f"place, and with neither it takes over {MUCH_LATER} times as long. A reversed answer hides "
+    f"the leading digit, so it must then take over {LATE} times as long, and with no loss on that "
+    f"digit over {MUCH_LATER} times.",
+    [tables.SOURCES, tables.INFORMATION],
+    _top_is_informed,
+)
+ATTENTION_MAKES_CHANGE = order_claim(
+    "change-is-attention",
+    "A low digit's phase change is its position finding its column; the neurons need not change.",
+    "The attention weights are W_pos, W_Q and W_K. In most seeds, grafting them from "
+    f"{grafts.AFTER} steps after the winner's drop into the model {BEFORE} steps before it halves "
+    "the wait, and shortens it more than grafting the MLP does. Freezing them there makes it over "
+    f"{MUCH_LATER} times as long, while freezing the MLP at most doubles it.",
+    [tables.GRAFTS],
+    _attention_makes_the_change,
+)

@@ -1,0 +1,80 @@
+"""The three kinds of chart that the order study draws again and again."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from carrylens.measurements.results import Group, Results
+from carrylens.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, RED, Chart, colour, share_axis
+from carrylens.statistics import proportion
+
+COLOURS = (BLUE, ORANGE, GREEN, RED, GREY)
+
+
+def tints(field: str, names: Sequence[str], title: str | None = None) -> alt.Color:
+    return colour(field, dict(zip(names, COLOURS, strict=False)), title)
+
+
+def steps_by_row(
+    group: Group, rows: Mapping[str, Callable[[Results], float]], title: str, width: int = 560
+) -> Chart:
+    """A dot for each seed's step and a tick at the median. A row's label counts those left out."""
+    records, labels = [], []
+    for name, step_of in rows.items():
+        steps = [step for run in group.runs if not np.isnan(step := step_of(run))]
+        missing = sum(np.isinf(steps))
+        labels.append(f"{name} (no drop in {missing} of {len(steps)})" if missing else name)
+        spread = np.linspace(0.15, 0.85, len(steps))  # so that equal seeds are not drawn as one
+        records += [(labels[-1], step, at) for step, at in zip(steps, spread, strict=True)]
+    table = pd.DataFrame(records, columns=["row", "step", "offset"])
+    medians = table.groupby("row").step.median().reset_index()
+    x = alt.X("step:Q", title=title, scale=alt.Scale(zero=True))
+    y = alt.Y("row:N", title=None, scale=alt.Scale(domain=labels), axis=alt.Axis(labelLimit=340))
+    offset = alt.YOffset("offset:Q", scale=alt.Scale(domain=[0, 1]))
+    dots = alt.Chart(table[table.step < np.inf]).mark_circle(color=BLUE, size=28, opacity=0.55)
+    ticks = alt.Chart(medians[medians.step < np.inf]).mark_tick(color=INK, thickness=2, size=26)
+    return alt.layer(dots.encode(x=x, y=y, yOffset=offset), ticks.encode(x=x, y=y)).properties(
+        width=width, height=36 * len(rows)
+    )
+
+
+def winners_by_row(group: Group, rows: Mapping[str, Callable[[Results], int | None]]) -> Chart:
+    """The share of seeds that each of the four lowest places wins."""
+    names = [*(f"place {place}" for place in range(4)), "another, or none"]
+    table = pd.DataFrame(
+        (row, names[-1 if winner is None else min(winner, 4)])
+        for row, winner_of in rows.items()
+        for winner in map(winner_of, group.runs)
+    ).set_axis(["row", "winner"], axis=1)
+    bars = alt.Chart(table.value_counts().reset_index(name="seeds")).mark_bar()
+    return bars.encode(
+        x=alt.X("seeds:Q", stack="normalize", title=f"share of {len(group.runs)} seeds"),
+        y=alt.Y("row:N", title=None, sort=list(rows), axis=alt.Axis(labelLimit=340)),
+        color=tints("winner", names, "winner"),
+    ).properties(width=560, height=alt.Step(34))
+
+
+def shares_by_step(
+    group: Group,
+    lines: Mapping[str, Callable[[Results, int], bool | None]],
+    steps: Sequence[int],
+    titles: tuple[str, str],
+    by_chance: float,
+) -> Chart:
+    """The share of seeds in which something holds, with its interval, and a dashed control."""
+    records = []
+    for name, holds in lines.items():
+        for step in steps:
+            share = proportion(sum(holds(run, step) is True for run in group.runs), len(group.runs))
+            records.append((name, step, share.value, share.low, share.high))
+    table = pd.DataFrame(records, columns=["line", "step", "share", "low", "high"])
+    x_title, y_title = titles
+    base = alt.Chart(table).encode(x=alt.X("step:Q", title=x_title), color=tints("line", [*lines]))
+    control = alt.Chart(pd.DataFrame({"share": [by_chance]}))
+    return alt.layer(
+        base.mark_area(opacity=0.15).encode(y=share_axis("low", y_title), y2="high:Q"),
+        base.mark_line(point=True).encode(y=share_axis("share", y_title)),
+        control.mark_rule(color=INK, strokeDash=[4, 4]).encode(y=share_axis("share", y_title)),
+    ).properties(width=620, height=240)

@@ -1,0 +1,122 @@
+"""The order study's headings, and each claim's chart with how to read it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from carrylens.claims.finding import Claim
+from carrylens.claims.order_study import causes, chance, rivalry, steering
+from carrylens.claims.order_study.common import having
+from carrylens.measurements.results import Group
+from carrylens.order.steering import ONE_PLACE, STAIRCASE
+from carrylens.reporting.order_study import charts
+from carrylens.reporting.sections import Figure
+from carrylens.reporting.style import Chart
+
+# Each stands before the claim that begins its answer.
+QUESTIONS = {
+    causes.TOP_IS_INFORMED.id: "Why do the two leftmost digits come first?",
+    causes.ATTENTION_MAKES_CHANGE.id: "What happens at a phase change?",
+    rivalry.ONE_EARLY.id: "Why does just one low digit come early?",
+    chance.WEIGHTS_OVER_DATA.id: "What picks the winner, and when?",
+    steering.SETS_WINNER.id: "Can the order be set?",
+    steering.ROTARY_TOGETHER.id: "Can it be removed?",
+}
+
+_DOTS = "A dot is a seed, and the tick is the median."
+# The claim, its chart, and the chart's title and caption.
+_FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
+    (
+        causes.TOP_IS_INFORMED,
+        charts.top_place,
+        "What one digit tells, and what happens without it",
+        "Above: exactly how much one operand digit tells about each answer digit, in nats, given "
+        f"the answer digits that are visible. Below: the top place's drop. {_DOTS} A trial is "
+        "stopped after five times the ordinary wait.",
+    ),
+    (
+        causes.ATTENTION_MAKES_CHANGE,
+        charts.change,
+        "Inside a phase change",
+        "Above: each position around the winner's drop, as a mean over seeds. Below: the wait for "
+        f"that drop after some weights were grafted in from after it, or frozen. {_DOTS}",
+    ),
+    (rivalry.ONE_EARLY, charts.turns, "When the digits drop", _DOTS),
+    (
+        rivalry.COMPETE,
+        charts.runners_up,
+        "The next low digit, with and without the winner",
+        f"“The next” is the first to drop of the low places other than the seed's winner. {_DOTS}",
+    ),
+    (
+        rivalry.SHARED_QUERY,
+        charts.sharing,
+        "One query for all the low places",
+        "Above, as means over seeds: a cosine of 1 is the same query, and a lean of 1 is as much "
+        "attention as an even spread would give. Below: the first and second low drops, when "
+        f"each low place trains its own copy of some weights. {_DOTS} A trial is stopped once its "
+        "second drop is late.",
+    ),
+    (
+        rivalry.CARRY_COLUMN_LOSES,
+        charts.moved_carry,
+        "Who wins when the top's carry comes from elsewhere",
+        "In the lower two rows, only the two leftmost digits of the answer are changed.",
+    ),
+    (
+        chance.WEIGHTS_OVER_DATA,
+        charts.variance,
+        "What sets each digit's timing",
+        "With 95% intervals. “The two together” is what neither explains by itself: the luck of "
+        "these weights meeting these questions.",
+    ),
+    (
+        chance.SETTLED_LATE,
+        charts.survival,
+        "How often the order survives other questions",
+        "With 95% intervals. The dashed line is how often two unrelated seeds have one winner.",
+    ),
+    (
+        chance.WINNER_FORESEEN,
+        charts.foresight,
+        "How early the winner can be named",
+        "With its 95% interval. No look is used once a low digit's loss has moved. The dashed line "
+        "is always guessing the commonest winner.",
+    ),
+    (
+        steering.SETS_WINNER,
+        charts.head_starts,
+        "Who wins with a head start",
+        "The same seeds in every row.",
+    ),
+    (steering.SETS_ORDER, charts.whole_orders, "The drops, when an order is asked for", _DOTS),
+    (
+        steering.STILL_ADDS,
+        partial(charts.races, start=ONE_PLACE),
+        "Training with a head start",
+        "A line for each seed and start.",
+    ),
+    (
+        steering.FASTER,
+        partial(charts.races, start=STAIRCASE),
+        "Training with every head aimed",
+        "A line for each seed and start. The learning rate falls over the last 40% of the steps.",
+    ),
+    (steering.ROTARY_TOGETHER, charts.rotary, "Learned and rotary positions", _DOTS),
+)
+
+
+def order_figures(group: Group) -> Iterator[Figure]:
+    """Each is named after its claim."""
+    for claim, draw, title, caption in _FIGURES:
+        tried = having(group, *claim.needs.tables)
+        if tried.runs:
+            yield Figure(claim.id, title, caption, draw(tried))
+
+
+def figures_by_finding(groups: Sequence[Group]) -> dict[str, list[tuple[str, Figure]]]:
+    """Each figure with the name of its recipe."""
+    found: dict[str, list[tuple[str, Figure]]] = {}
+    for group in groups:
+        for figure in order_figures(group):
+            found.setdefault(figure.name, []).append((group.name, figure))
+    return found
