@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.curves import delimited, reading
+from carrylens.curves import reading, table
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputError, InputWarning
 
@@ -194,7 +194,7 @@ def test_bad_tables_name_the_cause(read, content, message):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_ROWS", 300)
+    monkeypatch.setattr(table, "MAX_ROWS", 300)
     monkeypatch.setattr(reading, "MAX_CURVES", 2)
     assert len(read("loss\n" + "0.5\n" * 300)["loss"][0]) == 300
     with pytest.raises(InputError, match="301 rows"):
@@ -240,7 +240,7 @@ def test_checkpoint_with_curves(read):
         ({"ln.weight": torch.ones(4)}, "run.pth", "weights, not curves"),
         ({"model": {"bias": torch.ones(4)}}, "run.pth", "no list of numbers"),
         (["a", "b"], "run.pth", "curves are numbers"),
-        ("{}", "run.json", ".csv"),
+        ("{}", "run.yaml", ".csv"),
     ],
 )
 def test_other_files_name_the_cause(read, content, name, message):

@@ -2,32 +2,43 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
+from carrylens.curves.formats import is_run
 from carrylens.curves.names import place_of
 from carrylens.curves.phases import Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
+from carrylens.curves.records import is_list
 from carrylens.errors import InputWarning
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from carrylens.api.arguments import PathLike, RunLike
     from carrylens.reporting.style import Chart
 
+    CurveData = ArrayLike | Mapping[Any, Any] | Sequence[Any]
 
-def phases(source: "RunLike", *, column: str | Sequence[str] = ()) -> Phases:
-    """Phase changes, setbacks and spikes in a run's digits, or in a file of curves.
+
+def phases(source: "RunLike | CurveData", *, column: str | Sequence[str] = ()) -> Phases:
+    """Phase changes, setbacks and spikes in a run's digits, or in anyone's curves.
+
+    `source` is a run; a file of curves or a TensorBoard folder, or a list of those; or a DataFrame,
+    a Series, an array, a list of records, or a dict of any of these.
 
     `column` is one or more names, in which `*` and `?` are wildcards. Only those curves are read,
     and each is searched whatever its kind.
     """
     patterns = [column] if isinstance(column, str) else list(column or ())
-    if isinstance(source, str | os.PathLike) and not Path(source).is_dir():
-        found = _file_phases(Path(source), patterns)
+    if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
+        source = source[0]
+    if _holds_curves(source):
+        found = _curve_phases(source, patterns)
     else:
-        found = _run_phases(source, patterns)
+        found = _run_phases(cast("RunLike", source), patterns)
     if all(place_of(name) is None for name in found.names):
         return found
     return replace(
@@ -39,8 +50,19 @@ def phases(source: "RunLike", *, column: str | Sequence[str] = ()) -> Phases:
     )
 
 
-def _file_phases(path: Path, patterns: Sequence[str]) -> Phases:
-    return curve_phases(read_curves(path, patterns), search_all=bool(patterns))
+def _is_path(source: object) -> TypeGuard["PathLike"]:
+    return isinstance(source, str | os.PathLike)
+
+
+def _holds_curves(source: object) -> bool:
+    """Whether it is anyone's curves, and not a run or a model."""
+    if _is_path(source):
+        return not is_run(Path(source))
+    return isinstance(source, Mapping) or is_list(source)
+
+
+def _curve_phases(source: object, patterns: Sequence[str]) -> Phases:
+    return curve_phases(read_curves(source, patterns), search_all=bool(patterns))
 
 
 def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
@@ -49,7 +71,7 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):
-        return _file_phases(run.path / "logged.csv", patterns)
+        return _curve_phases(run.path / "logged.csv", patterns)
     found = run_phases(run, patterns)
     if run.recipe is None and may_hide_changes(found.curves, found.changes):
         warnings.warn(f"the {TOO_COARSE}", InputWarning, stacklevel=3)

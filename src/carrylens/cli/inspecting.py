@@ -131,8 +131,13 @@ def ask(
 
 
 def phases(
-    source: Annotated[
-        Path, Argument(metavar="RUN_OR_FILE", help="A run, or curves as CSV, TSV, .npy or .pth.")
+    sources: Annotated[
+        list[Path],
+        Argument(
+            metavar="RUN_OR_FILE...",
+            help="A run, or one or more files of curves: CSV, JSON, JSON Lines, .xlsx, .npy, "
+            ".pth, or TensorBoard's files and folders.",
+        ),
     ],
     column: Annotated[
         list[str] | None,
@@ -146,9 +151,9 @@ def phases(
     csv: Csv = None,
 ) -> None:
     """Find the phase changes, setbacks and spikes in curves of loss and accuracy."""
-    found = carrylens.phases(source, column=column or ())
+    found = carrylens.phases(sources, column=column or ())
     tables = ("curves", "changes", "setbacks", "spikes", "grokking")
-    save_tables(csv, "phases", {table: getattr(found, table) for table in tables}, source)
+    save_tables(csv, "phases", {table: getattr(found, table) for table in tables}, sources)
     if plot:
         carrylens.plot(found, out=plot)
     if as_json:
@@ -173,12 +178,18 @@ def _without_names(table: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def _print_phases(found: "carrylens.Phases") -> None:
+    from carrylens.curves.detector import MIN_POINTS
+
     print("Phase changes. Step is the midpoint, with a 95% margin; onset and end are 10% and 90%.")
     _print_changes(found.changes)
-    changed = set(found.changes.curve)
-    steady = [name for name in found.names if name not in changed and name not in found.skipped]
+    changed, points = set(found.changes.curve), found.curves.curve.value_counts()
+    unchanged = [name for name in found.names if name not in changed and name not in found.skipped]
+    short = [name for name in unchanged if points.get(name, 0) < MIN_POINTS]
+    steady = [name for name in unchanged if name not in short]
     if steady:
         print(f"\nNo phase change in: {listed(steady, most=len(steady))}")
+    if short:
+        print(f"\nUnder {MIN_POINTS} points, so too short to search: {listed(short)}")
     if len(found.setbacks):
         print("\nSetbacks, which are never made good. (Higher is better only for an accuracy.)")
         _print_changes(found.setbacks)

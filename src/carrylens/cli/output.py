@@ -59,7 +59,7 @@ def save_tables(
     folder: Path | None,
     command: str,
     tables: Mapping[str, "pd.DataFrame"],
-    source: Path | None = None,
+    sources: Collection[Path] = (),
 ) -> None:
     """For `--csv`. Names in a table can be the user's, and must not become formulas."""
     from carrylens.files import as_text, write_table
@@ -71,8 +71,9 @@ def save_tables(
     # Commands share the names of tables, and a user's own curves.csv may lie there too.
     stems = {name: name if name == command else f"{command}-{name}" for name in tables}
     paths = {name: folder / f"{stem}.csv" for name, stem in stems.items()}
-    if source and source.resolve() in {path.resolve() for path in paths.values()}:
-        raise InputError(f"--csv would overwrite {source}; choose another folder")
+    for source in sources:
+        if source.resolve() in {path.resolve() for path in paths.values()}:
+            raise InputError(f"--csv would overwrite {source}; choose another folder")
     for name, table in tables.items():
         write_table(paths[name], as_text(table))
 

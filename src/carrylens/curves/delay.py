@@ -1,7 +1,7 @@
 """The grokking delay, from a training and a test loss curve alone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from carrylens.curves.names import LOSS, kind_of
+from carrylens.curves.names import LOSS, TEST, TRAIN, kind_of
 from carrylens.curves.reading import Curve
+from carrylens.curves.table import warn
 
 # Shares of the loss at which the two curves part, so that neither the loss's scale nor a wild start
 # matters. From a guess among ten digits, they come to about 0.05 and 0.5.
@@ -18,8 +19,6 @@ FITTED = 0.025
 GENERALISED = 0.25
 PARTED = 0.8  # the training loss, as a share of the test loss
 _STEADY = 5  # points in the running median, which keeps one lucky batch from counting
-_TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])")
-_TEST = re.compile(r"(?<![a-z])(test|eval|val|valid|validation)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -40,22 +39,52 @@ def delays(curves: Sequence[Curve]) -> pd.DataFrame:
     losses = [
         curve
         for curve in curves
-        if kind_of(curve.name) == LOSS and len(curve.values) and curve.values[0] > 0
+        if kind_of(curve.name) == LOSS and len(curve.values) > 1 and curve.values[0] > 0
     ]
-    found = [_delay(train, test) for train, test in _pairs(losses)]
+    found = [_delay(train, test) for train, test in _pairs(losses) if _comparable(train, test)]
     rows = [asdict(delay) for delay in found if delay is not None]
     return pd.DataFrame(rows, columns=[field.name for field in fields(Delay)])
 
 
 def _pairs(losses: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
-    """Curves whose names differ only in train against test or val. "loss" goes with "val_loss"."""
-    tests = [curve for curve in losses if _TEST.search(curve.name.lower())]
-    others = [curve for curve in losses if not _TEST.search(curve.name.lower())]
+    """A test loss pairs within its own run if it can, as a run's name may hold any word.
+
+    Otherwise the runs may be the splits, as with the folders "train" and "validation".
+    """
+    trains = _partners({curve.name: curve for curve in losses})
+    for run in {curve.run for curve in losses} - {""}:
+        members = [curve for curve in losses if curve.run == run]
+        within = _partners({curve.name.removeprefix(run): curve for curve in members})
+        if within:
+            names = {curve.name for curve in members}
+            trains = {test: train for test, train in trains.items() if test not in names} | within
+    return [(trains[test.name], test) for test in losses if test.name in trains]
+
+
+def _partners(losses: Mapping[str, Curve]) -> dict[str, Curve]:
+    """For the name of each test loss, the curve whose key differs only in train against test.
+
+    "loss" goes with "val_loss".
+    """
+    tests = [key for key in losses if TEST.search(key.lower())]
+    others = [key for key in losses if key not in tests]
     # Where there is both a "loss" and a "train_loss", the second comes last and so wins.
-    others.sort(key=lambda curve: bool(_TRAIN.search(curve.name.lower())))
-    trains = {_stem(curve.name, _TRAIN): curve for curve in others}
-    stems = [_stem(test.name, _TEST) for test in tests]
-    return [(trains[stem], test) for stem, test in zip(stems, tests, strict=True) if stem in trains]
+    others.sort(key=lambda key: bool(TRAIN.search(key.lower())))
+    trains = {_stem(key, TRAIN): losses[key] for key in others}
+    stems = {losses[key].name: _stem(key, TEST) for key in tests}
+    return {test: trains[stem] for test, stem in stems.items() if stem in trains}
+
+
+def _comparable(train: Curve, test: Curve) -> bool:
+    if train.axis.fits(test.axis):
+        return True
+    if train.axis.unit == test.axis.unit:  # different units have had their warning
+        warn(
+            f"{train.name!r} has {train.axis.rows:,} rows and {test.name!r} has "
+            f"{test.axis.rows:,}. Each counts its own, so their steps cannot be compared and no "
+            "delay is given. Give each curve its steps"
+        )
+    return False
 
 
 def _stem(name: str, split: re.Pattern[str]) -> str:

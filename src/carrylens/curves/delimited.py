@@ -5,83 +5,69 @@ import re
 import warnings
 from collections import Counter
 from itertools import islice, zip_longest
-from pathlib import Path
+from typing import TextIO
 
-import numpy as np
 import pandas as pd
 
+from carrylens.curves.cells import MISSING, NUMBER, parse_column
+from carrylens.curves.table import Origin, require_size, warn
 from carrylens.errors import InputError
 
-MAX_ROWS = 2_000_000
-MAX_COLUMNS = 1_000
-MAX_CELLS = 10_000_000
-
 _HEAD_LINES = 200  # the layout is worked out from these; pandas reads the rest
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
-_NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def require_size(path: Path, rows: int, columns: int) -> None:
-    """Refuse a table that would take too long or too much memory."""
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise InputError(
-            f"{path} has {rows:,} rows (steps) of {columns:,} columns; the limits are "
-            f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
-        )
+def delimited_rows(origin: Origin, file: TextIO, if_empty: str = "") -> pd.DataFrame:
+    """The rows of a `Table`: those that are not empty, indexed by line number.
 
-
-def read_delimited(path: Path) -> pd.DataFrame:
-    """The file's non-empty rows, indexed by line number, and its non-empty columns.
-
-    Columns are labelled by the header's strings, or by integers if there is no header.
-    In a column of numbers, NaN is a blank cell and infinity is a logged "nan" or "inf".
+    Empty columns are dropped. With `if_empty`, that advice is given about one that has a name.
     """
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            separator, rows = _split(list(islice(file, _HEAD_LINES)))
-            start, names = _find_header(path, rows)
-            width = max(map(len, [names, *rows[start:]]))
-            breaks = sum(block.count("\n") for block in iter(lambda: file.read(2**20), ""))
-            require_size(path, len(rows) - start + breaks, width)
-            decimal = _decimal_mark(rows[start:], separator)
-            file.seek(0)
-            # Columns that mix numbers and text are sorted out cell by cell below.
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                table = pd.read_csv(
-                    file,
-                    sep=separator,
-                    decimal=decimal,
-                    skiprows=start,
-                    names=list(range(width)),
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    na_values=_MISSING,
-                )
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
+        separator, rows = _split(list(islice(file, _HEAD_LINES)))
+        start, names = _find_header(origin, rows)
+        width = max(map(len, [names, *rows[start:]]))
+        breaks = sum(block.count("\n") for block in iter(lambda: file.read(2**20), ""))
+        require_size(origin, len(rows) - start + breaks, width)
+        decimal = _decimal_mark(rows[start:], separator)
+        file.seek(0)
+        # Columns that mix numbers and text are sorted out cell by cell below.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            table = pd.read_csv(
+                file,
+                sep=separator,
+                decimal=decimal,
+                skiprows=start,
+                names=list(range(width)),
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=MISSING,
+            )
     except (csv.Error, pd.errors.ParserError) as error:
         cause = str(error).rpartition("C error: ")[2].strip()
-        raise InputError(f"{path} has a stray separator or quote: {cause}") from None
+        raise InputError(f"{origin} has a stray separator or quote: {cause}") from None
 
     table.index += start + 1
     for column in range(width):
-        table[column] = _parse_column(path, table[column], decimal)
+        table[column] = parse_column(origin, table[column], decimal)
     table = table.dropna(how="all").dropna(how="all", axis="columns")
     if not names:
         return table.set_axis(range(table.shape[1]), axis="columns")
     labels = [(names + [""] * width)[int(column)] for column in table.columns]
+    for name in names if if_empty else ():
+        if name and name not in labels:
+            warn(f"{origin}: {name!r} has no values. {if_empty}")
     if "" in labels[1:]:  # only the first may be unnamed: pandas saves its index so
         line = table.iloc[:, labels.index("", 1)].first_valid_index()
         raise InputError(
-            f"{path}, line {line!s}: a value has no name above it in the header "
-            f"(line {start}). Name every column; if commas mark decimals, change them to points"
+            f"{origin.at(line)}: a value has no name above it in the header "
+            f"({origin.row} {start}). Name every column; if commas mark decimals, "
+            "change them to points"
         )
     repeated = [label for label, count in Counter(labels).items() if count > 1]
     if repeated:
-        raise InputError(f"{path}, line {start}: two columns are named {repeated[0]!r}; rename one")
+        raise InputError(f"{origin.at(start)}: two columns are named {repeated[0]!r}; rename one")
     return table.set_axis(labels, axis="columns")
 
 
@@ -94,23 +80,23 @@ def _split(lines: list[str]) -> tuple[str, list[list[str]]]:
 
     def numbers(separator: str) -> int:
         cells = [cell for row in splits[separator] if len(row) > 1 for cell in row]
-        return sum(bool(_NUMBER.fullmatch(cell)) and not cell.endswith(",") for cell in cells)
+        return sum(bool(NUMBER.fullmatch(cell)) and not cell.endswith(",") for cell in cells)
 
     best = max(splits, key=numbers)
     return best, splits[best]
 
 
 def _is_text(cell: str) -> bool:
-    return cell not in _MISSING and not _NUMBER.fullmatch(cell)
+    return cell not in MISSING and not NUMBER.fullmatch(cell)
 
 
-def _find_header(path: Path, rows: list[list[str]]) -> tuple[int, list[str]]:
+def _find_header(origin: Origin, rows: list[list[str]]) -> tuple[int, list[str]]:
     """The number of lines up to and including the header, and its names (none if headerless)."""
     if any("\0" in cell for row in rows for cell in row):
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
-    require_size(path, 0, max(map(len, rows), default=0))
+        raise InputError(f"{origin} is not UTF-8 text; save it as CSV in UTF-8")
+    require_size(origin, 0, max(map(len, rows), default=0))
     numeric = [
-        sum(bool(_NUMBER.fullmatch(cell)) for cell in column) >= max(1, sum(map(_is_text, column)))
+        sum(bool(NUMBER.fullmatch(cell)) for cell in column) >= max(1, sum(map(_is_text, column)))
         for column in zip_longest(*rows[len(rows) // 2 :], fillvalue="")
     ]
 
@@ -121,8 +107,9 @@ def _find_header(path: Path, rows: list[list[str]]) -> tuple[int, list[str]]:
     first = next((line for line, row in enumerate(rows) if is_data(row)), None)
     if first is None:
         raise InputError(
-            f"{path} has no rows of plain numbers separated by commas, semicolons or tabs "
-            f"(line {len(rows)} holds {str(rows[-1] if rows else [])[:80]})"
+            f"{origin} has no rows of plain numbers ({origin.row} {len(rows)} holds "
+            f"{str(rows[-1] if rows else [])[:80]}). Give each number a cell of its own; "
+            "in text, commas, semicolons or tabs separate the cells"
         )
     counted = [str(column) for column in range(len(rows[first]))]
     if first == 0 and rows[0] in (counted, ["", *counted[:-1]]) and "." in str(rows[1:2]):
@@ -146,28 +133,3 @@ def _decimal_mark(rows: list[list[str]], separator: str) -> str:
     if separator != ";":
         commas = [cell for cell in commas if not _THOUSANDS.fullmatch(cell)]
     return "," if commas else "."
-
-
-def _parse_column(path: Path, column: pd.Series, decimal: str) -> pd.Series:
-    """Floats if the column is mostly numbers, else text. A stray word among numbers is an error."""
-    if column.dtype.kind in "fiu":
-        return column.astype(float)
-    is_word = column.map(type).isin([str, bool]).to_numpy()
-    numbers = column.mask(is_word).to_numpy(float, na_value=np.nan, copy=True)
-    codes, distinct = pd.factorize(column[is_word])  # a million "nan" cells are parsed once
-    words = pd.Series(distinct.astype(str)).str.strip()
-    plain = words.str.replace(".", "?").str.replace(",", ".") if decimal == "," else words
-    parsed = pd.to_numeric(plain, errors="coerce").astype(float)
-    parsed[words.str.fullmatch(r"[-+]?nan", case=False)] = np.inf
-    numbers[is_word] = parsed.to_numpy()[codes]
-    bad = column[is_word][(parsed.isna() & ~words.isin(_MISSING)).to_numpy()[codes]]
-    if bad.empty:
-        return pd.Series(numbers, column.index)
-    cell = str(bad.iloc[0]).strip()
-    if len(bad) > (~np.isnan(numbers)).sum() and not _NUMBER.fullmatch(cell):
-        text = column.dropna().astype(str).str.strip()
-        return text[~text.isin(_MISSING)]
-    raise InputError(
-        f"{path}, line {bad.index[0]}: cannot read {cell[:40]!r} as a number. Write it like "
-        f"1234{decimal}5, without units or thousands separators, or leave the cell blank"
-    )

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from carrylens.errors import InputError
 
 LOSS, ACCURACY, OTHER = "loss", "accuracy", "other"
+TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])")
+TEST = re.compile(r"(?<![a-z])(test|eval|val|valid|validation)(?![a-z])")
 
 
 def _any_word(words: str) -> re.Pattern[str]:
@@ -26,7 +28,7 @@ _ACCURACY = _any_word(
 _MEASUREMENT = _any_word(
     r"norm gradnorm grad gradient l\s2 rms std variance entropy sparsity gini time runtime elapsed "
     r"duration second sec ms throughput speed mfu flop tflop memory mem gpu cpu count seen "
-    r"total\sflo (num|n|total)\s\w+ tokens samples examples"
+    r"total\sflo (num|n|total)\s\w+ tokens samples examples hp\smetric"
 )
 _SETTING = _any_word(
     r"lr learning\srate wd weight param parameter momentum beta epsilon temperature size scale"
@@ -58,12 +60,13 @@ def kind_of(name: str) -> str:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """Whether a pattern asks for this curve, or for its column in "run - column".
+    """Whether a pattern asks for this curve, or for its end in "file - run - column".
 
     `*` and `?` are wildcards. Brackets are not, as names such as "loss[0]" hold them.
     """
     wanted = pattern.strip().lower().replace("[", "[[]")
-    forms = [name, name.rpartition(" - ")[2]]
+    parts = name.split(" - ")
+    forms = [" - ".join(parts[start:]) for start in range(len(parts))]
     if place_of(name) is not None:
         forms += [name.replace("_", " "), name.replace(" ", "_")]
     return any(fnmatchcase(form.lower(), wanted) for form in forms)

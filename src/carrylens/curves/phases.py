@@ -1,4 +1,4 @@
-"""The phase changes of anyone's curves, as tables. `phases.py` adds what only a run can tell."""
+"""The phase changes of anyone's curves, as tables. `learning/` adds what only a run can tell."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -28,6 +28,8 @@ class Phases:
     setbacks: pd.DataFrame = field(default_factory=lambda: _table(Change, {}))
     kinds: Mapping[str, str] = field(default_factory=dict)  # by name: loss, accuracy or other
     skipped: tuple[str, ...] = ()  # the curves that were not searched, being of kind other
+    # By name: the file, folder, sheet or key that a curve is from, if the runs can share a panel.
+    runs: Mapping[str, str] = field(default_factory=dict)
 
 
 def curve_phases(curves: Sequence[Curve], *, search_all: bool = False) -> Phases:
@@ -47,7 +49,15 @@ def curve_phases(curves: Sequence[Curve], *, search_all: bool = False) -> Phases
         setbacks=_table(Change, {name: found[name].setbacks for name in found}),
         kinds=kinds,
         skipped=tuple(name for name in kinds if name not in found),
+        runs=_runs([curve for curve in curves if curve.name in found]),
     )
+
+
+def _runs(curves: Sequence[Curve]) -> dict[str, str]:
+    shares_axis = len({curve.axis.unit for curve in curves}) == 1
+    if shares_axis and all(curve.run for curve in curves):
+        return {curve.name: curve.run for curve in curves}
+    return {}
 
 
 def with_places(table: pd.DataFrame) -> pd.DataFrame:

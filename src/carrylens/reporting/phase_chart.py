@@ -1,13 +1,16 @@
 """Draw anyone's curves with their phase changes. `curve_charts.py` adds a run's tasks to these."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import altair as alt
 import pandas as pd
 
 from carrylens.curves.names import listed, printable
 from carrylens.curves.phases import Phases
-from carrylens.reporting.style import BLUE, INK, RED, Chart
+from carrylens.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, Chart, colour
+
+# Okabe and Ito's palette with its purple and without its red, which marks setbacks and spikes.
+_RUN_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, INK, GREY)
 
 
 def layered(**tables: pd.DataFrame) -> alt.Chart:
@@ -21,30 +24,58 @@ def only(chart: alt.Chart, layer: str) -> alt.Chart:
 
 
 def file_chart(phases: Phases) -> Chart:
-    """A panel for each curve that was searched, or for every curve if none was."""
+    """A panel for each curve that was searched, or for every curve if none was.
+
+    Curves of one name from several files share a panel, with a colour for each file.
+    """
     names = [name for name in phases.names if name not in phases.skipped] or list(phases.names)
+    shared = _shared_headings(phases)
+    headings = shared or {name: name for name in names}
     tables = {"curve": phases.curves, "change": at_midpoints(phases.changes)} | troubles(phases)
-    base = layered(**{layer: _in_panels(table, names) for layer, table in tables.items()})
+    runs = phases.runs if shared else {}
+    base = layered(**{layer: _in_panels(table, headings, runs) for layer, table in tables.items()})
     x = alt.X("step:Q", title="step", scale=alt.Scale(zero=False, nice=False))
     y = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False))
-    layers = [
-        only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y),
-        *change_marks(only(base, "change").encode(color=alt.ColorValue(BLUE)), x, y),
-        *trouble_marks(base, x, y),
-    ]
+    lines = only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y)
+    changes = only(base, "change").encode(color=alt.ColorValue(BLUE))
+    if shared:
+        labels = dict.fromkeys(map(_label, runs.values()))
+        by_run = colour("run", dict(zip(labels, _RUN_COLOURS, strict=False)))
+        lines, changes = lines.encode(color=by_run), changes.encode(color=by_run)
+    layers = [lines, *change_marks(changes, x, y), *trouble_marks(base, x, y)]
     facet = alt.Facet("panel:N", sort=alt.EncodingSortField("position", op="min"))
-    chart = panels(layers, facet, len(names)).resolve_scale(x="independent", y="independent")
-    return chart.properties(title=key(phases))
+    chart = panels(layers, facet, len(set(headings.values())))
+    return chart.resolve_scale(x="independent", y="independent").properties(title=key(phases))
 
 
-def _in_panels(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The rows of the named curves, each with its panel's heading and position."""
+def _shared_headings(phases: Phases) -> dict[str, str]:
+    """Each curve's name without its run. Empty if that shares no panel, or colours run out."""
+    headings = {}
+    for name, run in phases.runs.items():
+        metric = name.removeprefix(f"{run} - ")
+        # Under a name as bare as "value", one file may hold a loss and another an accuracy.
+        headings[name] = phases.kinds[name] if metric.lower() in ("value", "values") else metric
+    lines = {(heading, phases.runs[name]) for name, heading in headings.items()}
+    shares = len(set(headings.values())) < len(lines) == len(headings)
+    return headings if shares and len(set(phases.runs.values())) <= len(_RUN_COLOURS) else {}
+
+
+def _in_panels(
+    table: pd.DataFrame, headings: Mapping[str, str], runs: Mapping[str, str]
+) -> pd.DataFrame:
+    """The rows of the curves that have a heading, each with its panel, its position and its run."""
+    positions = {name: position for position, name in enumerate(headings)}
+    rows = table[table.curve.isin(list(headings))]
+    rows = rows.assign(
+        panel=[_label(headings[name]) for name in rows.curve], position=rows.curve.map(positions)
+    )
+    return rows.assign(run=[_label(runs[name]) for name in rows.curve]) if runs else rows
+
+
+def _label(name: str) -> str:
     # Vega keeps panels in a JavaScript object, where "constructor" is taken. With a space after
     # it, which is not drawn, no name is.
-    headings = {name: f"{printable(name)} " for name in names}
-    positions = {name: position for position, name in enumerate(names)}
-    rows = table[table.curve.isin(names)]
-    return rows.assign(panel=rows.curve.map(headings), position=rows.curve.map(positions))
+    return f"{printable(name)} "
 
 
 def at_midpoints(changes: pd.DataFrame) -> pd.DataFrame:

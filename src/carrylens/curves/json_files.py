@@ -1,0 +1,77 @@
+"""Read JSON and JSON Lines. Either may have the other's extension, so the content decides."""
+
+import io
+import json
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from carrylens.curves.nested import data_tables
+from carrylens.curves.table import Origin, Table, require_size, warn
+from carrylens.errors import InputError
+
+_HEAD_LINES = 100
+
+
+def json_tables(origin: Origin, text: str) -> list[Table]:
+    if is_json_lines(text):
+        return _line_tables(origin, text)
+    try:
+        document = _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "it ends too soon, as after a kill" if is_cut else error.msg.lower()
+        raise InputError(
+            f"{origin.at(error.lineno)}, column {error.colno}: not valid JSON: {cause}"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{origin} cannot be read as JSON: {error}") from None
+    return data_tables(replace(origin, row="row"), document)
+
+
+def is_json_lines(text: str) -> bool:
+    """Whether there are several lines, of which at least half are whole records by themselves."""
+    head = list(islice(filter(str.strip, io.StringIO(text[: 2**24])), _HEAD_LINES))
+    # One document can have a record to a line too, but inside a bracket that its first line opens.
+    if len(head) < 2 or head[0].strip() in ("[", "{") or head[0].rstrip().endswith("["):
+        return False
+    return sum(_record(line) is not None for line in head) >= len(head) / 2
+
+
+def _line_tables(origin: Origin, text: str) -> list[Table]:
+    require_size(origin, text.count("\n"), 1)
+    records, numbers, broken = [], [], []
+    for number, line in enumerate(text.split("\n"), start=1):
+        if (record := _record(line)) is not None:
+            records.append(record)
+            numbers.append(number)
+        elif line.strip():
+            broken.append(number)
+    if broken:
+        others = f" and {len(broken) - 1:,} more" if len(broken) > 1 else ""
+        warn(
+            f"{origin}: left out line {broken[0]}{others}: not one whole JSON record with distinct "
+            "keys. A kill may have cut it off"
+        )
+    return data_tables(origin, records, numbers)
+
+
+def _record(line: str) -> dict[str, Any] | None:
+    try:
+        value = _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Python would keep the last of two values for one key, without a word."""
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for key, value in pairs:
+            if value is not record[key] and value != record[key]:
+                raise ValueError(f"the key {key!r} is given twice, with different values")
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_as_dict)

@@ -1,0 +1,81 @@
+"""Read an Excel workbook. Each sheet is written as CSV, and read as that file would be."""
+
+import csv
+import io
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from carrylens.curves.delimited import delimited_rows
+from carrylens.curves.roles import is_axis
+from carrylens.curves.table import Origin, Table, require_size, warn
+from carrylens.errors import InputError
+
+MAX_UNPACKED = 50 * 2**20  # over a million cells, which take openpyxl about 15 seconds
+
+
+def workbook_tables(path: Path) -> list[Table]:
+    """A table for each sheet of curves. Beside those, other sheets are left out with a warning."""
+    sheets = [sheet for sheet in _open(path).worksheets if not _is_empty(sheet)]
+    tables, refusals = {}, []
+    for sheet in sheets:
+        origin = Origin(f"{path}, sheet {sheet.title!r}", "row")
+        try:
+            tables[sheet.title] = _sheet_table(origin, sheet, is_alone=len(sheets) == 1)
+        except InputError as error:
+            refusals.append(str(error))
+    if not tables:
+        raise InputError("\n".join(refusals[:5]) or f"{path} has only empty sheets")
+    for refusal in refusals:
+        warn(f"left out a sheet: {refusal}")
+    if len(tables) == 1:
+        return list(tables.values())
+    return [table.under(title.strip()) for title, table in tables.items()]
+
+
+def _open(path: Path) -> Any:
+    import openpyxl  # here, so that other formats do not wait for it
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(part.file_size for part in archive.infolist() if ".xml" in part.filename)
+        if size <= MAX_UNPACKED:
+            # It warns of styles and extensions that it cannot keep, which hold no numbers.
+            with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+                return openpyxl.load_workbook(file, data_only=True, keep_links=False)
+    except Exception as error:  # a damaged workbook raises almost anything
+        raise InputError(
+            f"{path} is damaged, has a password, or is no Excel workbook; save it again as .xlsx"
+        ) from error
+    raise InputError(
+        f"{path} unpacks to {size >> 20:,} MiB; the limit is {MAX_UNPACKED >> 20} MiB. "
+        "Save the sheet as CSV"
+    )
+
+
+def _is_empty(sheet: Any) -> bool:
+    return sheet.dimensions == "A1:A1" and sheet["A1"].value is None
+
+
+def _sheet_table(origin: Origin, sheet: Any, *, is_alone: bool) -> Table:
+    require_size(origin, sheet.max_row, sheet.max_column)
+    cells = [list(map(_text, row)) for row in sheet.iter_rows(values_only=True)]
+    # A cell that is merged downwards, as pandas does to a run's name, holds in each of its rows.
+    for merged in sheet.merged_cells.ranges:
+        top, column = merged.min_row - 1, merged.min_col - 1
+        for row in cells[top + 1 : merged.max_row]:
+            row[column] = cells[top][column]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    text.seek(0)
+    rows = delimited_rows(origin, text, if_empty="If it has formulas, save it in Excel first")
+    has_text = any(dtype.kind != "f" for dtype in rows.dtypes)
+    if not is_alone and has_text and not any(map(is_axis, rows.columns)):
+        raise InputError(f"{origin} has text and no step column, as a list of settings does")
+    return Table(origin, rows)
+
+
+def _text(cell: object) -> str:
+    """On one line, so that the CSV's lines are the sheet's rows."""
+    return "" if cell is None else " ".join(str(cell).splitlines())
