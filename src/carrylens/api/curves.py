@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
+from carrylens.curves.cells import is_list
 from carrylens.curves.formats import is_run
 from carrylens.curves.names import place_of
 from carrylens.curves.phases import Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
-from carrylens.curves.records import is_list
 from carrylens.errors import InputWarning
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -70,3 +70,10 @@ def as_name(value: object) -> str:
 
 def is_whole(column: pd.Series) -> bool:
     return column.dtype == float and column.round().equals(column)
+
+
+def is_list(value: object) -> bool:
+    """A list, a tuple, or an array or a tensor with at least one axis."""
+    if isinstance(value, str | bytes):
+        return False
+    return isinstance(value, Sequence) or len(getattr(value, "shape", ())) > 0

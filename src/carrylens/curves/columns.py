@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from carrylens.curves.axis import Axis, axis_of, find_axis
 from carrylens.curves.cells import is_whole
 from carrylens.curves.names import TEST, TRAIN
-from carrylens.curves.roles import AXES, CLOCKS, RUN_LABELS, role
+from carrylens.curves.roles import AXES, CLOCKS, RUN_LABELS, role, run_label
 from carrylens.curves.table import Origin, Table, joined, require_curve_count, warn
 from carrylens.errors import InputError
 
@@ -112,13 +112,6 @@ def _runs(
     groups = rows.groupby(labels, sort=False, dropna=False)
     require_curve_count(origin, groups.ngroups * curves_each)
     return [(joined(*map(run_label, labels, key)), part) for key, part in groups]
-
-
-def run_label(column: str, value: object) -> str:
-    """Text names a run by itself, and a number needs its column, as in "seed 1"."""
-    if isinstance(value, str):
-        return value
-    return "" if value != value else f"{column} {value:.15g}"  # NaN is a blank
 
 
 def _warn_of_lookalikes(origin: Origin, labels: pd.Series) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import pandas as pd
 
 from carrylens.curves.cells import as_name
 from carrylens.curves.roles import is_axis
-from carrylens.curves.table import Origin, Table, require_curve_count, require_size, warn
+from carrylens.curves.table import Origin, Table, require_curve_count, warn
 from carrylens.errors import InputError
 
 MAX_ENTRIES = 100_000  # files and folders to look through
@@ -69,7 +70,6 @@ def event_tables(path: Path, files: Sequence[Path]) -> list[Table]:
         origin = Origin(str(where), "point", "log each to a folder of its own")
         run = "/".join(folder.relative_to(shared).parts)
         for tag, logged in scalars.items():
-            require_size(origin, len(logged.steps), 2)
             rows = pd.DataFrame({"step": logged.steps, tag: logged.values}, dtype=float)
             tables.append(Table(origin, rows, as_name(run)))
     return tables
@@ -79,12 +79,14 @@ def _run_scalars(files: Sequence[Path]) -> dict[str, _Scalars]:
     scalars: dict[str, _Scalars] = defaultdict(_Scalars)
     plugins: dict[str, str] = {}  # by tag; a writer may say it only with the tag's first value
     for file in sorted(files, key=_start_time):
+        origin = Origin(str(file))
         for event in _events(file):
+            require_curve_count(origin, len(scalars))
             if (
                 event.HasField("session_log")
                 and event.session_log.status == event.session_log.START
             ):
-                _purge(file, scalars, event.step)
+                _purge(origin, scalars, event.step)
             for value in event.summary.value:
                 number = _scalar(value, plugins)
                 if number is not None:
@@ -111,7 +113,7 @@ def _scalar(value: Any, plugins: dict[str, str]) -> float | None:
     return float(array.item()) if array.size == 1 and array.dtype.kind in "fiu" else None
 
 
-def _purge(file: Path, scalars: dict[str, _Scalars], step: int) -> None:
+def _purge(origin: Origin, scalars: dict[str, _Scalars], step: int) -> None:
     """A writer that is opened with `purge_step` takes back all that was logged from that step."""
     count = 0
     for logged in scalars.values():
@@ -120,16 +122,17 @@ def _purge(file: Path, scalars: dict[str, _Scalars], step: int) -> None:
             logged.values.pop()
             count += 1
     if count:
-        warn(f"{Origin(str(file))} resumes at step {step}; left out {count:,} points from there on")
+        warn(f"{origin} resumes at step {step}; left out {count:,} points from there on")
 
 
 def _start_time(file: Path) -> float:
     """The names tell it only to the second, and files get renamed."""
-    first = next(_events(file, checked=False), None)
+    with warnings.catch_warnings(action="ignore"):  # of damage, which is told when it is read
+        first = next(_events(file), None)
     return 0.0 if first is None else float(first.wall_time)
 
 
-def _events(file: Path, *, checked: bool = True) -> Iterator[Any]:
+def _events(file: Path) -> Iterator[Any]:
     try:
         from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
         from tensorboard.compat.proto.event_pb2 import Event
@@ -145,7 +148,7 @@ def _events(file: Path, *, checked: bool = True) -> Iterator[Any]:
     except Exception as error:  # TensorBoard's errors and protobuf's have no common base
         raise InputError(f"{origin} cannot be read as an event file: {error}") from None
     # TensorBoard stops without a word at a record that is cut short or fails its checksum.
-    if checked and done < size:
+    if done < size:
         warn(
             f"{origin} is cut off or damaged after {done:,} of its {size:,} bytes; "
             "left out the rest"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from carrylens.curves.arrays import array_rows
 from carrylens.curves.delimited import delimited_rows
 from carrylens.curves.events import event_files, event_tables, is_event_file
-from carrylens.curves.frames import array_rows
 from carrylens.curves.json_files import is_json_lines, json_tables
 from carrylens.curves.table import MAX_BYTES, Origin, Table
 from carrylens.curves.workbooks import workbook_tables

@@ -1,83 +1,49 @@
-"""Tables from NumPy's arrays, PyTorch's tensors and pandas' frames."""
+"""Tables from pandas' frames."""
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from carrylens.curves.cells import as_name, is_whole, parse_objects
-from carrylens.curves.columns import run_label
-from carrylens.curves.roles import AXES, RUN_LABELS, is_axis, role
+from carrylens.curves.cells import as_name, parse_objects
+from carrylens.curves.roles import AXES, RUN_LABELS, is_axis, role, run_label
 from carrylens.curves.table import Origin, Table, joined, require_size
 from carrylens.errors import InputError
-
-_YEAR_2001 = 1e9  # in seconds since 1970
-
-
-def as_array(value: Any) -> NDArray[Any]:
-    # A tensor may need gradients, lie on a GPU, or have a type that NumPy lacks.
-    if hasattr(value, "detach"):
-        tensor = value.detach().cpu()
-        value = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
-    array: NDArray[Any] = np.asanyarray(value)
-    return array
-
-
-def array_rows(origin: Origin, array: NDArray[Any]) -> pd.DataFrame:
-    """The rows of an array of shape [step] or [step, curve]."""
-    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2) or array.size == 0:
-        raise InputError(
-            f"{origin} holds {array.dtype} of shape {list(array.shape)}; "
-            "curves are numbers of shape [step] or [step, curve]"
-        )
-    rows, columns = len(array), array.size // len(array)
-    if columns > rows:
-        raise InputError(f"{origin} has shape {list(array.shape)}; transpose it to [step, curve]")
-    require_size(origin, rows, columns)
-    # Only a mask makes blanks in an array. Each NaN was logged, which tables mark by infinity.
-    numbers = pd.DataFrame(np.array(array, dtype=float)).fillna(np.inf)
-    return numbers.mask(np.ma.getmaskarray(array).reshape(rows, columns))
-
-
-def is_tensorboard_download(rows: pd.DataFrame) -> bool:
-    """TensorBoard's JSON is a list of [wall time, step, value]."""
-    return rows.shape[1] == 3 and bool((rows[0] > _YEAR_2001).all()) and is_whole(rows[1])
 
 
 def frame_table(origin: Origin, frame: pd.DataFrame) -> Table:
     """A DataFrame, in which NaN is a blank. Its index counts as columns, as in its CSV file."""
     require_size(origin, *frame.shape)
-    names: list[Hashable] = list(_column_names(frame.columns))
-    columns = [column for _, column in frame.items()]
-    if not has_default_index(frame):
-        levels = [frame.index.get_level_values(n) for n in range(frame.index.nlevels)]
-        if levels[0].inferred_type == "string" and frame.shape[1] > len(frame):
-            raise InputError(f"{origin} has a row for each curve; transpose it with .T")
-        # Dates are ignored, and `set_index("step", drop=False)` leaves a column that will do.
-        levels = [level for level in levels if level.dtype.kind not in "mM"]
-        levels = [level for level in levels if level.name is None or level.name not in names]
-        names = [*_level_names(levels), *names]
-        columns = [*map(pd.Series, levels), *columns]
-    elif frame.index.name is not None and is_axis(frame.index.name):
-        if frame.index.name not in names:
-            names, columns = (
-                [as_name(frame.index.name), *names],
-                [frame.index.to_series(), *columns],
-            )
-    elif frame.columns.name is None and frame.columns.equals(pd.RangeIndex(frame.shape[1])):
-        names = list(frame.columns)  # made from an array, so without a header
+    if frame.index.inferred_type == "string" and frame.shape[1] > len(frame):
+        raise InputError(f"{origin} has a row for each curve; transpose it with .T")
+    levels = _index_levels(frame)
+    names: list[Hashable] = [*_level_names(levels), *_column_names(frame.columns)]
+    is_numbered = frame.columns.name is None and frame.columns.equals(pd.RangeIndex(len(names)))
+    if is_numbered:  # made from an array, so without a header
+        names = list(frame.columns)
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(f"{origin}: two columns are named {repeated[0]!r}; rename one")
+    columns = [*map(pd.Series, levels), *(column for _, column in frame.items())]
     parsed = [series_column(origin, column) for column in columns]
     return Table(origin, without_blanks(pd.DataFrame(dict(zip(names, parsed, strict=True)))))
 
 
+def _index_levels(frame: pd.DataFrame) -> list[pd.Index]:
+    """Without dates, and without what `set_index(drop=False)` has left as a column too."""
+    if has_default_index(frame):
+        return []
+    levels = [frame.index.get_level_values(number) for number in range(frame.index.nlevels)]
+    return [
+        level
+        for level in levels
+        if level.dtype.kind not in "mM" and (level.name is None or level.name not in frame.columns)
+    ]
+
+
 def has_default_index(data: pd.DataFrame | pd.Series) -> bool:
-    return data.index.equals(pd.RangeIndex(len(data)))
+    return data.index.name is None and data.index.equals(pd.RangeIndex(len(data)))
 
 
 def series_column(origin: Origin, series: pd.Series) -> pd.Series:

@@ -19,14 +19,20 @@ def json_tables(origin: Origin, text: str) -> list[Table]:
     try:
         document = _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        cause = "it ends too soon, as after a kill" if is_cut else error.msg.lower()
         raise InputError(
-            f"{origin.at(error.lineno)}, column {error.colno}: not valid JSON: {cause}"
+            f"{origin.at(error.lineno)}, column {error.colno}: not valid JSON: {_cause(error)}"
         ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{origin} cannot be read as JSON: {error}") from None
     return data_tables(replace(origin, row="row"), document)
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
+        return "it ends too soon, as after a kill"
+    if error.msg == "Extra data":
+        return "more follows the first value. JSON Lines has one {...} to a line, and no commas"
+    return error.msg.lower()
 
 
 def is_json_lines(text: str) -> bool:
@@ -50,8 +56,8 @@ def _line_tables(origin: Origin, text: str) -> list[Table]:
     if broken:
         others = f" and {len(broken) - 1:,} more" if len(broken) > 1 else ""
         warn(
-            f"{origin}: left out line {broken[0]}{others}: not one whole JSON record with distinct "
-            "keys. A kill may have cut it off"
+            f"{origin}: left out line {broken[0]}{others}: not a whole JSON record, as after a "
+            "kill, or one that gives a key twice"
         )
     return data_tables(origin, records, numbers)
 

@@ -34,16 +34,17 @@ def _by_axis(lists: Lists) -> list[dict[str, pd.Series]]:
     shared = dict(lists)
     groups = []
     qualified = {name: found for name in lists if (found := qualified_axis(name, lists[name]))}
-    for axis, (owner, unit) in qualified.items():
-        owned = [name for name in shared if name not in qualified and _belongs(name, owner)]
+    for axis, found in qualified.items():
+        owned = [name for name in shared if name not in qualified and _belongs(name, found.owner)]
         if owned:
-            groups.append({unit: shared.pop(axis)} | {name: shared.pop(name) for name in owned})
+            steps = {found.unit: shared.pop(axis)}
+            groups.append(steps | {name: shared.pop(name) for name in owned})
     # The other lists borrow such steps only if they have none, and there is no choice.
     if len(qualified) == 1 and not any(map(is_axis, shared)):
-        ((axis, (_, unit)),) = qualified.items()
+        (axis,) = qualified
         shared.pop(axis, None)
         if shared:
-            shared[unit] = lists[axis]
+            shared[qualified[axis].unit] = lists[axis]
     return [group for group in (shared, *groups) if group]
 
 

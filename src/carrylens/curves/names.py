@@ -45,7 +45,7 @@ def kind_of(name: str) -> str:
     """`LOSS`, `ACCURACY` or `OTHER`. A name that says nothing, such as "token_0", is a loss."""
     # In "run - metric" only the metric counts, unless a long table has called it just "value".
     metric = re.sub(r" - values?$", "", name, flags=re.IGNORECASE).rpartition(" - ")[2]
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", metric)).lower()
+    words = _words(metric)
     if _ABOUT_A_METRIC.search(words):
         return OTHER
     if _LOSS.search(words):
@@ -57,6 +57,15 @@ def kind_of(name: str) -> str:
     if _SETTING.search(words) and not _SETTING_VALUE.search(metric):
         return OTHER
     return LOSS
+
+
+def names_metric(name: str) -> bool:
+    """Whether it says outright that it is a loss or an accuracy."""
+    return bool(_LOSS.search(_words(name)) or _ACCURACY.search(_words(name)))
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -56,7 +56,7 @@ def read_curves(source: object, patterns: Sequence[str] = ()) -> list[Curve]:
         )
     curves = []
     for origin, columns in parts.items():
-        picked = [_curve(column) for column in columns if column.name in wanted]
+        picked = [_curve(c, c.name in searched) for c in columns if c.name in wanted]
         curves += [curve for curve in picked if len(curve.steps)]
         if not picked:
             warn(f"{origin} has none of the columns that are asked for")
@@ -99,7 +99,7 @@ def _warn_of_mixed_units(curves: Sequence[Curve]) -> None:
         warn(f"{counts}, so their steps cannot be compared. Give each curve its steps")
 
 
-def _curve(column: Column) -> Curve:
+def _curve(column: Column, is_searched: bool) -> Curve:
     """Put one column in step order, without blanks, abandoned branches or non-finite values."""
     name, origin = column.name, column.origin
     logged = ~np.isnan(column.values) & ~np.isnan(column.steps)
@@ -135,7 +135,8 @@ def _curve(column: Column) -> Curve:
                 f"{what}, and repeats or rewinds {len(rewinds):,} times in all: too often for a "
                 f"resumed run. {advice}; otherwise give each row its own step and sort by it"
             )
-        warn(f"{what}; kept the later branch and left out {(~stands).sum():,} points. {advice}")
+        if is_searched:  # a resume would otherwise give a warning for each of hundreds of norms
+            warn(f"{what}; kept the later branch and left out {(~stands).sum():,} points. {advice}")
     steps, values = steps[stands], values[stands]
 
     finite = np.isfinite(values)

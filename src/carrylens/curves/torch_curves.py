@@ -1,20 +1,18 @@
 """Read the curves in a file from `torch.save`. Only such a file makes `curves/` import PyTorch."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from carrylens.curves.arrays import array_rows, as_array
 from carrylens.curves.cells import as_name
-from carrylens.curves.frames import array_rows, as_array
+from carrylens.curves.keys import holds_weights
 from carrylens.curves.lists import list_tables, warn_of_unused_steps
 from carrylens.curves.table import Origin, Table, require_size, warn
 from carrylens.errors import InputError
 from carrylens.torch_files import load_torch
-
-_WEIGHT = re.compile(r"(^|\.)(weight|bias|W_\w+)$")
 
 
 def torch_tables(path: Path) -> list[Table]:
@@ -22,7 +20,7 @@ def torch_tables(path: Path) -> list[Table]:
     origin, saved = Origin(str(path), "row"), load_torch(path)
     if not isinstance(saved, dict):
         return [Table(origin, array_rows(origin, _numbers(saved)))]
-    if any(_WEIGHT.search(str(key)) and torch.is_tensor(value) for key, value in saved.items()):
+    if holds_weights(saved):
         raise InputError(f"{origin} holds a model's weights, not curves")
     lists = {}
     for key, value in saved.items():

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from carrylens.curves.delimited import delimited_rows
+from carrylens.curves.keys import under_key
 from carrylens.curves.roles import is_axis
 from carrylens.curves.table import Origin, Table, require_size, warn
 from carrylens.errors import InputError
 
-MAX_UNPACKED = 50 * 2**20  # over a million cells, which take openpyxl about 15 seconds
+MAX_UNPACKED = 32 * 2**20  # about 700,000 cells, which take about 15 seconds
 
 
 def workbook_tables(path: Path) -> list[Table]:
@@ -31,7 +32,7 @@ def workbook_tables(path: Path) -> list[Table]:
         warn(f"left out a sheet: {refusal}")
     if len(tables) == 1:
         return list(tables.values())
-    return [table.under(title.strip()) for title, table in tables.items()]
+    return [under_key(table, title.strip()) for title, table in tables.items()]
 
 
 def _open(path: Path) -> Any:

@@ -28,11 +28,12 @@ def file_chart(phases: Phases) -> Chart:
 
     Curves of one name from several files share a panel, with a colour for each file.
     """
-    names = [name for name in phases.names if name not in phases.skipped] or list(phases.names)
-    shared = _shared_headings(phases)
+    names = _drawn(phases)
+    runs = {name: phases.runs[name] for name in names if name in phases.runs}
+    shared = _shared_headings(runs, phases.kinds)
     headings = shared or {name: name for name in names}
     tables = {"curve": phases.curves, "change": at_midpoints(phases.changes)} | troubles(phases)
-    runs = phases.runs if shared else {}
+    runs = runs if shared else {}
     base = layered(**{layer: _in_panels(table, headings, runs) for layer, table in tables.items()})
     x = alt.X("step:Q", title="step", scale=alt.Scale(zero=False, nice=False))
     y = alt.Y("value:Q", title=None, scale=alt.Scale(zero=False))
@@ -48,16 +49,23 @@ def file_chart(phases: Phases) -> Chart:
     return chart.resolve_scale(x="independent", y="independent").properties(title=key(phases))
 
 
-def _shared_headings(phases: Phases) -> dict[str, str]:
+def _drawn(phases: Phases) -> list[str]:
+    """A single point, such as a final score, draws no line."""
+    points = phases.curves.curve.value_counts()
+    searched = [name for name in phases.names if name not in phases.skipped]
+    return [name for name in searched if points[name] > 1] or searched or list(phases.names)
+
+
+def _shared_headings(runs: Mapping[str, str], kinds: Mapping[str, str]) -> dict[str, str]:
     """Each curve's name without its run. Empty if that shares no panel, or colours run out."""
     headings = {}
-    for name, run in phases.runs.items():
+    for name, run in runs.items():
         metric = name.removeprefix(f"{run} - ")
         # Under a name as bare as "value", one file may hold a loss and another an accuracy.
-        headings[name] = phases.kinds[name] if metric.lower() in ("value", "values") else metric
-    lines = {(heading, phases.runs[name]) for name, heading in headings.items()}
+        headings[name] = kinds[name] if metric.lower() in ("value", "values") else metric
+    lines = {(heading, runs[name]) for name, heading in headings.items()}
     shares = len(set(headings.values())) < len(lines) == len(headings)
-    return headings if shares and len(set(phases.runs.values())) <= len(_RUN_COLOURS) else {}
+    return headings if shares and len(set(runs.values())) <= len(_RUN_COLOURS) else {}
 
 
 def _in_panels(
