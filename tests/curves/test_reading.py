@@ -1,6 +1,8 @@
 import re
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -14,12 +16,8 @@ LOSS = {"loss": ([0, 10, 20], [2.5, 1.25, 0.5])}
 BY_ROW = ([0, 1, 2], [2.5, 1.25, 0.5])
 
 
-def points(path):
-    return {c.name: (c.steps.tolist(), c.values.tolist()) for c in read_curves(path)}
-
-
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, points):
     def read(content, name="run.csv"):
         path = tmp_path / name
         if name.endswith(".npy"):
@@ -191,6 +189,51 @@ def test_doubtful_tables_warn(read, text, message):
 def test_bad_tables_name_the_cause(read, content, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(content)
+
+
+def test_rare_evaluations_at_steps_of_their_own_are_a_curve_of_their_own(read):
+    rows = [f"{step},{'val' if step == 5 else 'train'},{step}" for step in range(8)]
+    found = read("\n".join(["step,mode,loss", *rows]))
+    assert found["val - loss"] == ([5], [5])
+    assert found["train - loss"][0] == [0, 1, 2, 3, 4, 6, 7]
+
+
+def test_only_a_searched_curve_warns_of_a_resume(read):
+    with pytest.warns(InputWarning) as warned:
+        found = read("step,loss,lr\n0,3,3\n9,2,2\n5,1,1\n6,1,1\n")
+    assert ["'loss'" in str(warning.message) for warning in warned] == [True]
+    assert found["lr"] == found["loss"] == ([0, 5, 6], [3, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step {0}: train loss {1}, val loss 2.1",
+        "2025-01-01 12:00:00,123 INFO iter={0} loss={1}",
+        "step:\t{0}\tloss:\t{1}",
+        "{{'loss': {1}, 'epoch': {0}}}",
+    ],
+)
+@pytest.mark.parametrize("name", ["run.log", "run.txt", "slurm-1.out"])
+def test_a_free_text_log_is_refused_with_what_to_do(read, line, name):
+    text = "\n".join(line.format(*point) for point in zip(*LOSS["loss"], strict=True))
+    with pytest.raises(InputError, match=r"free-text log(.|\n)*json.dumps"):
+        read(text, name)
+
+
+def test_the_advice_for_a_free_text_log_works(read, points):
+    log_text = "step 0: loss 2.5, lr 1\nstep 10: loss 1.25, lr 1\nstep 20: loss 5e-1, lr 1\n"
+    with pytest.raises(InputError) as refused:
+        read(log_text, "run.log")
+    *_, find, search = str(refused.value).splitlines()
+    names = {"re": re, "pd": pd, "log_text": log_text, "carrylens": SimpleNamespace(phases=points)}
+    exec(find.strip(), names)
+    assert eval(search.strip(), names) == LOSS
+
+
+def test_a_table_may_be_called_a_log_and_mention_losses(read):
+    assert read("step,loss\n0,2.5\n10,1.25\n20,0.5", "training.log") == LOSS
+    assert read("step,run,loss\n0,loss=1,2.5\n10,loss=1,1.25\n20,loss=1,0.5", "run.txt") == LOSS
 
 
 def test_limits(read, monkeypatch):

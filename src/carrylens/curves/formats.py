@@ -1,8 +1,8 @@
 """Choose the reader for a file or a folder."""
 
-import io
 import re
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -20,8 +20,10 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _LOGS = (".txt", ".log", ".out")  # a table, JSON Lines, or whatever a program printed
 _SUFFIXES = (*_DELIMITED, *_JSON, *_LOGS, ".xlsx", ".npy", ".pth", ".pt")
 
-_HEAD = 2**16  # characters, in which printed lines are looked for
-_PRINTED_VALUE = re.compile(r"(loss|acc)\w*['\"]?( *[:=]\s*| +)['\"]?[-+]?\.?\d", re.IGNORECASE)
+_HEAD = 2**18  # characters, from which the kind of text is told
+_PRINTED_VALUE = re.compile(
+    r"(loss|acc)\w{0,40}['\"]?( *[:=]\s*| +)['\"]?[-+]?\.?\d", re.IGNORECASE
+)
 
 
 def is_run(path: Path) -> bool:
@@ -59,26 +61,33 @@ def _file_tables(path: Path) -> list[Table]:
 
 def _text_tables(path: Path, suffix: str) -> list[Table]:
     origin = Origin(str(path))
+    not_utf8 = f"{origin} is not UTF-8 text; save it in UTF-8"
     try:
-        text = path.read_text("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            head = file.read(_HEAD)
+            if "\0" in head[:100]:  # UTF-16 without a byte-order mark passes for UTF-8
+                raise InputError(not_utf8)
+            if suffix in _JSON or (suffix in _LOGS and is_json_lines(head)):
+                return json_tables(origin, head + file.read())
+            file.seek(0)
+            return [_delimited_table(origin, file, head)]
     except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text[:100]:  # UTF-16 without a byte-order mark passes for UTF-8
-        kind = "JSON" if suffix in _JSON else "CSV"
-        raise InputError(f"{path} is not UTF-8 text; save it as {kind} in UTF-8")
-    if suffix in _JSON or (suffix in _LOGS and is_json_lines(text)):
-        return json_tables(origin, text)
-    printed = [line for line in text[:_HEAD].splitlines() if _PRINTED_VALUE.search(line)]
+        raise InputError(not_utf8) from None
+
+
+def _delimited_table(origin: Origin, file: TextIO, head: str) -> Table:
+    """Lines such as "loss: 2.3" make it a free-text log, unless it is a table with a header."""
+    printed = [line for line in head.splitlines() if _PRINTED_VALUE.search(line)]
+    is_printed = len(printed) >= 3
     try:
-        rows = delimited_rows(origin, io.StringIO(text))
+        rows = delimited_rows(origin, file)
     except InputError:
-        if len(printed) < 3:
-            raise
-        raise _free_text(origin, printed[0]) from None
-    # Printed lines with tabs or commas in them can pass for a table without a header.
-    if len(printed) >= 3 and (rows.empty or not isinstance(rows.columns[0], str)):
+        if is_printed:
+            raise _free_text(origin, printed[0]) from None
+        raise
+    if is_printed and (rows.empty or not isinstance(rows.columns[0], str)):
         raise _free_text(origin, printed[0])
-    return [Table(origin, rows)]
+    return Table(origin, rows)
 
 
 def _free_text(origin: Origin, example: str) -> InputError:

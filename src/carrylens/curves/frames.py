@@ -27,7 +27,10 @@ def frame_table(origin: Origin, frame: pd.DataFrame) -> Table:
         raise InputError(f"{origin}: two columns are named {repeated[0]!r}; rename one")
     columns = [*map(pd.Series, levels), *(column for _, column in frame.items())]
     parsed = [series_column(origin, column) for column in columns]
-    return Table(origin, without_blanks(pd.DataFrame(dict(zip(names, parsed, strict=True)))))
+    rows = pd.DataFrame(dict(zip(names, parsed, strict=True)))
+    if levels:  # an entry in the index does not keep a row from being blank
+        rows = rows[frame.notna().any(axis="columns").to_numpy()]
+    return Table(origin, without_blanks(rows))
 
 
 def _index_levels(frame: pd.DataFrame) -> list[pd.Index]:

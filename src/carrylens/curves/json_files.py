@@ -32,16 +32,13 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "it ends too soon, as after a kill"
     if error.msg == "Extra data":
         return "more follows the first value. JSON Lines has one {...} to a line, and no commas"
-    return error.msg.lower()
+    return f"{error.msg.lower()}, but found {error.doc[error.pos : error.pos + 20]!r}"
 
 
 def is_json_lines(text: str) -> bool:
     """Whether there are several lines, of which at least half are whole records by themselves."""
     head = list(islice(filter(str.strip, io.StringIO(text[: 2**24])), _HEAD_LINES))
-    # One document can have a record to a line too, but inside a bracket that its first line opens.
-    if len(head) < 2 or head[0].strip() in ("[", "{") or head[0].rstrip().endswith("["):
-        return False
-    return sum(_record(line) is not None for line in head) >= len(head) / 2
+    return len(head) > 1 and sum(_record(line) is not None for line in head) >= len(head) / 2
 
 
 def _line_tables(origin: Origin, text: str) -> list[Table]:

@@ -17,6 +17,7 @@ from carrylens.curves.frames import (
 )
 from carrylens.curves.keys import WRAPPERS, holds_weights, is_setup, under_key
 from carrylens.curves.lists import Lists, list_tables, warn_of_unused_steps
+from carrylens.curves.names import names_metric
 from carrylens.curves.records import Record, are_runs, holds_records, record_table, run_names
 from carrylens.curves.roles import is_axis
 from carrylens.curves.table import (
@@ -58,6 +59,9 @@ def _tables(origin: Origin, data: Any, outer_axes: Lists) -> list[Table]:
     if not is_list(data):
         raise InputError(f"{origin} holds a single value, not curves")
     rows = list_rows(origin, data)
+    if rows.shape[1] == 1 and rows[0].dtype != float:
+        example = rows[0].dropna().iloc[0]
+        raise InputError(f"{origin} holds values such as {example!r:.60}, not numbers")
     if is_tensorboard_download(rows):
         rows = rows.set_axis(["Wall time", "Step", "Value"], axis="columns")
     return [Table(origin, rows)]
@@ -121,13 +125,13 @@ def _dict_tables(origin: Origin, data: Record, outer_axes: Lists) -> list[Table]
     found = {}
     for name, value in deeper.items():
         inside = _tables(origin.within(f"key {name!r}"), value, axes)
-        if inside := [table for table in inside if _has_numbers(table)]:
+        if inside := [table for table in inside if _may_hold_curves(table)]:
             found[name] = inside
     for name, inside in found.items():
         is_wrapper = name.lower() in WRAPPERS and len(found) == 1
         repeats = any(column in lists for table in inside for column in _curve_names(table))
         tables += inside if is_wrapper and not repeats else [under_key(t, name) for t in inside]
-    return [table for table in tables if _has_numbers(table)]
+    return [table for table in tables if _may_hold_curves(table)]
 
 
 def _by_name(origin: Origin, data: Record) -> dict[str, Any]:
@@ -141,8 +145,10 @@ def _curve_names(table: Table) -> list[str]:
     return [name for name in table.rows.columns if not is_axis(name)]
 
 
-def _has_numbers(table: Table) -> bool:
-    return bool((table.rows.dtypes == np.float64).any())
+def _may_hold_curves(table: Table) -> bool:
+    """Lists of tags are passed over, but text under a name such as "loss" is worth a warning."""
+    has_numbers = (table.rows.dtypes == np.float64).any()
+    return bool(has_numbers) or any(names_metric(str(name)) for name in table.rows.columns)
 
 
 def _indexed_tables(origin: Origin, columns: Mapping[str, pd.Series]) -> list[Table]:

@@ -53,7 +53,7 @@ def _drawn(phases: Phases) -> list[str]:
     """A single point, such as a final score, draws no line."""
     points = phases.curves.curve.value_counts()
     searched = [name for name in phases.names if name not in phases.skipped]
-    return [name for name in searched if points[name] > 1] or searched or list(phases.names)
+    return [name for name in searched if points.get(name, 0) > 1] or searched or list(phases.names)
 
 
 def _shared_headings(runs: Mapping[str, str], kinds: Mapping[str, str]) -> dict[str, str]:
