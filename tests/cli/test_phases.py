@@ -140,9 +140,10 @@ def test_files_of_every_format_give_one_table_without_pytorch(tmp_path):
         (["lr0.1.csv", "lr0.2.json"], ["lr0.1", "lr0.2"]),
         (["m.csv", "m.json"], ["m.csv", "m.json"]),
         (["m.csv", "old/m.csv"], ["m", "old/m"]),
+        (["here/a/m.csv", "far/away/b/log.csv"], ["a/m", "b/log"]),
     ],
 )
-def test_each_file_has_the_shortest_name_that_sets_it_apart(tmp_path, paths, names):
+def test_each_file_has_a_short_name_that_sets_it_apart(tmp_path, paths, names):
     files = [save(tmp_path / path, loss=1.0) for path in paths]
     assert carrylens.phases(files).names == tuple(f"{name} - loss" for name in names)
     assert carrylens.phases(files[:1]).names == ("loss",)

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,3 +174,11 @@ def test_the_limits_hold_for_data(data, monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="has 3 rows"):
         carrylens.phases(data)
+
+
+def test_the_example_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "curve-files.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    changes = names["found"].changes.set_index("curve")
+    assert changes.step.round(-2).to_dict() == {"base - loss": 900, "wide - loss": 500}

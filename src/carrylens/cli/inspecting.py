@@ -134,7 +134,7 @@ def phases(
     sources: Annotated[
         list[Path],
         Argument(
-            metavar="RUN_OR_FILE...",
+            metavar="RUN_OR_FILE",
             help="A run, or one or more files of curves: CSV, JSON, JSON Lines, .xlsx, .npy, "
             ".pth, or TensorBoard's files and folders.",
         ),

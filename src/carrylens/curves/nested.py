@@ -11,20 +11,13 @@ from numpy.typing import NDArray
 
 from carrylens.curves.arrays import is_tensorboard_download, list_rows, named_columns
 from carrylens.curves.cells import as_name, is_list, parse_objects
-from carrylens.curves.frames import (
-    frame_table,
-    has_default_index,
-)
+from carrylens.curves.frames import frame_table, has_default_index
 from carrylens.curves.keys import WRAPPERS, holds_weights, is_setup, under_key
 from carrylens.curves.lists import Lists, list_tables, warn_of_unused_steps
 from carrylens.curves.names import names_metric
 from carrylens.curves.records import Record, are_runs, holds_records, record_table, run_names
 from carrylens.curves.roles import is_axis
-from carrylens.curves.table import (
-    Origin,
-    Table,
-    require_size,
-)
+from carrylens.curves.table import Origin, Table, require_size
 from carrylens.errors import InputError
 
 _STEP_KEY = re.compile(r"\d{1,15}(\.\d+)?", re.ASCII)

@@ -56,6 +56,8 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
     for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
         while min(map(len, parts)) > 1 and len({part[end] for part in parts}) == 1:
             parts = [part[rest] for part in parts]
+    if len({part[-2:] for part in parts}) == len(parts):  # far apart, a folder and a name will do
+        parts = [part[-2:] for part in parts]
     return [as_name("/".join(part)) for part in parts]
 
 
