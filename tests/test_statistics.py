@@ -7,10 +7,12 @@ from scipy import stats
 from carrylens.statistics import (
     Reading,
     across_seeds,
+    from_draws,
     mean_of_shares,
     pairwise_mean,
     proportion,
     rank_agreement,
+    variance_shares,
 )
 
 
@@ -69,3 +71,19 @@ def test_the_mean_over_pairs_has_the_jackknifes_interval(count):
 )
 def test_rank_agreement_leaves_out_what_never_happened(other, tau):
     assert rank_agreement([1, 2, 3], other) == pytest.approx(tau)
+
+
+@pytest.mark.parametrize("truth", [(0.6, 0.1, 0.3), (0.0, 0.5, 0.5), (0.0, 0.0, 1.0)])
+def test_variance_shares_cover_the_planted_ones(truth):
+    rng, (row, column, both) = np.random.default_rng(0), np.sqrt(truth)
+    covered, found = [], []
+    for _ in range(40):
+        values = (
+            rng.normal(0, row, (16, 1)) + rng.normal(0, column, 8) + rng.normal(0, both, (16, 8))
+        )
+        shares, draws = variance_shares(values)
+        intervals = map(from_draws, shares, draws.T)
+        covered += [e.low <= true <= e.high for e, true in zip(intervals, truth, strict=True)]
+        found.append(shares)
+    assert np.mean(covered) > 0.88
+    assert np.mean(found, axis=0) == pytest.approx(truth, abs=0.07)

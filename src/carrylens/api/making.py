@@ -18,13 +18,13 @@ from carrylens.runs.saving import save_model
 from carrylens.studies.folder import PLAN, Member, run_path
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.order_plan import plan_order, require_plain_workers
-from carrylens.studies.plan import ORDER, plan_forks, plan_given, plan_training
+from carrylens.studies.plan import plan_forks, plan_given, plan_training
 from carrylens.studies.stored_plan import read_plan
 from carrylens.studies.study import run_study
 from carrylens.studies.workers import WorkerOptions
 from carrylens.training.forks import StartLike, plan_fork
 from carrylens.training.loop import train_run
-from carrylens.training.presets import DEFAULT_PRESET, DEFAULT_SEED, preset_recipe
+from carrylens.training.presets import DEFAULT_PRESET, DEFAULT_SEED, ORDER, preset_recipe
 
 Starts = StartLike | Study | Iterable[StartLike | Study]
 

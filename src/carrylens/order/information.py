@@ -39,6 +39,8 @@ def _answer_counts(digits: int, column: int) -> NDArray[np.int64]:
     counts[range(10), np.arange(10) * 10**column] = 1
     other_digits = [*range(digits), *(other for other in range(digits) if other != column)]
     for power in other_digits:
-        counts = np.sum([np.roll(counts, digit * 10**power, axis=1) for digit in range(10)], axis=0)
+        before = counts.copy()
+        for shift in range(10**power, 10 * 10**power, 10**power):  # that digit is 1 to 9, or 0
+            counts[:, shift:] += before[:, :-shift]
     by_digit = counts.reshape(10, 2, *[10] * digits)  # the leading digit first
     return by_digit.transpose(0, *range(digits + 1, 0, -1))

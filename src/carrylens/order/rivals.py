@@ -1,6 +1,7 @@
 """What the low places compete for: remove a rival, stop the sharing, or move the top's carry."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ def with_own_copies(trial: Trial, names: Sequence[str]) -> NDArray[np.float64]:
     readers = [(Model(config, shared | own), [at]) for own, at in zip(copies, low, strict=True)]
     readers.append((Model(config, shared), [top, leading]))
     optimiser, losses = _optimiser(trial, [shared, *copies]), list(trial.losses)
-    for tokens, digits in trial.batches:
+    for tokens, digits in islice(trial.batches, recipe.steps - trial.step):
         logits = torch.cat([folded_forward(model, tokens, at) for model, at in readers], dim=1)
         by_place = digit_loss(logits, digits).mean(0)
         optimiser.zero_grad()
@@ -61,7 +62,7 @@ def with_own_copies(trial: Trial, names: Sequence[str]) -> NDArray[np.float64]:
         losses.append(by_place.detach().numpy())
         drops = rule.drop_steps(np.array(losses))
         is_late = len(losses) > LATE * rule.nth_low(drops, 1) + rule.WINDOW
-        if is_late or low_dropped(2)(drops) or len(losses) == recipe.steps:
+        if is_late or low_dropped(2)(drops):
             break
     return np.array(losses)
 

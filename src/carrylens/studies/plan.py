@@ -18,10 +18,8 @@ from carrylens.studies.folder import Member
 from carrylens.studies.kinship import Lineage, group_numbers, unusual_start
 from carrylens.training import data
 from carrylens.training.forks import Fork, StartLike, plan_fork
-from carrylens.training.presets import PRESETS, preset_recipe
+from carrylens.training.presets import FULL, PRESETS, STUDIES, preset_recipe
 
-FULL = "full"
-ORDER = "order"  # a study of its own, which `order_plan.py` lays out
 SEEDS = 8
 MAX_SEEDS = 1000
 MAX_RUNS = 10_000
@@ -42,7 +40,7 @@ def plan_training(
     presets = [preset.strip().lower() for preset in presets]
     unknown = [preset for preset in presets if preset not in (FULL, *PRESETS)]
     if unknown:
-        known = ", ".join([FULL, ORDER, *PRESETS])
+        known = ", ".join([*STUDIES, *PRESETS])
         raise InputError(f"unknown preset {unknown[0]!r}; choose from {known}")
     needed = [preset for claim in CLAIMS for preset in claim.needs.presets]
     names: list[str] = []

@@ -56,6 +56,9 @@ PRESETS = {
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
     "sum9-first": replace(_QUICK, curriculum="cascades:1000"),
 }
+# These presets are for `study` alone: all that the paper's claims need, and `order_plan.py`.
+FULL, ORDER = "full", "order"
+STUDIES = (FULL, ORDER)
 _NEEDS = {"sum9_columns": "sum9_batches", "sum9_batches": "sum9_columns", "repair_steps": "repairs"}
 
 
@@ -72,6 +75,8 @@ DEFAULT_PRESET, DEFAULT_SEED = DefaultText("quick"), _DefaultNumber(0)
 
 
 def named_recipe(preset: str) -> Recipe:
+    if preset in STUDIES:
+        raise InputError(f"{preset} is a whole study, not one run: use `study --preset {preset}`")
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     return PRESETS[preset]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from carrylens.claims.order_study import causes, chance, rivalry
 from carrylens.claims.order_study.common import drops, having
-from carrylens.claims.over_seeds import MIN_SEEDS
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, Results
@@ -18,6 +17,7 @@ from carrylens.order.chance import FORK_STEPS
 from carrylens.order.drops import Drops
 from carrylens.order.steering import ORDINARY, PLACES
 from carrylens.reporting.order_study.marks import (
+    WIDTH,
     shares_by_step,
     steps_by_row,
     tints,
@@ -63,7 +63,7 @@ def top_place(group: Group) -> Chart:
     exact = alt.layer(
         cells.mark_rect(stroke="white").encode(color=shade), cells.mark_text().encode(text="text:N")
     )
-    return alt.vconcat(exact.properties(width=560, height=alt.Step(26)), timing)
+    return alt.vconcat(exact.properties(width=WIDTH, height=alt.Step(26)), timing)
 
 
 def _around_the_drop(group: Group, columns: dict[str, str], width: int) -> Chart:
@@ -99,9 +99,9 @@ def change(group: Group) -> Chart:
         "loss": "loss",
         "attention": "attention on its own column",
         "firing": "share of neurons that fire",
-        "tuned": "their variance due to the column sum",
+        "tuned": "variance due to the sum",
     }
-    return alt.vconcat(_around_the_drop(watched, columns, 165), waits)
+    return alt.vconcat(_around_the_drop(watched, columns, 150), waits)
 
 
 def turns(group: Group) -> Chart:
@@ -132,10 +132,10 @@ def sharing(group: Group) -> Chart:
         for n, turn in enumerate(_TURNS[:2], 1)
     }
     columns = {
-        "like_low": "query's cosine with other low places'",
+        "like_low": "cosine with the low queries",
         "lean": "lean to its own column",
     }
-    return alt.vconcat(_around_the_drop(group, columns, 330), steps_by_row(group, rows, _DROP))
+    return alt.vconcat(_around_the_drop(group, columns, 270), steps_by_row(group, rows, _DROP))
 
 
 def moved_carry(group: Group) -> Chart:
@@ -146,11 +146,10 @@ def moved_carry(group: Group) -> Chart:
 
 
 def variance(group: Group) -> Chart:
-    places = range(group.digits + 1) if len(group.runs) >= MIN_SEEDS else ()
     table = pd.DataFrame(
         [
             (place, cause, part.effect, part.low, part.high)
-            for place in places
+            for place in range(group.digits + 1)
             for cause, part in chance.cause_parts(group, place).items()
         ],
         columns=["place", "cause", "share", "low", "high"],

@@ -11,33 +11,37 @@ from carrylens.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, RED, Chart
 from carrylens.statistics import proportion
 
 COLOURS = (BLUE, ORANGE, GREEN, RED, GREY)
+WIDTH = 520
 
 
 def tints(field: str, names: Sequence[str], title: str | None = None) -> alt.Color:
     return colour(field, dict(zip(names, COLOURS, strict=False)), title)
 
 
-def steps_by_row(
-    group: Group, rows: Mapping[str, Callable[[Results], float]], title: str, width: int = 560
-) -> Chart:
-    """A dot for each seed's step and a tick at the median. A row's label counts those left out."""
-    records, labels = [], []
+def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], title: str) -> Chart:
+    """A dot for each seed's step, and a tick at the median. A note counts drops that never came."""
+    records, notes = [], []
     for name, step_of in rows.items():
         steps = [step for run in group.runs if not np.isnan(step := step_of(run))]
-        missing = sum(np.isinf(steps))
-        labels.append(f"{name} (no drop in {missing} of {len(steps)})" if missing else name)
         spread = np.linspace(0.15, 0.85, len(steps))  # so that equal seeds are not drawn as one
-        records += [(labels[-1], step, at) for step, at in zip(steps, spread, strict=True)]
+        records += [(name, step, at) for step, at in zip(steps, spread, strict=True)]
+        if missing := sum(np.isinf(steps)):
+            notes.append((name, f"{missing} of {len(steps)} had not dropped"))
     table = pd.DataFrame(records, columns=["row", "step", "offset"])
     medians = table.groupby("row").step.median().reset_index()
-    x = alt.X("step:Q", title=title, scale=alt.Scale(zero=True))
-    y = alt.Y("row:N", title=None, scale=alt.Scale(domain=labels), axis=alt.Axis(labelLimit=340))
+    x = alt.X("step:Q", title=title, scale=alt.Scale(zero=True), axis=alt.Axis(tickCount=8))
+    y = alt.Y("row:N", title=None, scale=alt.Scale(domain=[*rows]), axis=alt.Axis(labelLimit=340))
     offset = alt.YOffset("offset:Q", scale=alt.Scale(domain=[0, 1]))
     dots = alt.Chart(table[table.step < np.inf]).mark_circle(color=BLUE, size=28, opacity=0.55)
     ticks = alt.Chart(medians[medians.step < np.inf]).mark_tick(color=INK, thickness=2, size=26)
-    return alt.layer(dots.encode(x=x, y=y, yOffset=offset), ticks.encode(x=x, y=y)).properties(
-        width=width, height=36 * len(rows)
+    texts = alt.Chart(pd.DataFrame(notes, columns=["row", "note"])).mark_text(
+        align="left", color=RED
     )
+    return alt.layer(
+        dots.encode(x=x, y=y, yOffset=offset),
+        ticks.encode(x=x, y=y),
+        texts.encode(x=alt.value(WIDTH + 8), y=y, text="note:N"),
+    ).properties(width=WIDTH, height=36 * len(rows))
 
 
 def winners_by_row(group: Group, rows: Mapping[str, Callable[[Results], int | None]]) -> Chart:
@@ -53,7 +57,7 @@ def winners_by_row(group: Group, rows: Mapping[str, Callable[[Results], int | No
         x=alt.X("seeds:Q", stack="normalize", title=f"share of {len(group.runs)} seeds"),
         y=alt.Y("row:N", title=None, sort=list(rows), axis=alt.Axis(labelLimit=340)),
         color=tints("winner", names, "winner"),
-    ).properties(width=560, height=alt.Step(34))
+    ).properties(width=WIDTH, height=alt.Step(34))
 
 
 def shares_by_step(

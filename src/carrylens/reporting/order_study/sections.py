@@ -6,6 +6,7 @@ from functools import partial
 from carrylens.claims.finding import Claim
 from carrylens.claims.order_study import causes, chance, rivalry, steering
 from carrylens.claims.order_study.common import having
+from carrylens.claims.over_seeds import MIN_SEEDS
 from carrylens.measurements.results import Group
 from carrylens.order.steering import ONE_PLACE, STAIRCASE
 from carrylens.reporting.order_study import charts
@@ -22,6 +23,8 @@ QUESTIONS = {
     steering.ROTARY_TOGETHER.id: "Can it be removed?",
 }
 
+# Room for long labels in a wider font than the one that they were measured in.
+_PADDING = {"left": 40, "right": 30, "top": 5, "bottom": 5}
 _DOTS = "A dot is a seed, and the tick is the median."
 # The claim, its chart, and the chart's title and caption.
 _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
@@ -37,7 +40,8 @@ _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
         causes.ATTENTION_MAKES_CHANGE,
         charts.change,
         "Inside a phase change",
-        "Above: each position around the winner's drop, as a mean over seeds. Below: the wait for "
+        "Above: each position around the winner's drop, as a mean over seeds. The last panel is "
+        "the share of the neurons' variance that the column's sum explains. Below: the wait for "
         f"that drop after some weights were grafted in from after it, or frozen. {_DOTS}",
     ),
     (rivalry.ONE_EARLY, charts.turns, "When the digits drop", _DOTS),
@@ -109,8 +113,8 @@ def order_figures(group: Group) -> Iterator[Figure]:
     """Each is named after its claim."""
     for claim, draw, title, caption in _FIGURES:
         tried = having(group, *claim.needs.tables)
-        if tried.runs:
-            yield Figure(claim.id, title, caption, draw(tried))
+        if len(tried.runs) >= MIN_SEEDS:
+            yield Figure(claim.id, title, caption, draw(tried).properties(padding=_PADDING))
 
 
 def figures_by_finding(groups: Sequence[Group]) -> dict[str, list[tuple[str, Figure]]]:
