@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The install compiles nothing, so each module must be free to cache its bytecode when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: study findings install test test-lens3 lint benchmark
+.PHONY: study findings order install test test-lens3 lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
@@ -14,6 +14,11 @@ findings: install
 	$(BIN)/carrylens study --preset full --out out/full
 	$(BIN)/python findings/check.py out/full
 	$(BIN)/python findings/publish.py out/full
+
+# The order study, and from it the table and the figures of docs/order.md.
+order: install
+	$(BIN)/carrylens study --preset order --out out/order
+	$(BIN)/python findings/publish_order.py out/order
 
 install: .venv/.installed
 

@@ -110,8 +110,12 @@ def filled(text, blocks):
     return re.sub(r"<!-- (.+?) -->\n.*?<!-- end -->", block, text, flags=re.DOTALL)
 
 
-if __name__ == "__main__":
-    study = Path(sys.argv[1])
-    PAGE.write_text(text := filled(PAGE.read_text("utf-8"), blocks(study)), "utf-8")
+def publish(page, blocks, study):
+    """Fill a page's tables, and copy those of the study's figures that it shows."""
+    page.write_text(text := filled(page.read_text("utf-8"), blocks), "utf-8")
     for name in re.findall(r"\]\(figures/(.+?)\)", text):
-        shutil.copy(study / "figures" / name, PAGE.parent / "figures" / name)
+        shutil.copy(study / "figures" / name, page.parent / "figures" / name)
+
+
+if __name__ == "__main__":
+    publish(PAGE, blocks(study := Path(sys.argv[1])), study)
