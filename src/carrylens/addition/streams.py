@@ -36,4 +36,11 @@ class Stream(IntEnum):
     KNOCKOUTS = 22
     CERTIFICATE_CHECK = 23
     COUNTEREXAMPLES = 24
+    RULE_FIT = 50
+    RULE_SCORES = 51
+    RULE_FAILURES = 52
+    RULE_TERMS = 53
+    RULE_WIRING = 54
+    SMALL_CIRCUIT = 55
+    FREQUENCIES = 56
     HELD_OUT = 2**40  # beyond any run's seed

@@ -8,7 +8,9 @@ whole rows. A product with ten rows is also several times faster than one with t
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.addition.questions import Questions
@@ -80,6 +82,13 @@ class Readout:
         if self.layer_norm:
             return (resid - resid.mean(1, keepdim=True)).T
         return self.unembed.T @ resid.T
+
+
+def digits_from(model: Model, mid: Tensor) -> NDArray[np.int64]:
+    """The digit `[n]` that the model gives when this is `resid_mid[n, d]`."""
+    readout = Readout(model)
+    logits = readout.logits(readout.stream(mid, neurons_from(model, mid)))
+    return np.asarray(logits.detach().cpu().numpy().argmax(0))
 
 
 def _norm_scale(centred: Tensor) -> Tensor:

@@ -1,0 +1,154 @@
+"""A model's rule, with its scores and with what ties it to the weights."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from carrylens.addition.questions import Questions
+from carrylens.errors import InputError
+from carrylens.model.narrowing import in_basis, stream_basis
+from carrylens.model.support import ORDINARY, unsupported
+from carrylens.model.transformer import Model
+from carrylens.rules import scoring
+from carrylens.rules.fitting import fit_place
+from carrylens.rules.form import PlaceRule, rule_answer
+from carrylens.rules.frequencies import FREQUENCY_COLUMNS, frequency_table
+from carrylens.rules.small_circuit import CIRCUIT_COLUMNS, small_circuit
+from carrylens.rules.terms import term_table, vote_table
+from carrylens.rules.wiring import WIRING_COLUMNS, Wiring, find_wiring
+
+TABLES = ("scores", "terms", "votes", "failures", "wiring", "circuit", "frequencies")
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`docs/rule.md` explains the rule, and each table's columns.
+
+    A table is empty where it would claim more than is known, and `caveats` then says why.
+    """
+
+    fit: str  # good, bad, or untested where the model makes too few mistakes
+    caveats: tuple[str, ...]
+    places: tuple[PlaceRule, ...] = field(repr=False)  # from place 1 up
+    scores: pd.DataFrame = field(repr=False)
+    terms: pd.DataFrame = field(repr=False)
+    votes: pd.DataFrame = field(repr=False)
+    failures: pd.DataFrame = field(repr=False)
+    wiring: pd.DataFrame = field(repr=False)
+    directions: Tensor = field(repr=False)  # [row of `wiring`, d_model], for one unit of the vote
+    circuit: pd.DataFrame = field(repr=False)
+    frequencies: pd.DataFrame = field(repr=False)
+
+    @property
+    def recall(self) -> float:
+        """On uniform questions. It is NaN if the model got no digit wrong."""
+        return float(self.scores.recall.iloc[0])
+
+    @property
+    def precision(self) -> float:
+        """On uniform questions. It is NaN if the rule got no digit wrong."""
+        return float(self.scores.precision.iloc[0])
+
+    @property
+    def parameters(self) -> dict[str, dict[str, dict[str, list[float]]]]:
+        """Every number of the rule, as in `parameters["place 3"]["column 2"]["by_sum"]`."""
+        found: dict[str, dict[str, dict[str, list[float]]]] = {}
+        for rule in self.places:
+            columns = found[f"place {rule.place}"] = {}
+            for (column, kind), entries in rule.tables.items():
+                columns.setdefault(f"column {column}", {})[kind] = entries.tolist()
+        return found
+
+    def answer(self, questions: Questions | str | Iterable[str]) -> Tensor:
+        """`[question, place]`: the digits that the rule gives, from its numbers alone."""
+        digits = len(self.places)
+        if not isinstance(questions, Questions):
+            questions = Questions.parse(questions, digits)
+        if questions.digits != digits:
+            raise InputError(f"the rule adds {digits} digits, not {questions.digits}")
+        return torch.from_numpy(rule_answer(self.places, questions)).long()
+
+
+def find_rule(model: Model) -> Rule:
+    width, basis = model.config.d_model, None
+    if not (unreadable := why_weights_are_not_read(model)):
+        basis = stream_basis(model)
+        model = model if basis is None else in_basis(model, basis)
+
+    places = tuple(fit_place(model, place) for place in model.config.places[1:])
+    scores = scoring.score_table(model, places)
+    fit = scoring.fit_of(scores)
+    trusted = () if fit == scoring.BAD else places
+    terms = term_table(model, trusted)
+
+    wiring = Wiring(pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, width))
+    circuit = pd.DataFrame(columns=CIRCUIT_COLUMNS)
+    frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
+    unreadable = unreadable or _why_no_circuit(scores)
+    leak = _why_votes_are_not_traced(model)
+    if not unreadable:
+        circuit, frequencies = small_circuit(model, width), frequency_table(model)
+        if trusted and not leak:
+            wiring = find_wiring(model, places, terms)
+            if basis is not None:
+                wiring = Wiring(wiring.table, wiring.directions @ basis.T.cpu())
+
+    return Rule(
+        fit,
+        tuple(filter(None, [_caveat_on_fit(fit), unreadable, leak])),
+        places,
+        scores,
+        terms,
+        vote_table(trusted),
+        scoring.predicted_failures(model, trusted),
+        wiring.table,
+        wiring.directions,
+        circuit,
+        frequencies,
+    )
+
+
+def why_weights_are_not_read(model: Model) -> str | None:
+    not_done = "so the rule is not traced to heads, directions and neurons"
+    if model.config.layers > 1:
+        return f"In {model.config.layers} layers the work is not all in one stream, {not_done}."
+    if settings := unsupported(model.config, ORDINARY):
+        return f"The setting {next(iter(settings))} is not supported, {not_done}."
+    return None
+
+
+def _why_no_circuit(scores: pd.DataFrame) -> str | None:
+    uniform = scores.iloc[0]
+    if uniform.model_wrong > uniform["count"]:
+        return (
+            f"The model gets {uniform.model_wrong / uniform['count']:.1f} digits of an answer wrong "
+            "on average, so there is no circuit for addition to look for."
+        )
+    return None
+
+
+def _why_votes_are_not_traced(model: Model) -> str | None:
+    layout = model.config.layout
+    if any(seen < place for place in model.config.places for seen in layout.visible_places(place)):
+        return (
+            "This model writes lower digits first, and may read a carry off them. The rule reads "
+            "only the question, so it can say what the model answers, but not how."
+        )
+    return None
+
+
+def _caveat_on_fit(fit: str) -> str | None:
+    if fit == scoring.BAD:
+        return (
+            f"The rule fits badly: its recall or precision is under {scoring.GOOD_FIT:.0%}. It is "
+            "no account of this model, and nothing is claimed from it."
+        )
+    if fit == scoring.UNTESTED:
+        return (
+            "The model makes too few mistakes to test a rule on. Its answers cannot tell this rule "
+            "from any other way to add, and the sizes of the votes are one choice among many."
+        )
+    return None

@@ -1,0 +1,124 @@
+"""Where each vote of the rule lives in a one-layer model, and whether moving it moves the answer.
+
+A vote's *direction* is what the heads add to the residual stream for each unit of that vote, found
+by least squares. It is then tested on other questions. The stream is moved along it by an amount
+that the rule turns into a prediction, and nothing else is touched.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.random import Generator, default_rng
+from torch import Tensor
+
+from carrylens.addition import samplers
+from carrylens.addition.questions import Questions
+from carrylens.addition.streams import Stream
+from carrylens.model.one_layer import Activations, digits_from
+from carrylens.model.transformer import Model
+from carrylens.rules.form import Floats, PlaceRule, carry_free, pairs_of
+from carrylens.rules.questions import decided_by, with_sum
+
+QUESTIONS = 19 * 50  # as many for each column sum
+FAINTEST_SAY = 0.1  # a vote with less has no direction that could be told from noise
+
+WIRING_COLUMNS = [
+    "place",
+    "column",
+    "say",
+    "head",
+    "head_share",
+    "steepness",
+    "flips",
+    "follows",
+    "stays",
+    "random",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    table: pd.DataFrame  # a row for each vote
+    directions: Tensor  # [row, d]
+
+
+def find_wiring(model: Model, places: Sequence[PlaceRule], terms: pd.DataFrame) -> Wiring:
+    rules = {rule.place: rule for rule in places}
+    rows, directions = [], [torch.zeros(0, model.config.d_model)]
+    for term in terms[terms.say >= FAINTEST_SAY].to_dict("records"):
+        rule, column = rules[term["place"]], term["column"]
+        rng = default_rng([Stream.RULE_WIRING, rule.place, column])
+        direction, found = _locate(rng, model, rule, column)
+        rows.append(term | found | _steer(rng, model, rule, column, direction))
+        directions.append(direction[None].cpu())
+    return Wiring(pd.DataFrame(rows, columns=WIRING_COLUMNS), torch.cat(directions))
+
+
+def _locate(
+    rng: Generator, model: Model, rule: PlaceRule, column: int
+) -> tuple[Tensor, dict[str, float]]:
+    """Compare questions that have every sum in the column with their twins that have Sum9 there."""
+    sums = np.arange(QUESTIONS) % 19
+    twins = decided_by(rng, QUESTIONS, rule.digits, rule.place, column)
+    twins = samplers.redraw(rng, twins, np.arange(rule.digits) == column, samplers.NINE)
+    questions = with_sum(rng, twins, column, sums)
+    w_out = model.weights["blocks.0.attn.W_O"].detach()
+    z, twin_z = (Activations(model, q, [rule.place]).z for q in (questions, twins))
+    rise = torch.from_numpy(_vote(rule, questions, column) - _vote(rule, twins, column)).to(z)
+
+    z_per_vote = torch.einsum("n,nhe->he", rise, z - twin_z) / (rise @ rise)
+    by_head = torch.einsum("he,hed->hd", z_per_vote, w_out)
+    direction = by_head.sum(0)
+    shares = by_head @ direction / (direction @ direction)
+    written = torch.einsum("nhe,he->n", z - twin_z, w_out @ direction).cpu().numpy()
+    return direction, {
+        "head": int(shares.argmax()),
+        "head_share": float(shares.max()),
+        "steepness": _steepness(sums, written),
+    }
+
+
+def _steepness(sums: np.ndarray, written: Floats) -> float:
+    """The share of the whole rise, from sums up to 2 to sums from 16, that lies between 7 and 11.
+
+    It is 100 % for a step, and 25 % for a straight line.
+    """
+    middle = written[sums == 11].mean() - written[sums == 7].mean()
+    return float(middle / (written[sums >= 16].mean() - written[sums <= 2].mean()))
+
+
+def _steer(
+    rng: Generator, model: Model, rule: PlaceRule, column: int, direction: Tensor
+) -> dict[str, float]:
+    """Move each question's vote to a random value within the range that the column casts."""
+    questions = decided_by(rng, QUESTIONS, rule.digits, rule.place, column)
+    pairs = pairs_of(questions)
+    amounts = rule.weight(column) * rng.uniform(-1, 1, QUESTIONS) - _vote(rule, questions, column)
+    carries = rule.margin(pairs) + rule.gain(pairs, column) * amounts >= 0
+    predicted = (carry_free(questions)[:, rule.place] + carries) % 10
+    flips = predicted != rule.digit(questions)
+    mid = Activations(model, questions, [rule.place]).mid
+
+    def obeys(along: Tensor) -> np.ndarray:
+        moved = mid + torch.from_numpy(amounts).to(mid)[:, None] * along
+        return np.asarray(digits_from(model, moved) == predicted)
+
+    at_random = torch.from_numpy(rng.standard_normal(len(direction))).to(direction)
+    steered, control = obeys(direction), obeys(at_random * direction.norm() / at_random.norm())
+    return {
+        "flips": int(flips.sum()),
+        "follows": _share(steered[flips]),
+        "stays": _share(steered[~flips]),
+        "random": _share(control[flips]),
+    }
+
+
+def _vote(rule: PlaceRule, questions: Questions, column: int) -> Floats:
+    return np.asarray(rule.terms[column, pairs_of(questions)[column]])
+
+
+def _share(hits: np.ndarray) -> float:
+    return float(hits.mean()) if len(hits) else np.nan
