@@ -37,6 +37,7 @@ if TYPE_CHECKING:  # for editors and type checkers
         mistakes as mistakes,
         neurons as neurons,
         probes as probes,
+        rule as rule,
     )
     from carrylens.api.making import handbuilt as handbuilt, study as study, train as train
     from carrylens.api.studying import (
@@ -60,6 +61,7 @@ if TYPE_CHECKING:  # for editors and type checkers
     from carrylens.learning.probes import Probes as Probes
     from carrylens.model.interventions import Intervention as Intervention
     from carrylens.proof.certificate import Certificate as Certificate
+    from carrylens.rules.rule import Rule as Rule
     from carrylens.runs.run import Run as Run, load_run as load_run
 else:
     _NAMES_BY_MODULE = {
@@ -78,6 +80,7 @@ else:
             "mistakes",
             "neurons",
             "probes",
+            "rule",
         ],
         "api.making": ["handbuilt", "study", "train"],
         "api.studying": ["Study", "charts", "load_study", "report"],
@@ -91,6 +94,7 @@ else:
         "learning.probes": ["Probes"],
         "model.interventions": ["Intervention"],
         "proof.certificate": ["Certificate"],
+        "rules.rule": ["Rule"],
         "runs.run": ["Run", "load_run"],
     }
     _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from carrylens.curves.names import place_of
 from carrylens.curves.phases import Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
-from carrylens.errors import InputWarning
+from carrylens.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from carrylens.api.arguments import PathLike, RunLike
     from carrylens.reporting.style import Chart
+    from carrylens.rules.rule import Rule
 
 
 def phases(source: "RunLike", *, column: str | Sequence[str] = ()) -> Phases:
@@ -56,11 +57,16 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
     return found
 
 
-def plot(phases: Phases, *, out: "PathLike | None" = None) -> "Chart":
-    """An Altair chart of curves and their changes. `out` is an SVG, PNG or PDF file to save."""
+def plot(phases: "Phases | Rule", *, out: "PathLike | None" = None) -> "Chart":
+    """An Altair chart of curves and their changes, or of a rule's votes.
+
+    `out` is an SVG, PNG or PDF file to save.
+    """
     from carrylens.reporting.style import save_chart, standalone
 
-    if phases.digits is None:
+    if not isinstance(phases, Phases):
+        chart = _rule_chart(phases)
+    elif phases.digits is None:
         from carrylens.reporting.phase_chart import file_chart
 
         chart = file_chart(phases)
@@ -71,3 +77,12 @@ def plot(phases: Phases, *, out: "PathLike | None" = None) -> "Chart":
     if out is not None:
         save_chart(chart, Path(out))
     return standalone(chart)
+
+
+def _rule_chart(rule: "Rule") -> "Chart":
+    from carrylens.reporting.rule_charts import rule_chart
+    from carrylens.rules.rule import Rule
+
+    if not isinstance(rule, Rule):
+        raise InputError(f"plot takes what phases or rule returns, not a {type(rule).__name__}")
+    return rule_chart(rule.votes, rule.scores)

@@ -5,6 +5,8 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +29,13 @@ from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.files import owning
 from carrylens.learning.own_probes import own_probe_table
 from carrylens.learning.probes import Probes, appearances, probe_table
-from carrylens.model.interventions import Interventions
+from carrylens.model.interventions import Interventions, as_list
 from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
+from carrylens.rules.explaining import why_wrong
+from carrylens.rules.rule import Rule, find_rule
 from carrylens.runs.held import HeldRun
 from carrylens.runs.run import MANIFEST
 from carrylens.runs.saving import save_model
@@ -118,8 +122,12 @@ def ask(
     step: int | None = None,
     device: str = "cpu",
 ) -> Answer:
-    """The greedy answer to a sum such as "22662+22342"."""
-    return _accuracy.ask(open_model(run, step, device), question, interventions)
+    """The greedy answer to a sum such as "22662+22342". If it is wrong, its `why` may say why."""
+    model, changes = open_model(run, step, device), as_list(interventions)
+    said = _accuracy.ask(model, question, changes)
+    if changes:  # the rule is that of the model as it stands
+        return said
+    return replace(said, _explain=partial(why_wrong, model, said.question, said.answer))
 
 
 def neurons(
@@ -212,3 +220,8 @@ def probes(
 def mistakes(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Mistakes:
     """Where the model errs, which look-back it resembles, and its simplest failing sums."""
     return find_mistakes(open_model(run, step, device))
+
+
+def rule(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Rule:
+    """What the model computes, as a small rule that is judged by the mistakes that it predicts."""
+    return find_rule(open_model(run, step, device))

@@ -1,7 +1,8 @@
 """How often a model is right, and its answer to one sum."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,15 @@ class Answer:
     answer: str
     expected: str
     places: pd.DataFrame  # place, depth, task, expected, answer, confidence
+    _explain: Callable[[], str | None] | None = field(default=None, repr=False)
+
+    @cached_property
+    def why(self) -> str | None:
+        """What the model's rule says of the first wrong digit, if it can account for it.
+
+        That takes a fit, so it is worked out only when it is read.
+        """
+        return self._explain() if self._explain else None
 
 
 def overall_scores(scores: Evaluation) -> dict[str, object]:

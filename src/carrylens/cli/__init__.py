@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import carrylens
-from carrylens.cli import exchanging, inspecting, making, mechanism
+from carrylens.cli import exchanging, inspecting, making, mechanism, rules
 from carrylens.cli.output import PlainHelp
 from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
 
@@ -32,6 +32,7 @@ for name, command, summary in (
     ("ask", inspecting.ask, "The model's answer to one sum."),
     ("phases", inspecting.phases, "Find the phase changes in loss curves."),
     ("mistakes", inspecting.mistakes, "Where the model errs."),
+    ("rule", rules.rule, "What the model computes, as a rule that predicts its mistakes."),
     ("neurons", mechanism.neurons, "Which neurons a task singles out."),
     ("ablate", mechanism.ablate, "Remove neurons or heads, and see if the carry goes."),
     ("knockouts", mechanism.knockouts, "Zero each neuron in turn."),

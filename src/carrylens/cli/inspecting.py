@@ -9,7 +9,14 @@ from typer import Argument, Option
 
 import carrylens
 from carrylens.cli.options import Csv, Device, Json, RunPath, Step
-from carrylens.cli.output import print_json, print_table, print_tables_as_json, records, save_tables
+from carrylens.cli.output import (
+    print_json,
+    print_paragraph,
+    print_table,
+    print_tables_as_json,
+    records,
+    save_tables,
+)
 from carrylens.curves.names import listed
 
 if TYPE_CHECKING:
@@ -116,11 +123,14 @@ def ask(
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
-    """The model's answer to one sum, with the task that each digit needs."""
+    """The model's answer to one sum, with the task that each digit needs.
+
+    A wrong answer is explained if the model's rule fits well, and makes the same mistake.
+    """
     said = carrylens.ask(run, " ".join(question), step=step, device=device)
     if as_json:
         texts = {"question": said.question, "answer": said.answer, "expected": said.expected}
-        print_json(texts | {"places": records(said.places)})
+        print_json(texts | {"places": records(said.places), "why": said.why})
         return
     a, b = said.question.split("+")
     marks = "".join(" " if x == y else "^" for x, y in zip(said.answer, said.expected, strict=True))
@@ -128,6 +138,8 @@ def ask(
     lines = [f"   {a}", f"+  {b}", "-" * (len(a) + 3), f"  {said.expected}  expected"]
     print("\n".join([*lines, f"  {said.answer}  the model: {verdict}", f"  {marks}".rstrip()]))
     print_table(said.places[::-1], percent=["confidence"])
+    if said.answer != said.expected:
+        print_paragraph(said.why or "No rule that fits this model was found to make this mistake.")
 
 
 def phases(

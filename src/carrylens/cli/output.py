@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import textwrap
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,6 +80,10 @@ def save_tables(
 
 def print_tables_as_json(tables: Mapping[str, "pd.DataFrame"]) -> None:
     print_json({name: records(table) for name, table in tables.items()})
+
+
+def print_paragraph(text: str) -> None:
+    print(f"\n{textwrap.fill(text, 100)}")
 
 
 def print_table(table: "pd.DataFrame", percent: Collection[object] = ()) -> None:

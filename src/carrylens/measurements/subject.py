@@ -11,6 +11,7 @@ from carrylens.curves.phases import Phases
 from carrylens.learning.phases import run_phases
 from carrylens.model.narrowing import narrowed
 from carrylens.model.transformer import Model
+from carrylens.rules.rule import Rule, find_rule
 from carrylens.runs.run import Run
 from carrylens.training.machine import choose_device
 
@@ -48,3 +49,7 @@ class Subject:
     @cached_property
     def mistakes(self) -> Mistakes:
         return find_mistakes(narrowed(self.model))
+
+    @cached_property
+    def rule(self) -> Rule:
+        return find_rule(self.model)

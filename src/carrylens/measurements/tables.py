@@ -15,6 +15,7 @@ from carrylens.circuits.portraits import digit_maps, head_outputs
 from carrylens.learning.generalisation import recall
 from carrylens.learning.phases import cascade_phases, late_changes
 from carrylens.learning.probes import probe_table
+from carrylens.learning.terms import say_history
 from carrylens.learning.timeline import mastery
 from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.model.narrowing import narrowed
@@ -185,6 +186,58 @@ INDEPENDENCE = Measurement(
     version=2,
     requires=Requires.MODEL,
     compute=lambda subject: independence(narrowed(subject.model)),
+)
+
+# What it computes.
+
+RULE_SCORES = Measurement(
+    "rule_scores",
+    _names("questions explanation count model_wrong its_wrong shared recall precision"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.rule.scores,
+)
+RULE_TERMS = Measurement(
+    "rule_terms",
+    _names("place column weight say model_say"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.rule.terms,
+)
+RULE_VOTES = Measurement(
+    "rule_votes",
+    _names("place column column_sum vote"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.rule.votes,
+)
+RULE_WIRING = Measurement(
+    "rule_wiring",
+    _names("place column say head head_share steepness flips follows stays random"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.rule.wiring,
+)
+SMALL_CIRCUIT = Measurement(
+    "small_circuit",
+    _names("place heads dimensions dimension_share count intact circuit random cascades_kept"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.rule.circuit,
+)
+FREQUENCIES = Measurement(
+    "frequencies",
+    _names("frequency input_share neurons logit_share alone without"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: subject.rule.frequencies,
+)
+SAYS = Measurement(
+    "says",
+    _names("step place column say"),
+    version=1,
+    requires=Requires.HISTORY,
+    compute=lambda subject: say_history(subject.run, subject.model.device),
 )
 
 # How it was learnt.

@@ -22,7 +22,7 @@ from carrylens.rules import form
 from carrylens.rules.form import PAIRS, Floats, PlaceRule, pairs_of
 from carrylens.rules.questions import close_calls
 
-ROUNDS = 3
+ROUNDS = 4
 PER_ROUND = 5000
 CANDIDATES = 8  # drawn for each question that a later round asks
 # In a toss-up, a plain fit sides with the right answer, as that is the commoner. Counting mistakes
@@ -38,7 +38,9 @@ _SPREADS = {
     form.GATE: 0.5,
     form.CONSTANT: 0.0,
 }
-_FREE = 20.0  # the same for what all of a table's entries share: a level, a step or a slope
+# The same for what a table's entries share: a threshold's level, and a vote's step at 9 and slope.
+# Answers cannot show how large a vote is that always wins, and there the prior keeps it flat.
+_LEVEL, _STEP, _SLOPE = 20.0, 60.0, 0.5
 _MAX_STEPS, _SETTLED = 30, 0.5  # a step that gains fewer nats than this is the last
 
 
@@ -95,16 +97,16 @@ def _in_units_of_the_largest_vote(rule: PlaceRule) -> PlaceRule:
 
 
 def _precision(digits: int, place: int) -> Floats:
-    """The inverse of the prior's covariance. It favours neither a step in the sum nor a slope."""
+    """The inverse of the prior's covariance."""
     from_nine, blocks = np.arange(19) - 9, []
     for column, kind in form.tables_of(digits, place):
         entries = form.LOOK_UPS[kind].shape[1]
         covariance = _SPREADS[kind] ** 2 * np.eye(entries)
         if column == place:
-            covariance += _FREE**2
+            covariance += _LEVEL**2
         elif column < place and kind == form.BY_SUM:
-            for shape in (3 * np.sign(from_nine), from_nine / 3):
-                covariance += _FREE**2 * np.outer(shape, shape)
+            for shape in (_STEP * np.sign(from_nine), _SLOPE * from_nine):
+                covariance += np.outer(shape, shape)
         blocks.append(np.linalg.inv(covariance))
     return np.asarray(linalg.block_diag(*blocks))
 

@@ -132,9 +132,9 @@ class PlaceRule:
         return np.asarray((carry_free(questions)[:, self.place] + carries) % 10, np.int8)
 
 
-def rule_answer(places: Sequence[PlaceRule], questions: Questions) -> Digits:
+def rule_answer(rules: Sequence[PlaceRule], questions: Questions) -> Digits:
     """`[question, place]`."""
     answer, pairs = carry_free(questions), pairs_of(questions)
-    for rule in places:
+    for rule in rules:
         answer[:, rule.place] += rule.margin(pairs) >= 0
     return np.asarray(answer % 10)

@@ -2,7 +2,8 @@
 
 Put the ten digits on a dial. The logits, as a function of how far round it each digit lies from the
 right one, are a sum of waves with 1 to 5 peaks: the *frequencies*. A neuron's output is such a sum
-too, and its frequency is that of its largest wave.
+too, and its frequency is that of its largest wave. So is the stream that the neurons read, as a
+function of an operand digit: with one frequency alone, the ten digits lie on a circle.
 """
 
 import numpy as np
@@ -12,15 +13,16 @@ from numpy.random import default_rng
 from numpy.typing import NDArray
 
 from carrylens.addition import samplers, tasks
+from carrylens.addition.questions import Questions
 from carrylens.addition.streams import Stream
 from carrylens.model.one_layer import Activations, Readout
 from carrylens.model.transformer import Model
 from carrylens.rules.form import Floats
 
-QUESTIONS = 500
+QUESTIONS = 1000
 SILENT = 0.01  # a neuron that moves the logits by less than this share of the mean has no frequency
 
-FREQUENCY_COLUMNS = ["frequency", "neurons", "logit_share", "alone", "without"]
+FREQUENCY_COLUMNS = ["frequency", "input_share", "neurons", "logit_share", "alone", "without"]
 
 
 def frequency_table(model: Model) -> pd.DataFrame:
@@ -48,9 +50,11 @@ def frequency_table(model: Model) -> pd.DataFrame:
     intact = logits_with(np.ones(len(frequency), bool))
     from_the_right_digit = np.take_along_axis(intact, (true[:, None] + np.arange(10)) % 10, 1)
     shares = _power(from_the_right_digit.mean(0)) / from_the_right_digit.var(1).mean()
+    inputs = _input_power(questions, seen)
     rows = [
         [
             k,
+            inputs[k - 1] / inputs.sum(),
             int(np.sum(frequency == k)),
             shares[k - 1],
             np.mean(logits_with(frequency == k).argmax(1) == true),
@@ -59,6 +63,17 @@ def frequency_table(model: Model) -> pd.DataFrame:
         for k in range(1, 6)
     ]
     return pd.DataFrame(rows, columns=FREQUENCY_COLUMNS)
+
+
+def _input_power(questions: Questions, seen: Activations) -> Floats:
+    """How the stream that the neurons read depends on each digit of the place's own column."""
+    streams = np.asarray(seen.mid.cpu(), float).reshape(questions.digits, len(questions), -1)
+    power = np.zeros(5)
+    for place, stream in enumerate(streams):
+        for operand in (questions.a, questions.b):
+            means = pd.DataFrame(stream).groupby(operand[:, place]).mean()  # [digit, d]
+            power += _power(means.to_numpy().T).sum(0)
+    return power
 
 
 def _power(values: Floats) -> Floats:

@@ -28,15 +28,17 @@ def with_sum(
 def close_calls(rng: Generator, count: int, digits: int, place: int) -> Questions:
     """Questions whose carry into a place is often a close call, as that is where models differ.
 
-    The two columns below often sum to 8, 9 or 10, and a tenth have a run of Sum9 of any length.
+    The two columns below often sum to 8, 9 or 10, and a few have a run of Sum9 of any length.
     """
     questions = samplers.uniform(rng, count, digits)
-    for column, share in zip(range(place - 1, -1, -1), (0.5, 0.3), strict=False):
+    for column, share in zip(range(place - 1, -1, -1), (0.6, 0.1), strict=False):
         sums = rng.choice([8, 9, 10], count, p=[0.15, 0.7, 0.15])
         questions = with_sum(rng, questions, column, sums, rng.random(count) < share)
-    run = np.where(rng.random(count) < 0.1, rng.integers(1, place + 1, count), 0)
+    run = np.where(rng.random(count) < 0.04, rng.integers(1, place + 1, count), 0)
     distance = place - np.arange(digits)
-    return samplers.redraw(rng, questions, (distance > 0) & (distance <= run[:, None]), samplers.NINE)
+    return samplers.redraw(
+        rng, questions, (distance > 0) & (distance <= run[:, None]), samplers.NINE
+    )
 
 
 def decided_by(rng: Generator, count: int, digits: int, place: int, column: int) -> Questions:

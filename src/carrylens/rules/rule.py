@@ -9,7 +9,7 @@ from torch import Tensor
 
 from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
-from carrylens.model.narrowing import in_basis, stream_basis
+from carrylens.model.narrowing import narrowed, stream_basis
 from carrylens.model.support import ORDINARY, unsupported
 from carrylens.model.transformer import Model
 from carrylens.rules import scoring
@@ -18,7 +18,7 @@ from carrylens.rules.form import PlaceRule, rule_answer
 from carrylens.rules.frequencies import FREQUENCY_COLUMNS, frequency_table
 from carrylens.rules.small_circuit import CIRCUIT_COLUMNS, small_circuit
 from carrylens.rules.terms import term_table, vote_table
-from carrylens.rules.wiring import WIRING_COLUMNS, Wiring, find_wiring
+from carrylens.rules.wiring import WIRING_COLUMNS, find_wiring
 
 TABLES = ("scores", "terms", "votes", "failures", "wiring", "circuit", "frequencies")
 
@@ -31,6 +31,8 @@ class Rule:
     """
 
     fit: str  # good, bad, or untested where the model makes too few mistakes
+    recall: float  # on uniform questions; NaN if the model got no digit wrong
+    precision: float  # likewise; NaN if the rule got none wrong
     caveats: tuple[str, ...]
     places: tuple[PlaceRule, ...] = field(repr=False)  # from place 1 up
     scores: pd.DataFrame = field(repr=False)
@@ -41,16 +43,6 @@ class Rule:
     directions: Tensor = field(repr=False)  # [row of `wiring`, d_model], for one unit of the vote
     circuit: pd.DataFrame = field(repr=False)
     frequencies: pd.DataFrame = field(repr=False)
-
-    @property
-    def recall(self) -> float:
-        """On uniform questions. It is NaN if the model got no digit wrong."""
-        return float(self.scores.recall.iloc[0])
-
-    @property
-    def precision(self) -> float:
-        """On uniform questions. It is NaN if the rule got no digit wrong."""
-        return float(self.scores.precision.iloc[0])
 
     @property
     def parameters(self) -> dict[str, dict[str, dict[str, list[float]]]]:
@@ -73,50 +65,54 @@ class Rule:
 
 
 def find_rule(model: Model) -> Rule:
-    width, basis = model.config.d_model, None
-    if not (unreadable := why_weights_are_not_read(model)):
-        basis = stream_basis(model)
-        model = model if basis is None else in_basis(model, basis)
-
-    places = tuple(fit_place(model, place) for place in model.config.places[1:])
-    scores = scoring.score_table(model, places)
+    narrow = quickest_form(model)
+    rules = tuple(fit_place(narrow, place) for place in model.config.places[1:])
+    scores = scoring.score_table(narrow, rules, model.config.places)
     fit = scoring.fit_of(scores)
-    trusted = () if fit == scoring.BAD else places
-    terms = term_table(model, trusted)
+    trusted = () if fit == scoring.BAD else rules
+    terms = term_table(narrow, trusted)
 
-    wiring = Wiring(pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, width))
     circuit = pd.DataFrame(columns=CIRCUIT_COLUMNS)
     frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
-    unreadable = unreadable or _why_no_circuit(scores)
+    wiring, directions = pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, 0)
+    closed = _why_weights_are_not_read(model) or _why_no_circuit(scores)
     leak = _why_votes_are_not_traced(model)
-    if not unreadable:
-        circuit, frequencies = small_circuit(model, width), frequency_table(model)
-        if trusted and not leak:
-            wiring = find_wiring(model, places, terms)
-            if basis is not None:
-                wiring = Wiring(wiring.table, wiring.directions @ basis.T.cpu())
+    if not closed:
+        circuit, frequencies = small_circuit(narrow, model.config.d_model), frequency_table(narrow)
+    if trusted and not closed and not leak:
+        wiring, directions = find_wiring(narrow, rules, terms)
+        if (basis := stream_basis(model)) is not None:
+            directions = directions @ basis.T.cpu()
 
     return Rule(
-        fit,
-        tuple(filter(None, [_caveat_on_fit(fit), unreadable, leak])),
-        places,
-        scores,
-        terms,
-        vote_table(trusted),
-        scoring.predicted_failures(model, trusted),
-        wiring.table,
-        wiring.directions,
-        circuit,
-        frequencies,
+        fit=fit,
+        recall=float(scores.recall.iloc[0]),
+        precision=float(scores.precision.iloc[0]),
+        caveats=tuple(filter(None, [_caveat_on_fit(fit), leak, closed])),
+        places=rules,
+        scores=scores,
+        terms=terms,
+        votes=vote_table(trusted),
+        failures=scoring.predicted_failures(narrow, trusted),
+        wiring=wiring,
+        directions=directions,
+        circuit=circuit,
+        frequencies=frequencies,
     )
 
 
-def why_weights_are_not_read(model: Model) -> str | None:
-    not_done = "so the rule is not traced to heads, directions and neurons"
+def quickest_form(model: Model) -> Model:
+    """A model that gives the same answers, for less work if that can be had."""
+    return model if _why_weights_are_not_read(model) else narrowed(model)
+
+
+def _why_weights_are_not_read(model: Model) -> str | None:
+    """No weight is touched unless this gives None."""
+    not_done = "so no heads, directions or frequencies are given"
     if model.config.layers > 1:
-        return f"In {model.config.layers} layers the work is not all in one stream, {not_done}."
+        return f"The weights are read only in one-layer models, {not_done}."
     if settings := unsupported(model.config, ORDINARY):
-        return f"The setting {next(iter(settings))} is not supported, {not_done}."
+        return f"The weights are not read with the setting {next(iter(settings))}, {not_done}."
     return None
 
 

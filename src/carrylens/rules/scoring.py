@@ -29,18 +29,19 @@ GOOD_FIT = 0.6  # recall and precision: clearly more of the mistakes are predict
 ENOUGH_MISTAKES = 30
 
 
-def score_table(model: Model, places: Sequence[PlaceRule]) -> pd.DataFrame:
-    """The rule, beside the paper's algorithm at its closest look-back, and true addition."""
+def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int]) -> pd.DataFrame:
+    """At these places: the rule, the paper's algorithm at its closest look-back, and true addition."""
     rng, digits, rows = default_rng(Stream.RULE_SCORES), model.config.digits, []
     drawn = {
         UNIFORM: samplers.uniform(rng, QUESTIONS, digits),
         CASCADE_RICH: cascade_rich(rng, CASCADE_QUESTIONS, digits),
     }
     for name, questions in drawn.items():
-        said, true = logits(model, questions).numpy().argmax(-1), tasks.answer(questions)
+        said = logits(model, questions, places=places).numpy().argmax(-1)
+        true = tasks.answer(questions)[:, places]
         explanations = {
-            RULE: rule_answer(places, questions),
-            **_closest_look_back(questions, said),
+            RULE: rule_answer(rules, questions)[:, places],
+            **_closest_look_back(questions, places, true, said),
             TRUE_ADDITION: true,
         }
         for explanation, predicted in explanations.items():
@@ -62,11 +63,13 @@ def shared_mistakes(true: Integers, said: Integers, predicted: Integers) -> dict
     }
 
 
-def _closest_look_back(questions: Questions, said: Integers) -> dict[str, Integers]:
+def _closest_look_back(
+    questions: Questions, places: Sequence[int], true: Integers, said: Integers
+) -> dict[str, Integers]:
     """The one with the best balance of recall and precision. The deepest wins a tie."""
-    true = tasks.answer(questions)
     # Deeper than 5, a look-back is true addition on nearly every question.
-    answers = {k: tasks.look_back(questions, k) for k in range(1, min(questions.digits, 5) + 1)}
+    reaches = range(1, min(questions.digits, 5) + 1)
+    answers = {k: tasks.look_back(questions, k)[:, places] for k in reaches}
 
     def balance(k: int) -> tuple[float, int]:
         found = shared_mistakes(true, said, answers[k])
@@ -88,21 +91,17 @@ def fit_of(scores: pd.DataFrame) -> str:
     score = deciding_score(scores)
     if score is None:
         return UNTESTED
-    return GOOD if is_good_fit(score["recall"], score["precision"]) else BAD
+    return GOOD if score["recall"] >= GOOD_FIT and score["precision"] >= GOOD_FIT else BAD
 
 
-def is_good_fit(recall: float, precision: float) -> bool:
-    return bool(recall >= GOOD_FIT and precision >= GOOD_FIT)
-
-
-def predicted_failures(model: Model, places: Sequence[PlaceRule]) -> pd.DataFrame:
+def predicted_failures(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     """The wrong digits of which the rule is surest, among new questions. Only then is the model
     asked."""
     rng = default_rng(Stream.RULE_FAILURES)
     questions = samplers.distinct(cascade_rich(rng, CASCADE_QUESTIONS, model.config.digits))
-    predicted, true = rule_answer(places, questions), tasks.answer(questions)
+    predicted, true = rule_answer(rules, questions), tasks.answer(questions)
     sureness, pairs = np.zeros(true.shape), pairs_of(questions)
-    for rule in places:
+    for rule in rules:
         sureness[:, rule.place] = np.abs(rule.margin(pairs))
     sureness[predicted == true] = 0
     place = sureness.argmax(1)

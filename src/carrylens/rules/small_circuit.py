@@ -111,9 +111,8 @@ def _needed_heads(trial: Trial) -> list[int]:
 
 def _needed_directions(trial: Trial, heads: Sequence[int], most: int) -> Tensor:
     """The fewest main components of the stream that are enough, or else as many as are allowed."""
-    stream = trial.stream(heads) - trial.stream([])  # what the heads write, less the donor's
-    stream = torch.cat([stream, trial.stream([]) - trial.donor.mid])  # and the token read
-    components: Tensor = torch.linalg.eigh(stream.T @ stream).eigenvectors.T.flip(0)[:most]
+    shift = trial.stream(heads) - trial.donor.mid
+    components: Tensor = torch.linalg.eigh(shift.T @ shift).eigenvectors.T.flip(0)[:most]
     for count in range(1, len(components)):
         if trial.is_enough(trial.right(heads, components[:count])):
             return components[:count]

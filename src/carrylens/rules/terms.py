@@ -19,7 +19,7 @@ from carrylens.model.transformer import Model
 from carrylens.rules.form import BY_SUM, LOOK_UPS, PlaceRule, carry_free
 from carrylens.rules.questions import decided_by
 
-TWINS = 200
+TWINS = 100
 REACH = 5  # a model's say is measured this far below a place
 HAS_A_SAY = 0.5
 
@@ -27,23 +27,25 @@ TERM_COLUMNS = ["place", "column", "weight", "say", "model_say"]
 VOTE_COLUMNS = ["place", "column", "column_sum", "vote"]
 
 
-def term_table(model: Model, places: Sequence[PlaceRule]) -> pd.DataFrame:
+def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     rows = []
-    for rule in places:
+    for rule in rules:
         measured = says(model, rule.place)
         for column in reversed(range(rule.place)):
             twins = _twins(rule.digits, rule.place, column)
             say = _say(rule.digit(twins))
-            rows.append([rule.place, column, rule.weight(column), say, measured.get(column, np.nan)])
+            rows.append(
+                [rule.place, column, rule.weight(column), say, measured.get(column, np.nan)]
+            )
     return pd.DataFrame(rows, columns=TERM_COLUMNS)
 
 
-def vote_table(places: Sequence[PlaceRule]) -> pd.DataFrame:
+def vote_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:
     """Each column's mean vote over the pairs with each sum."""
     by_sum = LOOK_UPS[BY_SUM] / LOOK_UPS[BY_SUM].sum(0)
     rows = [
         [rule.place, column, total, vote]
-        for rule in places
+        for rule in rules
         for column in reversed(range(rule.place))
         for total, vote in enumerate(rule.terms[column] @ by_sum)
     ]

@@ -6,7 +6,6 @@ that the rule turns into a prediction, and nothing else is touched.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from numpy.random import Generator, default_rng
 from torch import Tensor
 
 from carrylens.addition import samplers
-from carrylens.addition.questions import Questions
+from carrylens.addition.questions import Integers, Mask, Questions
 from carrylens.addition.streams import Stream
 from carrylens.model.one_layer import Activations, digits_from
 from carrylens.model.transformer import Model
@@ -39,22 +38,19 @@ WIRING_COLUMNS = [
 ]
 
 
-@dataclass(frozen=True, eq=False)
-class Wiring:
-    table: pd.DataFrame  # a row for each vote
-    directions: Tensor  # [row, d]
-
-
-def find_wiring(model: Model, places: Sequence[PlaceRule], terms: pd.DataFrame) -> Wiring:
-    rules = {rule.place: rule for rule in places}
+def find_wiring(
+    model: Model, rules: Sequence[PlaceRule], terms: pd.DataFrame
+) -> tuple[pd.DataFrame, Tensor]:
+    """A row for each vote, and their directions `[row, d]`."""
+    by_place = {rule.place: rule for rule in rules}
     rows, directions = [], [torch.zeros(0, model.config.d_model)]
     for term in terms[terms.say >= FAINTEST_SAY].to_dict("records"):
-        rule, column = rules[term["place"]], term["column"]
+        rule, column = by_place[term["place"]], term["column"]
         rng = default_rng([Stream.RULE_WIRING, rule.place, column])
         direction, found = _locate(rng, model, rule, column)
         rows.append(term | found | _steer(rng, model, rule, column, direction))
         directions.append(direction[None].cpu())
-    return Wiring(pd.DataFrame(rows, columns=WIRING_COLUMNS), torch.cat(directions))
+    return pd.DataFrame(rows, columns=WIRING_COLUMNS), torch.cat(directions)
 
 
 def _locate(
@@ -81,7 +77,7 @@ def _locate(
     }
 
 
-def _steepness(sums: np.ndarray, written: Floats) -> float:
+def _steepness(sums: Integers, written: Floats) -> float:
     """The share of the whole rise, from sums up to 2 to sums from 16, that lies between 7 and 11.
 
     It is 100 % for a step, and 25 % for a straight line.
@@ -102,7 +98,7 @@ def _steer(
     flips = predicted != rule.digit(questions)
     mid = Activations(model, questions, [rule.place]).mid
 
-    def obeys(along: Tensor) -> np.ndarray:
+    def obeys(along: Tensor) -> Mask:
         moved = mid + torch.from_numpy(amounts).to(mid)[:, None] * along
         return np.asarray(digits_from(model, moved) == predicted)
 
@@ -120,5 +116,5 @@ def _vote(rule: PlaceRule, questions: Questions, column: int) -> Floats:
     return np.asarray(rule.terms[column, pairs_of(questions)[column]])
 
 
-def _share(hits: np.ndarray) -> float:
+def _share(hits: Mask) -> float:
     return float(hits.mean()) if len(hits) else np.nan

@@ -1,0 +1,61 @@
+"""Why a model got one sum wrong, according to its rule."""
+
+from carrylens.addition import tasks
+from carrylens.addition.questions import Questions
+from carrylens.model.transformer import Model
+from carrylens.rules.fitting import fit_place
+from carrylens.rules.form import PlaceRule, carry_free, pairs_of
+from carrylens.rules.rule import quickest_form
+from carrylens.rules.scoring import GOOD, deciding_score, fit_of, score_table
+
+_VOTES_TOLD = 5
+
+
+def why_wrong(model: Model, text: str, answer: str) -> str | None:
+    """None, unless the rule makes the same mistake and fits well at that place.
+
+    Only the first wrong digit that the model wrote is explained. Until then it had read true digits,
+    as it did when the rule was fitted. So only that one place needs a rule, which keeps this quick.
+    """
+    question = Questions.parse(text, model.config.digits)
+    said, true = answer[::-1], tasks.answer(question)[0]
+    wrong = [place for place in model.config.places if said[place] != str(true[place])]
+    if not wrong:
+        return None
+    place = min(wrong, key=lambda place: model.config.layout.positions[place])
+    plain = carry_free(question)[0, place]
+    if place == 0 or said[place] not in (str(plain), str((plain + 1) % 10)):
+        return None  # no mistake about a carry
+
+    model = quickest_form(model)
+    rule = fit_place(model, place)
+    if str(rule.digit(question)[0]) != said[place]:
+        return None
+    scores = score_table(model, [rule], [place])
+    score = deciding_score(scores)
+    if score is None or fit_of(scores) != GOOD:
+        return None
+    return (
+        f"{_account(rule, question)} This is by the model's rule, which at that place predicts "
+        f"{score['recall']:.0%} of its wrong digits with a precision of {score['precision']:.0%}."
+    )
+
+
+def _account(rule: PlaceRule, question: Questions) -> str:
+    pairs = pairs_of(question)
+    signal, threshold = rule.signal(pairs)[0], rule.threshold(pairs)[0]
+    decimals = next((n for n in range(2, 9) if round(signal, n) != round(threshold, n)), 9)
+    votes = [
+        f"{rule.terms[column, pairs[column, 0]] * rule.gain(pairs, column)[0]:+z.{decimals}f} from "
+        f"column {column} ({question.a[0, column]}+{question.b[0, column]})"
+        for column in reversed(range(rule.place))
+    ]
+    if signal >= threshold:
+        side, outcome = "over", "so the model added a carry that does not come"
+    else:
+        side, outcome = "under", "so the model missed the carry"
+    return (
+        f"At place {rule.place} the carry signal was {signal:z.{decimals}f}, {side} its threshold of "
+        f"{threshold:z.{decimals}f}, {outcome}. The {'nearest ' * (len(votes) > _VOTES_TOLD)}votes "
+        f"were {', '.join(votes[:_VOTES_TOLD])}."
+    )
