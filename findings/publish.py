@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from carrylens.claims import CLAIMS
 from carrylens.claims.parts import shown
 from carrylens.statistics import Reading, across_seeds
 from labels import LABELS, SEEDS
@@ -94,7 +95,9 @@ def _mean(values, format):
 
 def blocks(study):
     document = json.loads((study / "findings.json").read_text("utf-8"))
-    findings, figures = document["findings"], pd.read_csv(study / "second_routes.csv")
+    of_the_paper = {claim.id for claim in CLAIMS}
+    findings = [finding for finding in document["findings"] if finding["id"] in of_the_paper]
+    figures = pd.read_csv(study / "second_routes.csv")
     recipes = list(dict.fromkeys(run["recipe"] for run in document["runs"]))
     return (
         {"runs": runs_table(document["runs"]), "verdicts": verdict_table(findings, recipes)}

@@ -5,6 +5,7 @@ from carrylens.claims import (
     fifteen,
     grokking,
     mechanism,
+    rule,
     shares,
     task_neurons,
     task_order,
@@ -34,4 +35,15 @@ CLAIMS = (
     mechanism.STATE_BEFORE_USE,
     mechanism.COMPOUND_INDEPENDENT,
     mechanism.TASKS_SUFFICIENT,
+)
+
+# Our own, on what the model computes.
+RULE_CLAIMS = (
+    rule.PREDICTS_MISTAKES,
+    rule.IN_THE_WEIGHTS,
+    rule.VOTES_ARE_STEPS,
+    rule.CASCADES,
+    rule.SMALL_CIRCUIT,
+    rule.SAME_TERMS,
+    rule.ONE_TERM_PER_CHANGE,
 )

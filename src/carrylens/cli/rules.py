@@ -49,14 +49,16 @@ def _print_rule(found: "carrylens.Rule") -> None:
         print_paragraph(caveat)
     if len(found.terms):
         print_paragraph(
-            "A digit is its column's sum, plus 1 if the carry signal reaches a threshold. The signal "
-            "adds up one vote from each lower column. A vote's weight is its size, and its say is how "
-            "often it decides the carry when the columns between sum to 9. True addition needs 100%."
+            "A digit is its column's sum, plus 1 if the carry signal reaches a threshold. The "
+            "signal adds up one vote from each lower column. A vote's weight is its size, and its "
+            "say is how often it decides the carry when the columns between sum to 9. True "
+            "addition needs 100%."
         )
         print_table(_votes_in_brief(found.terms, found.votes))
     print_paragraph(
-        "Wrong digits on fresh questions, teacher-forced. Recall is the share of the model's that an "
-        "explanation gives too, and precision the share of the explanation's that the model gives."
+        "Wrong digits on fresh questions, teacher-forced. Recall is the share of the model's that "
+        "an explanation gives too, and precision the share of the explanation's that the model "
+        "gives."
     )
     print_table(found.scores, percent=["recall", "precision"])
     if len(found.failures):
@@ -88,7 +90,9 @@ def _votes_in_brief(terms: "pd.DataFrame", votes: "pd.DataFrame") -> "pd.DataFra
             }
         )
     table = pd.DataFrame(rows)
-    return table.apply(lambda cells: cells.str.ljust(cells.str.len().max()))
+    return pd.DataFrame(
+        {name: text.str.ljust(text.str.len().max()) for name, text in table.items()}
+    )
 
 
 def _sparkline(votes: "pd.Series[float]") -> str:
@@ -100,9 +104,9 @@ def _sparkline(votes: "pd.Series[float]") -> str:
 def _print_weights(found: "carrylens.Rule") -> None:
     if len(found.wiring):
         print_paragraph(
-            "Each vote has a direction, and a head that writes most of it. The stream is moved along "
-            "it: `follows` is how often the digit flips where the rule says so, `stays` how often it "
-            "stays elsewhere, and `random` is `follows` for a random direction."
+            "Each vote has a direction, and a head that writes most of it. The stream is moved "
+            "along it: `follows` is how often the digit flips where the rule says so, `stays` how "
+            "often it stays elsewhere, and `random` is `follows` for a random direction."
         )
         shares = ["head_share", "steepness", "follows", "stays", "random"]
         print_table(found.wiring.filter(["place", "column", "head", *shares]), percent=shares)
@@ -115,7 +119,7 @@ def _print_weights(found: "carrylens.Rule") -> None:
         print_table(found.circuit.drop(columns="count"), percent=shares)
     if len(found.frequencies):
         print_paragraph(
-            "The frequencies round the dial of ten digits, and the digits right with the neurons of "
-            "each alone, and without them."
+            "The frequencies round the dial of ten digits, and the digits right with the neurons "
+            "of each alone, and without them."
         )
         print_table(found.frequencies, percent=["input_share", "logit_share", "alone", "without"])

@@ -37,7 +37,8 @@ def terms_added(history: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
     A term is dated only to between two checkpoints, and counts for the change that overlaps that
     stretch. If several do, it may belong to any of them.
     """
-    arrived, rows = arrivals(history), []
+    arrived = arrivals(history)
+    rows: list[tuple[int, float, int, int]] = []
     for place in history.place.unique():
         own, terms = changes[changes.curve == place_name(place)], arrived[arrived.place == place]
         onset, end = (own[name].to_numpy(float)[:, None] for name in ("onset", "end"))

@@ -14,8 +14,8 @@ _VOTES_TOLD = 5
 def why_wrong(model: Model, text: str, answer: str) -> str | None:
     """None, unless the rule makes the same mistake and fits well at that place.
 
-    Only the first wrong digit that the model wrote is explained. Until then it had read true digits,
-    as it did when the rule was fitted. So only that one place needs a rule, which keeps this quick.
+    Only the first wrong digit that the model wrote is explained. Until then it had read true
+    digits, as it did when the rule was fitted. So one place's rule is enough, which is quick.
     """
     question = Questions.parse(text, model.config.digits)
     said, true = answer[::-1], tasks.answer(question)[0]
@@ -55,7 +55,7 @@ def _account(rule: PlaceRule, question: Questions) -> str:
     else:
         side, outcome = "under", "so the model missed the carry"
     return (
-        f"At place {rule.place} the carry signal was {signal:z.{decimals}f}, {side} its threshold of "
-        f"{threshold:z.{decimals}f}, {outcome}. The {'nearest ' * (len(votes) > _VOTES_TOLD)}votes "
-        f"were {', '.join(votes[:_VOTES_TOLD])}."
+        f"At place {rule.place} the carry signal was {signal:z.{decimals}f}, {side} its threshold "
+        f"of {threshold:z.{decimals}f}, {outcome}. The "
+        f"{'nearest ' * (len(votes) > _VOTES_TOLD)}votes were {', '.join(votes[:_VOTES_TOLD])}."
     )

@@ -87,7 +87,7 @@ def _as_rule(digits: int, place: int, numbers: Floats) -> PlaceRule:
 
 
 def _in_units_of_the_largest_vote(rule: PlaceRule) -> PlaceRule:
-    """Only the margin's sign counts, so any unit will do. Where nothing votes, it stays log-odds."""
+    """Only the margin's sign counts, so any unit will do. With no votes, it stays log-odds."""
     unit = max(1.0, *(abs(rule.weight(column)) for column in range(rule.place)))
     tables = {
         (column, kind): entries if kind == form.GATE else entries / unit

@@ -83,7 +83,7 @@ class PlaceRule:
 
     @cached_property
     def terms(self) -> Floats:
-        """`[column, pair]`: a vote for a column below the place, or else a part of the threshold."""
+        """`[column, pair]`: the vote of a lower column, or any other's part of the threshold."""
         terms = np.zeros((self.digits + 1, PAIRS))
         for (column, kind), entries in self.tables.items():
             if kind != GATE:

@@ -120,8 +120,8 @@ def _why_no_circuit(scores: pd.DataFrame) -> str | None:
     uniform = scores.iloc[0]
     if uniform.model_wrong > uniform["count"]:
         return (
-            f"The model gets {uniform.model_wrong / uniform['count']:.1f} digits of an answer wrong "
-            "on average, so there is no circuit for addition to look for."
+            f"The model gets {uniform.model_wrong / uniform['count']:.1f} digits of an answer "
+            "wrong on average, so there is no circuit for addition to look for."
         )
     return None
 

@@ -30,7 +30,7 @@ ENOUGH_MISTAKES = 30
 
 
 def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int]) -> pd.DataFrame:
-    """At these places: the rule, the paper's algorithm at its closest look-back, and true addition."""
+    """At these places: the rule, the closest look-back, and true addition."""
     rng, digits, rows = default_rng(Stream.RULE_SCORES), model.config.digits, []
     drawn = {
         UNIFORM: samplers.uniform(rng, QUESTIONS, digits),

@@ -41,7 +41,7 @@ class Trial:
 
     def __init__(self, rng: Generator, model: Model, place: int) -> None:
         digits = model.config.digits
-        # Only a tenth of uniform digits lie above a Sum9 column, too few to miss a circuit for them.
+        # A circuit could fail above a Sum9 column and hardly lose accuracy on uniform questions.
         kinds = samplers.pattern(QUESTIONS // 2, digits, samplers.ANY)
         kinds[:, max(place - 1, 0) : place] = samplers.NINE
         uniform = samplers.uniform(rng, QUESTIONS, digits)

@@ -1,8 +1,8 @@
 """The terms of a rule: how large each column's vote is, and whether it has a say.
 
-A lower column's *say* at a place is the share of questions in which the digit goes up by 1 when that
-column goes from quiet to forcing, with Sum9 in every column between. In true addition it is 100 %.
-It takes only answers, so it can be measured on a rule, and on a model at any stage of training.
+A lower column's *say* at a place is the share of questions in which the digit goes up by 1 when
+that column goes from quiet to forcing, with Sum9 in every column between. In true addition it is
+100 %. It takes only answers, so it can be measured on a rule, and on a model at any checkpoint.
 """
 
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def says(model: Model, place: int) -> dict[int, float]:
 
 def reach(terms: pd.DataFrame) -> "pd.Series[int]":
     """For each place, how many of the columns below it have a say."""
-    return (terms.say >= HAS_A_SAY).groupby(terms.place).sum()
+    return (terms.say >= HAS_A_SAY).astype(int).groupby(terms.place).sum()
 
 
 def _twins(digits: int, place: int, column: int) -> Questions:

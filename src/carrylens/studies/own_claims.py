@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from carrylens.claims import CLAIMS
+from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.own import OwnClaim, Value, Values
 from carrylens.claims.parts import Bar
 from carrylens.errors import InputError
@@ -54,6 +54,8 @@ def require_wording(id: str, statement: str) -> None:
         )
     if id in (claim.id for claim in CLAIMS):
         raise InputError(f"{id} is one of the paper's claims; choose another id")
+    if id in (claim.id for claim in RULE_CLAIMS):
+        raise InputError(f"{id} is one of carrylens's own claims; choose another id")
     if not isinstance(statement, str) or not statement.strip():
         raise InputError("say the claim in a sentence, after its id")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.claims import CLAIMS
+from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.claims.own import as_claim
 from carrylens.errors import InputError, InputWarning, StudyError
@@ -35,7 +35,7 @@ class Conclusion:
 
     groups: list[Group]
     unfinished: list[str]  # the names of runs that are left out
-    findings: tuple[Finding, ...]  # on the paper's claims, and then on the user's own
+    findings: tuple[Finding, ...]  # on the paper's claims, then on ours, then on the user's
     runs: pd.DataFrame
 
 
@@ -104,7 +104,7 @@ def conclude(folder: Path) -> Conclusion:
     groups, unfinished = read_groups(folder, read_plan(folder))
     if not groups:
         raise InputError(f"{folder} has no finished run yet; run the same study again to finish it")
-    claims = [*CLAIMS, *map(as_claim, read_own_claims(folder))]
+    claims = [*CLAIMS, *RULE_CLAIMS, *map(as_claim, read_own_claims(folder))]
     findings = tuple(find(claim, groups) for claim in claims)
     return Conclusion(groups, unfinished, findings, run_table(groups))
 
