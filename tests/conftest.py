@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 from filelock import FileLock
@@ -18,7 +19,9 @@ from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Results
 from carrylens.measurements.subject import Subject
 from carrylens.measurements.tables import all_measurements
+from carrylens.model import handbuilt
 from carrylens.model.handbuilt import build_adder
+from carrylens.model.layout import Layout
 from carrylens.runs.saving import save_model
 
 MEASUREMENTS = {measurement.name: measurement for measurement in all_measurements()}
@@ -31,6 +34,9 @@ SAMPLE_SIZES = (
     "circuits.neurons.QUESTIONS",
     "learning.probes.QUESTIONS",
     "measurements.subject.QUESTIONS",
+    "rules.fitting.PER_ROUND",
+    "rules.scoring.CASCADE_QUESTIONS",
+    "rules.scoring.QUESTIONS",
 )
 
 # No test may reach the real hub, or show it a token.
@@ -98,6 +104,47 @@ def tiny_run(tiny_settings, tmp_path_factory):
 def adder_run(tmp_path_factory):
     """The 3-digit hand-built adder, as a bare model. Shared, like `tiny_run`."""
     return save_model(build_adder(digits=3).model, "hand-built", tmp_path_factory.mktemp("adder"))
+
+
+@pytest.fixture(scope="session")
+def voting_adder():
+    """A 3-digit adder that carries where the votes of the lower columns add up to over `threshold`.
+
+    Head 2 has the column below, head 3 the next, and so on. A vote is its weight times -1, 0 or 1,
+    or with `linear`, times the column's sum less 9.
+    """
+
+    def build(weights, threshold, linear=False):
+        layout = Layout.parse("standard", 3)
+        width = handbuilt._POSITION + len(layout.slots)
+        unit, centred = np.eye(width), np.append(np.arange(10) - 4.5, [0, 0])
+        signal, heads = unit[handbuilt._DEEP], handbuilt._heads(3, width)[:2]
+        prefers, votes = (0 * centred, 2 * centred) if linear else (abs(centred), np.sign(centred))
+        for distance, weight in enumerate(weights, 1):
+            writes = np.outer(weight * votes, signal)
+            heads.append(handbuilt._Head("vote", distance, "ab", prefers, writes))
+        neurons = []
+        for a, b in np.ndindex(10, 10):
+            pair = unit[handbuilt._A[a]] + unit[handbuilt._B[b]]
+            same, more = (unit[handbuilt._VOTES[(a + b + carry) % 10]] for carry in (0, 1))
+            reads, bias = 10_000 * pair + 500 * signal, 1 - 20_000 - 500 * threshold
+            neurons.append(handbuilt._Neuron("sum", 2 * pair, -3, same))
+            neurons.append(handbuilt._Neuron("carry", reads, bias, more))
+        return handbuilt._assemble(layout, width, heads, neurons)
+
+    return build
+
+
+@pytest.fixture
+def brief_rules(monkeypatch):
+    """Enough questions for the rule of a planted 3-digit model."""
+    sizes = {
+        "fitting.PER_ROUND": 1500,
+        "scoring.QUESTIONS": 6000,
+        "scoring.CASCADE_QUESTIONS": 2000,
+    }
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"carrylens.rules.{name}", size)
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,8 @@ def key_paths(path, value):
     """Keys that are data, such as the names of runs, are left out."""
     if isinstance(value, list):
         return {found for item in value for found in key_paths(path, item)}
-    if isinstance(value, dict) and not path.endswith((".seeds", ".by_depth", ".verdict_without")):
+    keyed_by_data = (".seeds", ".by_depth", ".verdict_without", ".parameters")
+    if isinstance(value, dict) and not path.endswith(keyed_by_data):
         return {found for key, item in value.items() for found in key_paths(f"{path}.{key}", item)}
     return {path}
 
@@ -113,6 +114,7 @@ COMMANDS = [
     "phases curves.csv",
     "probes TINY",
     "report STUDY",
+    "rule BLIND",
 ]
 
 
@@ -122,6 +124,7 @@ def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
     study = shutil.copytree(ROOT / "tests" / "fixtures" / "study-format-1", "study")
     paths = {"ADDER": adder_run.path, "TINY": tiny_run.path, "STUDY": study}
+    paths["BLIND"] = carrylens.handbuilt("no-usesum9", digits=2, out="blind").path
     rows = [(s, 2.0 * (s < 50) + (s == 120), 2.0 * (s < 150) + 0.1, s // 100) for s in range(200)]
     lines = ["step,train loss,test loss,rising loss", *(",".join(map(str, row)) for row in rows)]
     Path("curves.csv").write_text("\n".join(lines))
@@ -134,6 +137,7 @@ def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys):
     return keys
 
 
+@pytest.mark.usefixtures("brief_rules")
 @pytest.mark.parametrize("command", COMMANDS)
 def test_json_keys(command, printed_keys):
     name = command.split()[0]

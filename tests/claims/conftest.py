@@ -1,11 +1,11 @@
 import pytest
 
-from carrylens.claims import CLAIMS
+from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import find
 from carrylens.measurements.results import Group
 from carrylens.runs.recipe import Recipe
 
-BY_ID = {claim.id: claim for claim in CLAIMS}
+BY_ID = {claim.id: claim for claim in (*CLAIMS, *RULE_CLAIMS)}
 
 
 @pytest.fixture(scope="session")

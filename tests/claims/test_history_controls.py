@@ -276,3 +276,15 @@ def test_state_before_use(history, run_of, measure, group_of, finding_of, parts_
     group = group_of([seed], digits=2)
     assert finding_of("state-before-use", group).verdict == verdict
     assert bool(parts_passed("state-before-use", group)) == (verdict == "supported")
+
+
+@pytest.mark.parametrize(
+    ("step_of", "verdict"),
+    [(upwards, "supported"), (lambda _, place: 200 + 300 * place, "refuted"), (None, "not_tested")],
+    ids=["a task at a time", "a place at a time", "untrained"],
+)
+def test_a_term_per_change(step_of, verdict, run_of, measure, group_of, finding_of, parts_passed):
+    run = run_of(learning(2, step_of) if step_of else untrained(2), every_checkpoint=True)
+    group = group_of([measure(run, {"accuracy", "says", "changes"})], digits=2, steps=STEPS)
+    assert finding_of("rule-term-per-change", group).verdict == verdict
+    assert bool(parts_passed("rule-term-per-change", group)) == (verdict == "supported")

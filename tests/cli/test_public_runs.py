@@ -80,3 +80,11 @@ def test_the_grokking_delay(cli_json, public_data):
     assert found["fitted"] == pytest.approx(542, rel=0.05)
     assert found["generalised"] == pytest.approx(12_342, rel=0.05)
     assert (found["test_peak"], found["test_peak_step"]) == pytest.approx((8.5, 1675), rel=0.01)
+
+
+def test_the_rule_predicts_most_wrong_digits_and_lives_in_the_known_heads(run):
+    found = carrylens.rule(run)
+    assert min(found.recall, found.precision) >= 0.8
+    assert found.scores.recall[1] == pytest.approx(0.23, abs=0.03)  # the paper's look-back
+    assert found.wiring.query("place == 3 and column > 0")["head"].tolist() == [3, 2]
+    assert (found.circuit.circuit >= 0.95 * found.circuit.intact).all()

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import carrylens
-from carrylens.claims import CLAIMS
+from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.files import owning
 from carrylens.runs.run import TRAINING
@@ -47,7 +47,7 @@ def findings(folder):
 
 def test_a_study_judges_every_claim(tiny_study):
     found = findings(tiny_study.path)["findings"]
-    assert [finding["id"] for finding in found] == [claim.id for claim in CLAIMS]
+    assert [finding["id"] for finding in found] == [claim.id for claim in (*CLAIMS, *RULE_CLAIMS)]
     assert sorted(p.name for p in (tiny_study.path / "runs").iterdir()) == ["quick-0", "quick-1"]
     # Its models do not add, so only the claim that needs no model has a verdict.
     verdicts = tiny_study.verdicts.set_index("id")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import combinations
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -166,14 +166,15 @@ def _same_terms(group: Group, _: Sequence[Group]) -> Evidence | str:
     if len(fitted) < 2:
         return "It needs seeds whose rules do not fit badly."
 
+    names, pairs = list(reaches), product(reaches.values(), repeat=2)
+    same = [np.mean(one == other) if len(one) and len(other) else np.nan for one, other in pairs]
+    agreement = np.reshape(same, (len(names), len(names)))
+
     def with_the_others(runs: Sequence[str], unknown: float) -> list[float]:
         """Each seed's mean agreement with the rest. `unknown` stands in where one has no rule."""
-        agreement = pd.DataFrame(np.nan, index=list(runs), columns=list(runs))
-        for one, other in combinations(runs, 2):
-            known = len(reaches[one]) and len(reaches[other])
-            same = np.mean(reaches[one] == reaches[other]) if known else unknown
-            agreement.loc[one, other] = agreement.loc[other, one] = same
-        return agreement.mean().tolist()
+        among = np.isin(names, runs)
+        table = np.nan_to_num(agreement[among][:, among], nan=unknown)
+        return list((table.sum(1) - table.diagonal()) / (len(runs) - 1))
 
     def interval(shares: list[float]) -> Estimate:
         if len(shares) < 3:  # a single pair shows nothing of the spread
@@ -184,7 +185,7 @@ def _same_terms(group: Group, _: Sequence[Group]) -> Evidence | str:
         at_worst, at_best = (interval(with_the_others(runs, unknown)) for unknown in (0, 1))
         return Estimate(at_worst.value, at_worst.low, at_best.high)
 
-    seeds = dict(zip(reaches, with_the_others(list(reaches), 0), strict=True))
+    seeds = dict(zip(reaches, with_the_others(names, 0), strict=True))
     part = seed_part(
         "Places at which two seeds have the same terms", NEARLY_ALL, group, seeds, estimate
     )

@@ -12,7 +12,7 @@ from carrylens.cli.output import print_json, print_paragraph, print_table, recor
 if TYPE_CHECKING:
     import pandas as pd
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"  # an odd number, so that a vote of nothing has the middle one
 _COLUMNS_SHOWN = 5
 
 

@@ -84,11 +84,15 @@ class Readout:
         return self.unembed.T @ resid.T
 
 
-def digits_from(model: Model, mid: Tensor) -> NDArray[np.int64]:
-    """The digit `[n]` that the model gives when this is `resid_mid[n, d]`."""
+@torch.no_grad()
+def logits_from(model: Model, mid: Tensor) -> Tensor:
+    """`[output, n]` from `resid_mid[n, d]`."""
     readout = Readout(model)
-    logits = readout.logits(readout.stream(mid, neurons_from(model, mid)))
-    return np.asarray(logits.detach().cpu().numpy().argmax(0))
+    return readout.logits(readout.stream(mid, neurons_from(model, mid)))
+
+
+def digits_from(model: Model, mid: Tensor) -> NDArray[np.int64]:
+    return np.asarray(logits_from(model, mid).cpu().numpy().argmax(0))
 
 
 def _norm_scale(centred: Tensor) -> Tensor:

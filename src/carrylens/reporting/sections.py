@@ -218,8 +218,8 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
             "Where each vote lives",
             f"In {drawn[0].name}, at the four highest places or fewer. A column's say is how often "
             "it decides the carry when the columns between sum to 9. Its vote has a direction in "
-            "the residual stream, and a head that writes the largest share of it. Steepness is "
-            "100% if that is a step at 9, and 25% for a straight line. When the stream is moved "
+            "the residual stream, and a head that has the largest share of its effect. Steepness "
+            "is 100% if that is a step at 9, and 25% for a straight line. When the stream is moved "
             "along the direction, the digit follows where the rule says that it flips, and stays "
             "elsewhere, this often. A random direction is the control.",
             wiring[["place", "column", "head"]].join(_percent(wiring[shares]))[

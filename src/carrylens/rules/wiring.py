@@ -16,13 +16,14 @@ from torch import Tensor
 from carrylens.addition import samplers
 from carrylens.addition.questions import Integers, Mask, Questions
 from carrylens.addition.streams import Stream
-from carrylens.model.one_layer import Activations, digits_from
+from carrylens.model.one_layer import Activations, digits_from, logits_from
 from carrylens.model.transformer import Model
 from carrylens.rules.form import Floats, PlaceRule, carry_free, pairs_of
 from carrylens.rules.questions import decided_by, with_sum
 
 QUESTIONS = 19 * 50  # as many for each column sum
 FAINTEST_SAY = 0.1  # a vote with less has no direction that could be told from noise
+NO_EFFECT = 0.01  # a head with less of the effect is left out of the direction
 
 WIRING_COLUMNS = [
     "place",
@@ -62,19 +63,37 @@ def _locate(
     twins = samplers.redraw(rng, twins, np.arange(rule.digits) == column, samplers.NINE)
     questions = with_sum(rng, twins, column, sums)
     w_out = model.weights["blocks.0.attn.W_O"].detach()
-    z, twin_z = (Activations(model, q, [rule.place]).z for q in (questions, twins))
-    rise = torch.from_numpy(_vote(rule, questions, column) - _vote(rule, twins, column)).to(z)
+    seen, twin = (Activations(model, asked, [rule.place]) for asked in (questions, twins))
+    rise = torch.from_numpy(_vote(rule, questions, column) - _vote(rule, twins, column)).to(w_out)
 
-    z_per_vote = torch.einsum("n,nhe->he", rise, z - twin_z) / (rise @ rise)
+    z_per_vote = torch.einsum("n,nhe->he", rise, seen.z - twin.z) / (rise @ rise)
     by_head = torch.einsum("he,hed->hd", z_per_vote, w_out)
-    direction = by_head.sum(0)
-    shares = by_head @ direction / (direction @ direction)
-    written = torch.einsum("nhe,he->n", z - twin_z, w_out @ direction).cpu().numpy()
+    plain = carry_free(twins)[:, rule.place].astype(np.int64)
+    shares = _head_shares(model, twin.mid, rise[:, None] * by_head[:, None], plain)
+    direction = by_head[shares >= NO_EFFECT].sum(0)
+    written = torch.einsum("nhe,he->n", seen.z - twin.z, w_out @ direction).cpu().numpy()
     return direction, {
         "head": int(shares.argmax()),
         "head_share": float(shares.max()),
         "steepness": _steepness(sums, written),
     }
+
+
+def _head_shares(model: Model, mid: Tensor, moves: Tensor, plain: Integers) -> Tensor:
+    """Each head's share of the effect that their moves `[h, n, d]` have on the carry's logit.
+
+    Its share of the direction's length would not do, as a head may write what nothing reads.
+    """
+    rows = np.arange(len(plain))
+
+    def lead_of_the_carry(move: Tensor) -> Tensor:
+        logits = logits_from(model, mid + move)
+        return logits[(plain + 1) % 10, rows] - logits[plain, rows]
+
+    whole = moves.sum(0)
+    with_all = lead_of_the_carry(whole)
+    lost = torch.stack([(with_all - lead_of_the_carry(whole - own)).abs().mean() for own in moves])
+    return lost / lost.sum()
 
 
 def _steepness(sums: Integers, written: Floats) -> float:
