@@ -164,7 +164,7 @@ def _same_terms(group: Group, _: Sequence[Group]) -> Evidence | str:
     reaches = {run.name: reach(run[tables.RULE_TERMS]).to_numpy()[1:] for run in group.runs}
     fitted = [found for found in reaches.values() if len(found)]
     if len(fitted) < 2:
-        return "It needs seeds whose rules do not fit badly."
+        return "It needs seeds whose rules fit well, or can be traced to the weights."
 
     names, pairs = list(reaches), product(reaches.values(), repeat=2)
     same = [np.mean(one == other) if len(one) and len(other) else np.nan for one, other in pairs]

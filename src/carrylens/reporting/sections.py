@@ -185,7 +185,7 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
         for fit, note in notes.items()
         if fit in fits.values()
     ]
-    if drawn := [run for run in group.runs if fits[run.name] != BAD][:seeds]:
+    if drawn := [run for run in group.runs if len(run[tables.RULE_VOTES])][:seeds]:
         first, *others = drawn
         untested = (
             " This model makes too few mistakes to test the rule on, so these sizes are one choice "
@@ -216,7 +216,7 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
         yield Figure(
             "rule-wiring",
             "Where each vote lives",
-            f"In {drawn[0].name}, at the four highest places or fewer. A column's say is how often "
+            f"In {drawn[0].name}, at its highest places. A column's say is how often "
             "it decides the carry when the columns between sum to 9. Its vote has a direction in "
             "the residual stream, and a head that has the largest share of its effect. Steepness "
             "is 100% if that is a step at 9, and 25% for a straight line. When the stream is moved "

@@ -69,17 +69,19 @@ def find_rule(model: Model) -> Rule:
     rules = tuple(fit_place(narrow, place) for place in model.config.places[1:])
     scores = scoring.score_table(narrow, rules, model.config.places)
     fit = scoring.fit_of(scores)
-    trusted = () if fit == scoring.BAD else rules
+    closed = _why_weights_are_not_read(model) or _why_no_circuit(scores)
+    leak = _why_the_carry_may_leak(model)
+    traceable = not closed and not leak
+    # With no mistakes to predict, only the weights can speak for the rule.
+    trusted = rules if fit == scoring.GOOD or (fit == scoring.UNTESTED and traceable) else ()
     terms = term_table(narrow, trusted)
 
     circuit = pd.DataFrame(columns=CIRCUIT_COLUMNS)
     frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
     wiring, directions = pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, 0)
-    closed = _why_weights_are_not_read(model) or _why_no_circuit(scores)
-    leak = _why_votes_are_not_traced(model)
     if not closed:
         circuit, frequencies = small_circuit(narrow, model.config.d_model), frequency_table(narrow)
-    if trusted and not closed and not leak:
+    if trusted and traceable:
         wiring, directions = find_wiring(narrow, rules, terms)
         if (basis := stream_basis(model)) is not None:
             directions = directions @ basis.T.cpu()
@@ -126,7 +128,7 @@ def _why_no_circuit(scores: pd.DataFrame) -> str | None:
     return None
 
 
-def _why_votes_are_not_traced(model: Model) -> str | None:
+def _why_the_carry_may_leak(model: Model) -> str | None:
     layout = model.config.layout
     if any(seen < place for place in model.config.places for seen in layout.visible_places(place)):
         return (
@@ -145,6 +147,6 @@ def _caveat_on_fit(fit: str) -> str | None:
     if fit == scoring.UNTESTED:
         return (
             "The model makes too few mistakes to test a rule on. Its answers cannot tell this rule "
-            "from any other way to add, and the sizes of the votes are one choice among many."
+            "from any other way to add, and its numbers are one choice among many."
         )
     return None
