@@ -62,9 +62,9 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
             main([SMALLER.get(word, word) for word in command])
 
 
-@pytest.mark.usefixtures("_brief_presets")
+@pytest.mark.usefixtures("_brief_presets", "brief_rules")
 @pytest.mark.parametrize(
-    "page", ["README.md", "circuits.md", "detector.md", "training.md", "your-models.md"]
+    "page", ["README.md", "circuits.md", "detector.md", "rule.md", "training.md", "your-models.md"]
 )
 def test_snippets_run(page):
     snippets = blocks(page, "python")

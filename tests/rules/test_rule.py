@@ -187,6 +187,13 @@ def test_a_direction_is_the_planted_one_and_steers_through_an_intervention(votin
     assert found.wiring["head"].tolist() == (1 + found.wiring.place - found.wiring.column).tolist()
     assert (torch.cosine_similarity(found.directions, turn[handbuilt._DEEP]) > 0.99).all()
     assert found.circuit.heads.tolist()[::3] == ["L0H0+L0H1", "L0H2+L0H3"]
+    kept, questions = found.circuit_directions[3], cascades(500, 3)
+    outside = torch.linalg.svd(kept).Vh[len(kept) :]
+    donor = {"places": [3], "replacement": "donor", "source": questions[::-1]}
+    for directions, stays in ((outside, True), (kept, False)):
+        change = Intervention("resid_mid", directions=directions, **donor)
+        said = [carrylens.logits(model, questions, c)[:, 3].argmax(-1) for c in ([], change)]
+        assert torch.equal(*said) == stays
 
     (row,) = np.flatnonzero((found.wiring.place == 2) & (found.wiring.column == 1))
     for amount, answer in ((0.5, "0555"), (2, "0655")):  # 2 + 3 votes -1, and the units -0.5

@@ -197,7 +197,9 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
             f"Fitted to the answers of {first.name}. A digit is its column's sum, plus 1 if the "
             "votes of the lower columns add up to a threshold near 0. A column that sums to 9 "
             "votes about 0, and so leaves the decision to those further down. Where their votes "
-            "are too faint, the model errs." + (untested if fits[first.name] == UNTESTED else ""),
+            "are too faint, the model errs. Answers cannot show how large a vote is that always "
+            "wins, so such a vote is drawn flat."
+            + (untested if fits[first.name] == UNTESTED else ""),
             rule_charts.votes(first[tables.RULE_VOTES]),
             tuple((run.name, rule_charts.votes(run[tables.RULE_VOTES])) for run in others),
         )
@@ -216,12 +218,12 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
         yield Figure(
             "rule-wiring",
             "Where each vote lives",
-            f"In {drawn[0].name}, at its highest places. A column's say is how often "
-            "it decides the carry when the columns between sum to 9. Its vote has a direction in "
-            "the residual stream, and a head that has the largest share of its effect. Steepness "
-            "is 100% if that is a step at 9, and 25% for a straight line. When the stream is moved "
-            "along the direction, the digit follows where the rule says that it flips, and stays "
-            "elsewhere, this often. A random direction is the control.",
+            f"In {drawn[0].name}, at its highest places. A column's say is how often it decides "
+            "the carry when the columns between sum to 9. Its vote has a direction in the residual "
+            "stream, and a head that has the largest share of its effect. Steepness is 100% if "
+            "what the heads write is a step at 9, and 25% for a straight line. When the stream is "
+            "moved along the direction, the digit follows where the rule says that it flips, and "
+            "stays elsewhere, this often. A random direction is the control.",
             wiring[["place", "column", "head"]].join(_percent(wiring[shares]))[
                 wiring.place > group.digits - 4
             ],

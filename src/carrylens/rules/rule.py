@@ -30,7 +30,7 @@ class Rule:
     A table is empty where it would claim more than is known, and `caveats` then says why.
     """
 
-    fit: str  # good, bad, or untested where the model makes too few mistakes
+    fit: str  # good; bad; or untested, where the model makes too few mistakes
     recall: float  # on uniform questions; NaN if the model got no digit wrong
     precision: float  # likewise; NaN if the rule got none wrong
     caveats: tuple[str, ...]
@@ -42,6 +42,7 @@ class Rule:
     wiring: pd.DataFrame = field(repr=False)
     directions: Tensor = field(repr=False)  # [row of `wiring`, d_model], for one unit of the vote
     circuit: pd.DataFrame = field(repr=False)
+    circuit_directions: tuple[Tensor, ...] = field(repr=False)  # by place: [direction, d_model]
     frequencies: pd.DataFrame = field(repr=False)
 
     @property
@@ -76,15 +77,16 @@ def find_rule(model: Model) -> Rule:
     trusted = rules if fit == scoring.GOOD or (fit == scoring.UNTESTED and traceable) else ()
     terms = term_table(narrow, trusted)
 
-    circuit = pd.DataFrame(columns=CIRCUIT_COLUMNS)
+    circuit, subspaces = pd.DataFrame(columns=CIRCUIT_COLUMNS), list[Tensor]()
     frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
-    wiring, directions = pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, 0)
     if not closed:
-        circuit, frequencies = small_circuit(narrow, model.config.d_model), frequency_table(narrow)
+        circuit, subspaces = small_circuit(narrow, model.config.d_model)
+        subspaces = _in_the_stream_of(model, subspaces)
+        frequencies = frequency_table(narrow)
+    wiring, directions = pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, 0)
     if trusted and traceable:
         wiring, directions = find_wiring(narrow, rules, terms)
-        if (basis := stream_basis(model)) is not None:
-            directions = directions @ basis.T.cpu()
+        (directions,) = _in_the_stream_of(model, [directions])
 
     return Rule(
         fit=fit,
@@ -99,6 +101,7 @@ def find_rule(model: Model) -> Rule:
         wiring=wiring,
         directions=directions,
         circuit=circuit,
+        circuit_directions=tuple(subspaces),
         frequencies=frequencies,
     )
 
@@ -106,6 +109,12 @@ def find_rule(model: Model) -> Rule:
 def quickest_form(model: Model) -> Model:
     """A model that gives the same answers, for less work if that can be had."""
     return model if _why_weights_are_not_read(model) else narrowed(model)
+
+
+def _in_the_stream_of(model: Model, found: list[Tensor]) -> list[Tensor]:
+    """From directions that were found in its narrowed form."""
+    basis = stream_basis(model)
+    return found if basis is None else [directions @ basis.T.cpu() for directions in found]
 
 
 def _why_weights_are_not_read(model: Model) -> str | None:

@@ -72,13 +72,17 @@ class Trial:
         return all(right[part].sum() >= ENOUGH * self.intact[part].sum() for part in parts)
 
 
-def small_circuit(model: Model, width: int) -> pd.DataFrame:
-    """`width` is that of the stream before the model was narrowed, if it was."""
-    rows = [_of_place(model, place, width) for place in model.config.places]
-    return pd.DataFrame(rows, columns=CIRCUIT_COLUMNS)
+def small_circuit(model: Model, width: int) -> tuple[pd.DataFrame, list[Tensor]]:
+    """A row for each place, and each place's directions `[direction, d]`.
+
+    `width` is that of the stream before the model was narrowed, if it was.
+    """
+    found = [_of_place(model, place, width) for place in model.config.places]
+    table = pd.DataFrame([row for row, _ in found], columns=CIRCUIT_COLUMNS)
+    return table, [directions.cpu() for _, directions in found]
 
 
-def _of_place(model: Model, place: int, width: int) -> dict[str, object]:
+def _of_place(model: Model, place: int, width: int) -> tuple[dict[str, object], Tensor]:
     rng = default_rng([Stream.SMALL_CIRCUIT, place])
     choosing, scoring = Trial(rng, model, place), Trial(rng, model, place)
     heads = _needed_heads(choosing)
@@ -87,7 +91,7 @@ def _of_place(model: Model, place: int, width: int) -> dict[str, object]:
     right = scoring.right(heads, directions)
     control = scoring.right(heads, torch.from_numpy(at_random).to(directions))
     kept = right[QUESTIONS:][scoring.intact[QUESTIONS:]]
-    return {
+    row: dict[str, object] = {
         "place": place,
         "heads": "+".join(f"L0H{head}" for head in heads),
         "dimensions": len(directions),
@@ -98,6 +102,7 @@ def _of_place(model: Model, place: int, width: int) -> dict[str, object]:
         "random": control[:QUESTIONS].mean(),
         "cascades_kept": kept.mean() if place >= 2 and len(kept) else np.nan,
     }
+    return row, directions
 
 
 def _needed_heads(trial: Trial) -> list[int]:
