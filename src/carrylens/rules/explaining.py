@@ -36,8 +36,9 @@ def why_wrong(model: Model, text: str, answer: str) -> str | None:
     if score is None or fit_of(scores) != GOOD:
         return None
     return (
-        f"{_account(rule, question)} This is by the model's rule, which at that place predicts "
-        f"{score['recall']:.0%} of its wrong digits with a precision of {score['precision']:.0%}."
+        f"{_account(rule, question)} This comes from the model's rule, which at that place "
+        f"predicts {score['recall']:.0%} of its wrong digits with a precision of "
+        f"{score['precision']:.0%}."
     )
 
 
@@ -54,8 +55,9 @@ def _account(rule: PlaceRule, question: Questions) -> str:
         side, outcome = "over", "so the model added a carry that does not come"
     else:
         side, outcome = "under", "so the model missed the carry"
+    which = "The nearest votes" if len(votes) > _VOTES_TOLD else "The votes"
     return (
         f"At place {rule.place} the carry signal was {signal:z.{decimals}f}, {side} its threshold "
-        f"of {threshold:z.{decimals}f}, {outcome}. The "
-        f"{'nearest ' * (len(votes) > _VOTES_TOLD)}votes were {', '.join(votes[:_VOTES_TOLD])}."
+        f"of {threshold:z.{decimals}f}, {outcome}. "
+        f"{which} were {', '.join(votes[:_VOTES_TOLD])}."
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.model.narrowing import narrowed, stream_basis
-from carrylens.model.support import ORDINARY, unsupported
+from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model
 from carrylens.rules import scoring
 from carrylens.rules.fitting import fit_place
@@ -34,6 +34,7 @@ class Rule:
     recall: float  # on uniform questions; NaN if the model got no digit wrong
     precision: float  # likewise; NaN if the rule got none wrong
     caveats: tuple[str, ...]
+    digits: int = field(repr=False)
     places: tuple[PlaceRule, ...] = field(repr=False)  # from place 1 up
     scores: pd.DataFrame = field(repr=False)
     terms: pd.DataFrame = field(repr=False)
@@ -57,11 +58,10 @@ class Rule:
 
     def answer(self, questions: Questions | str | Iterable[str]) -> Tensor:
         """`[question, place]`: the digits that the rule gives, from its numbers alone."""
-        digits = len(self.places)
         if not isinstance(questions, Questions):
-            questions = Questions.parse(questions, digits)
-        if questions.digits != digits:
-            raise InputError(f"the rule adds {digits} digits, not {questions.digits}")
+            questions = Questions.parse(questions, self.digits)
+        if questions.digits != self.digits:
+            raise InputError(f"the rule adds {self.digits} digits, not {questions.digits}")
         return torch.from_numpy(rule_answer(self.places, questions)).long()
 
 
@@ -93,6 +93,7 @@ def find_rule(model: Model) -> Rule:
         recall=float(scores.recall.iloc[0]),
         precision=float(scores.precision.iloc[0]),
         caveats=tuple(filter(None, [_caveat_on_fit(fit), leak, closed])),
+        digits=model.config.digits,
         places=rules,
         scores=scores,
         terms=terms,
@@ -119,12 +120,12 @@ def _in_the_stream_of(model: Model, found: list[Tensor]) -> list[Tensor]:
 
 def _why_weights_are_not_read(model: Model) -> str | None:
     """No weight is touched unless this gives None."""
-    not_done = "so no heads, directions or frequencies are given"
-    if model.config.layers > 1:
-        return f"The weights are read only in one-layer models, {not_done}."
-    if settings := unsupported(model.config, ORDINARY):
-        return f"The weights are not read with the setting {next(iter(settings))}, {not_done}."
-    return None
+    if supports(ORDINARY, model.config) and model.config.layers == 1:
+        return None
+    return (
+        "The weights are read only in one-layer models of the ordinary kind, so no heads, "
+        "directions or frequencies are given."
+    )
 
 
 def _why_no_circuit(scores: pd.DataFrame) -> str | None:

@@ -22,6 +22,7 @@ from carrylens.rules.questions import CASCADE_RICH, UNIFORM, cascade_rich
 QUESTIONS = 100_000  # uniform ones: the best one-layer models get under 1,000 of these wrong
 CASCADE_QUESTIONS = 20_000
 FAILURES = 100
+_AT_ONCE = 5000  # keeps memory flat, also with a large vocabulary
 
 RULE, LOOK_BACK, TRUE_ADDITION = "the rule", "look-back", "true addition"
 GOOD, BAD, UNTESTED = "good", "bad", "untested"
@@ -37,7 +38,7 @@ def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int])
         CASCADE_RICH: cascade_rich(rng, CASCADE_QUESTIONS, digits),
     }
     for name, questions in drawn.items():
-        said = logits(model, questions, places=places).numpy().argmax(-1)
+        said = _said(model, questions, places)
         true = tasks.answer(questions)[:, places]
         explanations = {
             RULE: rule_answer(rules, questions)[:, places],
@@ -48,6 +49,11 @@ def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int])
             row = {"questions": name, "explanation": explanation, "count": len(questions)}
             rows.append(row | shared_mistakes(true, said, predicted))
     return pd.DataFrame(rows)
+
+
+def _said(model: Model, questions: Questions, places: Sequence[int]) -> Integers:
+    parts = (questions[start : start + _AT_ONCE] for start in range(0, len(questions), _AT_ONCE))
+    return np.vstack([logits(model, part, places=places).numpy().argmax(-1) for part in parts])
 
 
 def shared_mistakes(true: Integers, said: Integers, predicted: Integers) -> dict[str, float]:
@@ -107,7 +113,7 @@ def predicted_failures(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame
     place = sureness.argmax(1)
     rows = np.argsort(-sureness.max(1), kind="stable")[:FAILURES]
     rows = rows[sureness[rows].any(1)]
-    said = logits(model, questions[rows]).numpy().argmax(-1) if len(rows) else true[:0]
+    said = _said(model, questions[rows], model.config.places) if len(rows) else true[:0]
     table = pd.DataFrame(
         {
             "question": questions[rows].texts(),
