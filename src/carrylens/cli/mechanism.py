@@ -124,7 +124,7 @@ def circuit(
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
     print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
     print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
-    print("\ndocs/circuits.md explains the columns. `carrylens rule` finds a far smaller circuit.")
+    print("\ndocs/circuits.md explains the columns.")
 
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:
