@@ -166,13 +166,21 @@ def _print_proof(run: "carrylens.Run") -> None:
 
 def _print_study(done: "carrylens.Study", as_json: bool) -> None:
     from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
+    from carrylens.claims.own import SECTION as OWN_SECTION
+    from carrylens.claims.rule import SECTION as RULE_SECTION
     from carrylens.studies.study import findings_document
 
     if as_json:
         print_json(findings_document(done.findings, done.runs) | {"report": str(done.report)})
         return
     fill = partial(textwrap.fill, width=110, subsequent_indent=" " * 35)
+    headings = {
+        RULE_SECTION: "Our claims on what the model computes",
+        OWN_SECTION: "Your own claims",
+    }
     for finding in done.findings:
+        if heading := headings.pop(finding.section, None):
+            print(f"\n{heading}, which are not the paper's:")
         start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
         print(fill(finding.claim, initial_indent=start))
         print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * 35))

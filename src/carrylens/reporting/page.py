@@ -17,6 +17,7 @@ from carrylens.claims.finding import Finding
 from carrylens.claims.order_study import is_order_study
 from carrylens.claims.own import SECTION as OWN_SECTION
 from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
+from carrylens.claims.rule import SECTION as RULE_SECTION
 from carrylens.files import write_atomic
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
@@ -83,10 +84,11 @@ def _page(
             leading_level=drops.LEADING_LEVEL,
             window=drops.WINDOW,
         )
-    of_paper = [finding for finding in findings if finding.section != OWN_SECTION]
+    of_paper = [f for f in findings if f.section not in (OWN_SECTION, RULE_SECTION)]
     counts = Counter(finding.verdict for finding in of_paper)
     return environment.get_template("report.html.jinja").render(
         findings=of_paper,
+        rule_findings=[finding for finding in findings if finding.section == RULE_SECTION],
         counts={verdict: counts[verdict] for verdict in VERDICTS},
         scores=lambda run: run[tables.ACCURACY].iloc[0],
         example=_example(),

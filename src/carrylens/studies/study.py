@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.claims import CLAIMS
+from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.claims.order_study import is_order_study, order_findings
 from carrylens.claims.own import as_claim
@@ -36,7 +36,7 @@ class Conclusion:
 
     groups: list[Group]
     unfinished: list[str]  # the names of runs that are left out
-    findings: tuple[Finding, ...]  # on the paper's claims, and then on the user's own
+    findings: tuple[Finding, ...]  # on the paper's claims, then on ours, then on the user's
     runs: pd.DataFrame
 
 
@@ -108,7 +108,7 @@ def conclude(folder: Path) -> Conclusion:
     if is_order_study(groups):
         findings = order_findings(groups)
     else:
-        findings = [find(claim, groups) for claim in CLAIMS]
+        findings = [find(claim, groups) for claim in (*CLAIMS, *RULE_CLAIMS)]
     findings += [find(as_claim(own), groups) for own in read_own_claims(folder)]
     return Conclusion(groups, unfinished, tuple(findings), run_table(groups))
 
