@@ -11,6 +11,10 @@ class DamagedError(InputError):
     """A file that carrylens stored is missing, cut short or altered."""
 
 
+class UnmeasurableError(InputError):
+    """This model lacks what was to be measured. A study notes the reason, and goes on."""
+
+
 class InputWarning(UserWarning):
     """The input was usable, but may not be what the user meant."""
 

@@ -16,6 +16,7 @@ pytestmark = [
 ]
 
 SUMS = carrylens.sample(20, digits=2)
+ROTARY = {"positional_embedding_type": "rotary", "rotary_dim": 4}
 SHAPES = [(1, None, "relu"), (1, "LN", "gelu"), (2, None, "gelu_new"), (2, "LN", "relu")]
 
 
@@ -54,10 +55,11 @@ def assert_alike(run, live):
 
     cases = [([], [])]
     for layer in range(run.config.layers):
-        active = (
-            carrylens.activations(run, SUMS, "mlp.post", layer=layer).sum((0, 1)).argmax().item()
-        )
-        for kind, hook, unit in [("z", "attn.hook_z", 1), ("mlp.post", "mlp.hook_post", active)]:
+        units = [("z", "attn.hook_z", 1)]
+        if run.config.d_mlp:
+            firing = carrylens.activations(run, SUMS, "mlp.post", layer=layer).sum((0, 1))
+            units.append(("mlp.post", "mlp.hook_post", firing.argmax().item()))
+        for kind, hook, unit in units:
             cases += [
                 ([Intervention(kind, [unit], layer)], [(f"blocks.{layer}.{hook}", zero(unit))])
             ]
@@ -109,11 +111,22 @@ def test_our_model_loads_there(build, noisy_run, layers, norm, activation, tmp_p
 
 
 @pytest.mark.usefixtures("build")
-@pytest.mark.parametrize("layers", [1, 2])
-def test_our_rotary_model_runs_alike_there(noisy_run, layers):
-    run = noisy_run(layers=layers, positions="rotary", d_head=6, attention_bias=True)
-    assert "pos_embed.W_pos" not in run.model().weights
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"positions": "rotary", "d_head": 6},
+        {"positions": "rotary", "rotary_dim": 4, "rotary_base": 30, "layers": 2},
+        {"d_mlp": 0},
+        {"d_mlp": 0, "layers": 2, "layer_norm": True},
+    ],
+)
+def test_a_rotary_or_attention_only_model_goes_there_and_comes_back(noisy_run, shape, tmp_path):
+    run = noisy_run(attention_bias=True, **shape)
     assert_alike(run, carrylens.to_transformer_lens(run))
+    carrylens.export(run, out=tmp_path / "ours.safetensors")
+    back = carrylens.import_run(tmp_path / "ours.safetensors", out=tmp_path / "back")
+    assert back.config == run.config
+    torch.testing.assert_close(back.model().weights, run.model().weights, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[3]])
@@ -157,6 +170,9 @@ def test_a_layer_norm_without_weights_is_seen_in_a_live_model(theirs, tmp_path):
         {"attn_scale": 7.0},
         {"attn_scale": 7.0, "use_attn_scale": False},
         {"scale_attn_by_inverse_layer_idx": True},
+        {"attn_only": True},
+        ROTARY,
+        ROTARY | {"rotary_adjacent_pairs": True},
         {"use_local_attn": True, "window_size": 8, "attn_types": ["global", "local"]},
     ],
 )
@@ -165,7 +181,9 @@ def test_a_live_model_imports_as_it_runs(theirs, option, tmp_path):
     assert_alike(carrylens.import_run(live, out=tmp_path), live)
 
 
-@pytest.mark.parametrize("option", [{}, {"attn_scale": 7.0}])
+@pytest.mark.parametrize(
+    "option", [{}, {"attn_scale": 7.0}, {"attn_only": True}, ROTARY, ROTARY | {"rotary_base": 30}]
+)
 def test_a_whole_config_is_read_from_a_file(theirs, option, tmp_path):
     live = theirs(2, "LN", "gelu", **option)
     torch.save(live.state_dict(), tmp_path / "model.pth")
@@ -187,8 +205,7 @@ def test_a_live_model_that_computes_something_else_is_refused(theirs, tmp_path):
         ({"attn_scores_soft_cap": 30.0}, "attn_scores_soft_cap=30"),
         ({"output_logits_soft_cap": 30.0}, "output_logits_soft_cap=30"),
         ({"norm": "LN", "final_rms": True}, "final_rms=True"),
-        ({"attn_only": True}, "attn_only=True"),
-        ({"positional_embedding_type": "rotary", "rotary_dim": 4}, "type='rotary'"),
+        ({"positional_embedding_type": "shortformer"}, "type='shortformer'"),
         ({"norm": "RMS"}, "normalization_type='RMS'"),
         ({"norm": "RMSPre"}, "normalization_type='RMSPre'"),
         ({"activation": "silu"}, "unknown activation"),

@@ -26,11 +26,14 @@ class Family:
     column: int | None
     digits: int
     surround: str = "quiet"
+    has_leading_digit: bool = True  # as in `Layout`
 
     @property
     def places(self) -> tuple[int, ...]:
         """Where the task is scored: on the digit above its column."""
-        return tuple(range(1, self.digits + 1)) if self.column is None else (self.column + 1,)
+        if self.column is None:
+            return tuple(range(1, self.digits + self.has_leading_digit))
+        return (self.column + 1,)
 
     def sample(self, rng: Generator, count: int) -> tuple[Questions, Questions]:
         """Questions, and controls that differ only in having the telling column quiet.
@@ -53,28 +56,34 @@ class Family:
         return redraw(rng, questions, own, FORCED)
 
 
-def families(digits: int) -> list[Family]:
-    """Every family that exists with this many digits."""
+def families(digits: int, has_leading_digit: bool = True) -> list[Family]:
+    """Every family that exists with this many digits, and has a place to be scored at."""
     found = []
+    scored_columns = digits if has_leading_digit else digits - 1
     for task in FAMILY_TASKS:
         if task == USE_SUM9:
-            columns = range(1, digits)  # the carry has to come from a column below
+            columns = range(1, scored_columns)  # the carry has to come from a column below
         else:
-            columns = range(digits)
-            found.append(Family(task, None, digits))
+            columns = range(scored_columns)
+            found.append(Family(task, None, digits, has_leading_digit=has_leading_digit))
         found += [Family(task, c, digits, surround) for c in columns for surround in SURROUNDS]
     return found
 
 
-def carrying_families(digits: int) -> list[Family]:
+def carrying_families(digits: int, has_leading_digit: bool = True) -> list[Family]:
     """Those whose questions have a carry that an ablation could lose."""
-    return [family for family in families(digits) if family.task != SUM9]
+    return [family for family in families(digits, has_leading_digit) if family.task != SUM9]
 
 
-def find_families(digits: int, task: str | None, column: int | None) -> list[Family]:
+def find_families(
+    digits: int, task: str | None, column: int | None, has_leading_digit: bool = True
+) -> list[Family]:
     """The families that a user means. None stands for every task, or every column."""
     task = None if task is None else task_named(task, FAMILY_TASKS)
-    found = [f for f in families(digits) if task in (None, f.task) and column in (None, f.column)]
+    every = families(digits, has_leading_digit)
+    found = [f for f in every if task in (None, f.task) and column in (None, f.column)]
+    if column == digits - 1 and not has_leading_digit:
+        raise InputError(f"column {column} carries into the leading digit, which this model lacks")
     if not found:
         raise InputError(
             f"{digits}-digit questions have columns 0 to {digits - 1}, and UseSum9 needs a column "

@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # for editors and type checkers
         export as export,
         import_run as import_run,
         to_transformer_lens as to_transformer_lens,
+        wrap as wrap,
     )
     from carrylens.api.experiments import (
         activations as activations,
@@ -57,6 +58,7 @@ if TYPE_CHECKING:  # for editors and type checkers
         InputWarning as InputWarning,
         StudyError as StudyError,
     )
+    from carrylens.exchange.tracking import Tracker as Tracker
     from carrylens.learning.probes import Probes as Probes
     from carrylens.model.interventions import Intervention as Intervention
     from carrylens.proof.certificate import Certificate as Certificate
@@ -66,7 +68,7 @@ else:
         "addition.questions": ["Questions"],
         "api.aligning": ["find_directions", "interchange"],
         "api.curves": ["phases", "plot"],
-        "api.exchanging": ["export", "import_run", "to_transformer_lens"],
+        "api.exchanging": ["export", "import_run", "to_transformer_lens", "wrap"],
         "api.experiments": ["activations", "expected", "logits", "pairs", "sample", "tokens"],
         "api.inspecting": [
             "ablate",
@@ -88,6 +90,7 @@ else:
         "claims.finding": ["Finding"],
         "curves.phases": ["Phases"],
         "errors": ["DivergedError", "InputError", "InputWarning", "StudyError"],
+        "exchange.tracking": ["Tracker"],
         "learning.probes": ["Probes"],
         "model.interventions": ["Intervention"],
         "proof.certificate": ["Certificate"],

@@ -76,7 +76,7 @@ def find_directions(
 def examined(
     config: ModelConfig, variable: VariableFunction, place: int, seed: int
 ) -> tuple[Generator, OwnVariable]:
-    require_within("place", [place], config.digits + 1)
+    require_within("place", [place], len(config.places))
     require_seed(seed)
     rng = default_rng([seed, Stream.OWN_VARIABLES])
     return rng, examine(rng, variable, config.digits)

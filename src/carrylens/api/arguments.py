@@ -4,13 +4,14 @@ import os
 import warnings
 
 from carrylens.errors import InputError, InputWarning
+from carrylens.exchange.tracking import Tracker
 from carrylens.model.transformer import Model
 from carrylens.runs.held import NO_STEPS, checked, held_run
 from carrylens.runs.run import TRAINING, Run, load_run
 from carrylens.training.machine import choose_device
 
 PathLike = str | os.PathLike[str]
-RunLike = Run | Model | PathLike
+RunLike = Run | Model | Tracker | PathLike
 
 
 def open_model(run: RunLike, step: int | None, device: str) -> Model:
@@ -24,11 +25,18 @@ def open_model(run: RunLike, step: int | None, device: str) -> Model:
 def open_run(run: RunLike) -> Run:
     if isinstance(run, Model):
         return held_run(run)
+    if isinstance(run, Tracker):
+        return run.run
     if isinstance(run, str | os.PathLike):
         run = load_run(run)
     if not isinstance(run, Run):
         raise InputError(
             f"give a run, its path, or a model from run.model(), not a {type(run).__name__}"
+            + (
+                ". For a module or function of your own, give carrylens.wrap(it)"
+                if callable(run)
+                else ""
+            )
         )
     if run.status == TRAINING:
         warnings.warn(f"{run.path} has only trained up to step {run.step}", InputWarning, 3)

@@ -1,16 +1,29 @@
 """Public functions that bring other tools' models in, and hand ours over."""
 
 import os
-from collections.abc import Sequence
+import re
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from carrylens.api.arguments import PathLike, RunLike, open_model
+from carrylens.errors import InputError, InputWarning
+from carrylens.exchange.checkpoints import loading_lines
+from carrylens.exchange.formats import UnsupportedError
 from carrylens.exchange.hub import download, is_hub_address
 from carrylens.exchange.importing import ImportFlags
+from carrylens.exchange.layout_check import layout_doubt
 from carrylens.exchange.lens import export_model, live_source, to_lens
-from carrylens.exchange.storing import files_source, store
+from carrylens.exchange.site_names import Sites
+from carrylens.exchange.storing import Source, files_source, store
+from carrylens.exchange.wrapping import wrap_function, wrap_module
+from carrylens.model.layout import is_shorthand
+from carrylens.model.wrapped.models import WrappedModel
 from carrylens.progress import progress_bar
+from carrylens.runs.held import wrapped_run
 from carrylens.runs.run import Run
 
 
@@ -34,15 +47,84 @@ def import_run(
     if isinstance(ignore_options, str):
         ignore_options = [ignore_options]
     flags = ImportFlags(layout, heads, activation, digits, zero_token, tuple(ignore_options))
+    try:
+        checkpoints = _source(source, flags)
+        count = len(checkpoints.names)
+        with progress_bar("scoring checkpoints", count, progress and count > 1) as update:
+            return store(checkpoints, flags, Path(out), lambda done: update(done, ""))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{error}\n{_how_to_wrap(source, flags)}") from None
+
+
+def _source(source: PathLike | Any, flags: ImportFlags) -> Source:
+    if not isinstance(source, str | os.PathLike):
+        return live_source(source, flags)
+    address = os.fspath(source)
+    path = download(address) if is_hub_address(address) else Path(address)
+    return files_source(path, Path(address).name)
+
+
+def _how_to_wrap(source: PathLike | Any, flags: ImportFlags) -> str:
+    """The lines of Python that work for any model."""
+    lines = []
     if isinstance(source, str | os.PathLike):
-        address = os.fspath(source)
-        path = download(address) if is_hub_address(address) else Path(address)
-        checkpoints = files_source(path, Path(address).name)
+        lines = ["import carrylens, torch", *loading_lines(os.fspath(source))]
+    layout = flags.layout or "standard"
+    arguments = f"layout={layout!r}"
+    if is_shorthand(layout):
+        arguments += f", digits={flags.digits or 5}"
+    if flags.zero_token:
+        arguments += f", zero_token={flags.zero_token}"
+    lines += [f"run = carrylens.wrap(model, {arguments})  # with your own layout and digits"]
+    lines += ['carrylens.study(run, out="out/mine")']
+    code = "".join(f"\n    {line}" for line in lines)
+    return f"carrylens can also work on the model as it is, in Python (docs/your-models.md):{code}"
+
+
+def wrap(
+    model: nn.Module | Callable[[int, int], int | None],
+    *,
+    layout: str | None = None,
+    digits: int | None = None,
+    sites: Sites | None = None,
+    heads: int | None = None,
+    zero_token: int = 0,
+    name: str | None = None,
+) -> Run:
+    """A run in memory, made of your own model as it is. Warns if another layout fits it better.
+
+    `model` is a PyTorch module from token ids to logits, or a function from two integers to their
+    sum. For a module, `layout` and `zero_token` are as in `import_run`. `sites` opens up its
+    inside, as in {"mlp.post": "blocks.*.mlp.act", "z": "blocks.*.attn.out:input"}, and `heads` says
+    how many heads lie side by side there. `name` is what a study calls it.
+    """
+    wrapped: WrappedModel
+    if isinstance(model, nn.Module):
+        wrapped = wrap_module(model, layout, digits, sites, heads, zero_token)
+        if doubt := layout_doubt(wrapped):
+            warnings.warn(doubt, InputWarning, stacklevel=2)
+    elif isinstance(model, type) or not callable(model):
+        raise InputError(
+            f"wrap takes a PyTorch module or a function, not a {type(model).__name__}. Make an "
+            "instance of your model's class, and load its weights into that"
+        )
+    elif layout or sites or heads or zero_token:
+        raise InputError(
+            "a function from two integers to their sum takes only digits. One from token ids to "
+            "logits must be a torch.nn.Module"
+        )
     else:
-        checkpoints = live_source(source, flags)
-    count = len(checkpoints.names)
-    with progress_bar("scoring checkpoints", count, progress and count > 1) as update:
-        return store(checkpoints, flags, Path(out), lambda done: update(done, ""))
+        wrapped = wrap_function(model, digits)
+    return wrapped_run(wrapped, _run_name(model, name))
+
+
+def _run_name(model: object, given: str | None) -> str:
+    """It names a folder among a study's results."""
+    if given is None:
+        return re.sub(r"\W", "", getattr(model, "__name__", type(model).__name__)) or "model"
+    if not isinstance(given, str) or not re.fullmatch(r"\w[\w .=-]{0,99}", given):
+        raise InputError(f"a name is up to 100 letters, digits, spaces and hyphens, not {given!r}")
+    return given
 
 
 def export(run: RunLike, *, out: PathLike, step: int | None = None) -> Path:

@@ -16,10 +16,12 @@ from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.circuits.interchange import Pairs
 from carrylens.circuits.own_pairs import closest_pairs, lost_cascades
-from carrylens.errors import InputError, InputWarning, require_count
+from carrylens.errors import InputError, InputWarning, UnmeasurableError, require_count
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.interventions import Interventions, indices, require_site, unit_numbers
+from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
+from carrylens.runs.held import is_wrapped
 
 MAX_COUNT = 1_000_000
 QuestionsLike = Questions | str | Iterable[str]
@@ -98,11 +100,16 @@ def tokens(run: RunLike, questions: QuestionsLike) -> Tensor:
 
     `run.config.layout.positions[place]` is the position that predicts a place.
     """
-    layout = open_run(run).config.layout
+    opened = open_run(run)
+    layout = opened.config.layout
     questions = parsed(questions, layout.digits)
     if questions.digits != layout.digits:
         raise InputError(f"the model adds {layout.digits} digits, not {questions.digits}")
-    return teacher_forced(layout, questions)[0]
+    ours = teacher_forced(layout, questions)[0]
+    model = opened.model() if is_wrapped(opened) else None
+    if isinstance(model, WrappedFunction):
+        raise UnmeasurableError("a wrapped function takes two integers, and has no tokens")
+    return model.their_tokens(ours) if isinstance(model, WrappedModule) else ours
 
 
 def logits(

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.families import find_families
+from carrylens.addition.families import Family, find_families
 from carrylens.addition.own_variables import VariableFunction
 from carrylens.addition.tasks import SUM9
 from carrylens.api.aligning import examined
@@ -18,16 +18,18 @@ from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.api.experiments import QuestionsLike, parsed
 from carrylens.circuits import ablation as _ablation, accuracy as _accuracy
 from carrylens.circuits.accuracy import Answer, Evaluation
-from carrylens.circuits.circuit import Circuit, find_circuit, no_better_than_random
-from carrylens.circuits.head_roles import head_groups
+from carrylens.circuits.circuit import Circuit, find_circuit, heads_alone, no_better_than_random
+from carrylens.circuits.head_roles import HeadGroup, head_groups
 from carrylens.circuits.knockouts import knockout_table
 from carrylens.circuits.mistakes import Mistakes, find_mistakes
 from carrylens.circuits.neurons import TOP, neuron_table
-from carrylens.errors import InputError, InputWarning, require_count
+from carrylens.errors import InputError, InputWarning, UnmeasurableError, require_count
 from carrylens.files import owning
 from carrylens.learning.own_probes import own_probe_table
 from carrylens.learning.probes import Probes, appearances, probe_table
-from carrylens.model.interventions import Interventions
+from carrylens.model.interventions import Interventions, require_within
+from carrylens.model.transformer import Model
+from carrylens.model.wrapped.config import require_weights
 from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
@@ -95,6 +97,9 @@ def certify(
         raise InputError(f"the time limit must be at least 0 seconds, not {time_limit}")
     require_threads(threads)
     opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
+    require_weights(opened.config)
+    if not opened.config.layout.has_leading_digit:
+        raise InputError("certify needs a layout with every answer digit, the leading one too")
     require_provable(opened.model(step))
     if isinstance(opened, HeldRun):
         with tempfile.TemporaryDirectory() as scratch:
@@ -133,7 +138,11 @@ def neurons(
 ) -> pd.DataFrame:
     """The neurons that each question family singles out, by the paper's method and by contrast."""
     model = open_model(run, step, device)
-    return neuron_table(model, find_families(model.config.digits, task, column), top)
+    return neuron_table(model, _families(model, task, column), top)
+
+
+def _families(model: Model, task: str | None, column: int | None) -> list[Family]:
+    return find_families(model.config.digits, task, column, model.config.layout.has_leading_digit)
 
 
 def ablate(
@@ -151,7 +160,7 @@ def ablate(
 ) -> pd.DataFrame:
     """Remove a task's top neurons, or else the given heads and neurons, and score the carry."""
     model = open_model(run, step, device)
-    families = find_families(model.config.digits, task, column)
+    families = _families(model, task, column)
     if task is None:  # Sum9 questions have no carry to lose
         families = [family for family in families if family.task != SUM9]
     ablations = [ablations] if isinstance(ablations, str) else ablations
@@ -174,7 +183,12 @@ def knockouts(
 def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Circuit:
     """Which heads and neurons do which task for which digit, by interchange interventions."""
     model = open_model(run, step, device)
-    found = find_circuit(model, head_groups(model))
+    groups = head_groups(model)
+    try:
+        found = find_circuit(model, groups)
+    except UnmeasurableError as error:
+        warnings.warn(f"The circuit has heads alone: {error}.", InputWarning, stacklevel=2)
+        return heads_alone(model, groups)
     if doubt := no_better_than_random(found.faithfulness):
         warnings.warn(doubt, InputWarning, stacklevel=2)
     return found
@@ -194,7 +208,7 @@ def probes(
     opened = open_run(run)
     model = open_model(opened, None, device)
     if variable is None and place is None:
-        table = probe_table(opened, model, head_groups(model))
+        table = probe_table(opened, model, _groups_if_any(model))
     elif variable is None or place is None:
         raise InputError("give both a variable and the place at which to probe for it, or neither")
     else:
@@ -207,6 +221,15 @@ def probes(
         )
         warnings.warn(message, InputWarning, stacklevel=2)
     return Probes(table, appearances(table))
+
+
+def _groups_if_any(model: Model) -> list[HeadGroup] | None:
+    require_within("layer", [0], model.config.layers)  # with no site at all, nothing can be probed
+    try:
+        return head_groups(model)
+    except UnmeasurableError as error:
+        warnings.warn(f"There is no interchange score, as {error}.", InputWarning, stacklevel=3)
+        return None
 
 
 def mistakes(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Mistakes:

@@ -108,6 +108,7 @@ def study(
     grid: Mapping[str, Sequence[Any]] | PathLike | None = None,
     start: Starts | None = None,
     start_step: int | None = None,
+    seeds_of: str | Sequence[str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     device: str = "cpu",
@@ -123,10 +124,15 @@ def study(
 
     With `start`, which is a run, a study or a list of them, it forks each of those runs at each
     point of the grid, as `train` would. Their seeds take the place of `seeds`.
+
+    `seeds_of` declares that the given runs, which were not trained here, are seeds of a recipe with
+    this name. It may also be a list, with a name for each run.
     """
     if start_step is not None:
         settings["start_step"] = start_step
     opened = [open_run(run) for run in runs]
+    if not opened and seeds_of is not None:
+        raise InputError("seeds_of is about given runs, and there are none")
     if not opened:
         members, given = _planned(preset, seeds, grid, start, settings), {}
     elif preset or seeds is not None or settings or grid or start is not None:
@@ -134,13 +140,14 @@ def study(
             "given runs are studied as they are: drop the preset, seeds and settings, and any start"
         )
     else:
-        members = plan_given(opened)
+        members = plan_given(opened, seeds_of)
         given = {member.name: run for member, run in zip(members, opened, strict=True)}
     options = WorkerOptions(jobs, scheduler, device, stack)
     remark = f"of {len(members)} runs" if len(members) > 1 else ""
     with progress_bar("study", len(members), progress) as update:
         found = run_study(Path(out), members, given, options, lambda done: update(done, remark))
-    return Study(Path(out), found.findings, found.runs)
+    wrapped = {member.name: member.wrapped for member in members if member.wrapped}
+    return Study(Path(out), found.findings, found.runs, wrapped)
 
 
 def _planned(

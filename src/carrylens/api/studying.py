@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from carrylens.api.arguments import PathLike, RunLike, open_run
 from carrylens.claims.finding import Finding
 from carrylens.claims.own import OwnClaim
-from carrylens.errors import InputError, InputWarning
+from carrylens.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.files import owning
 from carrylens.measurements.results import Group, Results
 from carrylens.measurements.subject import Subject
@@ -36,6 +37,7 @@ class Study:
     path: Path
     findings: tuple[Finding, ...] = field(repr=False)  # `judge` adds to them
     runs: pd.DataFrame = field(repr=False)  # a row per run, as in results.csv
+    _wrapped: dict[str, Run] = field(default_factory=dict, repr=False)  # which no folder holds
 
     @property
     def report(self) -> Path:
@@ -120,7 +122,8 @@ class Study:
 
     def _members(self) -> list[Member]:
         finished = set(self.runs.run)
-        return [member for member in read_plan(self.path) if member.name in finished]
+        members = [member for member in read_plan(self.path) if member.name in finished]
+        return [replace(member, wrapped=self._wrapped.get(member.name)) for member in members]
 
 
 def load_study(path: PathLike) -> Study:
@@ -170,5 +173,9 @@ def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, C
 def _measured_alone(run: Run) -> Group:
     subject = Subject(run)
     wanted = [m for m in all_measurements() if m.applies_to(run.recipe, run.has_history)]
-    results = Results(run.name, run.seed, run.status, {m: m.measure(subject) for m in wanted})
+    stored = {}
+    for measurement in wanted:
+        with suppress(UnmeasurableError):
+            stored[measurement] = measurement.measure(subject)
+    results = Results(run.name, run.seed, run.status, stored)
     return Group(run.name, run.config.digits, run.recipe, (results,))

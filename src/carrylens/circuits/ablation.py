@@ -11,10 +11,18 @@ from torch import Tensor
 from carrylens.addition import samplers, tasks
 from carrylens.addition.families import Family
 from carrylens.addition.questions import Questions, join
-from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, family_rng, labels, select
+from carrylens.circuits.neurons import (
+    ACTIVATION,
+    CONTRAST,
+    RANDOM,
+    family_rng,
+    halves,
+    labels,
+    select,
+)
 from carrylens.errors import InputError
 from carrylens.model.forward import logits
-from carrylens.model.interventions import Intervention, require_site
+from carrylens.model.interventions import Intervention, require_every_layer, require_site
 from carrylens.model.patching import Neurons, make_patcher
 from carrylens.model.transformer import Model
 
@@ -67,6 +75,7 @@ def ablation_table(
     share of control digits that are wrong, and `shallow_right` the accuracy on depth-1 carries.
     `best` marks the size that did best on the questions the neurons were chosen on.
     """
+    require_every_layer(model.config, "mlp.post")
     total = model.config.layers * model.config.d_mlp
     if sizes is None:
         sizes = [2**power for power in range((total // 2).bit_length())]
@@ -142,13 +151,13 @@ def ablate_units(
 ) -> pd.DataFrame:
     """The same scores for heads and neurons of the user's choice, beside the intact model."""
     _require_ablations(ablations)
-    sites = {"z": heads, "mlp.post": neurons}
+    sites = {kind: units for kind, units in (("z", heads), ("mlp.post", neurons)) if len(units)}
     for kind, units in sites.items():
         require_site(model.config, kind, layer, units)
     rows = []
     for family in families:
         rng = family_rng(family)
-        trial = _trial(rng, family, *select(model, family, rng).held_out)
+        trial = _trial(rng, family, *halves(family, rng)[1])
         for ablation in ["none", *ablations]:
             changes = [
                 Intervention(

@@ -12,11 +12,12 @@ from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, written
 from carrylens.addition.streams import Stream
 from carrylens.errors import InputError, require_count
-from carrylens.model.batch import true_digits
+from carrylens.model.batch import wanted_digits
 from carrylens.model.editing import for_rows, is_per_question
-from carrylens.model.forward import generate, logits, settled
+from carrylens.model.forward import generate, logits, most_at_once, settled
 from carrylens.model.interventions import Intervention, Interventions
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.wrapped.models import WrappedFunction
 from carrylens.statistics import proportion
 
 MAX_QUESTIONS = 100_000_000
@@ -83,12 +84,13 @@ def evaluate(
     samplers.require_seed(seed)
     rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
     changes = settled(model, interventions, count)
-    sizes = [min(_AT_ONCE, count - done) for done in range(0, count, _AT_ONCE)]
+    at_once = min(_AT_ONCE, most_at_once(model))
+    sizes = [min(at_once, count - done) for done in range(0, count, at_once)]
     batches = (DISTRIBUTIONS[distribution](rng, size, digits) for size in sizes)
     # A donor or a value that belongs to one question cannot serve the extra ones of `_by_depth`.
     if any(is_per_question(change) for change in changes):
         return _score(model, batches, count, changes, distribution, on_progress)
-    each = min(max(count // (digits + 1) ** 2, 200), _AT_ONCE)
+    each = min(max(count // (digits + 1) ** 2, 200), at_once)
     scores = _score(model, batches, count, changes, distribution, on_progress)
     return replace(scores, depths=_by_depth(model, rng, each, changes))
 
@@ -103,7 +105,8 @@ def evaluate_on(
     count = len(questions)
     if count == 0:
         raise InputError("there are no questions to run")
-    batches = (questions[done : done + _AT_ONCE] for done in range(0, count, _AT_ONCE))
+    at_once = min(_AT_ONCE, most_at_once(model))
+    batches = (questions[done : done + at_once] for done in range(0, count, at_once))
     return _score(model, batches, count, settled(model, interventions, count), GIVEN, on_progress)
 
 
@@ -122,14 +125,16 @@ def _score(
     for questions in batches:
         rows = slice(done, done + len(questions))
         out = logits(model, questions, [for_rows(change, rows) for change in changes])
-        true = true_digits(questions)
+        true = wanted_digits(model.config.layout, questions)
         hits = (out.argmax(-1) == true).numpy()
         whole += int(hits.all(1).sum())
-        cells = (np.array(places) * len(places) + tasks.depth(questions)) * 2 + hits
+        cells = (np.array(places) * len(places) + tasks.depth(questions)[:, places]) * 2 + hits
         tally += np.bincount(cells.ravel(), minlength=tally.size).reshape(tally.shape)
         loss += digit_loss(out, true).sum(0).numpy() / count
         done += len(questions)
         on_progress(done)
+    if isinstance(model, WrappedFunction):  # it gives no probabilities
+        loss[:] = np.nan
     right, asked, overall = tally[:, :, 1], tally.sum(2), proportion(whole, count)
     return Evaluation(
         accuracy=overall.value,
@@ -167,12 +172,13 @@ def _by_depth(
 def ask(model: Model, text: str, interventions: Interventions = ()) -> Answer:
     question = Questions.parse(text, model.config.digits)
     said, confidence = generate(model, question, interventions)
-    (answer,), (expected,) = written(said), written(tasks.answer(question))
+    own = list(model.config.places)
+    (answer,), (expected,) = written(said), written(tasks.answer(question)[:, own])
     places = pd.DataFrame(
         {
-            "place": model.config.places,
-            "depth": tasks.depth(question)[0],
-            "task": [tasks.DIGIT_TASKS[task] for task in tasks.digit_task(question)[0]],
+            "place": own,
+            "depth": tasks.depth(question)[0, own],
+            "task": [tasks.DIGIT_TASKS[task] for task in tasks.digit_task(question)[0, own]],
             "expected": list(expected[::-1]),
             "answer": list(answer[::-1]),
             "confidence": confidence[0],

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
@@ -23,6 +22,7 @@ from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig
 from carrylens.model.editing import make_edit
 from carrylens.model.interventions import Intervention
+from carrylens.model.scrambling import scrambled
 from carrylens.model.transformer import Model, is_at_every_position
 
 PAIRS = 2000  # to test on; a search has as many again
@@ -65,7 +65,7 @@ def align(
     search, test = trials[first], trials[~first]
     if min(len(search), len(test)) < MIN_PAIRS:
         raise UntestableError(f"only {len(trials)} leak-free pairs were found, too few to test on")
-    untrained, its_site = _untrained(rng, model), site
+    untrained, its_site = scrambled(rng, model), site
     if to_learn is not None:
         site = replace(site, directions=learn_directions(rng, model, search, site, to_learn))
         its_site = replace(
@@ -133,17 +133,6 @@ def _scores(trials: Trials, said: Said) -> dict[str, float]:
         "unmoved_high": kept["high"],
     }
     return obeyed | unmoved
-
-
-def _untrained(rng: Generator, model: Model) -> Model:
-    """Random weights, each tensor with the mean and spread of the model's own. Unlike a run's first
-    checkpoint, any model has these, and they give a search as much to work with."""
-    weights = {}
-    for name, weight in model.weights.items():
-        spread, mean = torch.std_mean(weight.detach(), correction=0)
-        noise = torch.from_numpy(rng.standard_normal(weight.shape)).to(spread)
-        weights[name] = mean + spread * noise
-    return Model(model.config, weights)
 
 
 def _caveats(variable: OwnVariable, trials: Trials, asked_directly: float) -> tuple[str, ...]:

@@ -58,6 +58,13 @@ def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
     )
 
 
+def heads_alone(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
+    """For a model whose neurons cannot be searched. The tables about those are empty."""
+    nothing = pd.DataFrame()
+    roles, variables = role_table(model, groups), variable_table(model, groups)
+    return Circuit(roles, variables, nothing, nothing, nothing, nothing, carry_sources(model))
+
+
 def no_better_than_random(faithfulness: pd.DataFrame) -> str:
     """A sentence on the places where the circuit does not clearly beat its control; else ""."""
     places = []

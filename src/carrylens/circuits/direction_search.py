@@ -40,8 +40,7 @@ def learn_directions(
     rng: Generator, model: Model, trials: Trials, site: Intervention, count: int
 ) -> Tensor:
     """`count` orthonormal rows at the site's kind, layer and positions."""
-    # Copies, so that the user's weights get no gradients, and may come from `torch.inference_mode`.
-    model = Model(model.config, {name: w.detach().clone() for name, w in model.weights.items()})
+    model = model.detached()
     asked, pairs = join([trials.recipients, trials.recipients]), trials.pairs
     given = _at(model, join([trials.donors, trials.controls]), site)
     wanted = torch.from_numpy(np.concatenate([pairs.counterfactual, pairs.original]))

@@ -7,6 +7,8 @@ import pandas as pd
 
 from carrylens.addition.pairs import Variable, variables
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
+from carrylens.model.config import ModelConfig
+from carrylens.model.interventions import require_every_layer
 from carrylens.model.transformer import Model
 
 REACH = 5  # columns below a place; a carry from further is one question in 200,000
@@ -32,6 +34,12 @@ class HeadGroup:
         return bool(self.heads) and self.accuracy >= CAUSAL
 
 
+def model_variables(config: ModelConfig, reach: int) -> list[Variable]:
+    return [
+        variable for variable in variables(config.digits, reach) if variable.place in config.places
+    ]
+
+
 def head_pairs(model: Model, variable: Variable) -> tuple[Pairs, Pairs]:
     # Some layouts leak in nine pairs of ten, so many more are drawn than are used.
     search, test = halves(model.config.digits, variable, 10 * PAIRS)
@@ -41,8 +49,9 @@ def head_pairs(model: Model, variable: Variable) -> tuple[Pairs, Pairs]:
 
 def head_groups(model: Model) -> list[HeadGroup]:
     """A group for each variable that can be changed without a leak."""
+    require_every_layer(model.config, "z")
     groups, everyone = [], range(model.config.layers * model.config.heads)
-    for variable in variables(model.config.digits, REACH):
+    for variable in model_variables(model.config, REACH):
         search, test = head_pairs(model, variable)
         if min(len(search), len(test)) < MIN_PAIRS:
             continue

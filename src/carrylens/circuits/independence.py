@@ -8,6 +8,7 @@ from carrylens.addition.tasks import USE_FORCE_CARRY, USE_SUM9, depth
 from carrylens.circuits.accuracy import predictions
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
 from carrylens.circuits.neuron_sets import task_pairs
+from carrylens.model.interventions import require_every_layer
 from carrylens.model.patching import Neurons
 from carrylens.model.transformer import Model
 
@@ -22,8 +23,9 @@ def independence(model: Model) -> pd.DataFrame:
     are on held-out ones. All pairs count, as a carry that survives through a leak has survived.
     The scores are NaN where the model makes too few carries of either kind to try.
     """
+    require_every_layer(model.config, "mlp.post")
     rows = []
-    for place in range(2, model.config.digits + 1):
+    for place in model.config.places[2:]:
         halves = {
             task: [_carrying(model, half) for half in task_pairs(model.config.digits, place, task)]
             for task in (USE_FORCE_CARRY, USE_SUM9)

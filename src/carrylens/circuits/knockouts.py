@@ -6,7 +6,7 @@ import pandas as pd
 from carrylens.addition import samplers
 from carrylens.addition.streams import Stream
 from carrylens.errors import InputError
-from carrylens.model.batch import true_digits
+from carrylens.model.batch import wanted_digits
 from carrylens.model.patching import neuron_patch
 from carrylens.model.transformer import Model, digit_loss
 
@@ -19,7 +19,7 @@ def knockout_table(model: Model, count: int) -> pd.DataFrame:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
     config = model.config
     questions = samplers.uniform(np.random.default_rng(Stream.KNOCKOUTS), count, config.digits)
-    true = true_digits(questions)
+    true = wanted_digits(config.layout, questions)
     patch = neuron_patch(model, questions, config.places, "zero", None)
 
     def score(neurons: list[int]) -> tuple[float, float]:

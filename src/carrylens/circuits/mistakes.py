@@ -12,8 +12,10 @@ from carrylens.addition.questions import Mask, Questions, join, written
 from carrylens.addition.shares import look_back_accuracy
 from carrylens.addition.streams import Stream
 from carrylens.circuits.accuracy import predictions, scored
-from carrylens.model.forward import generate, logits
+from carrylens.model.batch import wanted_digits
+from carrylens.model.forward import generate, logits, most_at_once
 from carrylens.model.transformer import Model
+from carrylens.model.wrapped.models import WrappedFunction
 
 QUESTIONS = 5000
 PER_CELL = 500
@@ -41,17 +43,23 @@ def find_mistakes(model: Model) -> Mistakes:
     uniform = samplers.uniform(rng, QUESTIONS, digits)
     enriched = samplers.enrich(rng, samplers.uniform(rng, QUESTIONS, digits), 1, SUM9_COLUMNS, 1)
     said = _said(model, enriched)
-    failing = enriched[(said != tasks.answer(enriched)).any(1)]
+    failing = enriched[(said != _true(model, enriched)).any(1)]
     return Mistakes(
         _cases(model, rng),
-        _look_back(enriched, said),
+        _look_back(model, enriched, said),
         _scoring(model, uniform),
         _simplest(model, failing),
     )
 
 
 def _said(model: Model, questions: Questions) -> NDArray[np.int64]:
-    return logits(model, questions).argmax(-1).numpy()
+    size = most_at_once(model)
+    parts = [questions[start : start + size] for start in range(0, len(questions), size)]
+    return np.concatenate([logits(model, part).argmax(-1).numpy() for part in parts])
+
+
+def _true(model: Model, questions: Questions) -> NDArray[np.int64]:
+    return wanted_digits(model.config.layout, questions).numpy()
 
 
 def _cases(model: Model, rng: Generator) -> pd.DataFrame:
@@ -73,14 +81,15 @@ def _cases(model: Model, rng: Generator) -> pd.DataFrame:
     )
 
 
-def _look_back(questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
+def _look_back(model: Model, questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
     """`agreement`: every teacher-forced digit alike. `explained`: wrong digits that k gives too."""
-    wrong, rows = said != tasks.answer(questions), []
-    for k in range(questions.digits + 1):
-        same = said == tasks.look_back(questions, k)
+    places = model.config.places
+    wrong, rows = said != _true(model, questions), []
+    for k in places:
+        same = said == tasks.look_back(questions, k)[:, places]
         explained = same[wrong].mean() if wrong.any() else np.nan
         rows.append(
-            {"k": k, "its_uniform_accuracy": float(look_back_accuracy(questions.digits, k))}
+            {"k": k, "its_uniform_accuracy": float(look_back_accuracy(places[-1], k))}
             | {"count": len(questions), "agreement": same.all(1).mean()}
             | {"wrong_digits": wrong.sum(), "explained": explained}
         )
@@ -88,12 +97,15 @@ def _look_back(questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
 
 
 def _scoring(model: Model, questions: Questions) -> pd.DataFrame:
-    true = tasks.answer(questions)
+    true = _true(model, questions)
+    can_be_forced = not isinstance(model, WrappedFunction)
     return pd.DataFrame(
         {
             "place": model.config.places,
             "count": len(questions),
-            "teacher_forced": (_said(model, questions) == true).mean(0),
+            "teacher_forced": (_said(model, questions) == true).mean(0)
+            if can_be_forced
+            else np.nan,
             "free_running": (generate(model, questions)[0] == true).mean(0),
         }
     )
@@ -110,7 +122,7 @@ def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
     found = found[:SIMPLEST]
     answers = written(generate(model, found)[0]) if len(found) else []
     return pd.DataFrame(
-        {"question": found.texts(), "answer": answers, "expected": written(tasks.answer(found))}
+        {"question": found.texts(), "answer": answers, "expected": written(_true(model, found))}
     )
 
 
@@ -119,7 +131,7 @@ def _plainest_failing(model: Model, candidates: Questions, count: int) -> Questi
     ranked, failing = _by_plainness(candidates), candidates[:0]
     for start in range(0, len(ranked), _ASKED_AT_ONCE):
         asked = ranked[start : start + _ASKED_AT_ONCE]
-        wrong = (_said(model, asked) != tasks.answer(asked)).any(1)
+        wrong = (_said(model, asked) != _true(model, asked)).any(1)
         failing = _plainest(join([failing, asked[wrong]]), count)
         if len(failing) == count:
             break

@@ -17,6 +17,7 @@ from carrylens.addition.streams import Stream
 from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY, depth
 from carrylens.circuits.head_roles import CAUSAL
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
+from carrylens.model.interventions import require_every_layer, require_site
 from carrylens.model.patching import Neurons
 from carrylens.model.transformer import Model
 
@@ -63,8 +64,12 @@ def task_pairs(digits: int, place: int, task: str) -> tuple[Pairs, Pairs]:
 
 
 def neuron_sets(model: Model) -> list[NeuronSet]:
-    digits = model.config.digits
-    return [_neuron_set(model, p, task) for p in range(digits + 1) for task in tasks_at(digits, p)]
+    config = model.config
+    require_every_layer(config, "mlp.post")
+    require_site(config, "resid_mid", config.layers - 1, None)
+    return [
+        _neuron_set(model, p, task) for p in config.places for task in tasks_at(config.digits, p)
+    ]
 
 
 def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:

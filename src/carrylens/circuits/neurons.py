@@ -51,10 +51,15 @@ def labels(family: Family) -> dict[str, object]:
     return {"task": family.task, "column": family.column, "surround": family.surround}
 
 
-def select(model: Model, family: Family, rng: Generator) -> Selection:
+def halves(family: Family, rng: Generator) -> list[tuple[Questions, Questions]]:
+    """Questions with their controls: some to choose neurons on, and others to test them on."""
     questions, controls = family.sample(rng, 2 * QUESTIONS)
     first = samplers.half(rng, questions)
-    chosen_on, held_out = ((questions[h], controls[h]) for h in (first, ~first))
+    return [(questions[half], controls[half]) for half in (first, ~first)]
+
+
+def select(model: Model, family: Family, rng: Generator) -> Selection:
+    chosen_on, held_out = halves(family, rng)
     firing, controls_firing = _against_controls(model, family, rng, *chosen_on)
     on, off = firing.mean(0), np.max([control.mean(0) for control in controls_firing], axis=0)
     rankings = {

@@ -46,7 +46,7 @@ def digit_maps(model: Model, members: pd.DataFrame) -> pd.DataFrame:
 
 def head_outputs(model: Model) -> pd.DataFrame:
     """What each head writes, on its first two principal components, with each digit's task."""
-    config, rng = model.config, default_rng(Stream.HEAD_OUTPUTS)
+    config, weights, rng = model.config, model.weights, default_rng(Stream.HEAD_OUTPUTS)
     place = typical_place(config.digits)
     drawn = [samplers.with_case(rng, PER_CASE, config.digits, place, case) for case in tasks.CASES]
     questions = join(drawn)
@@ -55,7 +55,7 @@ def head_outputs(model: Model) -> pd.DataFrame:
     parts = []
     for layer in range(config.layers):
         z = read(model, questions, [(layer, "z")], places=[place])[0][:, 0]
-        for head, out in enumerate(model.weights[f"blocks.{layer}.attn.W_O"]):
+        for head, out in enumerate(weights[f"blocks.{layer}.attn.W_O"]):
             writes = (z[:, head] @ out.cpu()).nan_to_num(0, 0, 0).double().numpy()
             left, spread, _ = np.linalg.svd(writes - writes.mean(0), full_matrices=False)
             x, y = np.pad(left * spread, ((0, 0), (0, 1)))[:, :2].T

@@ -114,6 +114,9 @@ def _why_untestable(needs: Needs, group: Group) -> str | None:
         return reason
     if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):
         return group.unusual_start
+    for table in needs.tables:
+        if why := group.unmeasured.get(table):
+            return f"{why[0].upper()}{why[1:]}."
     if not group.has(tables.ACCURACY, *needs.tables):
         return "Its measurements are not stored. Run the same study again to make them."
     if stale := sorted(m.name for m in group.stale & {tables.ACCURACY, *needs.tables}):

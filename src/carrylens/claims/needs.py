@@ -21,7 +21,7 @@ def no_history(group: Group) -> str | None:
 
 
 def too_coarse(group: Group) -> str | None:
-    """Only an imported history can be, as it has one point for each checkpoint."""
+    """Only an imported or tracked history can be, as it has no loss for most steps."""
     if group.recipe or not group.has(tables.CURVES, tables.CHANGES):
         return None
     if any(may_hide_changes(run[tables.CURVES], run[tables.CHANGES]) for run in group.runs):
@@ -46,7 +46,13 @@ def not_ordinary(group: Group) -> str | None:
         return "It needs runs on fresh questions, with no curriculum."
     if _steers_learning(group):
         return "It needs ordinary training, with no place weights, hidden places or frozen weights."
-    return no_history(group) or too_late(group) or too_short(group, 2)
+    return no_history(group) or no_leading_digit(group) or too_late(group) or too_short(group, 2)
+
+
+def no_leading_digit(group: Group) -> str | None:
+    if group.top_place < group.digits:
+        return "It is about all the answer's digits, and this layout lacks the leading one."
+    return None
 
 
 def _steers_learning(group: Group) -> bool:
@@ -64,7 +70,11 @@ def few_seeds(group: Group) -> str | None:
 
 
 def too_short(group: Group, digits: int) -> str | None:
-    return f"It needs at least {digits} digits." if group.digits < digits else None
+    if group.top_place >= digits:
+        return None
+    if group.top_place < group.digits:
+        return f"Without a leading answer digit, it needs at least {digits + 1} digits."
+    return f"It needs at least {digits} digits."
 
 
 def any_model(*measurements: Measurement, digits: int = 1) -> Needs:

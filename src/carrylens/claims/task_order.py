@@ -110,8 +110,9 @@ def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
 def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     def learnt(run: Results) -> bool:
         """Without a tail to search, finding no change there would mean nothing."""
-        tail = group.steps - common_tasks_mastered(run[tables.MASTERY])
-        return tail >= MIN_POINTS and bool(
+        last = group.steps if group.recipe else run[tables.HELDOUT].step.max()
+        tail = last - common_tasks_mastered(run[tables.MASTERY])
+        return bool(tail >= MIN_POINTS) and bool(
             mastery_steps(run[tables.MASTERY], USE_SUM9).notna().any()
         )
 

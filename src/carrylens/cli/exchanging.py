@@ -23,12 +23,12 @@ def import_run(
         str | None,
         Option(
             metavar="SLOTS",
-            help="standard (default), reversed-answer, reversed, quanta-maths, or slots as in "
-            "'12 a0 10 b0 11 c1 c0', where 12 is a start token.",
+            help="standard (default), reversed-answer, reversed, quanta-maths, mingpt, or slots "
+            "as in '12 a0 10 b0 11 c1 c0', where 12 is a start token.",
         ),
     ] = None,
     heads: Annotated[
-        int | None, Option(metavar="N", help="Needed for nanoGPT and TransformerLens 4.")
+        int | None, Option(metavar="N", help="Needed if neither weights nor config tell.")
     ] = None,
     activation: Annotated[
         str | None, Option(metavar="NAME", help="relu, gelu or gelu_tanh.")
@@ -49,7 +49,7 @@ def import_run(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Turn a model of TransformerLens, quanta_maths, nanoGPT or Nanda's notebook into a run."""
+    """Turn a model of TransformerLens, Hugging Face's GPT-2, nanoGPT and others into a run."""
     run = carrylens.import_run(
         file,
         out=out,

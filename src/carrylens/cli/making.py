@@ -45,6 +45,13 @@ def study(
         Option(metavar="RUN", help="Fork this run, or each run of this study. Repeatable."),
     ] = None,
     start_step: StartStep = None,
+    seeds_of: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="The given runs, trained elsewhere, are seeds of this recipe. Or once for each.",
+        ),
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, not locally.")
     ] = None,
@@ -77,6 +84,7 @@ def study(
         seeds=seeds,
         grid=grid,
         start=start or None,
+        seeds_of=seeds_of or None,
         jobs=jobs,
         scheduler=scheduler,
         device=device,

@@ -117,14 +117,19 @@ def circuit(
     print_table(causal.filter(["place", "task", "column", "group", *shares]), percent=shares)
     if others := len(found.variables) - len(causal):
         print(f"No heads carry the other {others} variables tested.")
+    if not found.neuron_sets.empty:
+        _print_neurons(found, shares)
+    print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
+    print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
+    print("\ndocs/circuits.md explains the columns.")
+
+
+def _print_neurons(found: "carrylens.Circuit", shares: list[str]) -> None:
     print("\nThe smallest neuron sets found, beside their first 8 and the 8 main directions.")
     print_table(found.neuron_sets, percent=shares)
     print("\nFaithfulness: digits right with all outside the circuit, or a random one, resampled.")
     table = found.faithfulness.drop(columns=["count", "neuron_share"])
     print_table(table, percent=["intact", "circuit", "random", "cascades_kept"])
-    print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
-    print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
-    print("\ndocs/circuits.md explains the columns.")
 
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:

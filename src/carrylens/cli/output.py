@@ -44,9 +44,9 @@ def print_run(run: "carrylens.Run", as_json: bool) -> None:
         print_json({"run": str(run.path), "step": run.step, "accuracy": scores.accuracy})
         return
     layers = "1 layer" if config.layers == 1 else f"{config.layers} layers"
+    neurons = f"{config.d_mlp} neurons ({config.activation})" if config.d_mlp else "no neurons"
     print(
-        f"{run.path}: {layers} of {config.heads} heads and "
-        f"{config.d_mlp} neurons ({config.activation}), layout '{config.layout}'\n"
+        f"{run.path}: {layers} of {config.heads} heads and {neurons}, layout '{config.layout}'\n"
         f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
     )
     if run.has_history and not run.recipe:

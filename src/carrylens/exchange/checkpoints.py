@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from torch import Tensor
 
 from carrylens.errors import InputError
 from carrylens.exchange import configs
-from carrylens.exchange.formats import Format, find_format, require_names
-from carrylens.exchange.options import Options, require_plain_transformer
+from carrylens.exchange.formats import GPT2, Format, UnsupportedError, find_format, require_names
+from carrylens.exchange.options import Options, is_rotary, require_plain_transformer
 from carrylens.files import require_file
 from carrylens.model.config import MAX_PARAMETERS
 from carrylens.torch_files import MAX_BYTES, load_torch
@@ -24,6 +24,8 @@ _WRAPPERS = ("model", "state_dict", "model_state_dict", "model_state", "net", "w
 _PREFIXES = re.compile(r"^((module|model|_orig_mod)\.)+")
 # Attention masks, and the number that is written where they hide a score.
 _MASK_NAMES = re.compile(r"(mask|tril|causal|IGNORE|masked_bias|attn\.bias)$")
+_ANGLES = ("attn.rotary_sin", "attn.rotary_cos")  # TransformerLens 1 to 3 stores these
+_GPT2_BODY = re.compile(r"^(?=(wte|wpe|h|ln_f)\.)")  # as `GPT2Model` names them, with no head
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Checkpoint:
     options: Options
     losses: list[float] = field(default_factory=list)  # at each training step
     warnings: list[str] = field(default_factory=list)
+    sines: dict[str, Tensor] = field(default_factory=dict)  # of its rotary angles, if it has them
 
 
 def is_checkpoint_name(name: Path) -> bool:
@@ -60,9 +63,9 @@ def read_checkpoint(path: Path, folder: Path | None = None) -> Checkpoint:
         found += configs.options_in_side_file(file, document)
     options, warnings = configs.merge_options(found)
     try:
-        format, weights, masks = split_state(state, options, path.stat().st_size)
+        checkpoint = split_state(state, options, path.stat().st_size)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
 
     if "checkpoints" in saved:
         warnings.append(
@@ -73,21 +76,48 @@ def read_checkpoint(path: Path, folder: Path | None = None) -> Checkpoint:
         warnings.append(
             f"the training losses stored with {path} are no list of numbers, and are left out"
         )
-    return Checkpoint(format, weights, masks, options, losses or [], warnings)
+    return replace(checkpoint, losses=losses or [], warnings=warnings)
+
+
+def loading_lines(address: str) -> list[str]:
+    """Python that puts a checkpoint into its owner's class, as `model`."""
+    path = Path(address)
+    if path.is_dir() and (path / "config.json").is_file() and any(path.glob("*model.*")):
+        load = f"model = transformers.AutoModelForCausalLM.from_pretrained({address!r})"
+        return ["import transformers", load]
+    made = "model = MyModel()  # your own class"
+    if not path.is_file():
+        return [made, 'model.load_state_dict(torch.load("one-checkpoint.pt", weights_only=True))']
+    if path.suffix.lower() == ".safetensors":
+        return [
+            "import safetensors.torch",
+            made,
+            f"safetensors.torch.load_model(model, {address!r})",
+        ]
+    saved = _load(path)
+    state = _state_dict(saved)
+    key = next((f"[{key!r}]" for key in _WRAPPERS if saved.get(key) is state), "")
+    load = f"torch.load({address!r}, map_location='cpu', weights_only=True){key}"
+    return [made, f"model.load_state_dict({load})"]
 
 
 def split_state(
     state: Mapping[Any, Any], options: Options, file_bytes: float = float("inf")
-) -> tuple[Format, dict[str, Tensor], dict[str, Tensor]]:
+) -> Checkpoint:
     """A state dict's format, its weights as finite float32 on the CPU, and its attention masks."""
     named = {_PREFIXES.sub("", str(name)): value for name, value in state.items()}
+    if "wte.weight" in named:
+        named = {_GPT2_BODY.sub("transformer.", name): value for name, value in named.items()}
     masks = {name: value for name, value in named.items() if _is_mask(name, value)}
-    stored = {name: value for name, value in named.items() if name not in masks}
+    angles = {name: value for name, value in named.items() if _is_angles(name, value)}
+    stored = {name: value for name, value in named.items() if name not in masks | angles}
     # Names come before values: what an unknown tensor holds is not why it is refused.
     format = find_format(stored)
+    if format is GPT2:
+        stored = _with_tied_head(stored, options)
     try:
-        require_names(stored, format)
-    except InputError:
+        require_names(stored, format, is_rotary(options))
+    except UnsupportedError:
         require_plain_transformer(options)  # an option such as final_rms may be the cause
         raise
     for name, value in stored.items():
@@ -105,7 +135,22 @@ def split_state(
     for name, weight in weights.items():
         if not weight.isfinite().all():
             raise InputError(f"{name} holds NaN or infinite values")
-    return format, weights, {name: mask for name, mask in masks.items() if mask.numel() > 1}
+    masks = {name: mask for name, mask in masks.items() if mask.numel() > 1}
+    sines = {name: value for name, value in angles.items() if name.endswith("sin")}
+    return Checkpoint(format, weights, masks, options, sines=sines)
+
+
+def _with_tied_head(stored: dict[str, Any], options: Options) -> dict[str, Any]:
+    """Hugging Face leaves the head out of the file if it is the embedding, as it is by default."""
+    tied = options.get("tie_word_embeddings")
+    if (tied is None or tied.value) and "transformer.wte.weight" in stored:
+        return {"lm_head.weight": stored["transformer.wte.weight"]} | stored
+    return stored
+
+
+def _is_angles(name: str, value: object) -> bool:
+    is_matrix = isinstance(value, Tensor) and _is_dense(value) and value.ndim == 2
+    return name.endswith(_ANGLES) and is_matrix
 
 
 def _is_dense(tensor: Tensor) -> bool:

@@ -31,6 +31,13 @@ _EXPORT_SCALE = {
     "scale_attn_by_inverse_layer_idx": False,
 }
 
+_MINGPT_SHAPES = {  # layers, heads and d_model
+    "gpt-nano": (3, 3, 48),
+    "gpt-micro": (4, 4, 128),
+    "gpt-mini": (6, 6, 192),
+    "gopher-44m": (8, 16, 512),
+}
+
 Document = Mapping[Any, Any]
 
 
@@ -72,6 +79,8 @@ def options_in_checkpoint(saved: Document) -> list[Option]:
 
 
 def options_in_side_file(file: Path, document: Document) -> list[Option]:
+    if all(isinstance(document.get(key), Mapping) for key in ("system", "model", "trainer")):
+        return _options_of_mingpt(document, file.name)
     options = options_in(document, file.name)
     if document.keys() >= _EXPORT_KEYS and document.keys().isdisjoint(_EXPORT_SCALE):
         options += options_in(_EXPORT_SCALE, file.name)
@@ -83,6 +92,19 @@ def options_in_side_file(file: Path, document: Document) -> list[Option]:
         if not isinstance(option.value, list)  # a logged curve, such as weight_norm
     )
     return options if is_config else []  # notes or scores say nothing about the model
+
+
+def _options_of_mingpt(document: Document, source: str) -> list[Option]:
+    """It writes its config before it builds the model, and so gives the shape by a name alone."""
+    implied: dict[str, object] = {"act_fn": "gelu_tanh"}
+    if shape := _MINGPT_SHAPES.get(str(document["model"].get("model_type"))):
+        implied |= zip(("n_layer", "n_head", "n_embd"), shape, strict=True)
+    data = document.get("data")
+    if isinstance(data, Mapping) and "ndigit" in data:  # its adder
+        implied |= {"ndigit": data["ndigit"], "layout": "mingpt"}
+    stated = options_in(document["model"], f"'model' of {source}")
+    names = {standard_name(option.name) for option in stated}
+    return stated + [o for o in options_in(implied, source) if standard_name(o.name) not in names]
 
 
 def options_in(config: Document, source: str, depth: int = 0) -> list[Option]:

@@ -20,6 +20,10 @@ from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
 
 
+class UnsupportedError(InputError):
+    """The model may well be sound, but `import` cannot read it. `wrap` can run it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Format:
     name: str
@@ -51,6 +55,8 @@ _OUR_AXES = {
     "unembed.b_U": "o",
 }
 _NORMS = r"ln\w+\.[wb]$"
+_MLP = r"\.(mlp|ln2)\."  # an attention-only model has neither
+POSITIONS = "pos_embed.W_pos"
 
 HOOKED = Format(
     "TransformerLens 1 to 3",
@@ -121,7 +127,43 @@ NANOGPT = Format(
     },
     optional=(r"ln\w+\.w$", r"ln\w+\.b$", r"b_([QKVO]|in|out)$", r"b_U$"),
 )
-FORMATS = (HOOKED, BRIDGE, NANOGPT, NANDA)
+GPT2 = Format(
+    "Hugging Face's GPT-2",
+    "gelu_tanh",
+    {
+        **NANOGPT.weights,
+        # Its blocks hold nanoGPT's matrices the other way round.
+        **{f"blocks.#.attn.W_{x}": (f"{_BLOCK}.attn.c_attn.weight", "d (qkv h e)") for x in "QKV"},
+        "blocks.#.attn.W_O": (f"{_BLOCK}.attn.c_proj.weight", "(h e) d"),
+        "blocks.#.mlp.W_in": (f"{_BLOCK}.mlp.c_fc.weight", "d m"),
+        "blocks.#.mlp.W_out": (f"{_BLOCK}.mlp.c_proj.weight", "m d"),
+    },
+    optional=(r"b_U$",),
+)
+_PARTS = {"Q": "query", "K": "key", "V": "value"}
+EARLY_MINGPT = Format(  # since 2022, minGPT has nanoGPT's names
+    "minGPT of 2020",
+    "gelu",
+    {
+        "embed.W_E": ("tok_emb.weight", "t d"),
+        "pos_embed.W_pos": ("pos_emb", "1 p d"),
+        **{f"blocks.#.attn.W_{x}": (f"blocks.#.attn.{_PARTS[x]}.weight", "(h e) d") for x in "QKV"},
+        **{f"blocks.#.attn.b_{x}": (f"blocks.#.attn.{_PARTS[x]}.bias", "(h e)") for x in "QKV"},
+        "blocks.#.attn.W_O": ("blocks.#.attn.proj.weight", "d (h e)"),
+        "blocks.#.attn.b_O": ("blocks.#.attn.proj.bias", "d"),
+        "blocks.#.mlp.W_in": ("blocks.#.mlp.0.weight", "m d"),
+        "blocks.#.mlp.b_in": ("blocks.#.mlp.0.bias", "m"),
+        "blocks.#.mlp.W_out": ("blocks.#.mlp.2.weight", "d m"),
+        "blocks.#.mlp.b_out": ("blocks.#.mlp.2.bias", "d"),
+        **{f"blocks.#.ln{n}.w": (f"blocks.#.ln{n}.weight", "d") for n in "12"},
+        **{f"blocks.#.ln{n}.b": (f"blocks.#.ln{n}.bias", "d") for n in "12"},
+        "ln_final.w": ("ln_f.weight", "d"),
+        "ln_final.b": ("ln_f.bias", "d"),
+        "unembed.W_U": ("head.weight", "o d"),
+    },
+)
+FORMATS = (HOOKED, BRIDGE, NANOGPT, GPT2, EARLY_MINGPT, NANDA)
+_LAYER = re.compile(r"\.([0-9]{1,4})\.")  # the first number in a name
 
 
 @dataclass(frozen=True)
@@ -135,18 +177,22 @@ class _Source:
 
 def find_format(theirs: Mapping[str, Any]) -> Format:
     """The format that most of the names belong to. A few shared names are a coincidence."""
-    names = [re.sub(r"\.[0-9]+\.", ".#.", name) for name in theirs]
+    names = [_LAYER.sub(".#.", name, count=1) for name in theirs]
 
     def count_known(format: Format) -> int:
         known = {name for name, _ in format.weights.values()}
         return sum(name in known for name in names)
 
-    best = max((HOOKED, BRIDGE, NANOGPT), key=count_known)
+    best = max((HOOKED, BRIDGE, NANOGPT, EARLY_MINGPT), key=count_known)
     if count_known(best) <= len(names) / 2:
-        raise InputError(
+        raise UnsupportedError(
             f"its weights ({', '.join(list(theirs)[:3])}, ...) are named as in none of the formats "
             f"that carrylens reads: {', '.join(format.name for format in FORMATS)}"
         )
+    if best is NANOGPT:
+        # The matrix of queries, keys and values is three times as long on one axis.
+        shape = list(getattr(theirs.get("transformer.h.0.attn.c_attn.weight"), "shape", ()))
+        return GPT2 if len(shape) == 2 and shape[1] == 3 * shape[0] else NANOGPT
     if best is not HOOKED:
         return best
     # Nanda's names are among TransformerLens's, but his W_O has two axes and theirs three.
@@ -157,14 +203,22 @@ def find_format(theirs: Mapping[str, Any]) -> Format:
     return NANDA if is_nandas else HOOKED
 
 
-def require_names(theirs: Mapping[str, Any], format: Format) -> None:
+def require_names(theirs: Mapping[str, Any], format: Format, is_rotary: bool) -> None:
     expected = [source.name for source in _sources(theirs, format).values()]
+    positions = format.weights[POSITIONS][0]
+    if is_rotary and positions in theirs:
+        raise UnsupportedError(f"its config says that it is rotary, and yet it has '{positions}'")
+    if not is_rotary and positions not in theirs:
+        raise UnsupportedError(
+            f"it lacks the weight '{positions}' of {format.name}. If its positions are rotary, put "
+            '{"positional_embedding_type": "rotary"} in a config.json beside it'
+        )
     missing = [name for name in expected if name not in theirs]
     if missing:
-        raise InputError(f"it lacks the weight '{missing[0]}' of {format.name}")
+        raise UnsupportedError(f"it lacks the weight '{missing[0]}' of {format.name}")
     extra = sorted(theirs.keys() - expected)
     if extra:
-        raise InputError(f"{format.name} has no weight called {', '.join(extra[:3])}")
+        raise UnsupportedError(f"{format.name} has no weight called {', '.join(extra[:3])}")
 
 
 def attention_width(theirs: Mapping[str, Tensor], format: Format) -> int:
@@ -178,16 +232,16 @@ def to_model(
     format: Format,
     heads: int | None,
     activation: str,
-    layout_for: Callable[[int], Layout],
+    layout_for: Callable[[int | None], Layout],
 ) -> Model:
-    """`layout_for` is given the length of the model's context."""
+    """`layout_for` is given the length of the model's context, if the weights reveal it."""
     sources = _sources(theirs, format)
     sizes = _with_heads(_stored_sizes(theirs, sources), heads)
     weights = {}
     for our_name, source in sources.items():
         weight = theirs[source.name]
         _require_shape(weight, source, sizes)
-        lengths = {axis: sizes[axis] for axis in re.findall(r"\w+", source.axes)}
+        lengths = {axis: sizes[axis] for axis in re.findall(r"[a-z]+", source.axes)}
         if "qkv" in lengths:
             all_three = rearrange(weight, f"{source.axes} -> qkv {source.our_axes}", **lengths)
             weight = all_three["QKV".index(our_name[-1])]
@@ -198,16 +252,17 @@ def to_model(
     def any_nonzero(pattern: str) -> bool:
         return any(weight.any() for name, weight in weights.items() if re.search(pattern, name))
 
+    layout = layout_for(sizes.get("p"))
     config = ModelConfig(
-        layout_for(sizes["p"]),
+        layout,
         _count_layers(theirs),
         heads=sizes["h"],
         d_model=sizes["d"],
         d_head=sizes["e"],
-        d_mlp=sizes["m"],
+        d_mlp=sizes.get("m", 0),
         vocabulary=sizes["t"],
         outputs=sizes["o"],
-        context=sizes["p"],
+        context=sizes.get("p", len(layout.slots)),
         activation=activation,
         layer_norm="ln_final.w" in weights or "ln_final.b" in weights,
         attention_bias=any_nonzero("b_[QKVO]$"),
@@ -235,7 +290,7 @@ def with_all_biases(model: Model) -> Model:
 
 
 def _count_layers(theirs: Mapping[str, Any]) -> int:
-    numbers = {int(number) for name in theirs for number in re.findall(r"\.([0-9]{1,4})\.", name)}
+    numbers = {int(number) for name in theirs for number in _LAYER.findall(name)[:1]}
     return max(len(numbers), 1)
 
 
@@ -246,7 +301,7 @@ def _sources(theirs: Mapping[str, Any], format: Format) -> dict[str, _Source]:
         for our_name, (name, axes) in format.weights.items():
             source = _Source(name.replace("#", layer), axes, _OUR_AXES[our_name])
             sources[our_name.replace("#", layer)] = source
-    for pattern in format.optional:
+    for pattern in (POSITIONS, _MLP, *format.optional):
         group = [our_name for our_name in sources if re.search(pattern, our_name)]
         if not any(sources[our_name].name in theirs for our_name in group):
             for our_name in group:
@@ -261,7 +316,7 @@ def _split_axes(axes: str) -> list[str]:
 
 def _stored_sizes(theirs: Mapping[str, Tensor], sources: Mapping[str, _Source]) -> dict[str, int]:
     """The length of each axis, in the first weight that has it."""
-    sizes: dict[str, int] = {}
+    sizes = {"1": 1}
     # Vectors first: they cannot have been stored the wrong way round.
     for source in sorted(sources.values(), key=lambda source: theirs[source.name].ndim > 1):
         weight, axes = theirs[source.name], _split_axes(source.axes)

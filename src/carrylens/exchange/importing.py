@@ -12,7 +12,7 @@ from torch import Tensor
 from carrylens.addition.questions import MAX_DIGITS
 from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import Checkpoint
-from carrylens.exchange.formats import attention_width, completed, to_model
+from carrylens.exchange.formats import UnsupportedError, attention_width, completed, to_model
 from carrylens.exchange.layout_check import ADDS, accuracy_with, with_layout
 from carrylens.exchange.options import (
     UNSET,
@@ -21,9 +21,12 @@ from carrylens.exchange.options import (
     require_config_fits,
     standard_name,
     stated_config,
+    stated_context,
     with_stated_scale,
 )
-from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
+from carrylens.exchange.rotary import require_same_angles, with_stated_positions
+from carrylens.model.config import ACTIVATIONS
+from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand, renumbered, token_order
 from carrylens.model.transformer import Model
 
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_fast": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
@@ -70,13 +73,21 @@ def make_model(checkpoint: Checkpoint, flags: ImportFlags) -> Model:
     if flags.zero_token and layout in NAMED_LAYOUTS:
         raise InputError("with --zero-token, give --layout as slots, with the model's token ids")
 
+    activation = _ACTIVATIONS.get(activation, activation)
+    if activation not in ACTIVATIONS:
+        raise UnsupportedError(
+            f"unknown activation {activation!r}; choose from {', '.join(ACTIVATIONS)}"
+        )
+
     model = to_model(
         checkpoint.weights,
         checkpoint.format,
         heads,
-        _ACTIVATIONS.get(activation, activation),
-        partial(_layout, layout, digits),
+        activation,
+        partial(_layout, layout, digits, options),
     )
+    model = with_stated_positions(model, checkpoint.format, stated, options)
+    require_same_angles(model, checkpoint.sines)
     model = _with_stated_norm(model, stated, options)
     model = with_stated_scale(model, checkpoint.format, stated, options)
     if flags.zero_token:
@@ -87,7 +98,7 @@ def make_model(checkpoint: Checkpoint, flags: ImportFlags) -> Model:
     require_config_fits(model.config, stated, options)
     for name, mask in checkpoint.masks.items():
         if not _is_causal(mask, model.config.layout.length):
-            raise InputError(
+            raise UnsupportedError(
                 f"{name} is not the causal mask, and in carrylens a position sees itself and "
                 "every earlier one"
             )
@@ -126,9 +137,12 @@ def _is_causal(mask: Tensor, length: int) -> bool:
     return like_the_first.equal(torch.ones_like(like_the_first).tril())
 
 
-def _layout(text: str, digits: int | None, context: int) -> Layout:
+def _layout(text: str, digits: int | None, options: Options, context: int | None) -> Layout:
     """A name without `digits` stands for the longest sums that fit the context."""
     if is_shorthand(text) and digits is None:
+        context = context or stated_context(options)
+        if context is None:
+            raise InputError("nothing tells how long its sums are; give --digits")
         spare = context - Layout.parse(text, 1).length
         digits = min(max(1 + spare // 3, 1), MAX_DIGITS)  # a further digit takes three tokens
     layout = Layout.parse(text, 1 if digits is None else digits)
@@ -140,7 +154,7 @@ def _layout(text: str, digits: int | None, context: int) -> Layout:
 def _with_digits_that_work(model: Model, name: str, zero: int) -> Model:
     """A context may be longer than the question, so shorter sums get their chance."""
     for digits in range(model.config.digits, 0, -1):
-        layout = _renumbered(Layout.parse(name, digits), zero, model.config.vocabulary)
+        layout = renumbered(Layout.parse(name, digits), zero)
         if accuracy_with(model, layout, 100) > ADDS:
             return with_layout(model, layout)
     return model
@@ -153,17 +167,6 @@ def _digits_first(model: Model, zero: int) -> Model:
         raise InputError(f"the model has no ten tokens from {zero} on")
     for name, axis in (("embed.W_E", 0), ("unembed.W_U", 1), ("unembed.b_U", 0)):
         if name in weights:
-            order = _token_order(zero, weights[name].shape[axis])
+            order = token_order(zero, weights[name].shape[axis])
             weights[name] = weights[name].index_select(axis, torch.tensor(order))
-    return with_layout(Model(config, weights), _renumbered(config.layout, zero, config.vocabulary))
-
-
-def _token_order(zero: int, count: int) -> list[int]:
-    """Their token ids, in the order of ours."""
-    return [*range(zero, zero + 10), *range(zero), *range(zero + 10, count)]
-
-
-def _renumbered(layout: Layout, zero: int, vocabulary: int) -> Layout:
-    order = _token_order(zero, vocabulary)
-    slots = [str(order.index(int(slot))) if slot.isdigit() else slot for slot in layout.slots]
-    return Layout(tuple(slots))
+    return with_layout(Model(config, weights), renumbered(config.layout, zero))

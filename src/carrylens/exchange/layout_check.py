@@ -1,17 +1,20 @@
-"""Does an imported model really read the layout it was given?"""
+"""Does an imported or wrapped model really read the layout it was given?"""
 
 from dataclasses import dataclass, replace
 from itertools import product
 
+import numpy as np
 from numpy.random import default_rng
 
 from carrylens.addition import samplers
 from carrylens.addition.streams import Stream
+from carrylens.addition.tasks import answer
 from carrylens.errors import InputError
-from carrylens.model.batch import true_digits
-from carrylens.model.forward import logits
-from carrylens.model.layout import NAMED_LAYOUTS, Layout
+from carrylens.model.batch import wanted_digits
+from carrylens.model.forward import logits, most_at_once
+from carrylens.model.layout import NAMED_LAYOUTS, Layout, token_order
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.wrapped.models import WrappedModule
 
 QUESTIONS = 1000
 ADDS = 0.5  # the accuracy from which a model is taken to be read more or less rightly
@@ -29,6 +32,8 @@ def layout_doubt(model: Model) -> str | None:
     given = model.config.layout
     layouts = [given, *(Layout.parse(name, given.digits) for name in NAMED_LAYOUTS)]
     layouts += [_with_signs_swapped(layout) for layout in layouts]
+    if not given.has_leading_digit:
+        layouts = [_without_leading_digit(layout) for layout in layouts]
     accuracy = {
         layout: accuracy_with(model, layout, QUESTIONS) for layout in dict.fromkeys(layouts)
     }
@@ -38,27 +43,48 @@ def layout_doubt(model: Model) -> str | None:
             accuracy[found] = accuracy_with(model, found, QUESTIONS)
     best = max(accuracy, key=lambda layout: accuracy[layout])
 
-    said = f"the model gets {accuracy[given]:.1%} of answers right with the layout '{given}'"
+    shown = _shown(model, given)
+    said = f"the model gets {accuracy[given]:.1%} of answers right with the layout '{shown}'"
+    is_wrapped = isinstance(model, WrappedModule)
     if accuracy[best] > accuracy[given] + CLEARLY_BETTER:
-        return (
-            f"{said}, but {accuracy[best]:.1%} with --layout '{best}'; import it into a new folder"
-        )
-    if accuracy[given] < ADDS:
-        return (
-            f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
-            "and --zero-token, and import it into a new folder"
-        )
-    return None
+        better = f"{said}, but {accuracy[best]:.1%} with"
+        if is_wrapped:
+            return f"{better} layout='{_shown(model, best)}'"
+        return f"{better} --layout '{best}'; import it into a new folder"
+    if not given.has_leading_digit:
+        fitting = score(model, QUESTIONS, only_sums_that_fit=True).accuracy
+        if fitting > max(accuracy[given] + 5 * CLEARLY_BETTER, ADDS):
+            return (
+                f"{said}, but {fitting:.1%} of those that fit in {given.digits} digits. It may "
+                "have seen only such sums. carrylens asks all sums, and expects their last digits"
+            )
+    if accuracy[given] >= ADDS:
+        return None
+    if is_wrapped:
+        return f"{said}; unless it is meant to be that weak, check layout, digits and zero_token"
+    return (
+        f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
+        "and --zero-token, and import it into a new folder"
+    )
+
+
+def _shown(model: Model, layout: Layout) -> str:
+    """A wrapped module keeps its own token ids."""
+    if not isinstance(model, WrappedModule):
+        return str(layout)
+    theirs = token_order(model.zero_token, model.config.vocabulary)
+    return " ".join(str(theirs[int(slot)]) if slot.isdigit() else slot for slot in layout.slots)
 
 
 def _search_further(model: Model) -> Layout | None:
-    """Shorter sums, and a start token."""
+    """Shorter sums, a start token, and no leading digit."""
     digit_counts = range(min(model.config.digits, 10), 0, -1)
     start_tokens = ["", *map(str, range(10, min(model.config.vocabulary, 16)))]
     for digits, words, start in product(digit_counts, NAMED_LAYOUTS.values(), start_tokens):
-        layout = Layout.parse(f"{start} {words}", digits)
-        if accuracy_with(model, layout, 20) > ADDS:
-            return layout
+        whole = Layout.parse(f"{start} {words}", digits)
+        for layout in dict.fromkeys([whole, _without_leading_digit(whole)]):
+            if accuracy_with(model, layout, 20) > ADDS:
+                return layout
     return None
 
 
@@ -66,20 +92,35 @@ def with_layout(model: Model, layout: Layout) -> Model:
     return replace(model, config=replace(model.config, layout=layout))
 
 
-def score(model: Model, count: int) -> Score:
+def score(model: Model, count: int, only_sums_that_fit: bool = False) -> Score:
     """On uniform questions, which are the same for every model with as many digits."""
     questions = samplers.uniform(default_rng(Stream.LAYOUT_CHECK), count, model.config.digits)
-    out, true = logits(model, questions), true_digits(questions)
+    if only_sums_that_fit:
+        questions = questions[np.asarray(answer(questions)[:, -1] == 0)]
+    questions = questions[: most_at_once(model)]
+    out, true = logits(model, questions), wanted_digits(model.config.layout, questions)
     right = (out.argmax(-1) == true).all(1)
     return Score(right.double().mean().item(), digit_loss(out, true).mean().item())
 
 
 def accuracy_with(model: Model, layout: Layout, count: int) -> float:
+    # On a GPU, a position beyond a module's embedding would spoil every later call.
+    if (
+        isinstance(model, WrappedModule)
+        and model.device.type != "cpu"
+        and layout.length > model.config.layout.length
+    ):
+        return 0
     try:
-        other = with_layout(model, layout)
+        return score(with_layout(model, layout), count).accuracy
     except InputError:  # the model has too few tokens or positions for it
         return 0
-    return score(other, count).accuracy
+
+
+def _without_leading_digit(layout: Layout) -> Layout:
+    if layout.digits == 1:
+        return layout
+    return Layout(tuple(slot for slot in layout.slots if slot != f"c{layout.digits}"))
 
 
 def _with_signs_swapped(layout: Layout) -> Layout:

@@ -10,15 +10,16 @@ from typing import Any
 import torch
 
 from carrylens.errors import InputError
-from carrylens.exchange.checkpoints import Checkpoint, split_state
+from carrylens.exchange.checkpoints import split_state
 from carrylens.exchange.configs import merge_options, options_in
-from carrylens.exchange.formats import BRIDGE, with_all_biases
+from carrylens.exchange.formats import BRIDGE, UnsupportedError, with_all_biases
 from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.exchange.options import is_model_option
 from carrylens.exchange.storing import Source
 from carrylens.files import write_atomic
 from carrylens.model.config import ModelConfig
-from carrylens.model.transformer import LAYER_NORM_EPS, ROTARY_BASE, Model, plain_forward
+from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
+from carrylens.model.wrapped.config import require_weights
 from carrylens.runs.tensors import tensor_bytes
 
 # A model that version 4 builds has these options in its config, and runs without them.
@@ -32,7 +33,8 @@ _UNUSED_IN_VERSION_4 = (
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:
     """Arguments for `HookedTransformerConfig` or `TransformerBridgeConfig`."""
-    settings = {
+    require_weights(config)
+    settings: dict[str, Any] = {
         "n_layers": config.layers,
         "n_heads": config.heads,
         "d_model": config.d_model,
@@ -45,11 +47,13 @@ def lens_config(config: ModelConfig) -> dict[str, Any]:
         "normalization_type": "LN" if config.layer_norm else None,
         "eps": LAYER_NORM_EPS,
     }
+    if not config.d_mlp:
+        settings |= {"attn_only": True, "d_mlp": None}
     if config.positions == "rotary":
         settings |= {
             "positional_embedding_type": "rotary",
-            "rotary_dim": config.d_head,
-            "rotary_base": ROTARY_BASE,
+            "rotary_dim": config.turned_dimensions,
+            "rotary_base": config.rotary_base,
             "rotary_adjacent_pairs": True,
         }
     return settings
@@ -97,16 +101,21 @@ def to_lens(model: Model) -> Any:
 def live_source(live: Any, flags: ImportFlags) -> Source:
     """A live model's logits can be compared with ours, which vouches for any unknown option."""
     if not (isinstance(live, torch.nn.Module) and hasattr(live, "cfg")):
-        raise InputError(f"expected a path or a TransformerLens model, not {type(live).__name__}")
-    config = {name: value for name, value in vars(live.cfg).items() if is_model_option(name)}
+        refusal = UnsupportedError if callable(live) else InputError
+        raise refusal(f"expected a path or a TransformerLens model, not {type(live).__name__}")
+    config = {
+        name: value
+        for name, value in vars(live.cfg).items()
+        if is_model_option(name) or name == "n_ctx"
+    }
     options, _ = merge_options(options_in(config, "its cfg"))
-    format, weights, masks = split_state(live.state_dict(), options)
-    if format is BRIDGE:
+    checkpoint = split_state(live.state_dict(), options)
+    if checkpoint.format is BRIDGE:
         if not config.get("use_attn_scale", True):  # it then divides by the usual sqrt(d_head)
             options.pop("attn_scale", None)
         for name in _UNUSED_IN_VERSION_4:
             options.pop(name, None)
-    checkpoint = Checkpoint(format, weights, masks, options)
+    checkpoint = replace(checkpoint, options=options)
     _require_same_logits(make_model(checkpoint, replace(flags, zero_token=0)), live)
     return Source("TransformerLens", {0: "the model"}, lambda _: checkpoint)
 
@@ -120,8 +129,8 @@ def _require_same_logits(model: Model, live: Any) -> None:
     gap = (plain_forward(model, tokens, range(length)) - theirs).abs().max()
     allowed = max(1e-3, 8 * torch.finfo(theirs.dtype).eps) * theirs.abs().max()
     if gap.isnan() or gap > allowed:
-        raise InputError(
+        raise UnsupportedError(
             f"the model's logits differ from those of its weights read as a plain transformer, by "
             f"up to {gap:.2g}. It has hooks or an option that carrylens lacks, or `heads` or "
-            "`activation` was given wrongly."
+            "`activation` was given wrongly"
         )

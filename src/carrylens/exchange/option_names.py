@@ -13,22 +13,30 @@ SYNONYMS = {
     **dict.fromkeys(["activation_fn", "hidden_act"], "act_fn"),
     **dict.fromkeys(["layer_norm_eps", "layer_norm_epsilon", "ln_eps", "norm_eps"], "eps"),
     **dict.fromkeys(["n_embd", "hidden_size"], "d_model"),
-    **dict.fromkeys(["num_digits", "digits"], "n_digits"),
+    **dict.fromkeys(["num_digits", "digits", "ndigit"], "n_digits"),
     "head_dim": "d_head",
+    "n_inner": "d_mlp",
+    "rope_theta": "rotary_base",
     "scale_attn_weights": "use_attn_scale",
 }
 
 # Options that change what a model computes, with the values at which it is a plain transformer.
 PLAIN_VALUES: dict[str, tuple[object, ...]] = {
     "attention_dir": ("causal",),
-    "positional_embedding_type": ("standard",),
+    "positional_embedding_type": ("standard", "rotary"),
     "attn_scores_soft_cap": (-1, 0),
     "output_logits_soft_cap": (-1, 0),
     "causal": (True,),
     "is_causal": (True,),
     **dict.fromkeys(
         [
-            *("attn_only", "gated_mlp", "parallel_attn_mlp", "load_in_4bit", "scale_embedding"),
+            *(
+                "add_cross_attention",
+                "gated_mlp",
+                "parallel_attn_mlp",
+                "load_in_4bit",
+                "scale_embedding",
+            ),
             *("final_rms", "uses_rms_norm", "rmsnorm_uses_offset", "post_embedding_ln"),
             *("use_normalization_before_and_after", "use_qk_norm", "use_logn_attn"),
             *("use_attention_sinks", "norm_topk_prob", "is_stateful", "is_multimodal"),
@@ -40,6 +48,9 @@ PLAIN_VALUES: dict[str, tuple[object, ...]] = {
 
 # TransformerLens stores these for every model, and reads them only when positions are rotary.
 ROTARY_OPTIONS = re.compile(r"(^|_)(rotary|rope|ntk|yarn)(_|$)", re.IGNORECASE)
+# A rotary model must have these ways to stretch its angles off. Their numbers then do nothing.
+ROTARY_SWITCHES = ("use_ntk_by_parts_rope", "use_yarn_rope", "use_dynamic_ntk_rope", "rope_scaling")
+IDLE_ROTARY_OPTIONS = re.compile(r"(ntk|yarn)_\w+")
 
 HARMLESS = {
     # The weights themselves show these.
@@ -51,6 +62,9 @@ HARMLESS = {
     *("use_hook_tokens", "ungroup_grouped_query_attention", "split_attention_weights"),
     *("attn_implementation", "default_prepend_bos", "default_padding_side", "trust_remote_code"),
     *("architecture", "architectures", "original_architecture", "model_type"),
+    # Hugging Face's generation, precision, and the head of another task.
+    *("bos_token_id", "eos_token_id", "pad_token_id", "use_cache", "reorder_and_upcast_attn"),
+    *("summary_type", "summary_use_proj", "summary_activation", "summary_proj_to_labels"),
     # Training settings whose names would pass for the model's.
     *("attn_pdrop", "attn_dropout", "attention_dropout", "embd_pdrop", "resid_pdrop"),
     *("max_grad_norm", "grad_norm", "clip_grad_norm", "grad_clip_norm", "loss_scale"),

@@ -9,8 +9,15 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from carrylens.errors import InputError
-from carrylens.exchange.formats import BRIDGE, HOOKED, Format
-from carrylens.exchange.option_names import PLAIN_VALUES, ROTARY_OPTIONS, SYNONYMS, is_harmless
+from carrylens.exchange.formats import BRIDGE, GPT2, HOOKED, Format, UnsupportedError
+from carrylens.exchange.option_names import (
+    IDLE_ROTARY_OPTIONS,
+    PLAIN_VALUES,
+    ROTARY_OPTIONS,
+    ROTARY_SWITCHES,
+    SYNONYMS,
+    is_harmless,
+)
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import LAYER_NORM_EPS, Model
 
@@ -51,6 +58,26 @@ class StatedConfig(BaseModel):
     use_local_attn: bool | None = None
     window_size: int | None = None
     attn_types: list[str] | None = None
+    attn_only: bool | None = None
+    positional_embedding_type: str = "standard"
+    rotary_dim: int | None = None
+    rotary_base: float = ModelConfig.rotary_base
+    rotary_adjacent_pairs: bool | None = None
+
+    @property
+    def is_rotary(self) -> bool:
+        return self.positional_embedding_type == "rotary"
+
+
+def is_rotary(options: Options) -> bool:
+    kind = options.get("positional_embedding_type")
+    return kind is not None and kind.value == "rotary"
+
+
+def stated_context(options: Options) -> int | None:
+    """A rotary model's weights do not reveal it."""
+    context = options.get("n_ctx")
+    return context.value if context and isinstance(context.value, int) else None
 
 
 def standard_name(name: str) -> str:
@@ -80,31 +107,50 @@ def stated_config(options: Options) -> StatedConfig:
 def require_plain_transformer(options: Options) -> None:
     for name, option in options.items():
         if name in PLAIN_VALUES and option.value not in PLAIN_VALUES[name]:
-            raise InputError(f"it has {option}, and carrylens only has {PLAIN_VALUES[name][0]!r}")
+            plain = PLAIN_VALUES[name]
+            have = " and ".join(map(repr, plain if isinstance(plain[0], str) else plain[:1]))
+            raise UnsupportedError(f"it has {option}, and carrylens only has {have}")
     norm = options.get("normalization_type")
     if norm and str(norm.value).lower() not in ("ln", "lnpre", "none"):
-        raise InputError(f"it has {norm}, and carrylens only has 'LN', 'LNPre' and None")
+        raise UnsupportedError(f"it has {norm}, and carrylens only has 'LN', 'LNPre' and None")
 
 
 def _refuse_unknown(options: Options) -> None:
     unknown = []
     for name, option in options.items():
-        is_unused = "positional_embedding_type" in options and ROTARY_OPTIONS.search(name)
-        if not (
-            is_model_option(name) or is_harmless(name) or is_harmless(option.name) or is_unused
-        ):
+        if ROTARY_OPTIONS.search(name):
+            is_known = _is_known_rotary_option(name, option, options)
+        else:
+            is_known = is_model_option(name) or is_harmless(name) or is_harmless(option.name)
+        if not is_known:
             unknown.append(option)
     if unknown:
         flags = " ".join(f"--ignore-option {option.name}" for option in unknown)
-        raise InputError(
+        raise UnsupportedError(
             f"carrylens does not know what these options do: {', '.join(map(str, unknown))}. If "
             f"they do not change what the trained model computes, add {flags}"
         )
 
 
+def _is_known_rotary_option(name: str, option: Option, options: Options) -> bool:
+    if not is_rotary(options):  # they then do nothing, if the config says what else it has
+        return "positional_embedding_type" in options
+    if name in ROTARY_SWITCHES:
+        return not option.value
+    return is_model_option(name) or bool(IDLE_ROTARY_OPTIONS.fullmatch(name))
+
+
 def require_config_fits(config: ModelConfig, stated: StatedConfig, options: Options) -> None:
     """Refuse the options that are harmless for some models, but not for this one."""
-    sizes = {"n_layers": config.layers, "d_model": config.d_model, "d_mlp": config.d_mlp}
+    sizes = {"n_layers": config.layers, "d_model": config.d_model}
+    if config.d_mlp:  # an attention-only model's config keeps a size that it does not use
+        sizes["d_mlp"] = config.d_mlp
+    says_no_mlp = stated.attn_only or stated.d_mlp == 0
+    if config.d_mlp and stated.attn_only:
+        raise InputError(f"it has {options['attn_only']}, and yet the weights of an MLP")
+    for name in ("attn_only", "d_mlp"):
+        if not config.d_mlp and not says_no_mlp and name in options:
+            raise InputError(f"it has {options[name]}, and yet no weights of an MLP")
     for name, size in sizes.items():
         if getattr(stated, name) not in (UNSET, size):
             raise InputError(
@@ -112,10 +158,10 @@ def require_config_fits(config: ModelConfig, stated: StatedConfig, options: Opti
                 "model's config?"
             )
     if config.layer_norm and not math.isclose(stated.eps, LAYER_NORM_EPS, rel_tol=1e-6):
-        raise InputError(f"it has {options['eps']}, and carrylens only has {LAYER_NORM_EPS}")
+        raise UnsupportedError(f"it has {options['eps']}, and carrylens only has {LAYER_NORM_EPS}")
     if _attends_locally(stated, config.layout.length):
         named = [options[name] for name in ("use_local_attn", "window_size") if name in options]
-        raise InputError(
+        raise UnsupportedError(
             f"it has local attention ({', '.join(map(str, named))}), and in carrylens a position "
             "sees every earlier one"
         )
@@ -139,7 +185,7 @@ def with_stated_scale(
     divisor = usual
     # Forks give these names other meanings, and TransformerLens 4 applies attn_scale alone.
     if not stated.use_attn_scale:
-        _require_format(format, (HOOKED,), options["use_attn_scale"])
+        _require_format(format, (HOOKED, GPT2), options["use_attn_scale"])
         divisor = 1
     elif stated.attn_scale != UNSET and not math.isclose(stated.attn_scale, usual, rel_tol=1e-6):
         _require_format(format, (HOOKED, BRIDGE), options["attn_scale"])
@@ -151,7 +197,7 @@ def with_stated_scale(
     for layer in range(model.config.layers):
         factor = usual / divisor
         if stated.scale_attn_by_inverse_layer_idx and layer > 0:
-            _require_format(format, (HOOKED,), options["scale_attn_by_inverse_layer_idx"])
+            _require_format(format, (HOOKED, GPT2), options["scale_attn_by_inverse_layer_idx"])
             factor /= layer + 1
         for name in (f"blocks.{layer}.attn.W_Q", f"blocks.{layer}.attn.b_Q"):
             if name in weights:
@@ -163,7 +209,7 @@ def with_stated_scale(
 
 def _require_format(format: Format, known: tuple[Format, ...], option: Option) -> None:
     if format not in known:
-        raise InputError(
+        raise UnsupportedError(
             f"it has {option}, and carrylens cannot be sure what that does in {format.name}. If "
             f"the model ran without it, add --ignore-option {option.name}"
         )

@@ -61,7 +61,7 @@ def _settings_to_try(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -
     if flags.heads is not None and not checkpoint.format.reveals_heads:
         width = config.heads * config.d_head
         heads += [n for n in range(1, MAX_HEADS + 1) if width % n == 0 and n != config.heads]
-    if "act_fn" not in stated:
+    if "act_fn" not in stated and config.d_mlp:
         # The two forms of GELU are too alike to tell apart by a loss.
         activations.append("gelu" if config.activation == "relu" else "relu")
     may_be_folded = checkpoint.format in (HOOKED, BRIDGE) and not config.layer_norm

@@ -9,22 +9,20 @@ from pathlib import Path
 
 import pandas as pd
 import torch.nn.functional as F
+from torch import Tensor
 
-from carrylens.addition.questions import Questions
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
 from carrylens.exchange.formats import NANDA, completed
+from carrylens.exchange.history import History, history_tables, questions_for, score_step
 from carrylens.exchange.importing import ImportFlags, make_model, options_in_force
 from carrylens.exchange.layout_check import ADDS, layout_doubt
 from carrylens.exchange.settings_check import settings_doubt
 from carrylens.exchange.sources import checkpoint_files
-from carrylens.model.batch import true_digits
 from carrylens.model.config import ModelConfig
-from carrylens.model.forward import logits
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 from carrylens.runs.saving import Tables, save_models
-from carrylens.training import heldout
 
 KEPT_BYTES = 2**29  # a history this small stays in memory; a larger one is read again to be stored
 UNRELATED = 0.2  # two seeds' weights have a cosine near 0, and two steps of one run far above this
@@ -77,12 +75,13 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
 
 
 def _doubts(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -> list[str]:
     doubts = list(checkpoint.warnings)
     is_known = flags.activation or "act_fn" in options_in_force(checkpoint, flags)
+    is_known = is_known or not model.config.d_mlp  # it has none
     if not is_known and checkpoint.format is not NANDA:  # whose published runs have no other
         doubts.append(
             f"weights do not reveal the activation, so {model.config.activation} is assumed; if "
@@ -122,24 +121,14 @@ def _score_history(
     source: Source, model_at: Callable[[int], Model], on_scored: Callable[[int], None]
 ) -> Tables:
     steps = list(source.names)
-    digits = model_at(steps[-1]).config.digits
-    questions = heldout.make_heldout(digits, Questions.parse([], digits))
-    test = questions.splits["test"]
-    true = true_digits(test)
-    cases: list[heldout.Row] = []
-    answers: list[heldout.Row] = []
-    place_losses = []
-    last_adder: tuple[int, Model] | None = None
-    for done, step in enumerate(steps, 1):
+    questions = questions_for(model_at(steps[-1]).config.digits)
+    history: History = {}
+    last_adder: tuple[int, Tensor] | None = None  # its step and its embedding
+    for step in steps:
         model = model_at(step)
-        cases += heldout.score_cases(model, questions, step)
-        out = logits(model, test)
-        losses = digit_loss(out, true)  # [question, place]
-        accuracy = (out.argmax(-1) == true).all(1).double().mean().item()
-        answers.append((step, "test", len(test), losses.mean().item(), accuracy))
-        place_losses.append(losses.mean(0).tolist())
-        if accuracy > ADDS:
-            if last_adder and _are_unrelated(last_adder[1], model):
+        history[step] = score_step(model, questions, step)
+        if history[step].accuracy > ADDS:
+            if last_adder and are_unrelated(last_adder[1], model.weights["embed.W_E"]):
                 warnings.warn(
                     f"{source.names[last_adder[0]]} and {source.names[step]} both add, but with "
                     "unrelated weights, so they are probably two runs and not steps of one; if "
@@ -147,12 +136,12 @@ def _score_history(
                     InputWarning,
                     stacklevel=4,
                 )
-            last_adder = step, model
-        on_scored(done)
-    return heldout.history_tables(pd.DataFrame(place_losses, steps), cases, answers)
+            last_adder = step, model.weights["embed.W_E"]
+        on_scored(len(history))
+    return history_tables(history)
 
 
-def _are_unrelated(first: Model, second: Model) -> bool:
+def are_unrelated(first: Tensor, second: Tensor) -> bool:
     """Training goes on changing a model that adds, but its embedding keeps its directions."""
-    embeddings = [model.weights["embed.W_E"].flatten() for model in (first, second)]
-    return F.cosine_similarity(embeddings[0], embeddings[1], dim=0).item() < UNRELATED
+    one, other = (embedding.flatten().cpu().float() for embedding in (first, second))
+    return F.cosine_similarity(one, other, dim=0).item() < UNRELATED

@@ -19,8 +19,9 @@ from carrylens.circuits.own_pairs import (
     lost_cascades,
     probe_questions,
 )
-from carrylens.errors import InputError, InputWarning
+from carrylens.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.learning.probes import class_recalls, stream_features
+from carrylens.model.interventions import require_every_layer
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 from carrylens.statistics import Z, mean_of_shares, proportion
@@ -37,7 +38,7 @@ def own_probe_table(
     questions, labels = _labelled(rng, final, variable, place)
     try:
         pairs, heads = _pairs_and_heads(rng, final, variable, place)
-    except UntestableError as error:
+    except (UntestableError, UnmeasurableError) as error:
         warnings.warn(f"There is no interchange score, as {error}.", InputWarning, stacklevel=3)
         pairs, heads = None, []
     rows = []
@@ -83,6 +84,7 @@ def _pairs_and_heads(
     rng: Generator, final: Model, variable: OwnVariable, place: int
 ) -> tuple[Pairs, Sequence[int]]:
     """Held-out pairs, and the heads that carry the variable in the end, or all if none do."""
+    require_every_layer(final.config, "z")
     pairs = closest_pairs(rng, final.config.layout, variable, place, 2 * PAIRS)
     if lost := lost_cascades(variable, pairs):
         warnings.warn(lost, InputWarning, stacklevel=4)

@@ -13,6 +13,7 @@ from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
 from carrylens.learning.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
+from carrylens.model.config import ModelConfig
 from carrylens.runs.run import Run
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
@@ -33,7 +34,7 @@ def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
         for split, rows in run.answers().dropna().groupby("split")
     ]
-    changes = _with_tasks(_beyond_guessing(phases.changes, run.config.digits), run, run.heldout())
+    changes = _with_tasks(_beyond_guessing(phases.changes, run.config), run, run.heldout())
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
 
 
@@ -52,13 +53,12 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     return [*curves, Curve(MEAN, steps, values.mean(1))]
 
 
-def _beyond_guessing(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
+def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame:
     """Without the opening falls that are mostly above the loss of a blind guess.
 
     Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
     """
-    guesses = {place_name(place): np.log(10) for place in range(digits)}
-    guesses[place_name(digits)] = np.log(2)
+    guesses = {place_name(p): np.log(2 if p == config.digits else 10) for p in config.places}
     guesses[MEAN] = np.mean(list(guesses.values()))
     halfway = (changes.before + changes.after) / 2
     learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(guesses))

@@ -12,15 +12,19 @@ from scipy import linalg
 from torch import Tensor
 
 from carrylens.addition import samplers, tasks
-from carrylens.addition.pairs import Variable, variables
+from carrylens.addition.pairs import Variable
 from carrylens.addition.questions import Questions
 from carrylens.addition.streams import Stream
-from carrylens.circuits.head_roles import HeadGroup, head_pairs
+from carrylens.circuits.head_roles import HeadGroup, head_pairs, model_variables
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
-from carrylens.model.forward import read
+from carrylens.errors import UnmeasurableError
+from carrylens.model.config import ModelConfig
+from carrylens.model.forward import Site, read
+from carrylens.model.interventions import has_site
 from carrylens.model.narrowing import in_basis, stream_basis
 from carrylens.model.one_layer import Activations
 from carrylens.model.transformer import Model
+from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.runs.run import Run
 
 QUESTIONS = 1500  # two thirds to fit on, the rest to score
@@ -39,19 +43,18 @@ class Probes:
     appearances: pd.DataFrame  # the first checkpoint at which each is readable, and used
 
 
-def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
+def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup] | None) -> pd.DataFrame:
     """By checkpoint and variable: `probe`, its `shuffled`-label control, `interchange_accuracy`.
 
     Interchange patches the heads that carry the variable in the final model, or all heads if none
-    do. The checkpoint at step 0 is the untrained control.
+    do. With no `groups`, it is left out. The checkpoint at step 0 is the untrained control.
     """
     config = final.config
-    probed = variables(config.digits, reach=1)
+    probed = model_variables(config, reach=1)
     questions = {place: _questions(config.digits, place) for place in config.places}
     labelled = {variable: _labels(questions[variable.place], variable) for variable in probed}
     pairs = {variable: head_pairs(final, variable)[1] for variable in probed}
-    carriers = {group.variable: group.heads for group in groups if group.causal}
-    everyone = range(config.layers * config.heads)
+    carriers = {group.variable: group.heads for group in groups or () if group.causal}
     rows = []
     for step in run.checkpoints:
         model = run.model(step).to(final.device)
@@ -64,15 +67,22 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup]) -> pd.DataF
                 shuffled = default_rng([Stream.SHUFFLED_LABELS, step]).permutation(labels[usable])
                 probe, control = probe_accuracies(features[usable], [labels[usable], shuffled])
                 used = np.nan
-                if len(pairs[variable]) >= MIN_PAIRS:
-                    used = _acts_on(
-                        narrow, variable, pairs[variable], carriers.get(variable, everyone)
-                    )
+                if groups is not None and len(pairs[variable]) >= MIN_PAIRS:
+                    heads = carriers.get(variable, range(config.layers * config.heads))
+                    used = _acts_on(narrow, variable, pairs[variable], heads)
                 rows.append(
                     {"step": step, **asdict(variable), "interchange_accuracy": used}
                     | {"probe": probe, "shuffled": control}
                 )
     return pd.DataFrame(rows)
+
+
+def with_checkpoints(run: Run) -> Run:
+    if run.tracked_steps:
+        raise UnmeasurableError(
+            "this needs the model at each step, and a Tracker keeps only curves"
+        )
+    return run
 
 
 def _acts_on(model: Model, variable: Variable, pairs: Pairs, heads: Sequence[int]) -> float:
@@ -147,12 +157,21 @@ def _streams(
 ) -> list[Tensor]:
     """The residual stream `[question, d]` before the last neurons, and after them."""
     if basis is None:
-        sites = [(model.config.layers - 1, kind) for kind in ("resid_mid", "resid_post")]
-        return [stream[:, 0] for stream in read(model, questions, sites, places=[place])]
+        streams = read(model, questions, _probed_sites(model.config), places=[place])
+        return [stream[:, 0].flatten(1) for stream in streams]
     # The narrow model lacks some of what the neurons write, and a probe may read all of it.
     seen, w = Activations(narrow, questions, [place]), model.weights
     written = seen.neurons.T @ w["blocks.0.mlp.W_out"] + w["blocks.0.mlp.b_out"]
     return [seen.mid.cpu(), (seen.mid @ basis.T + written).cpu()]
+
+
+def _probed_sites(config: ModelConfig) -> list[Site]:
+    """A wrapped model may lack these two. It is then probed at the last site that it has."""
+    last = config.layers - 1
+    sites = [(last, kind) for kind in ("resid_mid", "resid_post") if has_site(config, kind, last)]
+    if isinstance(config, WrappedConfig) and not sites:
+        return [config.sites[-1]]
+    return sites
 
 
 def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:

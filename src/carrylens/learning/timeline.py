@@ -40,7 +40,7 @@ def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
     only once its carry-free twin is right too, or always adding 1 would pass.
     """
     rows = []
-    for place in range(digits + 1):
+    for place in range(heldout.place.max() + 1):  # a layout may lack the leading digit
         carry = _carry_accuracy(heldout, place)
         scores = {
             BASE_ADD: uniform_mean(heldout, place, "base_accuracy"),

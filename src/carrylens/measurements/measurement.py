@@ -14,7 +14,7 @@ class Requires(Enum):
     """What a run must have for a measurement to be made of it."""
 
     MODEL = auto()  # any run has one
-    HISTORY = auto()  # trained here, or imported with its checkpoints
+    HISTORY = auto()  # trained here, tracked, or imported with its checkpoints
     FRESH_QUESTIONS = auto()  # trained here, and not on a fixed set
 
 
@@ -35,6 +35,7 @@ class Measurement:
         return True
 
     def measure(self, subject: Subject) -> pd.DataFrame:
+        """Raises `UnmeasurableError` if the model lacks something that the table needs."""
         table = self.compute(subject)
         if tuple(table.columns) != self.columns:
             raise RuntimeError(

@@ -1,7 +1,7 @@
 """A run's measured tables, and the runs of one recipe. Claims and charts use only these."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ class Results:
     status: str
     stored: Mapping[Measurement, pd.DataFrame]
     stale: frozenset[Measurement] = frozenset()  # stored by another version of the measurement
+    unmeasured: Mapping[Measurement, str] = field(default_factory=dict)  # why this model has none
 
     def __getitem__(self, measurement: Measurement) -> pd.DataFrame:
         if measurement not in self.stored:
@@ -42,7 +43,7 @@ class Results:
 
 @dataclass(frozen=True)
 class Group:
-    """The seeds of one recipe, or a single model that was not trained here."""
+    """The seeds of one recipe. Runs that were not trained here are seeds only if declared so."""
 
     name: str
     digits: int
@@ -61,14 +62,31 @@ class Group:
         return {measurement for run in self.runs for measurement in run.stale}
 
     @property
+    def unmeasured(self) -> dict[Measurement, str]:
+        return {table: why for run in self.runs for table, why in run.unmeasured.items()}
+
+    @property
+    def top_place(self) -> int:
+        """One less than `digits` if the layout lacks the leading digit."""
+        first = self.runs[0]
+        tops = [
+            first[table].place.max()
+            for table in (tables.PLACES, tables.HELDOUT)
+            if first.has(table)
+        ]
+        return int(max(tops, default=self.digits))
+
+    @property
     def adding(self) -> tuple[Results, ...]:
         """The runs that learnt to add."""
         return tuple(run for run in self.runs if run.accuracy >= ADDS)
 
     @property
     def steps(self) -> int:
-        """How long its history is."""
-        return self.recipe.steps if self.recipe else int(self.runs[0][tables.HELDOUT].step.max())
+        """How long its history is, or the longest of them."""
+        if self.recipe:
+            return self.recipe.steps
+        return max(int(run[tables.HELDOUT].step.max()) for run in self.runs)
 
 
 def with_curricula(plain: Group, groups: Sequence[Group]) -> list[Group]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from carrylens.circuits.accuracy import Evaluation, evaluate
+from carrylens.circuits.accuracy import Evaluation, evaluate, overall_scores
 from carrylens.circuits.circuit import Circuit, find_circuit
 from carrylens.circuits.head_roles import HeadGroup, head_groups
 from carrylens.circuits.mistakes import Mistakes, find_mistakes
@@ -12,6 +12,7 @@ from carrylens.learning.phases import run_phases
 from carrylens.model.narrowing import narrowed
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
+from carrylens.statistics import proportion
 from carrylens.training.machine import choose_device
 
 QUESTIONS = 50_000
@@ -32,6 +33,17 @@ class Subject:
     @cached_property
     def scores(self) -> Evaluation:
         return evaluate(narrowed(self.model), QUESTIONS)
+
+    @property
+    def accuracy(self) -> dict[str, object]:
+        """A stored tracked run has only its last scoring, whose interval is wider."""
+        if self.run.checkpoints or not self.run.tracked_steps:
+            return overall_scores(self.scores)
+        last = self.run.answers().iloc[-1]
+        count = int(last["count"])
+        share = proportion(round(last.accuracy * count), count)
+        interval = {"low": share.low, "high": share.high}
+        return {"questions": count, "accuracy": share.value, **interval, "loss": last.loss}
 
     @cached_property
     def phases(self) -> Phases:

@@ -7,14 +7,15 @@ import pandas as pd
 
 from carrylens.addition.families import carrying_families, families
 from carrylens.circuits.ablation import ablation_table
-from carrylens.circuits.accuracy import overall_scores
 from carrylens.circuits.attention import attention
+from carrylens.circuits.carry_sources import carry_sources
+from carrylens.circuits.head_roles import role_table, variable_table
 from carrylens.circuits.independence import independence
 from carrylens.circuits.neurons import neuron_table
 from carrylens.circuits.portraits import digit_maps, head_outputs
 from carrylens.learning.generalisation import recall
 from carrylens.learning.phases import cascade_phases, late_changes
-from carrylens.learning.probes import probe_table
+from carrylens.learning.probes import probe_table, with_checkpoints
 from carrylens.learning.timeline import mastery
 from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.model.narrowing import narrowed
@@ -36,7 +37,7 @@ ACCURACY = Measurement(
     _names("questions accuracy low high loss"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: pd.DataFrame([overall_scores(subject.scores)]),
+    compute=lambda subject: pd.DataFrame([subject.accuracy]),
 )
 PLACES = Measurement(
     "places",
@@ -99,7 +100,8 @@ NEURONS = Measurement(
     version=2,
     requires=Requires.MODEL,
     compute=lambda subject: neuron_table(
-        narrowed(subject.model), families(subject.model.config.digits)
+        narrowed(subject.model),
+        families(subject.run.config.digits, subject.run.config.layout.has_leading_digit),
     ),
 )
 ABLATION = Measurement(
@@ -111,7 +113,8 @@ ABLATION = Measurement(
     version=2,
     requires=Requires.MODEL,
     compute=lambda subject: ablation_table(
-        narrowed(subject.model), carrying_families(subject.model.config.digits)
+        narrowed(subject.model),
+        carrying_families(subject.run.config.digits, subject.run.config.layout.has_leading_digit),
     ),
 )
 ROLES = Measurement(
@@ -119,7 +122,7 @@ ROLES = Measurement(
     _names("place layer head task column interchange_accuracy alone group main"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.circuit.roles,
+    compute=lambda subject: role_table(subject.model, subject.head_groups),
 )
 VARIABLES = Measurement(
     "variables",
@@ -128,7 +131,7 @@ VARIABLES = Measurement(
     ),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.circuit.variables,
+    compute=lambda subject: variable_table(subject.model, subject.head_groups),
 )
 NEURON_SETS = Measurement(
     "neuron_sets",
@@ -163,7 +166,7 @@ CARRY_SOURCES = Measurement(
     _names("place task telling pairs follows_question follows_written source"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.circuit.carry_sources,
+    compute=lambda subject: carry_sources(narrowed(subject.model)),
 )
 DIGIT_MAPS = Measurement(
     "digit_maps",
@@ -243,7 +246,9 @@ PROBES = Measurement(
     _names("step place task column interchange_accuracy probe shuffled"),
     version=1,
     requires=Requires.HISTORY,
-    compute=lambda subject: probe_table(subject.run, subject.model, subject.head_groups),
+    compute=lambda subject: probe_table(
+        with_checkpoints(subject.run), subject.model, subject.head_groups
+    ),
 )
 RECALL = Measurement(
     "recall",

@@ -22,7 +22,7 @@ class ModelConfig:
     heads: int
     d_model: int
     d_head: int
-    d_mlp: int
+    d_mlp: int  # 0 if the model is attention-only
     vocabulary: int
     outputs: int  # 10 for digits alone, or one for each token
     context: int  # rows of the position embedding, of which the layout may use fewer
@@ -31,6 +31,8 @@ class ModelConfig:
     attention_bias: bool = False
     output_bias: bool = False
     positions: str = "learned"  # "rotary" turns queries and keys, and has no position embedding
+    rotary_dim: int | None = None  # how many of a head's dimensions turn, if not all
+    rotary_base: float = 10_000
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
@@ -41,10 +43,10 @@ class ModelConfig:
             raise InputError(
                 f"unknown positions {self.positions!r}; choose from {', '.join(POSITIONS)}"
             )
-        if self.positions == "rotary" and self.d_head % 2:
+        if self.positions == "rotary" and self.turned_dimensions % 2:
             raise InputError(
-                "rotary positions turn a head's dimensions in pairs, so d_head (d_model / heads) "
-                f"must be even, not {self.d_head}"
+                "rotary positions turn a head's dimensions in pairs, so their number (d_model / "
+                f"heads) must be even, not {self.turned_dimensions}"
             )
         needs = {"vocabulary": self.layout.vocabulary, "context": self.layout.length, "outputs": 10}
         for name, least in needs.items():
@@ -65,8 +67,12 @@ class ModelConfig:
         return self.layout.digits
 
     @property
+    def turned_dimensions(self) -> int:
+        return self.rotary_dim or self.d_head
+
+    @property
     def places(self) -> tuple[int, ...]:
-        return tuple(range(self.digits + 1))
+        return self.layout.places
 
 
 def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
@@ -89,6 +95,10 @@ def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
         shapes |= dict.fromkeys(["ln_final.w", "ln_final.b"], (d,))
     if config.output_bias:
         shapes["unembed.b_U"] = (config.outputs,)
+    if not config.d_mlp:
+        block = {
+            name: shape for name, shape in block.items() if not name.startswith(("mlp", "ln2"))
+        }
     for layer in range(config.layers):
         shapes |= {f"blocks.{layer}.{name}": shape for name, shape in block.items()}
     return shapes

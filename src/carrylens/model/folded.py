@@ -31,9 +31,11 @@ SKIPPED_KINDS = ("resid_pre", "q", "k", "v", "scores")  # the first layer never 
 
 
 def can_fold(config: ModelConfig) -> bool:
+    if not supports(FOLDED, config):
+        return False
     reading = reading_positions(config, 0, config.layout.positions, config.layout.length)
     inputs, rows = config.vocabulary * len(reading), config.vocabulary + config.layout.length
-    return supports(FOLDED, config) and inputs * config.heads * rows <= MAX_TABLE
+    return inputs * config.heads * rows <= MAX_TABLE
 
 
 def folded_forward(

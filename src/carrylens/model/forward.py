@@ -12,7 +12,7 @@ from torch import Tensor
 
 from carrylens.addition.questions import Questions
 from carrylens.addition.tasks import answer
-from carrylens.errors import InputError
+from carrylens.errors import InputError, UnmeasurableError
 from carrylens.model.editing import Edit, make_edit, replaced
 from carrylens.model.engine.calls import can_run, engine_logits
 from carrylens.model.folded import SKIPPED_KINDS, can_fold, folded_forward
@@ -24,11 +24,13 @@ from carrylens.model.interventions import (
     require_site,
 )
 from carrylens.model.transformer import Model, is_at_every_position, plain_forward
+from carrylens.model.wrapped.models import WrappedFunction, WrappedModel
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
 CHUNK_NUMBERS = 2**20
 MAX_CHUNK_NUMBERS = 2**26
+USUAL_WIDTH = 256  # of the widest activation in a wrapped model, which cannot be seen
 # The engine makes its own small chunks, and folds the weights once for each of these.
 ENGINE_CHUNK_NUMBERS = 2**26
 
@@ -44,6 +46,11 @@ def logits(
 ) -> Tensor:
     """`[question, place, output]`, teacher-forced: each digit sees the true digits before it."""
     return read(model, questions, [LOGITS], interventions, places)[0]
+
+
+def most_at_once(model: Model) -> int:
+    """How many questions' logits to hold at a time. A language model has 50,000 for each digit."""
+    return max(MAX_CHUNK_NUMBERS // (len(model.config.places) * model.config.outputs), 1)
 
 
 def read(
@@ -72,11 +79,14 @@ def read(
     _require_questions(model, questions)
     answers = answer(questions) if answers is None else answers
     graph = gradients and _needs_graph(model, interventions)
-    if list(sites) == [LOGITS] and not interventions and not graph and can_run(model):
+    if list(sites) == [LOGITS] and not interventions and not graph and _has_engine(model):
         return [_by_the_engine(model, questions, answers, at)]
     with torch.set_grad_enabled(graph):
         edits = [_edit(model, change, len(questions)) for change in interventions]
-        return _in_chunks(model, questions, answers, at, sites, edits)
+        found = _in_chunks(model, questions, answers, at, sites, edits)
+    if graph and isinstance(model, WrappedModel) and LOGITS in sites:
+        _require_gradients(found[list(sites).index(LOGITS)])
+    return found
 
 
 def settled(model: Model, interventions: Interventions, count: int) -> list[Intervention]:
@@ -98,7 +108,10 @@ def generate(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Greedy answers and their probabilities `[question, place]`: the model reads its digits."""
     config, interventions = model.config, as_list(interventions)
-    digits = np.zeros((len(questions), config.digits + 1), np.int64)
+    if isinstance(model, WrappedFunction):  # it writes every digit in one call
+        said = logits(model, questions, interventions).argmax(-1).numpy()
+        return said, np.full(said.shape, np.nan)
+    digits = np.zeros((len(questions), len(config.places)), np.int64)
     confidence = np.zeros(digits.shape)
     for place in np.argsort(config.layout.positions).tolist():
         (out,) = read(model, questions, [LOGITS], interventions, [place], digits)
@@ -107,10 +120,21 @@ def generate(
     return digits, confidence
 
 
+def _has_engine(model: Model) -> bool:
+    return not isinstance(model, WrappedModel) and can_run(model)
+
+
 def _needs_graph(model: Model, interventions: Sequence[Intervention]) -> bool:
     given = [x for change in interventions for x in (change.value, change.directions)]
-    tensors = [*model.weights.values(), *(x for x in given if x is not None)]
+    tensors = [x for x in given if x is not None]
+    if not isinstance(model, WrappedModel):  # a user's module never gets gradients
+        tensors += model.weights.values()
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def _require_gradients(out: Tensor) -> None:
+    if not out.requires_grad:
+        raise UnmeasurableError("this needs gradients, and none reach the module's logits")
 
 
 def _can_fold_for(model: Model, kinds: Sequence[str]) -> bool:
@@ -192,8 +216,8 @@ def _by_the_engine(
     return torch.cat(parts)
 
 
-class _AllSeen(Exception):
-    """Ends a pass early, once nothing later in it is wanted."""
+class _AllSeen(BaseException):
+    """Ends a pass early, once nothing later in it is wanted. No `except Exception` stops it."""
 
 
 def _one_pass(
@@ -215,16 +239,18 @@ def _one_pass(
                 computed = range(layout.length) if everywhere else positions
                 activation = replaced(edit, activation, new, computed)
         if (layer, kind) in sites:
-            seen[layer, kind] = activation
+            seen.setdefault((layer, kind), activation)
             if len(seen) == len(set(sites)):
                 raise _AllSeen
         return activation
 
-    tokens = torch.from_numpy(layout.tokens(questions, answers))
-    tokens = tokens.to(model.device)
     with suppress(_AllSeen):
-        forward = folded_forward if folded else plain_forward
-        seen[LOGITS] = forward(model, tokens, positions, tap)
+        if isinstance(model, WrappedModel):
+            seen[LOGITS] = model.run(questions, answers, positions, tap)
+        else:
+            tokens = torch.from_numpy(layout.tokens(questions, answers)).to(model.device)
+            forward = folded_forward if folded else plain_forward
+            seen[LOGITS] = forward(model, tokens, positions, tap)
     return [seen[site] for site in sites]
 
 
@@ -232,8 +258,11 @@ def _chunks(
     model: Model, questions: Questions, reading: Sequence[int], numbers: int = CHUNK_NUMBERS
 ) -> Iterator[slice]:
     config = model.config
-    positions = len(reading) if config.layers == 1 and can_fold(config) else config.layout.length
-    width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
+    positions = len(reading) if can_fold(config) and config.layers == 1 else config.layout.length
+    if isinstance(model, WrappedModel):
+        width = max(config.outputs, USUAL_WIDTH)
+    else:
+        width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
     per_question = positions * width
     # Fewer than 256 questions at a time is slow, and worth it only to keep a huge model in memory.
     fewest = min(256, max(MAX_CHUNK_NUMBERS // per_question, 1))

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from carrylens.addition.questions import Questions
-from carrylens.errors import InputError
+from carrylens.errors import InputError, UnmeasurableError
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import HEAD_KINDS, KINDS
+from carrylens.model.wrapped.config import WrappedConfig
 
 REPLACEMENTS = ("zero", "mean", "donor", "given", "add")
 ALL = "all"  # as `positions`
@@ -153,7 +154,7 @@ def positions_of(
     if positions is not None:
         require_within("position", positions, config.layout.length)
         return list(positions)
-    require_within("place", places, config.digits + 1)
+    require_within("place", places, len(config.places))
     return [config.layout.positions[p] for p in (config.places if places is None else places)]
 
 
@@ -169,6 +170,10 @@ def require_site(config: ModelConfig, kind: str, layer: int, units: Sequence[int
     if kind not in KINDS:
         raise InputError(f"unknown activation {kind!r}; choose from {', '.join(KINDS)}")
     require_within("layer", [layer], config.layers)
+    if isinstance(config, WrappedConfig):
+        config.require_mapped(layer, kind)
+    if kind.startswith("mlp") and not config.d_mlp:
+        raise UnmeasurableError("this needs neurons, and the model is attention-only")
     unit, count = unit_name(kind), shape_at_a_position(config, kind)[0]
     if units is None or len(units) == 0:
         return
@@ -176,6 +181,20 @@ def require_site(config: ModelConfig, kind: str, layer: int, units: Sequence[int
         require_within(unit, units, count)
     elif len(units) != count:
         raise InputError(f"a mask of {unit}s needs {count} entries, and this one has {len(units)}")
+
+
+def has_site(config: ModelConfig, kind: str, layer: int) -> bool:
+    try:
+        require_site(config, kind, layer, None)
+    except UnmeasurableError:
+        return False
+    return True
+
+
+def require_every_layer(config: ModelConfig, kind: str) -> None:
+    """For an analysis of all the model's heads or neurons, before it counts them."""
+    for layer in range(config.layers):
+        require_site(config, kind, layer, None)
 
 
 def unit_name(kind: str) -> str:

@@ -18,12 +18,16 @@ NAMED_LAYOUTS = {
     "reversed-answer": "a 10 b 11 ~c",
     "reversed": "~a 10 ~b 11 ~c",
     "quanta-maths": "a 10 b 12 10 c",  # the answer starts with its sign
+    "mingpt": "a b ~c",
 }
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Slots such as `a1 a0 10 b1 b0 11 c2 c1 c0`: digits by place, and literal token ids."""
+    """Slots such as `a1 a0 10 b1 b0 11 c2 c1 c0`: digits by place, and literal token ids.
+
+    The answer may lack its leading digit, here `c2`. It is then the sum's other digits.
+    """
 
     slots: tuple[str, ...]
     hidden_places: tuple[int, ...] = ()  # answer digits that the model predicts, but never reads
@@ -38,6 +42,8 @@ class Layout:
         require_digits(self.digits)
         used = Counter(slot for slot in self.slots if not slot.isdigit())
         needed = Counter(slot for number in "abc" for slot in _spell(number, self.digits))
+        if self.digits > 1 and not self.has_leading_digit:
+            del needed[f"c{self.digits}"]
         if used != needed:
             faults = [f"lacks {slot}" for slot in needed - used]
             faults += [f"has {slot} over" for slot in used - needed]
@@ -65,10 +71,19 @@ class Layout:
     def digits(self) -> int:
         return sum(slot[0] == "a" for slot in self.slots)
 
+    @property
+    def has_leading_digit(self) -> bool:
+        return f"c{self.digits}" in self.slots
+
+    @cached_property
+    def places(self) -> tuple[int, ...]:
+        """Those that the model writes."""
+        return tuple(range(self.digits + self.has_leading_digit))
+
     @cached_property
     def positions(self) -> tuple[int, ...]:
         """For each place, the position that predicts it: the one before its own slot."""
-        return tuple(self.slots.index(f"c{place}") - 1 for place in range(self.digits + 1))
+        return tuple(self.slots.index(f"c{place}") - 1 for place in self.places)
 
     @property
     def length(self) -> int:
@@ -94,7 +109,7 @@ class Layout:
     def visible_places(self, place: int) -> list[int]:
         """The answer digits that the position which predicts this place can see."""
         read = self.slots_as_read[: self.positions[place] + 1]
-        return [other for other in range(self.digits + 1) if f"c{other}" in read]
+        return [other for other in self.places if f"c{other}" in read]
 
     def tokens(self, questions: Questions, answers: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
         """`[question, position]` token ids, with `answers` in the answer's slots."""
@@ -116,6 +131,18 @@ def require_signs_apart(layout: Layout) -> None:
             "digits, so number the signs from 10; if an imported model has its digits elsewhere, "
             "give --zero-token"
         )
+
+
+def token_order(zero: int, count: int) -> list[int]:
+    """Another tool's token ids in the order of ours: its digits, from `zero` on, and the rest."""
+    return [*range(zero, zero + 10), *range(zero), *range(zero + 10, count)]
+
+
+def renumbered(layout: Layout, zero: int) -> Layout:
+    """With our token ids in place of theirs."""
+    order = token_order(zero, layout.vocabulary)
+    slots = [str(order.index(int(slot))) if slot.isdigit() else slot for slot in layout.slots]
+    return Layout(tuple(slots))
 
 
 def is_shorthand(text: str) -> bool:

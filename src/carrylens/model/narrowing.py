@@ -36,9 +36,9 @@ def narrowed(model: Model) -> Model:
 @torch.no_grad()
 def stream_basis(model: Model) -> Tensor | None:
     """Orthonormal columns `[d, narrow d]`, or None if the model is best left as it is."""
-    config, w = model.config, model.weights
-    if not supports(NARROWABLE, config):
+    if not supports(NARROWABLE, model.config):
         return None
+    config, w = model.config, model.weights
     from_heads = _projected_rows(model, "V") @ w[f"{_ATTN}.W_O"]  # [h, row, d]
     vectors = [_rows(model), *from_heads, w["unembed.W_U"].T]
     if config.attention_bias:

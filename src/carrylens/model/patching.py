@@ -18,11 +18,12 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.model.batch import teacher_forced
 from carrylens.model.folded import can_fold, folded_forward
-from carrylens.model.forward import logits, read
-from carrylens.model.interventions import Intervention
+from carrylens.model.forward import LOGITS, logits, read
+from carrylens.model.interventions import Intervention, require_every_layer
 from carrylens.model.one_layer import Activations, Readout, neurons_from
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
+from carrylens.model.wrapped.models import WrappedModel
 
 _GRADIENTS_AT_ONCE = 500
 
@@ -76,6 +77,7 @@ class Patcher:
     def neuron_patch(self, replacement: str) -> Patch:
         """Replace neurons by zero, by their mean over the source, or by their donors' values."""
         model, places = self.model, self.places
+        require_every_layer(model.config, "mlp.post")
         source = None if replacement == "zero" else self.source
 
         def through_the_whole_model(neurons: Neurons) -> Tensor:
@@ -256,8 +258,9 @@ def neuron_gradients(
     model: Model, questions: Questions, place: int, toward: Tensor, away: Tensor
 ) -> Tensor:
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
-    # Copies, because weights that were loaded under `torch.inference_mode` give no gradients.
-    model = Model(model.config, {name: weight.clone() for name, weight in model.weights.items()})
+    if isinstance(model, WrappedModel):
+        return _gradients_through_hooks(model, questions, place, torch.stack([toward, away], 1))
+    model = model.detached()
     layout = model.config.layout
     forward = folded_forward if can_fold(model.config) else plain_forward
     position = layout.positions[place]
@@ -280,6 +283,26 @@ def neuron_gradients(
     return torch.cat(parts).cpu()
 
 
+def _gradients_through_hooks(
+    model: Model, questions: Questions, place: int, digits: Tensor
+) -> Tensor:
+    """Adding zeros to the neurons changes nothing, and the zeros' gradient is the neurons'."""
+    config, parts = model.config, []
+    for start in range(0, len(questions), _GRADIENTS_AT_ONCE):
+        rows = slice(start, start + _GRADIENTS_AT_ONCE)
+        asked = questions[rows]
+        zeros = torch.zeros(config.layers, len(asked), 1, config.d_mlp, requires_grad=True)
+        changes = [
+            Intervention("mlp.post", None, layer, [place], "add", value=zeros[layer])
+            for layer in range(config.layers)
+        ]
+        (out,) = read(model, asked, [LOGITS], changes, [place], gradients=True)
+        lead = out[:, 0].gather(1, digits[rows])
+        (gradient,) = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), zeros)
+        parts.append(gradient.transpose(0, 1).flatten(1))
+    return torch.cat(parts)
+
+
 def unit_interventions(
     model: Model,
     kind: str,
@@ -289,6 +312,8 @@ def unit_interventions(
     source: Questions | None,
 ) -> list[Intervention]:
     """One intervention per layer, for heads (`z`) or neurons numbered through the whole model."""
+    if len(units) == 0:  # the model need not have the site then
+        return []
     per_layer = model.config.heads if kind == "z" else model.config.d_mlp
     layers, within = np.divmod(np.asarray(units, int), per_layer)
     return [

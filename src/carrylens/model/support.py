@@ -12,14 +12,16 @@ from collections.abc import Container, Mapping
 from dataclasses import fields
 from typing import Final
 
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import MAX_PARAMETERS, ModelConfig
 
 ANY_VALUE: Final = None
 Supported = Mapping[str, Container[object] | None]  # the values of each setting
 
-_SIZES: Supported = dict.fromkeys(
-    ["layout", "heads", "d_model", "d_head", "d_mlp", "vocabulary", "outputs", "context"], ANY_VALUE
-)
+_SIZES: Supported = {
+    **dict.fromkeys(["layout", "heads", "d_model", "d_head"], ANY_VALUE),
+    **dict.fromkeys(["vocabulary", "outputs", "context"], ANY_VALUE),
+    "d_mlp": range(1, MAX_PARAMETERS),  # not attention-only
+}
 # Any number of ordinary blocks: `patching.py`, and the script of the report's explorer.
 ORDINARY: Supported = {
     **_SIZES,

@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from carrylens.model.config import ModelConfig
+from carrylens.model.wrapped.config import WrappedConfig
 
 LAYER_NORM_EPS = 1e-5
-ROTARY_BASE = 10_000
 
 # Activations that can be read or changed, in the order they are computed. Each is
 # [question, position, unit, ...], where a unit is a head, a neuron or a residual dimension.
@@ -40,8 +40,18 @@ class Model:
     def device(self) -> torch.device:
         return self.weights["embed.W_E"].device
 
+    @property
+    def embedding(self) -> Tensor | None:
+        """`[token, d]`. A wrapped model need not have one."""
+        return self.weights["embed.W_E"]
+
     def to(self, device: torch.device | str) -> "Model":
         return Model(self.config, {name: w.to(device) for name, w in self.weights.items()})
+
+    def detached(self) -> "Model":
+        """Copies of the weights, which get no gradients. Unlike weights that were loaded under
+        `torch.inference_mode`, they let gradients through."""
+        return Model(self.config, {name: w.detach().clone() for name, w in self.weights.items()})
 
     def biased(self, x: Tensor, name: str) -> Tensor:
         """Add a bias, if this model has it."""
@@ -93,7 +103,8 @@ def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap
     value = tap(layer, "v", project(model, layer, x, "V"))
     position = torch.arange(resid.shape[1], device=resid.device)
     if model.config.positions == "rotary":
-        query, key = rotated(query, position[reading]), rotated(key, position)
+        query = rotated(model.config, query, position[reading])
+        key = rotated(model.config, key, position)
     scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
     future = position > position[reading, None, None]  # [p, 1, k]
     scores = tap(layer, "scores", scores.masked_fill(future, -math.inf))
@@ -101,21 +112,24 @@ def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap
     return torch.einsum("qphk,qkhe->qphe", pattern, value)
 
 
-def rotated(x: Tensor, position: Tensor) -> Tensor:
+def rotated(config: ModelConfig, x: Tensor, position: Tensor) -> Tensor:
     """Queries or keys `[q, p, h, e]`, turned so that a score depends on how far apart the two are.
 
-    Dimensions 2i and 2i + 1 turn together, by the angle position / ROTARY_BASE ** (2i / d_head).
+    Dimensions 2i and 2i + 1 turn together, by the angle position / rotary_base ** (2i / turned).
     """
-    d_head = x.shape[-1]
-    speed = ROTARY_BASE ** (-torch.arange(0, d_head, 2).to(x) / d_head)
+    turned = config.turned_dimensions
+    speed = config.rotary_base ** (-torch.arange(0, turned, 2).to(x) / turned)
     angle = position[:, None, None] * speed  # [p, 1, pair]
     cos, sin = angle.cos(), angle.sin()
-    even, odd = x[..., 0::2], x[..., 1::2]
-    return torch.stack([even * cos - odd * sin, even * sin + odd * cos], -1).flatten(-2)
+    even, odd = x[..., 0:turned:2], x[..., 1:turned:2]
+    pairs = torch.stack([even * cos - odd * sin, even * sin + odd * cos], -1)
+    return torch.cat([pairs.flatten(-2), x[..., turned:]], -1)
 
 
 def is_at_every_position(config: ModelConfig, layer: int, kind: str) -> bool:
     """Whether a tap sees this activation at all positions, or only at those asked for."""
+    if isinstance(config, WrappedConfig):
+        return True
     return layer < config.layers - 1 or kind in ("resid_pre", "k", "v")
 
 
@@ -130,6 +144,8 @@ def finish_block(model: Model, layer: int, resid: Tensor, z: Tensor, tap: Tap) -
     w, block = model.weights, f"blocks.{layer}"
     heads = tap(layer, "z", z).flatten(-2) @ w[f"{block}.attn.W_O"].flatten(0, 1)
     resid = tap(layer, "resid_mid", resid + model.biased(heads, f"{block}.attn.b_O"))
+    if not model.config.d_mlp:
+        return tap(layer, "resid_post", resid)
     x = model.normed(resid, f"{block}.ln2")
     pre = F.linear(x, w[f"{block}.mlp.W_in"].T, w[f"{block}.mlp.b_in"])
     post = tap(layer, "mlp.post", activate(model, tap(layer, "mlp.pre", pre)))

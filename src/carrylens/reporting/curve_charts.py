@@ -94,8 +94,14 @@ def task_losses(run: Results, digits: int) -> Chart:
     return _place_panels(curves, changes[changes.curve != MEAN], digits)
 
 
+def _shared_steps(group: Group) -> set[int]:
+    return set.intersection(*(set(run[tables.HELDOUT].step) for run in group.runs))
+
+
 def task_accuracy(group: Group) -> Chart:
     table = pd.concat(run[tables.HELDOUT] for run in group.runs)
+    if group.recipe is None:  # declared seeds need not have been scored at just the same steps
+        table = table[table.step.isin(_shared_steps(group))]
     medians = table.groupby(["place", "task", "step"]).accuracy.median().reset_index()
     medians["panel"] = medians.place.map(place_name)
     y = share_axis("accuracy", "accuracy")

@@ -32,10 +32,16 @@ class Figure:
 
 def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     seeds = MAX_SEEDS_DRAWN if group is groups[0] else 1
+    if group.unmeasured:
+        yield _unmeasured(group)
     if group.has(tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS):
         yield from _learning(group, groups, seeds)
-    if group.has(tables.DEPTHS, tables.ATTENTION, tables.NEURONS, tables.ABLATION):
-        yield from _mechanism(group, seeds)
+    if group.has(tables.DEPTHS, tables.SCORING):
+        yield _depth_accuracy(group)
+    if group.has(tables.ATTENTION) and group.runs[0][tables.ATTENTION].weight.notna().any():
+        yield _attention(group, seeds)
+    if group.has(tables.NEURONS, tables.ABLATION):
+        yield from _neurons(group)
     if group.has(tables.CARRY_SOURCES) and len(group.runs[0][tables.CARRY_SOURCES]):
         yield Figure(
             "carry-sources",
@@ -46,15 +52,14 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
             "over seeds.",
             _means(group, tables.CARRY_SOURCES, "task", "place").drop(columns="pairs"),
         )
-    if group.has(
-        tables.ROLES,
-        tables.NEURON_SETS,
-        tables.SWEEPS,
-        tables.FAITHFULNESS,
-        tables.DIGIT_MAPS,
-        tables.HEAD_OUTPUTS,
-    ):
-        yield from _circuit(group, seeds)
+    if group.has(tables.ROLES, tables.ATTENTION, tables.NEURON_SETS):
+        yield _diagram(group, seeds)
+    if group.has(tables.ROLES, tables.ATTENTION):
+        yield from _head_roles(group)
+    if group.has(tables.SWEEPS, tables.FAITHFULNESS, tables.DIGIT_MAPS):
+        yield from _neuron_sets(group)
+    if group.has(tables.HEAD_OUTPUTS):
+        yield _head_outputs(group)
     if group.has(tables.PROBES):
         yield Figure(
             "probes",
@@ -89,7 +94,7 @@ def other_way(group: Group) -> str:
 
 def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Figure]:
     first, *others = group.runs[:seeds]
-    loss = "Training loss" if group.recipe else "Held-out loss at each checkpoint"
+    loss = "Training loss" if group.recipe else "Held-out loss at each scoring"
     if group.recipe and group.recipe.train_size:
         yield Figure(
             "grokking",
@@ -142,7 +147,7 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
         "the median large. A task never mastered has no dot.",
         order_charts.timeline(group),
     )
-    if group.digits > 1:
+    if group.top_place > 1:
         yield Figure(
             "sum9-visibility",
             "Can UseSum9 be seen in the loss?",
@@ -163,16 +168,37 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
         )
 
 
-def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
-    first, *others = group.runs[:seeds]
-    yield Figure(
+def _unmeasured(group: Group) -> Figure:
+    names: dict[str, list[str]] = {}
+    for table, why in group.unmeasured.items():
+        names.setdefault(f"{why[0].upper()}{why[1:]}.", []).append(table.name.replace("_", " "))
+    return Figure(
+        "unmeasured",
+        "What could not be measured",
+        "These measurements have no chart, and the claims that rest on them are not tested.",
+        pd.DataFrame({"measurements": map(", ".join, names.values()), "why": list(names)}),
+    )
+
+
+def _scoring(group: Group) -> str:
+    """A wrapped function cannot be shown the true digits."""
+    is_forced = group.runs[0][tables.SCORING].teacher_forced.notna().any()
+    return "teacher-forced" if is_forced else "free-running"
+
+
+def _depth_accuracy(group: Group) -> Figure:
+    return Figure(
         "depth-accuracy",
         "How far a carry can travel",
-        "Teacher-forced accuracy of the finished models by place and carry depth, as the mean "
-        "over seeds. Each step in depth is ten times rarer in training.",
+        f"{_scoring(group).capitalize()} accuracy of the finished models by place and carry depth, "
+        "as the mean over seeds. Each step in depth is ten times rarer in training.",
         model_charts.depth_accuracy(group),
     )
-    yield Figure(
+
+
+def _attention(group: Group, seeds: int) -> Figure:
+    first, *others = group.runs[:seeds]
+    return Figure(
         "attention",
         "Where the heads look",
         f"Mean attention of {first.name}. a2 and b2 are the digits of column 2, and c2 is the "
@@ -181,6 +207,9 @@ def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
         model_charts.attention(first),
         tuple((run.name, model_charts.attention(run)) for run in others),
     )
+
+
+def _neurons(group: Group) -> Iterator[Figure]:
     yield Figure(
         "selectivity",
         "Which neurons respond to a task",
@@ -189,7 +218,7 @@ def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
         "they fire just as much. A dot per seed, and a bar for the mean.",
         model_charts.selectivity(group),
     )
-    for task in (FORCE_CARRY, USE_SUM9) if group.digits > 1 else (FORCE_CARRY,):
+    for task in (FORCE_CARRY, USE_SUM9) if group.top_place > 1 else (FORCE_CARRY,):
         yield Figure(
             f"ablation-{task.lower()}",
             f"What happens without the {task} neurons",
@@ -202,9 +231,9 @@ def _mechanism(group: Group, seeds: int) -> Iterator[Figure]:
         )
 
 
-def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
+def _diagram(group: Group, seeds: int) -> Figure:
     (first, *others), place = group.runs[:seeds], typical_place(group.digits)
-    yield Figure(
+    return Figure(
         "circuit",
         f"The circuit behind place {place}",
         f"Found in {first.name} by interchange: a part of the model is given its value from a "
@@ -214,16 +243,22 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
         circuit_charts.diagram(first, place),
         tuple((run.name, circuit_charts.diagram(run, place)) for run in others),
     )
+
+
+def _head_roles(group: Group) -> Iterator[Figure]:
+    first = group.runs[0]
     yield Figure(
         "head-roles",
         "Each head's role at each place",
         f"The main role of each head of {first.name}. “ForceCarry -1” is ForceCarry of the column "
         "1 below the place. The percentage is the interchange accuracy of the head's group; a "
         "blank has no causal role.",
-        circuit_charts.roles(first, group.digits),
+        circuit_charts.roles(first, group.top_place),
     )
     if len(group.runs) > 1:
-        casts = shared_circuits([run[tables.ROLES] for run in group.runs], range(group.digits + 1))
+        casts = shared_circuits(
+            [run[tables.ROLES] for run in group.runs], range(group.top_place + 1)
+        )
         yield Figure(
             "shared-circuits",
             "How often the same circuit appears",
@@ -231,6 +266,10 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
             f"many of the {len(group.runs)} seeds have each.",
             casts.groupby("place").head(2),
         )
+
+
+def _neuron_sets(group: Group) -> Iterator[Figure]:
+    first, place = group.runs[0], typical_place(group.digits)
     yield Figure(
         "neurons-or-directions",
         "Does a task live in neurons or in a direction?",
@@ -258,7 +297,11 @@ def _circuit(group: Group, seeds: int) -> Iterator[Figure]:
             "is a fixed sum; a dark corner is a threshold such as ForceCarry.",
             circuit_charts.digit_maps(first),
         )
-    yield Figure(
+
+
+def _head_outputs(group: Group) -> Figure:
+    first, place = group.runs[0], typical_place(group.digits)
+    return Figure(
         "head-outputs",
         "What each head writes",
         f"Each dot is a question: the output of a head of {first.name} at place {place}, on its "
@@ -281,9 +324,9 @@ def _mistakes(group: Group) -> Iterator[Figure]:
     yield Figure(
         "mistakes",
         "An account of the errors",
-        "Left: teacher-forced accuracy by carry depth, beside the near misses with the same Sum9 "
-        "columns. Right: the model against look-back k, the five tasks blind to carries deeper "
-        "than k, on questions rich in Sum9 columns. Means over seeds.",
+        f"Left: {_scoring(group)} accuracy by carry depth, beside the near misses with the same "
+        "Sum9 columns. Right: the model against look-back k, the five tasks blind to carries "
+        "deeper than k, on questions rich in Sum9 columns. Means over seeds.",
         model_charts.mistakes(group),
     )
     yield Figure(

@@ -11,6 +11,7 @@ from torch import Tensor
 from carrylens.errors import InputError
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
+from carrylens.model.wrapped.models import WrappedModel
 from carrylens.runs.run import Run
 
 NO_STEPS = "a model in memory has no checkpoints: drop step, or give its run"
@@ -18,7 +19,8 @@ NO_STEPS = "a model in memory has no checkpoints: drop step, or give its run"
 
 @dataclass(frozen=True)
 class HeldRun(Run):
-    """It has one checkpoint, no history and no folder. Its `path` is only a name for messages."""
+    """It has one checkpoint. Unless a `Tracker` made it, it has no history and no folder, and its
+    `path` is only a name for messages."""
 
     held: Model = field(kw_only=True, repr=False, compare=False)
 
@@ -33,9 +35,21 @@ class HeldRun(Run):
 
 def held_run(model: Model) -> HeldRun:
     """It holds a copy, which later edits to the model do not reach."""
+    if isinstance(model, WrappedModel):
+        return wrapped_run(model, "model")
     weights = {name: w.detach().to("cpu", copy=True) for name, w in checked(model).weights.items()}
     held = Model(model.config, weights)
     return HeldRun(Path("model"), model.config, "a model in memory", held=held)
+
+
+def wrapped_run(model: WrappedModel, name: str) -> HeldRun:
+    """It holds the user's own object, and no copy."""
+    return HeldRun(Path(name), model.config, "a wrapped model", held=model)
+
+
+def is_wrapped(run: Run) -> bool:
+    """Whether its model is a user's own object, which can be neither stored nor sent anywhere."""
+    return isinstance(run, HeldRun) and isinstance(run.held, WrappedModel)
 
 
 def checked(model: Model) -> Model:
@@ -43,6 +57,8 @@ def checked(model: Model) -> Model:
 
     A weight of the wrong shape would often broadcast, and one with a wrong name be passed over.
     """
+    if isinstance(model, WrappedModel):
+        return model
     shapes = weight_shapes(model.config)
     for name in model.weights:
         if name not in shapes:

@@ -66,7 +66,7 @@ class Recipe:
     layers: Count = 1
     heads: Count = 4
     d_model: Count = 64
-    d_mlp: Count = 256
+    d_mlp: CountOrZero = 256  # 0 makes it attention-only
     outputs: Count = 10
     activation: str = "relu"
     layer_norm: bool = False
@@ -151,6 +151,8 @@ def require_settings(settings: Mapping[str, Any]) -> None:
         hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
         if name in ("start", "seed"):  # each is close to the name of a setting
             hint = f"{name} is given by itself, and not among the settings"
+        if name in ("attn_only", "attention_only"):
+            hint = "for an attention-only model, set d_mlp=0"
         raise InputError(f"unknown setting {name!r}; {hint}")
 
 
@@ -186,6 +188,10 @@ def require_consistent(recipe: Recipe) -> Recipe:
         raise InputError(f"{recipe.heads} heads do not divide a d_model of {recipe.d_model}")
     if (digits := recipe.model_config().digits) != recipe.digits:
         raise InputError(f"the layout has {digits} digits, but digits is {recipe.digits}")
+    if not recipe.model_config().layout.has_leading_digit:
+        raise InputError(
+            f"the layout lacks c{recipe.digits}, and training needs every answer digit"
+        )
     _require_compatible(recipe)
     _require_place_weights(recipe)
     _require_frozen_weights(recipe)
@@ -246,7 +252,7 @@ def _require_compatible(recipe: Recipe) -> None:
     if recipe.repairs and not supports(PROVABLE, recipe.model_config()):
         raise InputError(
             "repairs end in a proof, which needs one layer, ReLU and no LayerNorm, with learned "
-            "positions"
+            "positions and some neurons"
         )
     if recipe.repairs and recipe.digits > 5:
         raise InputError("repairs end in a proof, which past 5 digits takes days; set repairs=0")

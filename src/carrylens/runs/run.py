@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from carrylens.errors import DamagedError, InputError
+from carrylens.errors import DamagedError, InputError, UnmeasurableError
 from carrylens.files import Document, read_json, read_table, way_out, write_json
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
@@ -27,6 +27,7 @@ from carrylens.runs.lineage import Stage, Start, stage_document, start_document
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
 from carrylens.runs.tensors import read_tensors
+from carrylens.runs.tracked import CURVES_ONLY, Tracked
 
 RUN_FORMAT = 1
 MANIFEST = "run.json"
@@ -37,7 +38,7 @@ _MEND = "Repeat the command that made the run, which restores the file."
 
 
 class _Manifest(Document):
-    config: StoredConfig
+    config: StoredConfig | None  # None if it was tracked
     origin: str
     status: Status
     step: NonNegativeInt
@@ -49,6 +50,15 @@ class _Manifest(Document):
     earlier: tuple[Stage, ...] = ()
     threads: PositiveInt = 1
     optimiser_start: NonNegativeInt = 0
+    tracked: Tracked | None = None
+
+    @model_validator(mode="after")
+    def _has_a_config(self) -> Self:
+        if self.tracked is not None:
+            self.config = self.tracked.config()
+        if self.config is None:
+            raise ValueError("it has no config")
+        return self
 
 
 def current_versions() -> dict[str, str]:
@@ -58,7 +68,7 @@ def current_versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Run:
-    """A trained, imported or hand-built model, with whatever history it has."""
+    """A trained, imported, hand-built or tracked model, with whatever history it has."""
 
     path: Path
     config: ModelConfig = field(repr=False)
@@ -73,6 +83,7 @@ class Run:
     earlier: tuple[Stage, ...] = field(default=(), repr=False)  # before it was trained further
     threads: int = field(default=1, repr=False)  # these two as in `Stage`
     optimiser_start: int = field(default=0, repr=False)
+    tracked_steps: tuple[int, ...] = field(default=(), repr=False)  # where a `Tracker` scored it
 
     @property
     def name(self) -> str:
@@ -80,8 +91,13 @@ class Run:
 
     @property
     def has_history(self) -> bool:
-        """Whether it was trained here, or imported with several checkpoints."""
-        return self.recipe is not None or len(self.checkpoints) > 1
+        """Whether it was trained here, tracked, or imported with several checkpoints."""
+        return self.recipe is not None or bool(self.tracked_steps) or len(self.checkpoints) > 1
+
+    @property
+    def history_steps(self) -> tuple[int, ...]:
+        """Where a run that was not trained here was scored."""
+        return self.tracked_steps or self.checkpoints
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -102,6 +118,8 @@ class Run:
 
     def model(self, step: int | None = None) -> Model:
         """The model at a checkpoint; by default the last."""
+        if self.tracked_steps:
+            raise UnmeasurableError(CURVES_ONLY)
         if not self.checkpoints:
             raise InputError(f"{self.path} has no checkpoint yet; repeat the command that made it")
         if step is not None and step not in self.checkpoints:
@@ -124,11 +142,11 @@ class Run:
         """Training loss at every step: `step`, `place_0`, `place_1`, ...
 
         `tidy` gives `step`, `place` and `loss` instead, which join with the other tables.
-        For an imported history, the loss on held-out questions at every checkpoint.
+        For an imported or tracked history, the loss on held-out questions at every scoring.
         """
         table = self._history("train")
-        table = table[table.step < self.step] if self.recipe else table
-        expected = self.step - self.first_step if self.recipe else len(self.checkpoints)
+        table = table[table.step < self.step] if self.recipe else table[table.step <= self.step]
+        expected = self.step - self.first_step if self.recipe else len(self.history_steps)
         if len(table) != expected or table.isna().any(axis=None):
             raise DamagedError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
         if not tidy:
@@ -168,7 +186,7 @@ class Run:
     def _history(self, name: str) -> pd.DataFrame:
         if not self.has_history:
             raise InputError(f"{self.path} is a bare model, with no training history")
-        if not self.checkpoints:
+        if not self.history_steps:
             raise InputError(f"{self.path} has recorded nothing yet; resume its training")
         table = read_table(self.path / f"{name}.csv")
         if "step" not in table or (len(table) and not is_numeric_dtype(table.step)):
@@ -177,7 +195,7 @@ class Run:
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Open a folder written by `train`, `import_run` or `handbuilt`, or a study's `runs/NAME`."""
+    """Open a folder written by `train`, `import_run`, `handbuilt` or a `Tracker`, or by a study."""
     path = Path(path)
     if not (path / MANIFEST).is_file():
         if not path.exists():
@@ -190,7 +208,8 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         f"Restore it from a copy, or move {path} away and repeat the command that made it."
     ):
         stored = read_json(path / MANIFEST, RUN_FORMAT, _Manifest)
-    return Run(path, **{key: value for key, value in stored if key != "format"})
+    known = {key: value for key, value in stored if key not in ("format", "tracked")}
+    return Run(path, **known, tracked_steps=stored.tracked.steps if stored.tracked else ())
 
 
 def fingerprint(model: Model) -> str:
@@ -208,7 +227,7 @@ def fingerprint(model: Model) -> str:
 def save_manifest(run: Run) -> None:
     stored: dict[str, Any] = {
         "format": RUN_FORMAT,
-        "config": config_settings(run.config),
+        "config": None if run.tracked_steps else config_settings(run.config),
         "origin": run.origin,
         "status": run.status,
         "step": run.step,
@@ -226,6 +245,9 @@ def save_manifest(run: Run) -> None:
         stored["threads"] = run.threads
     if run.optimiser_start:
         stored["optimiser_start"] = run.optimiser_start
+    if run.tracked_steps:
+        layout, outputs = str(run.config.layout), run.config.outputs
+        stored["tracked"] = {"layout": layout, "outputs": outputs, "steps": run.tracked_steps}
     write_json(run.path / MANIFEST, stored)
 
 

@@ -28,7 +28,7 @@ def save_models(
     require_signs_apart(run.config.layout)
     with owning(out, MANIFEST):
         there = load_run(out) if (out / MANIFEST).exists() else None
-        if there and (there.checkpoints or there.recipe):
+        if there and (there.history_steps or there.recipe):
             _store_again(there, run, model_at, tables)
             return there
         # Claim the folder first, or the weights left by a kill would pass for someone else's files.

@@ -17,7 +17,7 @@ _CHECKSUM = "carrylens_sha256"
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     plain = _plain(tensors)
-    write_atomic(path, safetensors.torch.save(plain, {_CHECKSUM: _checksum(plain)}))
+    write_atomic(path, safetensors.torch.save(plain, {_CHECKSUM: checksum(plain)}))
 
 
 def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
@@ -33,13 +33,13 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     except SafetensorError as error:
         raise DamagedError(f"{path} is truncated or damaged: {error}") from error
     stored = _metadata(content).get(_CHECKSUM)
-    if stored is not None and stored != _checksum(tensors):
+    if stored is not None and stored != checksum(tensors):
         raise DamagedError(f"{path} is damaged: its weights do not match their checksum")
     return tensors
 
 
 def same_tensors(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:
-    return _checksum(first) == _checksum(second)
+    return checksum(first) == checksum(second)
 
 
 def _plain(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -47,7 +47,7 @@ def _plain(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
 
 
-def _checksum(tensors: dict[str, Tensor]) -> str:
+def checksum(tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name in sorted(tensors):
         tensor = tensors[name].detach().cpu().contiguous()

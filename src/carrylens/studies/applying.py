@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import loky
+from numpy.random import default_rng
 from torch import Tensor
 
+from carrylens.addition.streams import Stream
 from carrylens.errors import InputError, StudyError, require_count
+from carrylens.model.scrambling import scrambled
 from carrylens.model.transformer import Model
 from carrylens.progress import progress_bar
+from carrylens.runs.held import is_wrapped
 from carrylens.runs.run import Run
 from carrylens.studies.local import worker_pool
 from carrylens.training.data import random_model
@@ -32,6 +36,10 @@ class Call:
     def model(self) -> Model:
         if self.untrained_seed is None:
             return self.run.model(self.step)
+        if is_wrapped(self.run):
+            return scrambled(
+                default_rng([self.untrained_seed, Stream.STARTING_WEIGHTS]), self.run.model()
+            )
         return random_model(self.run.config, self.untrained_seed)
 
     def __str__(self) -> str:
@@ -49,7 +57,7 @@ def make_calls(calls: Sequence[Call], jobs: int | None, progress: bool) -> list[
             raise InputError(f"give a function of a model, not a {type(call.function).__name__}")
     at_once = min(jobs or loky.cpu_count(), len(calls))
     with progress_bar("measuring", len(calls), progress and len(calls) > 0) as update:
-        if at_once > 1:
+        if at_once > 1 and not any(is_wrapped(call.run) for call in calls):
             return _in_workers(calls, at_once, lambda done: update(done, ""))
         results = []
         for call in calls:

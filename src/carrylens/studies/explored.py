@@ -44,7 +44,7 @@ def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, P
         with suppress(InputError):  # its results stand even if its checkpoints were deleted
             run = load_run(given.get(member.name) or run_path(folder, member))
             room = MAX_WEIGHTS // sum(map(math.prod, weight_shapes(run.config).values()))
-            if room and supports(ORDINARY, run.config):
+            if room and supports(ORDINARY, run.config) and run.config.layout.has_leading_digit:
                 write_json(folder / EXPLORED, explored_document(member.name, run, room))
                 return
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import Run
 from carrylens.training.forks import Fork
 
 STUDY_FORMAT = 1
 PLAN = "study.json"
 DONE = "done.json"
 VERSIONS = "versions.json"
+UNMEASURED = "unmeasured.json"
 MEND = "Run the same study again, which restores the file."
 
 
@@ -23,10 +25,11 @@ class Member:
     recipe: Recipe | None
     seed: int | None
     fingerprint: str | None = None  # of the weights, for a run that was given and not trained
-    history: bool = False  # whether it was imported with its checkpoints
+    history: bool = False  # whether it was tracked, or imported with its checkpoints
     start: str | None = None  # the fingerprint of the weights from which the study forks it
     unusual_start: str = ""  # as in `Group`
     fork: Fork | None = field(default=None, compare=False)  # how to make it; never stored
+    wrapped: Run | None = field(default=None, compare=False)  # if it is in memory; never stored
 
 
 def run_path(folder: Path, member: Member) -> Path:

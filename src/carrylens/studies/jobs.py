@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
-from carrylens.errors import InputError, StudyError
+from carrylens.errors import InputError, StudyError, UnmeasurableError
 from carrylens.files import owning
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.subject import Subject
@@ -17,6 +17,7 @@ from carrylens.studies.folder import Member, run_path
 from carrylens.studies.stored_results import (
     is_done,
     mark_done,
+    save_reason,
     save_table,
     tables_to_measure,
     wanted_tables,
@@ -67,8 +68,8 @@ def needs_work(folder: Path, member: Member) -> bool:
 def make_jobs(
     folder: Path, members: Sequence[Member], given: Mapping[str, Path], device: str, stack: int
 ) -> list[Job]:
-    if given:
-        return [Job(folder, (member,), given[member.name], device) for member in members]
+    if any(member.fingerprint for member in members):
+        return [Job(folder, (member,), given.get(member.name), device) for member in members]
     recipes = [tuple(seeds) for _, seeds in groupby(members, lambda member: member.group)]
     return [
         Job(folder, seeds[first : first + stack], None, device)
@@ -87,20 +88,27 @@ def do_job(job: Job) -> Failures:
     failures = {}
     for member in job.members:
         try:
-            run = load_run(job.given) if job.given else _train(job, [member])[0]
+            run = member.wrapped or (load_run(job.given) if job.given else _train(job, [member])[0])
             subject = Subject(run, job.device)
             with cpu_threads(1):
                 for measurement in tables[member.name]:
-                    save_table(job.folder, member, measurement, measurement.measure(subject))
+                    _measure(job.folder, member, measurement, subject)
             mark_done(job.folder, member, run.status)
         except Exception as error:
             failures[member.name] = _cause(error)
     return failures
 
 
+def _measure(folder: Path, member: Member, measurement: Measurement, subject: Subject) -> None:
+    try:
+        save_table(folder, member, measurement, measurement.measure(subject))
+    except UnmeasurableError as error:
+        save_reason(folder, member, measurement, str(error))
+
+
 def _tables_left(job: Job, member: Member) -> list[Measurement]:
     """A deleted run is trained anew and may come out differently, so no table of it is kept."""
-    if job.given is None and not has_run(job.folder, member):
+    if job.given is None and member.wrapped is None and not has_run(job.folder, member):
         return wanted_tables(member)
     return tables_to_measure(job.folder, member)
 
@@ -134,8 +142,14 @@ def _cause(error: Exception) -> str:
 
 def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> Failures:
     """One failure does not stop the others."""
-    pending, ended = {workers.start(job): job for job in jobs}, 0
+    # A wrapped model is measured in this process, as sending it would take a pickle.
+    here = [job for job in jobs if job.members[0].wrapped]
+    pending, ended = {workers.start(job): job for job in jobs if job not in here}, 0
     failures: Failures = {}
+    for job in here:
+        failures |= do_job(job)
+        ended += 1
+        on_progress(ended)
     while pending:
         for future in wait(pending, timeout=1, return_when=FIRST_COMPLETED).done:
             job = pending.pop(future)

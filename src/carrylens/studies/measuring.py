@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.phases import with_places
-from carrylens.errors import InputError, InputWarning
+from carrylens.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.measurements.tables import all_measurements
 from carrylens.runs.lists import plain_value
 from carrylens.runs.run import DIVERGED, Run
+from carrylens.runs.tracked import CURVES_ONLY
 from carrylens.studies.applying import Call, ModelFunction, make_calls
 from carrylens.studies.folder import Member
 from carrylens.studies.sources import find_run
@@ -58,6 +59,8 @@ def measure_runs(
 
 
 def _steps(run: Run, asked: Steps) -> list[int]:
+    if run.tracked_steps and not run.checkpoints:
+        raise UnmeasurableError(CURVES_ONLY)
     if asked is None:
         return list(run.checkpoints[-1:])
     if isinstance(asked, str) and asked.lower() == "all":
@@ -123,7 +126,10 @@ def stored_table(folder: Path, members: Sequence[Member], name: str) -> pd.DataF
                     run[measurement].assign(run=run.name, recipe=group.name, seed=run.seed)
                 )
     if not parts:
-        raise InputError(f"no run of this study has the table {name}")
+        reasons = [
+            group.unmeasured[measurement] for group in groups if measurement in group.unmeasured
+        ]
+        raise InputError(": ".join([f"no run of this study has the table {name}", *reasons[:1]]))
     table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
     table = table[["run", "recipe", "seed", *measurement.columns]]
     return with_places(table.astype({"seed": "Int64"}))

@@ -16,6 +16,7 @@ from carrylens.claims.own import OwnClaim, Value, Values
 from carrylens.claims.parts import Bar
 from carrylens.errors import InputError
 from carrylens.files import Document, read_json, way_out, write_json
+from carrylens.model.wrapped.models import WrappedFunction
 from carrylens.runs.run import Run
 from carrylens.statistics import Reading, mean_of_shares
 from carrylens.studies.applying import Call, ModelFunction, make_calls
@@ -94,7 +95,8 @@ def measure_claim(
         for number, member in enumerate(members):
             run = find_run(folder, member)
             calls[role, member.name] = Call(source, run)
-            if role == _MEASURED:
+            # A wrapped function has no weights to draw anew.
+            if role == _MEASURED and not isinstance(run.model(), WrappedFunction):
                 calls[UNTRAINED, member.name] = Call(source, run, untrained_seed=number)
     if positive_control is not None:
         if isinstance(measure, pd.Series):

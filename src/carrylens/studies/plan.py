@@ -10,10 +10,13 @@ from typing import Any
 from carrylens.addition.samplers import require_seed
 from carrylens.claims import CLAIMS
 from carrylens.errors import InputError, require_count
+from carrylens.runs.held import is_wrapped
+from carrylens.runs.identity import identity
 from carrylens.runs.lineage import Stage
 from carrylens.runs.lists import plain_value, setting_text
 from carrylens.runs.recipe import Recipe
-from carrylens.runs.run import TRAINING, Run, fingerprint
+from carrylens.runs.run import TRAINING, Run
+from carrylens.studies.declared_seeds import recipe_names
 from carrylens.studies.folder import Member
 from carrylens.studies.kinship import Lineage, group_numbers, unusual_start
 from carrylens.training import data
@@ -155,25 +158,28 @@ def _forked(name: str, group: str, fork: Fork) -> Member:
     return replace(plain, start=fork.start.fingerprint, unusual_start=unusual, fork=fork)
 
 
-def plan_given(runs: Sequence[Run]) -> list[Member]:
-    """Independent runs that were made alike form a group; any other model stands alone."""
+def plan_given(runs: Sequence[Run], seeds_of: str | Sequence[str] | None = None) -> list[Member]:
+    """Independent runs that were made alike form a group, as do those that are declared seeds of
+    one recipe. Any other model stands alone."""
     members: dict[str, Member] = {}
     groups: dict[int, str] = {}
-    for run, number in zip(runs, group_numbers([run.stages for run in runs]), strict=True):
+    numbers = group_numbers([run.stages for run in runs])
+    for run, number, declared in zip(runs, numbers, recipe_names(runs, seeds_of), strict=True):
         if run.status == TRAINING:
             raise InputError(f"{run.path} has not finished training; resume it first")
-        mark = fingerprint(run.model())
+        mark = identity(run)
         for other in members.values():
             if other.fingerprint == mark:
                 raise InputError(f"{run.path} is the same model as {other.name}; give it once")
         name = _unused(run.name, members)
         if number not in groups:
-            groups[number] = _unused(_group_name(run, name), groups.values())
+            groups[number] = declared or _unused(_group_name(run, name), groups.values())
         history = run.has_history and run.recipe is None
         member = Member(
             name, groups[number], run.config.digits, run.recipe, run.seed, mark, history
         )
-        members[name] = replace(member, unusual_start=unusual_start(run.stages))
+        wrapped = run if is_wrapped(run) else None
+        members[name] = replace(member, unusual_start=unusual_start(run.stages), wrapped=wrapped)
     return list(members.values())
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from carrylens.errors import InputError
 from carrylens.files import Document, read_json, write_json
 from carrylens.runs.held import HeldRun
-from carrylens.runs.run import Run, fingerprint, load_run
+from carrylens.runs.identity import identity
+from carrylens.runs.run import Run, load_run
 from carrylens.runs.saving import save_model
 from carrylens.studies.folder import STUDY_FORMAT, Member, results_path, run_path
 
@@ -20,10 +21,11 @@ class _Given(Document):
 
 
 def save_given(folder: Path, members: Sequence[Member], runs: Mapping[str, Run]) -> dict[str, Path]:
-    """Note where the given runs are, by name. A model in memory is stored in the study's folder."""
+    """Note where the given runs are, by name. A model in memory is stored in the study's folder,
+    unless it is wrapped: that could only be stored as a pickle."""
     paths = {}
     for member in members:
-        run = runs.get(member.name)
+        run = None if member.wrapped else runs.get(member.name)
         if isinstance(run, HeldRun):
             run = save_model(run.model(), run.origin, run_path(folder, member))
         if run is not None:
@@ -43,12 +45,15 @@ def find_run(folder: Path, member: Member) -> Run:
                 f"Delete {results_path(folder, member)} too, and the same study trains it again."
             )
         return load_run(run_path(folder, member))
+    if member.wrapped is not None and identity(member.wrapped) == member.fingerprint:
+        return member.wrapped
     with suppress(InputError, KeyError):
         path = read_json(folder / GIVEN, STUDY_FORMAT, _Given).paths[member.name]
         run = load_run(folder.resolve() / path)
-        if fingerprint(run.model()) == member.fingerprint:
+        if identity(run) == member.fingerprint:
             return run
     raise InputError(
         f"{member.name} was given to the study, and has since been moved or changed. Run the same "
-        "study again, with the run where it is now."
+        "study again, with the run where it is now. A wrapped model is not stored, so use the "
+        "Study that this returns."
     )

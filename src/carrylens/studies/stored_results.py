@@ -20,7 +20,15 @@ from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, Results
 from carrylens.measurements.tables import all_measurements
 from carrylens.runs.run import Status
-from carrylens.studies.folder import DONE, MEND, STUDY_FORMAT, VERSIONS, Member, results_path
+from carrylens.studies.folder import (
+    DONE,
+    MEND,
+    STUDY_FORMAT,
+    UNMEASURED,
+    VERSIONS,
+    Member,
+    results_path,
+)
 
 FIRST_VERSION = 1  # of a table that was stored with none
 
@@ -37,6 +45,10 @@ class _Versions(Document):
     versions: dict[str, int]  # of the measurement that made each table
 
 
+class _Unmeasured(Document):
+    reasons: dict[str, str]  # by table
+
+
 def wanted_tables(member: Member) -> list[Measurement]:
     return [m for m in all_measurements() if m.applies_to(member.recipe, member.history)]
 
@@ -50,9 +62,10 @@ def stale_tables(folder: Path, member: Member) -> list[Measurement]:
 
 
 def tables_to_measure(folder: Path, member: Member) -> list[Measurement]:
-    """Those that are missing, cut short or stale."""
-    whole, stale = _whole_tables(results_path(folder, member)), stale_tables(folder, member)
-    return [m for m in wanted_tables(member) if m.name not in whole or m in stale]
+    """Those that are missing, cut short or stale, and that the model does not rule out."""
+    path = results_path(folder, member)
+    settled, stale = _whole_tables(path) | set(_reasons(path)), stale_tables(folder, member)
+    return [m for m in wanted_tables(member) if m.name not in settled or m in stale]
 
 
 def is_done(folder: Path, member: Member) -> bool:
@@ -68,6 +81,13 @@ def save_table(folder: Path, member: Member, measurement: Measurement, table: pd
     write_json(
         path / VERSIONS, {"format": STUDY_FORMAT, "versions": dict(sorted(versions.items()))}
     )
+
+
+def save_reason(folder: Path, member: Member, measurement: Measurement, reason: str) -> None:
+    """Note why this model cannot have the table."""
+    path = results_path(folder, member)
+    reasons = _reasons(path) | {measurement.name: reason}
+    write_json(path / UNMEASURED, {"format": STUDY_FORMAT, "reasons": reasons})
 
 
 def mark_done(folder: Path, member: Member, status: str) -> None:
@@ -121,7 +141,9 @@ def _read_results(folder: Path, member: Member, only: Measurement | None) -> Res
                 raise DamagedError(f"{file} lacks the column {absent[0]}")
         if not absent:  # a stale table of another shape cannot even be drawn
             stored[measurement] = table
-    return Results(member.name, member.seed, done.status, stored, stale)
+    reasons = _reasons(path)
+    unmeasured = {m: reasons[m.name] for m in wanted_tables(member) if m.name in reasons}
+    return Results(member.name, member.seed, done.status, stored, stale, unmeasured)
 
 
 def _whole_tables(path: Path) -> set[str]:
@@ -138,6 +160,14 @@ def _lines(path: Path) -> dict[str, int]:
     """The length of each table that is not plainly damaged."""
     contents = {file.stem: file.read_bytes() for file in sorted(path.glob("*.csv"))}
     return {name: table.count(b"\n") for name, table in contents.items() if is_intact(table)}
+
+
+def _reasons(path: Path) -> dict[str, str]:
+    """Without this record, the tables count as missing, and are tried again."""
+    try:
+        return read_json(path / UNMEASURED, STUDY_FORMAT, _Unmeasured).reasons
+    except DamagedError:
+        return {}
 
 
 def _versions(path: Path) -> dict[str, int]:

@@ -15,6 +15,7 @@ from carrylens.addition.samplers import require_seed
 from carrylens.errors import InputError, InputWarning
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import Model
+from carrylens.model.wrapped.config import require_weights
 from carrylens.runs.held import held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
@@ -93,6 +94,8 @@ def _fork_in(out: Path | None, given: StartLike) -> Run | None:
 
 
 def _opened(given: StartLike, out: Path | None) -> Parent:
+    if isinstance(given, Model | Run):
+        require_weights(given.config)
     if isinstance(given, Model):
         return held_run(given).model()
     if not isinstance(given, Run | str | os.PathLike):

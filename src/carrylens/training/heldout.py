@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from carrylens.addition import samplers, tasks
 from carrylens.addition.questions import Questions, join
 from carrylens.addition.streams import Stream
-from carrylens.model.batch import true_digits
+from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.runs.run import Run
@@ -96,6 +96,8 @@ def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
     """Rows of `HELDOUT_COLUMNS`. The `base_` scores forgive any guess about the carry."""
     rows: list[Row] = []
     for test in heldout.place_tests:
+        if test.place not in model.config.places:  # a layout may lack the leading digit
+            continue
         (out,) = read(model, test.questions, [LOGITS], (), [test.place], test.answers)
         # The softmax runs down the first axis, where PyTorch vectorises it across the questions.
         log_chances = out[:, 0].T.double().log_softmax(0).numpy()
@@ -116,7 +118,7 @@ def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list
     """Rows of `ANSWER_COLUMNS`."""
     rows: list[Row] = []
     for split, questions in splits.items():
-        true = true_digits(questions)
+        true = wanted_digits(model.config.layout, questions)
         (out,) = read(model, questions, [LOGITS], answers=true.numpy())
         right = float((out.numpy().argmax(-1) == true.numpy()).all(1).mean())
         rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))

@@ -1,0 +1,37 @@
+"""Tell whether a run that is given to a study is the one that the study measured before."""
+
+import hashlib
+
+from numpy.random import default_rng
+
+from carrylens.addition import samplers
+from carrylens.addition.streams import Stream
+from carrylens.model.forward import logits
+from carrylens.model.wrapped.config import WrappedConfig
+from carrylens.model.wrapped.models import WrappedModule
+from carrylens.runs.run import Run, fingerprint
+from carrylens.runs.tensors import checksum
+
+QUESTIONS = 1000
+
+
+def identity(run: Run) -> str:
+    """The fingerprint of its weights, or for a wrapped or tracked run, a hash of what it has."""
+    if not isinstance(run.config, WrappedConfig):
+        return fingerprint(run.model())
+    parts = [str(run.config.layout)]
+    if run.tracked_steps:
+        parts.append(run.heldout().to_csv())
+    if run.checkpoints:
+        parts += _of_wrapped_model(run)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _of_wrapped_model(run: Run) -> list[str]:
+    """Its code cannot be hashed, so its answers to hard questions stand in for that."""
+    model = run.model()
+    questions = samplers.enriched(default_rng(Stream.LAYOUT_CHECK), QUESTIONS, run.config.digits)
+    answers = checksum({"answers": logits(model, questions).argmax(-1)})
+    if isinstance(model, WrappedModule):
+        return [answers, checksum(dict(model.module.named_parameters())), *map(str, model.hooks)]
+    return [answers, run.name]  # two functions may both be right every time
