@@ -1,4 +1,4 @@
-"""Hugging Face's GPT-2 against the real library, minGPT, rotary forks, and the way out by `wrap`."""
+"""Hugging Face's GPT-2 against the real library, minGPT, rotary forks, and the way to `wrap`."""
 
 import textwrap
 

@@ -81,7 +81,10 @@ def test_an_import_with_no_leading_digit_is_studied_at_the_places_that_it_has(tm
     study = carrylens.study(run, out=tmp_path / "study", progress=False)
     assert study.runs.accuracy.tolist() == [1]
     assert study.table("variables").place.max() == 2
-    assert study.verdicts.set_index("id").verdict["forcecarry-ablation"] == "supported"
+    found = study.table("ablation").query("column == 1 and task == 'ForceCarry'")
+    expected = carrylens.ablate(whole, task="ForceCarry", column=1)
+    assert found.too_low.tolist() == pytest.approx(expected.too_low.tolist())
+    assert "Without a leading answer digit" in sentences(study)["tasks-sufficient"]
     with pytest.raises(InputError, match="every answer digit"):
         carrylens.certify(run)
 

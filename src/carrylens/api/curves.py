@@ -51,7 +51,7 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
     if not run.has_history and len(run.logged_losses()):
         return _file_phases(run.path / "logged.csv", patterns)
     found = run_phases(run, patterns)
-    if run.recipe is None and may_hide_changes(found.curves, found.changes):
+    if run.recipe is None and may_hide_changes(found.curves, found.changes, run.config.digits):
         warnings.warn(f"the {TOO_COARSE}", InputWarning, stacklevel=3)
     return found
 

@@ -24,7 +24,10 @@ def too_coarse(group: Group) -> str | None:
     """Only an imported or tracked history can be, as it has no loss for most steps."""
     if group.recipe or not group.has(tables.CURVES, tables.CHANGES):
         return None
-    if any(may_hide_changes(run[tables.CURVES], run[tables.CHANGES]) for run in group.runs):
+    if any(
+        may_hide_changes(run[tables.CURVES], run[tables.CHANGES], group.digits)
+        for run in group.runs
+    ):
         return f"Its {TOO_COARSE}."
     return None
 

@@ -91,10 +91,16 @@ def cascade_phases(heldout: pd.DataFrame) -> Phases:
     return curve_phases([Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))])
 
 
-def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame) -> bool:
-    """An imported history has a point per checkpoint, and a drop can hide between two."""
+def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -> bool:
+    """An imported or tracked history has few points, and a drop can hide between two.
+
+    The opening fall to the loss of a blind guess is steep in any run, and is no phase change.
+    """
     for name, curve in curves.groupby("curve"):
-        jumps = -curve.value.diff().min() > (curve.value.max() - curve.value.min()) / 4
+        guess = np.log(2 if name == place_name(digits) else 10)
+        before = curve.value.shift()
+        before = before.where(curve.step >= PRIOR_STEPS, before.clip(upper=guess))
+        jumps = (before - curve.value).max() > (curve.value.max() - curve.value.min()) / 4
         if len(curve) < MIN_POINTS or (jumps and name not in set(changes.curve)):
             return True
     return False

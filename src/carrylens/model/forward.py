@@ -246,7 +246,8 @@ def _one_pass(
 
     with suppress(_AllSeen):
         if isinstance(model, WrappedModel):
-            seen[LOGITS] = model.run(questions, answers, positions, tap)
+            tapped = {*sites, *((edit.change.layer, edit.change.kind) for edit, _ in changes)}
+            seen[LOGITS] = model.run(questions, answers, positions, tap, tapped)
         else:
             tokens = torch.from_numpy(layout.tokens(questions, answers)).to(model.device)
             forward = folded_forward if folded else plain_forward

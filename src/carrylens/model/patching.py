@@ -78,29 +78,26 @@ class Patcher:
         """Replace neurons by zero, by their mean over the source, or by their donors' values."""
         model, places = self.model, self.places
         require_every_layer(model.config, "mlp.post")
-        source = None if replacement == "zero" else self.source
-
-        def through_the_whole_model(neurons: Neurons) -> Tensor:
-            units = neurons.tolist()
-            changes = unit_interventions(model, "mlp.post", units, places, replacement, source)
-            return logits(model, self.questions, changes, places)
-
-        if not supports(ORDINARY, model.config):
-            return through_the_whole_model
-        new = torch.zeros(1, dtype=torch.float32) if source is None else self._source_neurons
+        new = torch.zeros(1, 1, 1) if replacement == "zero" else self._source_neurons
         if replacement == "mean":
             new = new.mean(0, keepdim=True)
-        return _several_layers(model, self.questions, places, new)
+        if supports(ORDINARY, model.config):
+            return _several_layers(model, self.questions, places, new)
+        new = new.expand(-1, -1, model.config.layers * model.config.d_mlp)
+
+        def through_the_whole_model(neurons: Neurons) -> Tensor:
+            changes = self._given("mlp.post", neurons.tolist(), new)
+            return logits(model, self.questions, changes, places)
+
+        return through_the_whole_model
 
     def with_donor_units(self, heads: Sequence[int], neurons: Sequence[int] = ()) -> Tensor:
         """The logits when these heads and neurons take their donors' values."""
-        changes = [
-            change
-            for kind, units in (("z", heads), ("mlp.post", neurons))
-            for change in unit_interventions(
-                self.model, kind, units, self.places, "donor", self.source
-            )
-        ]
+        changes = []
+        if len(heads):
+            changes += self._given("z", heads, self._source_heads)
+        if len(neurons):
+            changes += self._given("mlp.post", neurons, self._source_neurons)
         return logits(self.model, self.questions, changes, self.places)
 
     def with_donor_directions(self, directions: Tensor) -> Tensor:
@@ -130,6 +127,22 @@ class Patcher:
     @cached_property
     def _source_neurons(self) -> Tensor:
         return neuron_activations(self.model, self.source, self.places)
+
+    @cached_property
+    def _source_heads(self) -> Tensor:
+        sites = [(layer, "z") for layer in range(self.model.config.layers)]
+        return torch.cat(read(self.model, self.source, sites, places=self.places), 2)
+
+    def _given(self, kind: str, units: Sequence[int], new: Tensor) -> list[Intervention]:
+        """One for each layer. `new` is `[question, place, unit, ...]`, with every layer's units."""
+        changes = []
+        for layer, values in enumerate(new.chunk(self.model.config.layers, 2)):
+            count = values.shape[2]
+            own = sorted({unit % count for unit in units if unit // count == layer})
+            if own:
+                value = values[:, :, own]
+                changes.append(Intervention(kind, own, layer, self.places, "given", value=value))
+        return changes
 
 
 class _OneLayerPatcher(Patcher):
@@ -301,22 +314,3 @@ def _gradients_through_hooks(
         (gradient,) = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), zeros)
         parts.append(gradient.transpose(0, 1).flatten(1))
     return torch.cat(parts)
-
-
-def unit_interventions(
-    model: Model,
-    kind: str,
-    units: Sequence[int],
-    places: Sequence[int],
-    replacement: str,
-    source: Questions | None,
-) -> list[Intervention]:
-    """One intervention per layer, for heads (`z`) or neurons numbered through the whole model."""
-    if len(units) == 0:  # the model need not have the site then
-        return []
-    per_layer = model.config.heads if kind == "z" else model.config.d_mlp
-    layers, within = np.divmod(np.asarray(units, int), per_layer)
-    return [
-        Intervention(kind, within[layers == layer].tolist(), layer, places, replacement, source)
-        for layer in np.unique(layers).tolist()
-    ]

@@ -31,13 +31,14 @@ def recipe_names(runs: Sequence[Run], seeds_of: str | Sequence[str] | None) -> l
 
 
 def _require_seeds(runs: Sequence[Run]) -> None:
-    longest = max(runs, key=lambda run: len(run.history_steps))
-    theirs = _description(longest)
     for run in runs:
         if run.recipe is not None:
             raise InputError(
                 f"{run.path} was trained here, so its recipe is known: give it without seeds_of"
             )
+    longest = max(runs, key=lambda run: len(run.history_steps))
+    theirs = _description(longest)
+    for run in runs:
         refusal = f"{run.name} and {longest.name} cannot be seeds of one recipe"
         for name, value in _description(run).items():
             if value != theirs.get(name):

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
@@ -53,9 +53,14 @@ class WrappedModel(Model):
         return self
 
     def run(
-        self, questions: Questions, answers: Integers, positions: Sequence[int], tap: Tap
+        self,
+        questions: Questions,
+        answers: Integers,
+        positions: Sequence[int],
+        tap: Tap,
+        tapped: Container[tuple[int, str]],
     ) -> Tensor:
-        """Logits `[question, len(positions), output]`. The tap sees every position."""
+        """Logits `[question, len(positions), output]`. The tap sees the `tapped` sites everywhere."""
         raise NotImplementedError
 
 
@@ -77,11 +82,17 @@ class WrappedModule(WrappedModel):
         return embedding_of(self.module)
 
     def run(
-        self, questions: Questions, answers: Integers, positions: Sequence[int], tap: Tap
+        self,
+        questions: Questions,
+        answers: Integers,
+        positions: Sequence[int],
+        tap: Tap,
+        tapped: Container[tuple[int, str]],
     ) -> Tensor:
         layout = self.config.layout
         tokens = self.their_tokens(torch.from_numpy(layout.tokens(questions, answers)))
-        with hooked(self.module, {hook: tapping(hook, tap, layout.length) for hook in self.hooks}):
+        hooks = [hook for hook in self.hooks if (hook.layer, hook.kind) in tapped]
+        with hooked(self.module, {hook: tapping(hook, tap, layout.length) for hook in hooks}):
             if self.last_only:
                 # The longest goes first, as only it shows the tap all the positions wanted.
                 ends = sorted(set(positions), reverse=True)
@@ -180,7 +191,12 @@ class WrappedFunction(WrappedModel):
     add: Callable[[int, int], Any] = field(repr=False)
 
     def run(
-        self, questions: Questions, answers: Integers, positions: Sequence[int], tap: Tap
+        self,
+        questions: Questions,
+        answers: Integers,
+        positions: Sequence[int],
+        tap: Tap,
+        tapped: Container[tuple[int, str]],
     ) -> Tensor:
         """0 for the digit that it says, and -inf for the others."""
         if not np.array_equal(answers, answer(questions)):
