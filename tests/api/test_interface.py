@@ -20,7 +20,7 @@ from carrylens.runs.run import fingerprint
 
 ROOT = Path(__file__).parents[2]
 PROMISED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text("utf-8").splitlines()
-BUILT_BY_USERS = ("Intervention", "Questions")
+BUILT_BY_USERS = ("Intervention", "Questions", "Tracker")
 METHODS = ("Run.losses", "Study.judge", "Study.measure", "Study.summarise", "Study.table")
 
 

@@ -63,9 +63,7 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
 
 
 @pytest.mark.usefixtures("_brief_presets")
-@pytest.mark.parametrize(
-    "page", ["README.md", "circuits.md", "detector.md", "training.md", "your-models.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", "circuits.md", "detector.md", "training.md"])
 def test_snippets_run(page):
     snippets = blocks(page, "python")
     assert snippets

@@ -299,6 +299,18 @@ class WithoutLeadingDigit(nn.Module):
         return torch.cat([logits[:, :7], logits[:, 8:]], 1)
 
 
+class NeverOverflowed(WithoutLeadingDigit):
+    def forward(self, tokens):
+        overflows = (tokens[:, 0] + tokens[:, 4] > 9)[:, None, None]
+        return super().forward(tokens) * ~overflows
+
+
+def test_a_model_that_saw_only_sums_that_fit_is_told_of(twin):
+    module = NeverOverflowed(twin(build_adder(digits=3).model))
+    with pytest.warns(InputWarning, match="but 100.0% of those that fit in 3 digits"):
+        carrylens.wrap(module, layout="a2 a1 a0 10 b2 b1 b0 11 c2 c1 c0")
+
+
 def test_a_layout_with_no_leading_digit(twin):
     module = WithoutLeadingDigit(twin(build_adder(digits=3).model))
     layout = "a2 a1 a0 10 b2 b1 b0 11 c2 c1 c0"

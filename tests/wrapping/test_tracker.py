@@ -12,22 +12,20 @@ SUMS = carrylens.sample(16, digits=2)
 
 
 class Learner(nn.Module):
-    """It guesses at each place until the step that is planted for it, and is then always right."""
+    """After a wild start, it guesses at each place until the step planted for it, and then adds."""
 
-    def __init__(self, adder, learnt_at):
+    def __init__(self, learnt_at):
         super().__init__()
-        self.adder, self.learnt_at, self.step = adder, torch.tensor(learnt_at), 0
+        self.learnt_at, self.step = torch.tensor(learnt_at), 0
 
     def forward(self, tokens):
-        logits = self.adder(tokens)[0]
-        skill = torch.zeros(logits.shape[1])
-        skill[[7, 6, 5]] = ((self.step - self.learnt_at) / 4).sigmoid()  # units first
-        guess = torch.ones_like(logits) / 10
-        guess[:, 5] = torch.tensor([0.5, 0.5] + [1e-9] * 8)
-        return (
-            guess.lerp(logits.softmax(-1), 0.999 * skill[:, None]).log()
-            + 1e-4 * logits.flip(-1).tanh()
-        )
+        total = (tokens[:, [0, 3]] * 10 + tokens[:, [1, 4]]).sum(1, keepdim=True)
+        right = nn.functional.one_hot(total // torch.tensor([1, 10, 100]) % 10, 10).float()
+        guess = torch.tensor([[0.1] * 10, [0.1] * 10, [0.5, 0.5] + [1e-9] * 8])
+        skill = 0.999 * ((self.step - self.learnt_at[:, None]) / 4).sigmoid()
+        logits = torch.zeros(*tokens.shape, 10)
+        logits[:, [7, 6, 5]] = guess.lerp(right, skill).log()  # units first
+        return logits + 10 * torch.arange(10) * (self.step == 0)
 
 
 def track(learner, out, steps=300, **options):
@@ -39,20 +37,18 @@ def track(learner, out, steps=300, **options):
 
 
 @pytest.fixture(scope="module")
-def tracked(adder, twin, tmp_path_factory):
+def tracked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tracked")
     planted = [[200, 130, 60], [210, 140, 70], [190, 120, 50]]
     for seed, learnt_at in enumerate(planted):
-        track(Learner(twin(adder), learnt_at), folder / f"seed-{seed}", every=10)
+        track(Learner(learnt_at), folder / f"seed-{seed}", every=10)
     return sorted(folder.iterdir())
 
 
-def test_planted_changes_are_found_and_a_model_that_learns_nothing_has_none(
-    tracked, adder, twin, tmp_path
-):
+def test_planted_changes_are_found_and_a_model_that_learns_nothing_has_none(tracked, tmp_path):
     changes = carrylens.phases(tracked[0]).changes.dropna(subset="place").sort_values("place")
     assert changes.step.tolist() == pytest.approx([200, 130, 60], abs=10)
-    track(Learner(twin(adder), [10**6] * 3), tmp_path, steps=150, every=10)
+    track(Learner([10**6] * 3), tmp_path, steps=150, every=10)
     assert carrylens.phases(tmp_path).changes.empty
 
 
@@ -87,19 +83,19 @@ def test_training_is_not_affected(recurrent, tmp_path):
     watched = recurrent()
     alone = copy.deepcopy(watched)
     tracker = carrylens.Tracker(watched, digits=2, out=tmp_path)
-    train(watched, 10, tracker.step)
-    train(alone, 10, lambda: None)
+    train(watched, 5, tracker.step)
+    train(alone, 5, lambda: None)
     torch.testing.assert_close(watched.state_dict(), alone.state_dict(), atol=0, rtol=0)
-    assert carrylens.load_run(tmp_path).losses().step.tolist() == [0, 1, 2, 4, 6, 9]
+    assert carrylens.load_run(tmp_path).losses().step.tolist() == [0, 2, 4]
     # The tracker itself stands for the run with its model, as it is now.
-    assert tracker.run.step == carrylens.load_run(tmp_path).step == 10
+    assert tracker.run.step == carrylens.load_run(tmp_path).step == 5
     expected = alone.eval()(carrylens.tokens(tracker, SUMS))[:, [7, 6, 5]]
     torch.testing.assert_close(carrylens.logits(tracker, SUMS), expected.detach())
 
 
-def test_a_loop_that_goes_on_from_a_checkpoint_gives_the_same_run(adder, twin, tmp_path):
+def test_a_loop_that_goes_on_from_a_checkpoint_gives_the_same_run(tmp_path):
     def learner():
-        return Learner(twin(adder), [30, 20, 10])
+        return Learner([30, 20, 10])
 
     track(learner(), tmp_path / "whole", steps=40, every=10)
     track(learner(), tmp_path / "cut", steps=30, every=10)
@@ -114,7 +110,7 @@ def test_a_loop_that_goes_on_from_a_checkpoint_gives_the_same_run(adder, twin, t
 
 
 def test_a_kill_between_the_tables_and_the_manifest_loses_one_scoring(recurrent, tmp_path):
-    tracker = carrylens.Tracker(recurrent(), digits=2, out=tmp_path)
+    tracker = carrylens.Tracker(recurrent(), digits=2, out=tmp_path, every=1)
     tracker.step()
     manifest = (tmp_path / "run.json").read_bytes()
     tracker.step()
@@ -125,13 +121,20 @@ def test_a_kill_between_the_tables_and_the_manifest_loses_one_scoring(recurrent,
 
 def test_a_run_that_diverges_is_kept_up_to_there(recurrent, tmp_path):
     module = recurrent()
-    tracker = carrylens.Tracker(module, digits=2, out=tmp_path)
+    tracker = carrylens.Tracker(module, digits=2, out=tmp_path, every=1)
     tracker.step()
     module.out.bias.data += torch.nan
     with pytest.warns(InputWarning, match="not finite at step 2"):
         tracker.step()
     run = carrylens.load_run(tmp_path)
     assert (run.status, run.step, len(run.losses())) == ("diverged", 1, 2)
+
+
+def test_a_wrong_layout_is_told_of(adder, twin, tmp_path):
+    with pytest.warns(
+        InputWarning, match=f"at step 1000.*100.0% with layout='{adder.config.layout}'"
+    ):
+        carrylens.Tracker(twin(adder), layout="reversed", digits=2, out=tmp_path, start_step=1000)
 
 
 def test_another_run_is_never_overwritten(recurrent, adder_run, tracked):

@@ -83,6 +83,7 @@ def _how_to_wrap(source: PathLike | Any, flags: ImportFlags) -> str:
 
 def wrap(
     model: nn.Module | Callable[[int, int], int | None],
+    /,
     *,
     layout: str | None = None,
     digits: int | None = None,

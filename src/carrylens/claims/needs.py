@@ -67,9 +67,12 @@ def _steers_learning(group: Group) -> bool:
 
 
 def few_seeds(group: Group) -> str | None:
-    if len(group.runs) < MIN_SEEDS:
-        return f"It compares seeds, and needs at least {MIN_SEEDS} of one recipe."
-    return None
+    if len(group.runs) >= MIN_SEEDS:
+        return None
+    reason = f"It compares seeds, and needs at least {MIN_SEEDS} of one recipe."
+    if group.recipe is None and len(group.runs) == 1:
+        reason += " Runs from elsewhere can be declared seeds, with --seeds-of."
+    return reason
 
 
 def too_short(group: Group, digits: int) -> str | None:

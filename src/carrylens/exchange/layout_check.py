@@ -19,6 +19,7 @@ from carrylens.model.wrapped.models import WrappedModule
 QUESTIONS = 1000
 ADDS = 0.5  # the accuracy from which a model is taken to be read more or less rightly
 CLEARLY_BETTER = 0.02  # well beyond what equally good layouts differ by on the same questions
+NEVER_OVERFLOWED = 0.1  # a lead on the sums that fit which suggests that it saw no others
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,30 @@ class Score:
 
 
 def layout_doubt(model: Model) -> str | None:
-    """A wrong layout can still score well, so the usual alternatives are tried too."""
+    """A warning if another layout does clearly better, or if the model hardly adds with its own."""
+    if hint := better_layout(model):
+        return hint
+    given, accuracy = model.config.layout, score(model, QUESTIONS).accuracy
+    said = _gets(model, accuracy)
+    if not given.has_leading_digit:
+        fitting = score(model, QUESTIONS, only_sums_that_fit=True).accuracy
+        if fitting > max(accuracy + NEVER_OVERFLOWED, ADDS):
+            return (
+                f"{said}, but {fitting:.1%} of those that fit in {given.digits} digits. It may "
+                "have seen only such sums. carrylens asks all sums, and expects their last digits"
+            )
+    if accuracy >= ADDS:
+        return None
+    if isinstance(model, WrappedModule):
+        return f"{said}; unless it is meant to be that weak, check layout, digits and zero_token"
+    return (
+        f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
+        "and --zero-token, and import it into a new folder"
+    )
+
+
+def better_layout(model: Model) -> str | None:
+    """A wrong layout can still score well, so the usual alternatives are always tried."""
     given = model.config.layout
     layouts = [given, *(Layout.parse(name, given.digits) for name in NAMED_LAYOUTS)]
     layouts += [_with_signs_swapped(layout) for layout in layouts]
@@ -42,30 +66,17 @@ def layout_doubt(model: Model) -> str | None:
         if found is not None:
             accuracy[found] = accuracy_with(model, found, QUESTIONS)
     best = max(accuracy, key=lambda layout: accuracy[layout])
-
-    shown = _shown(model, given)
-    said = f"the model gets {accuracy[given]:.1%} of answers right with the layout '{shown}'"
-    is_wrapped = isinstance(model, WrappedModule)
-    if accuracy[best] > accuracy[given] + CLEARLY_BETTER:
-        better = f"{said}, but {accuracy[best]:.1%} with"
-        if is_wrapped:
-            return f"{better} layout='{_shown(model, best)}'"
-        return f"{better} --layout '{best}'; import it into a new folder"
-    if not given.has_leading_digit:
-        fitting = score(model, QUESTIONS, only_sums_that_fit=True).accuracy
-        if fitting > max(accuracy[given] + 5 * CLEARLY_BETTER, ADDS):
-            return (
-                f"{said}, but {fitting:.1%} of those that fit in {given.digits} digits. It may "
-                "have seen only such sums. carrylens asks all sums, and expects their last digits"
-            )
-    if accuracy[given] >= ADDS:
+    if accuracy[best] <= accuracy[given] + CLEARLY_BETTER:
         return None
-    if is_wrapped:
-        return f"{said}; unless it is meant to be that weak, check layout, digits and zero_token"
-    return (
-        f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
-        "and --zero-token, and import it into a new folder"
-    )
+    better = f"{_gets(model, accuracy[given])}, but {accuracy[best]:.1%} with"
+    if isinstance(model, WrappedModule):
+        return f"{better} layout='{_shown(model, best)}'"
+    return f"{better} --layout '{best}'; import it into a new folder"
+
+
+def _gets(model: Model, accuracy: float) -> str:
+    layout = _shown(model, model.config.layout)
+    return f"the model gets {accuracy:.1%} of answers right with the layout '{layout}'"
 
 
 def _shown(model: Model, layout: Layout) -> str:

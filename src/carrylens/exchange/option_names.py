@@ -49,10 +49,11 @@ PLAIN_VALUES: dict[str, tuple[object, ...]] = {
 # TransformerLens stores these for every model, and reads them only when positions are rotary.
 ROTARY_OPTIONS = re.compile(r"(^|_)(rotary|rope|ntk|yarn)(_|$)", re.IGNORECASE)
 # A rotary model must have these variants off. Their numbers then do nothing.
-ROTARY_SWITCHES = (
-    *("use_ntk_by_parts_rope", "use_yarn_rope", "use_dynamic_ntk_rope", "rope_scaling"),
-    *("qk_norm_after_rope", "rotary_interleaved_cos_sin"),
-)
+ROTARY_SWITCHES: dict[str, object] = {
+    **dict.fromkeys(["use_ntk_by_parts_rope", "use_yarn_rope", "use_dynamic_ntk_rope"], False),
+    **dict.fromkeys(["qk_norm_after_rope", "rotary_interleaved_cos_sin"], False),
+    "rotary_scaling_factor": 1,
+}
 IDLE_ROTARY_OPTIONS = re.compile(r"(ntk|yarn)_\w+")
 
 HARMLESS = {

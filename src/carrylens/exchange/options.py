@@ -136,7 +136,7 @@ def _is_known_rotary_option(name: str, option: Option, options: Options) -> bool
     if not is_rotary(options):  # they then do nothing, if the config says what else it has
         return "positional_embedding_type" in options
     if name in ROTARY_SWITCHES:
-        return not option.value
+        return bool(option.value == ROTARY_SWITCHES[name])
     return is_model_option(name) or bool(IDLE_ROTARY_OPTIONS.fullmatch(name))
 
 

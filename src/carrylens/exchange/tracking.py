@@ -13,6 +13,7 @@ from torch import nn
 
 from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.exchange.history import History, Scores, history_tables, questions_for, score_step
+from carrylens.exchange.layout_check import ADDS, better_layout
 from carrylens.exchange.site_names import Sites
 from carrylens.exchange.wrapping import require_causal, wrap_module
 from carrylens.files import owning, write_table
@@ -20,6 +21,8 @@ from carrylens.runs.held import HeldRun
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, Run, load_run, save_manifest
 
 MAX_STEP = 10**12
+FIRST_LAYOUT_CHECK = 1000  # a step; the search costs as much as several scorings
+EARLY_STEPS = 100  # the leading digit can be learnt within these, so they are scored densely
 
 
 class Tracker:
@@ -59,7 +62,7 @@ class Tracker:
         self._model = wrap_module(module, layout, digits, sites, heads, zero_token)
         self._questions = questions_for(self._model.config.digits)
         self._out, self._every, self._steps_taken = Path(out).resolve(), every, int(start_step)
-        self._status = COMPLETE
+        self._status, self._next_layout_check = COMPLETE, FIRST_LAYOUT_CHECK
         self._history = self._history_so_far()
         self._record()
 
@@ -80,9 +83,11 @@ class Tracker:
         return HeldRun(**vars(replace(stored, checkpoints=(stored.step,))), held=self._model)
 
     def _is_due(self, step: int) -> bool:
-        """By default, at each square and halfway to the next: 110 times in 3,000 steps."""
+        """By default, at each square and halfway to the next: 140 times in 3,000 steps."""
         if self._every is not None:
             return step % self._every == 0
+        if step < EARLY_STEPS:
+            return step % 2 == 0
         root = math.isqrt(step)
         return step - root**2 in (0, root)
 
@@ -112,6 +117,8 @@ class Tracker:
         if np.isfinite(scores.place_losses).all():
             require_causal(self._model)  # small starting weights can hide a missing mask
             self._history[step] = scores
+            if scores.accuracy < ADDS and step >= self._next_layout_check:
+                self._check_layout()
         elif not self._history:
             raise InputError("the module's loss is infinite or NaN, so it has no curves to record")
         else:
@@ -119,6 +126,12 @@ class Tracker:
             message = f"the loss is not finite at step {step}, so the tracked run ends before it"
             warnings.warn(message, InputWarning, stacklevel=4)
         self._save()
+
+    def _check_layout(self) -> None:
+        """With a wrong layout, the curves would only show a model that never learns."""
+        self._next_layout_check = 2 * self._steps_taken
+        if hint := better_layout(self._model):
+            warnings.warn(f"at step {self._steps_taken}, {hint}", InputWarning, stacklevel=5)
 
     def _save(self) -> None:
         with owning(self._out, MANIFEST):

@@ -19,6 +19,7 @@ from carrylens.runs.run import Run
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
 PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
+NEAR_GUESSING = 3.0  # a loss; a blind guess among ten digits has 2.3
 
 
 def place_name(place: int) -> str:
@@ -28,6 +29,8 @@ def place_name(place: int) -> str:
 def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
     curves = _loss_curves(run.losses())
+    if run.tracked_steps:
+        curves = [_from_guessing_on(curve) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
     phases = curve_phases([curve for curve in curves if curve.name in wanted])
     splits = [
@@ -51,6 +54,12 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     steps, values = losses.step.to_numpy(float), losses.drop(columns="step").to_numpy(float)
     curves = [Curve(place_name(place), steps, loss) for place, loss in enumerate(values.T)]
     return [*curves, Curve(MEAN, steps, values.mean(1))]
+
+
+def _from_guessing_on(curve: Curve) -> Curve:
+    """A user's model may start at a loss of 30, beside which every later drop would be a wiggle."""
+    first = int(np.argmax(curve.values <= NEAR_GUESSING))  # 0 if it never gets there
+    return replace(curve, steps=curve.steps[first:], values=curve.values[first:])
 
 
 def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame:
