@@ -91,9 +91,11 @@ def test_a_variable_is_found_in_the_model_and_not_in_its_untrained_twin(adder, t
     monkeypatch.setattr("carrylens.circuits.alignment.PAIRS", 200)
     monkeypatch.setattr("carrylens.circuits.direction_search.STEPS", 20)
     module = twin(adder)
+    module.first = module.stack[0]  # weights with two names must be put back too
     before = copy.deepcopy(module.state_dict())
     run = carrylens.wrap(module, digits=2, sites={"resid_mid": "stack.0.mlp:input"})
-    found = carrylens.find_directions(run, carry, place=1)
+    with torch.inference_mode():
+        found = carrylens.find_directions(run, carry, place=1)
     assert found.causal
     assert found.scores.set_index("patched").accuracy["untrained model"] < 0.3
     torch.testing.assert_close(module.state_dict(), before, atol=0, rtol=0)

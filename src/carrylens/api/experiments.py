@@ -19,7 +19,13 @@ from carrylens.circuits.own_pairs import closest_pairs, lost_cascades
 from carrylens.errors import InputError, InputWarning, UnmeasurableError, require_count
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import LOGITS, read
-from carrylens.model.interventions import Interventions, indices, require_site, unit_numbers
+from carrylens.model.interventions import (
+    Interventions,
+    indices,
+    require_site,
+    require_within,
+    unit_numbers,
+)
 from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
 from carrylens.runs.held import is_wrapped
 
@@ -81,6 +87,7 @@ def pairs(
             f"{task} of column {column} does not bear on place {place}: BaseAdd needs the place's "
             "own column, ForceCarry a lower one, and Sum9 a lower one other than 0"
         )
+    require_within("place", [place], len(config.places))
     drawn = draw_pairs(np.random.default_rng(seed), 2 * count + 100, config.digits, variable)
     found = Pairs(place, *drawn).leak_free(config.layout)[:count]
     if not len(found):

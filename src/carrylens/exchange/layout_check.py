@@ -17,6 +17,7 @@ from carrylens.model.transformer import Model, digit_loss
 from carrylens.model.wrapped.models import WrappedModule
 
 QUESTIONS = 1000
+FIRST_QUESTIONS = 20  # most layouts fail all of these, and are asked no more
 ADDS = 0.5  # the accuracy from which a model is taken to be read more or less rightly
 CLEARLY_BETTER = 0.02  # well beyond what equally good layouts differ by on the same questions
 NEVER_OVERFLOWED = 0.1  # a lead on the sums that fit which suggests that it saw no others
@@ -58,8 +59,10 @@ def better_layout(model: Model) -> str | None:
     layouts += [_with_signs_swapped(layout) for layout in layouts]
     if not given.has_leading_digit:
         layouts = [_without_leading_digit(layout) for layout in layouts]
+    hopeful = [layout for layout in layouts[1:] if accuracy_with(model, layout, FIRST_QUESTIONS)]
     accuracy = {
-        layout: accuracy_with(model, layout, QUESTIONS) for layout in dict.fromkeys(layouts)
+        layout: accuracy_with(model, layout, QUESTIONS)
+        for layout in dict.fromkeys([given, *hopeful])
     }
     if max(accuracy.values()) < ADDS:
         found = _search_further(model)
@@ -94,7 +97,7 @@ def _search_further(model: Model) -> Layout | None:
     for digits, words, start in product(digit_counts, NAMED_LAYOUTS.values(), start_tokens):
         whole = Layout.parse(f"{start} {words}", digits)
         for layout in dict.fromkeys([whole, _without_leading_digit(whole)]):
-            if accuracy_with(model, layout, 20) > ADDS:
+            if accuracy_with(model, layout, FIRST_QUESTIONS) > ADDS:
                 return layout
     return None
 

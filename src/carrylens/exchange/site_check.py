@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from carrylens.errors import InputError
 from carrylens.model.transformer import HEAD_KINDS
+from carrylens.model.wrapped.calling import call_module
 from carrylens.model.wrapped.hooks import INPUT, Hook, hooked
-from carrylens.model.wrapped.models import call_module
 
 Sizes = dict[str, int]  # under `ModelConfig`'s names
 

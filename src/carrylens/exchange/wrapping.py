@@ -23,14 +23,9 @@ from carrylens.model.layout import (
     renumbered,
     require_signs_apart,
 )
+from carrylens.model.wrapped.calling import call_module, embedding_of
 from carrylens.model.wrapped.config import WrappedConfig
-from carrylens.model.wrapped.models import (
-    NO_DIGIT,
-    WrappedFunction,
-    WrappedModule,
-    call_module,
-    embedding_of,
-)
+from carrylens.model.wrapped.models import NO_DIGIT, WrappedFunction, WrappedModule
 
 QUESTIONS = 37  # an unusual number, so that their axis is known by its length
 MAX_HEADS = 1024

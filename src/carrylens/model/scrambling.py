@@ -24,5 +24,6 @@ def _noise_like(rng: Generator, weights: Mapping[str, Tensor]) -> dict[str, Tens
     for name, weight in weights.items():
         spread, mean = torch.std_mean(weight.detach(), correction=0)
         noise = torch.as_tensor(rng.standard_normal(weight.shape)).to(spread)
-        drawn[name] = mean + spread * noise
+        with torch.inference_mode(weight.is_inference()):  # or it could not stand in for the weight
+            drawn[name] = mean + spread * noise
     return drawn

@@ -6,5 +6,6 @@ of its own for wrapped models: it either works on one, or ends with the reason w
 
 config.py    what is known of its shape
 models.py    a module, and a function
+calling.py   one call of a module, which leaves it as it was
 hooks.py     a submodule's activation, shown to a `Tap` with our axes
 """

@@ -2,10 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +16,7 @@ from carrylens.addition.tasks import answer
 from carrylens.errors import InputError, UnmeasurableError
 from carrylens.model.layout import token_order
 from carrylens.model.transformer import Model, Tap
+from carrylens.model.wrapped.calling import call_module, device_of, embedding_of, standing_in
 from carrylens.model.wrapped.config import NO_WEIGHTS
 from carrylens.model.wrapped.hooks import Hook, hooked, tapping
 
@@ -60,7 +59,7 @@ class WrappedModel(Model):
         tap: Tap,
         tapped: Container[tuple[int, str]],
     ) -> Tensor:
-        """Logits `[question, len(positions), output]`. The tap sees the `tapped` sites everywhere."""
+        """Logits `[question, len(positions), output]`. The tap sees only the `tapped` sites."""
         raise NotImplementedError
 
 
@@ -110,78 +109,8 @@ class WrappedModule(WrappedModel):
         return torch.tensor(token_order(self.zero_token, self.config.vocabulary))[ours]
 
     def _call(self, tokens: Tensor) -> Tensor:
-        parameters = self.stand_ins
-        if torch.is_grad_enabled() and not parameters:  # no gradient may reach the user's weights
-            parameters = {name: weight.detach() for name, weight in self.module.named_parameters()}
-        return call_module(self.module, tokens, parameters)
-
-
-def device_of(module: nn.Module) -> torch.device:
-    first = next(chain(module.parameters(), module.buffers()), None)
-    return torch.device("cpu") if first is None else first.device
-
-
-def embedding_of(module: nn.Module) -> Tensor | None:
-    """The first one, which as a rule is that of the tokens."""
-    weights = (part.weight for part in module.modules() if isinstance(part, nn.Embedding))
-    return next(weights, None)
-
-
-def call_module(
-    module: nn.Module, tokens: Tensor, parameters: Mapping[str, Tensor] | None = None
-) -> Tensor:
-    """Its logits `[question, position, output]`, with one position if it gives only the last."""
-    tokens = tokens.to(device_of(module)).contiguous()
-    try:
-        with _evaluating(module):
-            if parameters:
-                output = torch.func.functional_call(module, dict(parameters), (tokens,))
-            else:
-                output = module(tokens)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"the module failed on token ids of shape {list(tokens.shape)}, from {tokens.min()} "
-            f"to {tokens.max()}, with {type(error).__name__}: {error}. Check layout and digits. "
-            "If it needs more arguments, wrap a small module whose forward supplies them"
-        ) from error
-    return _logits_in(output, tokens)
-
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    """As `eval()`, but each submodule gets its own mode back, and no override of `train` runs."""
-    training = [submodule for submodule in module.modules() if submodule.training]
-    try:
-        for submodule in training:
-            submodule.training = False
-        yield
-    finally:
-        for submodule in training:
-            submodule.training = True
-
-
-def _logits_in(output: Any, tokens: Tensor) -> Tensor:
-    if isinstance(output, Mapping):
-        logits = output.get("logits")
-    elif isinstance(output, tuple | list) and output and not hasattr(output, "logits"):
-        logits = output[0]
-    else:
-        logits = getattr(output, "logits", output)
-    if not isinstance(logits, Tensor) or not logits.is_floating_point():
-        raise InputError(
-            "the module must return logits: a floating-point tensor, a tuple that starts with "
-            f"one, or an object with .logits. It returned a {type(output).__name__}"
-        )
-    count, length = tokens.shape
-    if logits.shape[:-1] not in ((count, length), (count, 1), (count,)):
-        raise InputError(
-            f"for token ids of shape {[count, length]}, the module returned logits of shape "
-            f"{list(logits.shape)}. They must be [question, position, output], or those of the "
-            "last position alone. For any other model, wrap a function add(a, b) that calls it"
-        )
-    return logits[:, None] if logits.ndim == 2 else logits
+        with standing_in(self.module, self.stand_ins):
+            return call_module(self.module, tokens)
 
 
 @dataclass(frozen=True, eq=False)
