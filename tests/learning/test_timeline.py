@@ -74,6 +74,7 @@ def planted_run(record, train_losses, **settings):
     return SimpleNamespace(
         recipe=recipe,
         config=recipe.model_config(),
+        tracked_steps=(),
         heldout=lambda: record,
         losses=lambda: pd.DataFrame(
             {"step": np.arange(1000)} | {f"place_{p}": train_losses for p in range(DIGITS + 1)}

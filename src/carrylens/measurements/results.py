@@ -68,13 +68,10 @@ class Group:
     @property
     def top_place(self) -> int:
         """One less than `digits` if the layout lacks the leading digit."""
-        first = self.runs[0]
-        tops = [
-            first[table].place.max()
-            for table in (tables.PLACES, tables.HELDOUT)
-            if first.has(table)
-        ]
-        return int(max(tops, default=self.digits))
+        for table in (tables.PLACES, tables.HELDOUT):
+            if self.recipe is None and self.has(table):  # training here needs every digit
+                return int(self.runs[0][table].place.max())
+        return self.digits
 
     @property
     def adding(self) -> tuple[Results, ...]:
