@@ -21,10 +21,13 @@ def no_history(group: Group) -> str | None:
 
 
 def too_coarse(group: Group) -> str | None:
-    """Only an imported history can be, as it has one point for each checkpoint."""
+    """Only an imported or tracked history can be, as it has no loss for most steps."""
     if group.recipe or not group.has(tables.CURVES, tables.CHANGES):
         return None
-    if any(may_hide_changes(run[tables.CURVES], run[tables.CHANGES]) for run in group.runs):
+    if any(
+        may_hide_changes(run[tables.CURVES], run[tables.CHANGES], group.digits)
+        for run in group.runs
+    ):
         return f"Its {TOO_COARSE}."
     return None
 
@@ -49,7 +52,13 @@ def not_ordinary(group: Group) -> str | None:
             "It needs ordinary training, with no place weights, hidden places, frozen weights or "
             "head start."
         )
-    return no_history(group) or too_late(group) or too_short(group, 2)
+    return no_history(group) or no_leading_digit(group) or too_late(group) or too_short(group, 2)
+
+
+def no_leading_digit(group: Group) -> str | None:
+    if group.top_place < group.digits:
+        return "It is about all the answer's digits, and this layout lacks the leading one."
+    return None
 
 
 def _steers_learning(group: Group) -> bool:
@@ -62,13 +71,20 @@ def _steers_learning(group: Group) -> bool:
 
 
 def few_seeds(group: Group) -> str | None:
-    if len(group.runs) < MIN_SEEDS:
-        return f"It compares seeds, and needs at least {MIN_SEEDS} of one recipe."
-    return None
+    if len(group.runs) >= MIN_SEEDS:
+        return None
+    reason = f"It compares seeds, and needs at least {MIN_SEEDS} of one recipe."
+    if group.recipe is None and len(group.runs) == 1:
+        reason += " Runs from elsewhere can be declared seeds, with --seeds-of."
+    return reason
 
 
 def too_short(group: Group, digits: int) -> str | None:
-    return f"It needs at least {digits} digits." if group.digits < digits else None
+    if group.top_place >= digits:
+        return None
+    if group.top_place < group.digits:
+        return f"Without a leading answer digit, it needs at least {digits + 1} digits."
+    return f"It needs at least {digits} digits."
 
 
 def any_model(*measurements: Measurement, digits: int = 1) -> Needs:

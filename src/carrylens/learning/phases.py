@@ -13,11 +13,13 @@ from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
 from carrylens.learning.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
+from carrylens.model.config import ModelConfig
 from carrylens.runs.run import Run
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
 PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
+NEAR_GUESSING = 3.0  # a loss; a blind guess among ten digits has 2.3
 
 
 def place_name(place: int) -> str:
@@ -27,13 +29,15 @@ def place_name(place: int) -> str:
 def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
     curves = _loss_curves(run.losses())
+    if run.tracked_steps:
+        curves = [_from_guessing_on(curve) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
     phases = curve_phases([curve for curve in curves if curve.name in wanted])
     splits = [
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
         for split, rows in run.answers().dropna().groupby("split")
     ]
-    changes = _with_tasks(_beyond_guessing(phases.changes, run.config.digits), run, run.heldout())
+    changes = _with_tasks(_beyond_guessing(phases.changes, run.config), run, run.heldout())
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
 
 
@@ -52,13 +56,18 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     return [*curves, Curve(MEAN, steps, values.mean(1))]
 
 
-def _beyond_guessing(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
+def _from_guessing_on(curve: Curve) -> Curve:
+    """A user's model may start at a loss of 30, beside which every later drop would be a wiggle."""
+    first = int(np.argmax(curve.values <= NEAR_GUESSING))  # 0 if it never gets there
+    return replace(curve, steps=curve.steps[first:], values=curve.values[first:])
+
+
+def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame:
     """Without the opening falls that are mostly above the loss of a blind guess.
 
     Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
     """
-    guesses = {place_name(place): np.log(10) for place in range(digits)}
-    guesses[place_name(digits)] = np.log(2)
+    guesses = {place_name(p): np.log(2 if p == config.digits else 10) for p in config.places}
     guesses[MEAN] = np.mean(list(guesses.values()))
     halfway = (changes.before + changes.after) / 2
     learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(guesses))
@@ -91,10 +100,16 @@ def cascade_phases(heldout: pd.DataFrame) -> Phases:
     return curve_phases([Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))])
 
 
-def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame) -> bool:
-    """An imported history has a point per checkpoint, and a drop can hide between two."""
+def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -> bool:
+    """An imported or tracked history has few points, and a drop can hide between two.
+
+    The opening fall to the loss of a blind guess is steep in any run, and is no phase change.
+    """
     for name, curve in curves.groupby("curve"):
-        jumps = -curve.value.diff().min() > (curve.value.max() - curve.value.min()) / 4
+        guess = np.log(2 if name == place_name(digits) else 10)
+        before = curve.value.shift()
+        before = before.where(curve.step >= PRIOR_STEPS, before.clip(upper=guess))
+        jumps = (before - curve.value).max() > (curve.value.max() - curve.value.min()) / 4
         if len(curve) < MIN_POINTS or (jumps and name not in set(changes.curve)):
             return True
     return False

@@ -18,11 +18,12 @@ from torch import Tensor
 from carrylens.addition.questions import Questions
 from carrylens.model.batch import teacher_forced
 from carrylens.model.folded import can_fold, folded_forward
-from carrylens.model.forward import logits, read
-from carrylens.model.interventions import Intervention
+from carrylens.model.forward import LOGITS, logits, read
+from carrylens.model.interventions import Intervention, require_every_layer
 from carrylens.model.one_layer import Activations, Readout, neurons_from
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
+from carrylens.model.wrapped.models import WrappedModel
 
 _GRADIENTS_AT_ONCE = 500
 
@@ -76,29 +77,27 @@ class Patcher:
     def neuron_patch(self, replacement: str) -> Patch:
         """Replace neurons by zero, by their mean over the source, or by their donors' values."""
         model, places = self.model, self.places
-        source = None if replacement == "zero" else self.source
-
-        def through_the_whole_model(neurons: Neurons) -> Tensor:
-            units = neurons.tolist()
-            changes = unit_interventions(model, "mlp.post", units, places, replacement, source)
-            return logits(model, self.questions, changes, places)
-
-        if not supports(ORDINARY, model.config):
-            return through_the_whole_model
-        new = torch.zeros(1, dtype=torch.float32) if source is None else self._source_neurons
+        require_every_layer(model.config, "mlp.post")
+        new = torch.zeros(1, 1, 1) if replacement == "zero" else self._source_neurons
         if replacement == "mean":
             new = new.mean(0, keepdim=True)
-        return _several_layers(model, self.questions, places, new)
+        if supports(ORDINARY, model.config):
+            return _several_layers(model, self.questions, places, new)
+        new = new.expand(-1, -1, model.config.layers * model.config.d_mlp)
+
+        def through_the_whole_model(neurons: Neurons) -> Tensor:
+            changes = self._given("mlp.post", neurons.tolist(), new)
+            return logits(model, self.questions, changes, places)
+
+        return through_the_whole_model
 
     def with_donor_units(self, heads: Sequence[int], neurons: Sequence[int] = ()) -> Tensor:
         """The logits when these heads and neurons take their donors' values."""
-        changes = [
-            change
-            for kind, units in (("z", heads), ("mlp.post", neurons))
-            for change in unit_interventions(
-                self.model, kind, units, self.places, "donor", self.source
-            )
-        ]
+        changes = []
+        if len(heads):
+            changes += self._given("z", heads, self._source_heads)
+        if len(neurons):
+            changes += self._given("mlp.post", neurons, self._source_neurons)
         return logits(self.model, self.questions, changes, self.places)
 
     def with_donor_directions(self, directions: Tensor) -> Tensor:
@@ -128,6 +127,22 @@ class Patcher:
     @cached_property
     def _source_neurons(self) -> Tensor:
         return neuron_activations(self.model, self.source, self.places)
+
+    @cached_property
+    def _source_heads(self) -> Tensor:
+        sites = [(layer, "z") for layer in range(self.model.config.layers)]
+        return torch.cat(read(self.model, self.source, sites, places=self.places), 2)
+
+    def _given(self, kind: str, units: Sequence[int], new: Tensor) -> list[Intervention]:
+        """One for each layer. `new` is `[question, place, unit, ...]`, with every layer's units."""
+        changes = []
+        for layer, values in enumerate(new.chunk(self.model.config.layers, 2)):
+            count = values.shape[2]
+            own = sorted({unit % count for unit in units if unit // count == layer})
+            if own:
+                value = values[:, :, own]
+                changes.append(Intervention(kind, own, layer, self.places, "given", value=value))
+        return changes
 
 
 class _OneLayerPatcher(Patcher):
@@ -256,8 +271,9 @@ def neuron_gradients(
     model: Model, questions: Questions, place: int, toward: Tensor, away: Tensor
 ) -> Tensor:
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
-    # Copies, because weights that were loaded under `torch.inference_mode` give no gradients.
-    model = Model(model.config, {name: weight.clone() for name, weight in model.weights.items()})
+    if isinstance(model, WrappedModel):
+        return _gradients_through_hooks(model, questions, place, torch.stack([toward, away], 1))
+    model = model.detached()
     layout = model.config.layout
     forward = folded_forward if can_fold(model.config) else plain_forward
     position = layout.positions[place]
@@ -280,18 +296,21 @@ def neuron_gradients(
     return torch.cat(parts).cpu()
 
 
-def unit_interventions(
-    model: Model,
-    kind: str,
-    units: Sequence[int],
-    places: Sequence[int],
-    replacement: str,
-    source: Questions | None,
-) -> list[Intervention]:
-    """One intervention per layer, for heads (`z`) or neurons numbered through the whole model."""
-    per_layer = model.config.heads if kind == "z" else model.config.d_mlp
-    layers, within = np.divmod(np.asarray(units, int), per_layer)
-    return [
-        Intervention(kind, within[layers == layer].tolist(), layer, places, replacement, source)
-        for layer in np.unique(layers).tolist()
-    ]
+def _gradients_through_hooks(
+    model: Model, questions: Questions, place: int, digits: Tensor
+) -> Tensor:
+    """Adding zeros to the neurons changes nothing, and the zeros' gradient is the neurons'."""
+    config, parts = model.config, []
+    for start in range(0, len(questions), _GRADIENTS_AT_ONCE):
+        rows = slice(start, start + _GRADIENTS_AT_ONCE)
+        asked = questions[rows]
+        zeros = torch.zeros(config.layers, len(asked), 1, config.d_mlp, requires_grad=True)
+        changes = [
+            Intervention("mlp.post", None, layer, [place], "add", value=zeros[layer])
+            for layer in range(config.layers)
+        ]
+        (out,) = read(model, asked, [LOGITS], changes, [place], gradients=True)
+        lead = out[:, 0].gather(1, digits[rows])
+        (gradient,) = torch.autograd.grad((lead[:, 0] - lead[:, 1]).sum(), zeros)
+        parts.append(gradient.transpose(0, 1).flatten(1))
+    return torch.cat(parts)
