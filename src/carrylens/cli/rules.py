@@ -52,7 +52,8 @@ def _print_rule(found: "carrylens.Rule") -> None:
             "A digit is its column's sum, plus 1 if the carry signal reaches a threshold. The "
             "signal adds up one vote from each lower column. A vote's weight is its size, and its "
             "say is how often it decides the carry when the columns between sum to 9. True "
-            "addition needs 100%."
+            "addition needs 100%. Answers cannot show the size or shape of a vote that always "
+            "wins, so such a vote is drawn as a plain step."
         )
         print_table(_votes_in_brief(found.terms, found.votes))
     print_paragraph(

@@ -240,7 +240,7 @@ SAYS = Measurement(
     _names("step place column say"),
     version=1,
     requires=Requires.HISTORY,
-    compute=lambda subject: say_history(subject.run, subject.model.device),
+    compute=lambda subject: say_history(with_checkpoints(subject.run), subject.model.device),
 )
 
 # How it was learnt.

@@ -1,7 +1,6 @@
 """The report's sections: which charts each recipe gets, and how to read them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -13,28 +12,17 @@ from carrylens.circuits.neurons import TOP
 from carrylens.circuits.portraits import typical_place
 from carrylens.learning.timeline import MASTERY
 from carrylens.measurements import tables
-from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, with_curricula
 from carrylens.reporting import (
     circuit_charts,
     curve_charts,
     model_charts,
     order_charts,
-    rule_charts,
 )
-from carrylens.reporting.style import Chart
-from carrylens.rules.scoring import BAD, UNTESTED, fit_of
+from carrylens.reporting.figure import Figure, mean_table
+from carrylens.reporting.rule_sections import rule_figures, small_circuit_figures
 
 MAX_SEEDS_DRAWN = 8  # charts of single seeds, for the first recipe; the others get one
-
-
-@dataclass(frozen=True)
-class Figure:
-    name: str  # of its file
-    title: str
-    caption: str
-    content: Chart | pd.DataFrame
-    more: tuple[tuple[str, Chart], ...] = ()  # the same for other seeds, folded away
 
 
 def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
@@ -44,9 +32,9 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     if group.has(tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS):
         yield from _learning(group, groups, seeds)
     if group.has(tables.RULE_SCORES, tables.RULE_VOTES, tables.RULE_WIRING) and group.adding:
-        yield from _rule(group, seeds)
+        yield from rule_figures(group, seeds)
     if group.has(tables.SMALL_CIRCUIT, tables.FREQUENCIES) and group.adding:
-        yield from _small_circuit(group)
+        yield from small_circuit_figures(group)
     if group.has(tables.DEPTHS, tables.SCORING):
         yield _depth_accuracy(group)
     if group.has(tables.ATTENTION) and group.runs[0][tables.ATTENTION].weight.notna().any():
@@ -61,7 +49,7 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
             "written often give it away (“telling”), and a model may read it there. Here the two "
             "are made to disagree, and the last columns say which one the digit follows. Means "
             "over seeds.",
-            _means(group, tables.CARRY_SOURCES, "task", "place").drop(columns="pairs"),
+            mean_table(group, tables.CARRY_SOURCES, "task", "place").drop(columns="pairs"),
         )
     if group.has(tables.ROLES, tables.ATTENTION, tables.NEURON_SETS):
         yield _diagram(group, seeds)
@@ -177,98 +165,6 @@ def _learning(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Fig
             "masters the tasks has no dot.",
             order_charts.curricula([group, *forced]),
         )
-
-
-def _rule(group: Group, seeds: int) -> Iterator[Figure]:
-    fits = {run.name: fit_of(run[tables.RULE_SCORES]) for run in group.runs}
-    notes = {
-        BAD: "The rule fits badly, and is no account of the model, in",
-        UNTESTED: "There are too few mistakes to test the rule on in",
-    }
-    doubts = [
-        f" {note} {', '.join(name for name in fits if fits[name] == fit)}."
-        for fit, note in notes.items()
-        if fit in fits.values()
-    ]
-    if drawn := [run for run in group.runs if len(run[tables.RULE_VOTES])][:seeds]:
-        first, *others = drawn
-        untested = (
-            " This model makes too few mistakes to test the rule on, so these sizes are one choice "
-            "among many."
-        )
-        yield Figure(
-            "rule-votes",
-            "The rule: the lower columns vote on the carry",
-            f"Fitted to the answers of {first.name}. A digit is its column's sum, plus 1 if the "
-            "votes of the lower columns add up to a threshold near 0. A column that sums to 9 "
-            "votes about 0, and so leaves the decision to those further down. Where their votes "
-            "are too faint, the model errs. Answers cannot show how large a vote is that always "
-            "wins, so such a vote is drawn flat."
-            + (untested if fits[first.name] == UNTESTED else ""),
-            rule_charts.votes(first[tables.RULE_VOTES]),
-            tuple((run.name, rule_charts.votes(run[tables.RULE_VOTES])) for run in others),
-        )
-    if set(fits.values()) != {UNTESTED}:
-        yield Figure(
-            "rule-scores",
-            "Is the rule wrong where the model is wrong?",
-            "Recall is the share of the model's wrong digits that an explanation gives too, and "
-            "precision the share of the explanation's wrong digits that the model gives. Look-back "
-            "is the paper's algorithm, blind beyond some depth. Teacher-forced, on fresh "
-            "questions. A dot per seed, and a bar for the mean." + "".join(doubts),
-            rule_charts.scores([run[tables.RULE_SCORES] for run in group.runs]),
-        )
-    if drawn and len(wiring := drawn[0][tables.RULE_WIRING]):
-        shares = ["say", "head_share", "steepness", "follows", "stays", "random"]
-        yield Figure(
-            "rule-wiring",
-            "Where each vote lives",
-            f"In {drawn[0].name}, at its highest places. A column's say is how often it decides "
-            "the carry when the columns between sum to 9. Its vote has a direction in the residual "
-            "stream, and a head that has the largest share of its effect. Steepness is 100% if "
-            "what the heads write is a step at 9, and 25% for a straight line. When the stream is "
-            "moved along the direction, the digit follows where the rule says that it flips, and "
-            "stays elsewhere, this often. A random direction is the control.",
-            wiring[["place", "column", "head"]].join(_percent(wiring[shares]))[
-                wiring.place > group.digits - 4
-            ],
-        )
-    if group.has(tables.SAYS):
-        first = group.runs[0]
-        yield Figure(
-            "rule-says",
-            "When each term of the rule arrives",
-            f"At each checkpoint of {first.name}: how often a lower column decides the carry, when "
-            "the columns between sum to 9. The line of a place's own column shows how often the "
-            "digit is that column's sum or 1 more, beyond chance. A term arrives when it passes "
-            "the dashed line for good.",
-            rule_charts.says(first[tables.SAYS]),
-        )
-
-
-def _small_circuit(group: Group) -> Iterator[Figure]:
-    found = replace(group, runs=tuple(run for run in group.runs if len(run[tables.SMALL_CIRCUIT])))
-    if not found.runs:
-        return
-    yield Figure(
-        "small-circuit",
-        "A small circuit: a few heads and directions",
-        "Digits right when all other heads, and all other directions of the residual stream, take "
-        "their values from an unrelated question, beside as many random directions. The last "
-        "column is the share of right digits above a Sum9 column that stay right. Means over "
-        "seeds.",
-        _means(found, tables.SMALL_CIRCUIT, "place").drop(columns="count"),
-    )
-    yield Figure(
-        "frequencies",
-        "How the neurons turn a sum into a digit",
-        "With the ten digits on a dial, a frequency is a wave with that many peaks round it. The "
-        "table has each wave's share of what the neurons read of the column's two digits, the "
-        "neurons that mainly write it, and its share of the logits. Then come the digits right "
-        "with those neurons alone, and without them. Means over seeds, which may use different "
-        "frequencies.",
-        _means(found, tables.FREQUENCIES, "frequency"),
-    )
 
 
 def _unmeasured(group: Group) -> Figure:
@@ -389,7 +285,7 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
         "unrelated question, beside a random circuit of the same size. Means over seeds. The "
         "larger the circuit, the less this proves. The last column is for the digits that hinge "
         "on UseSum9: the share of right ones that stay right." + _weak_circuits(group),
-        _means(group, tables.FAITHFULNESS, "place").drop(columns=["count", "neurons"]),
+        mean_table(group, tables.FAITHFULNESS, "place").drop(columns=["count", "neurons"]),
     )
     if len(first[tables.DIGIT_MAPS]):
         yield Figure(
@@ -437,7 +333,7 @@ def _mistakes(group: Group) -> Iterator[Figure]:
         "Teacher-forced against free-running",
         "Digits right on uniform questions when the model reads the true digits before each, and "
         "when it reads its own. Means over seeds.",
-        _means(group, tables.SCORING, "place").drop(columns="count"),
+        mean_table(group, tables.SCORING, "place").drop(columns="count"),
     )
     if len(simplest := group.runs[0][tables.SIMPLEST]):
         yield Figure(
@@ -446,15 +342,3 @@ def _mistakes(group: Group) -> Iterator[Figure]:
             f"Failures of {group.runs[0].name}, made plainer for as long as they still fail.",
             simplest.head(5),
         )
-
-
-def _means(group: Group, table: Measurement, *by: str) -> pd.DataFrame:
-    """For display: counts as they are, and shares as percentages."""
-    means = pd.concat(run[table] for run in group.runs).groupby(list(by)).mean(numeric_only=True)
-    counts = means.columns.isin(["heads", "neurons", "dimensions", "count"])
-    text = means.loc[:, counts].map("{:.3g}".format).join(_percent(means.loc[:, ~counts]))
-    return text.reset_index()
-
-
-def _percent(shares: pd.DataFrame) -> pd.DataFrame:
-    return shares.map("{:.1%}".format).replace("nan%", "")

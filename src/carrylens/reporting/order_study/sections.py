@@ -9,8 +9,8 @@ from carrylens.claims.order_study.common import having
 from carrylens.claims.over_seeds import MIN_SEEDS
 from carrylens.measurements.results import Group
 from carrylens.order.steering import ONE_PLACE, STAIRCASE
+from carrylens.reporting.figure import Figure
 from carrylens.reporting.order_study import charts
-from carrylens.reporting.sections import Figure
 from carrylens.reporting.style import Chart
 
 # Each stands before the claim that begins its answer.

@@ -1,0 +1,102 @@
+"""The report's sections on the rule and the small circuit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
+from carrylens.reporting import rule_charts
+from carrylens.reporting.figure import Figure, as_percent, mean_table
+from carrylens.rules.scoring import BAD, UNTESTED, fit_of
+
+
+def rule_figures(group: Group, seeds: int) -> Iterator[Figure]:
+    fits = {run.name: fit_of(run[tables.RULE_SCORES]) for run in group.runs}
+    notes = {
+        BAD: "The rule fits badly, and is no account of the model, in",
+        UNTESTED: "There are too few mistakes to test the rule on in",
+    }
+    doubts = [
+        f" {note} {', '.join(name for name in fits if fits[name] == fit)}."
+        for fit, note in notes.items()
+        if fit in fits.values()
+    ]
+    if drawn := [run for run in group.runs if len(run[tables.RULE_VOTES])][:seeds]:
+        first, *others = drawn
+        untested = (
+            " This model makes too few mistakes to test the rule on, so these sizes are one choice "
+            "among many."
+        )
+        yield Figure(
+            "rule-votes",
+            "The rule: the lower columns vote on the carry",
+            f"Fitted to the answers of {first.name}. A digit is its column's sum, plus 1 if the "
+            "votes of the lower columns add up to a threshold near 0. A column that sums to 9 "
+            "votes about 0, and so leaves the decision to those further down. Where their votes "
+            "are too faint, the model errs. Answers cannot show how large a vote is that always "
+            "wins, so such a vote is drawn flat."
+            + (untested if fits[first.name] == UNTESTED else ""),
+            rule_charts.votes(first[tables.RULE_VOTES]),
+            tuple((run.name, rule_charts.votes(run[tables.RULE_VOTES])) for run in others),
+        )
+    if set(fits.values()) != {UNTESTED}:
+        yield Figure(
+            "rule-scores",
+            "Is the rule wrong where the model is wrong?",
+            "Recall is the share of the model's wrong digits that an explanation gives too, and "
+            "precision the share of the explanation's wrong digits that the model gives. Look-back "
+            "is the paper's algorithm, blind beyond some depth. Teacher-forced, on fresh "
+            "questions. A dot per seed, and a bar for the mean." + "".join(doubts),
+            rule_charts.scores([run[tables.RULE_SCORES] for run in group.runs]),
+        )
+    if drawn and len(wiring := drawn[0][tables.RULE_WIRING]):
+        shares = ["say", "head_share", "steepness", "follows", "stays", "random"]
+        yield Figure(
+            "rule-wiring",
+            "Where each vote lives",
+            f"In {drawn[0].name}, at its highest places. A column's say is how often it decides "
+            "the carry when the columns between sum to 9. Its vote has a direction in the residual "
+            "stream, and a head that has the largest share of its effect. Steepness is 100% if "
+            "what the heads write is a step at 9, and 25% for a straight line. When the stream is "
+            "moved along the direction, the digit follows where the rule says that it flips, and "
+            "stays elsewhere, this often. A random direction is the control.",
+            wiring[["place", "column", "head"]].join(as_percent(wiring[shares]))[
+                wiring.place > group.digits - 4
+            ],
+        )
+    if group.has(tables.SAYS):
+        first = group.runs[0]
+        yield Figure(
+            "rule-says",
+            "When each term of the rule arrives",
+            f"At each checkpoint of {first.name}: how often a lower column decides the carry, when "
+            "the columns between sum to 9. The line of a place's own column shows how often the "
+            "digit is that column's sum or 1 more, beyond chance. A term arrives when it passes "
+            "the dashed line for good.",
+            rule_charts.says(first[tables.SAYS]),
+        )
+
+
+def small_circuit_figures(group: Group) -> Iterator[Figure]:
+    found = replace(group, runs=tuple(run for run in group.runs if len(run[tables.SMALL_CIRCUIT])))
+    if not found.runs:
+        return
+    yield Figure(
+        "small-circuit",
+        "A small circuit: a few heads and directions",
+        "Digits right when all other heads, and all other directions of the residual stream, take "
+        "their values from an unrelated question, beside as many random directions. The last "
+        "column is the share of right digits above a Sum9 column that stay right. Means over "
+        "seeds.",
+        mean_table(found, tables.SMALL_CIRCUIT, "place").drop(columns="count"),
+    )
+    yield Figure(
+        "frequencies",
+        "How the neurons turn a sum into a digit",
+        "With the ten digits on a dial, a frequency is a wave with that many peaks round it. The "
+        "table has each wave's share of what the neurons read of the column's two digits, the "
+        "neurons that mainly write it, and its share of the logits. Then come the digits right "
+        "with those neurons alone, and without them. Means over seeds, which may use different "
+        "frequencies.",
+        mean_table(found, tables.FREQUENCIES, "frequency"),
+    )
