@@ -40,10 +40,10 @@ def looks(cosine):
     return pd.DataFrame(rows, columns=["step", "place", "like_low", "like_top"])
 
 
-def race(**first_right):
+def race(best=0.99, **first_right):
     names = {"usual": steering.ORDINARY, "one": steering.ONE_PLACE, "aimed": steering.STAIRCASE}
     rows = [
-        (names[trial], step, 0.99 if step >= first else 0.1)
+        (names[trial], step, best if step >= first else 0.1)
         for trial, first in first_right.items()
         for step in range(1000, 5001, 1000)
     ]
@@ -92,7 +92,7 @@ def planted(id, true, seed):
         return {"head_starts": drops(trials if true else dict.fromkeys(trials, USUAL))}
     if id in ("head-start-adds", "aimed-start-faster"):
         first = 2000 if true else 9999
-        return {"races": race(usual=4000, one=first, aimed=first)}
+        return {"races": race(rng.uniform(0.98, 1), usual=4000, one=first, aimed=first)}
     assert id == "rotary-together"
     return {"rotary": drops({"rotary": [300, 302, 304, 306, 200, 90] if true else USUAL})}
 

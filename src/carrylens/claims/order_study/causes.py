@@ -44,20 +44,21 @@ def _top_is_informed(group: Group) -> Evidence:
     def when(trial: str) -> str:
         return typical(group, lambda run: rule.top(drops(run, tables.SOURCES, trial)))
 
-    neither = slowed(sources.NEITHER, MUCH_LATER)
+    neither, backwards = slowed(sources.NEITHER, MUCH_LATER), leads(sources.REVERSED)
     return Evidence(
-        f"{_information_in_words(group)}The top place drops at a median of "
+        f"{_information_in_words(group)}In the median seed, the top place drops "
         f"{typical(group, lambda run: rule.top(drops(run)))}; with no loss on the leading digit, "
-        f"at {when(sources.NO_LOSS)}; with that digit hidden, at {when(sources.HIDDEN)}; and with "
-        f"the answer reversed, at {when(sources.REVERSED)}. With neither source it takes over "
-        f"{MUCH_LATER} times as long in {tally(neither)} seeds.",
+        f"{when(sources.NO_LOSS)}; and with that digit hidden, {when(sources.HIDDEN)}. With both "
+        f"changes it takes over {MUCH_LATER} times as long in {tally(neither)} seeds. With the "
+        f"answer reversed it drops {when(sources.REVERSED)}, and precedes the low places in "
+        f"{tally(backwards)}.",
         (
             leads(sources.NO_LOSS),
             leads(sources.HIDDEN),
             neither,
             slowed(sources.REVERSED, LATE),
             slowed(sources.REVERSED_NEITHER, MUCH_LATER),
-            leads(sources.REVERSED).aside(),
+            backwards.aside(),
         ),
     )
 

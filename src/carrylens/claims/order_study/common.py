@@ -83,6 +83,6 @@ def share_of(group: Group, holds: Callable[[Results], Outcome]) -> float:
 
 
 def typical(group: Group, step: Callable[[Results], float]) -> str:
-    """The median over seeds in words, such as "step 230"."""
+    """The median over seeds in words, such as "at step 230"."""
     median = np.median([step(run) for run in group.runs])
-    return f"step {median:,.0f}" if np.isfinite(median) else "no step of the trial"
+    return f"at step {median:,.0f}" if np.isfinite(median) else "later than its trial could see"

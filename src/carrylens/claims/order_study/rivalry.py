@@ -42,8 +42,8 @@ def _one_early(group: Group) -> Evidence:
     first = typical(group, lambda run: rule.nth_low(drops(run), 1))
     second = typical(group, lambda run: rule.nth_low(drops(run), 2))
     return Evidence(
-        f"The first low digit drops at a median of {first}, and the second at {second}. The second "
-        f"takes over {LATE} times as long in {tally(gap)} seeds.",
+        f"In the median seed, the first low digit drops {first}, and the second {second}. The "
+        f"second takes over {LATE} times as long in {tally(gap)} seeds.",
         (gap.against("the third, after the second", control),),
     )
 
@@ -64,9 +64,9 @@ def _compete(group: Group) -> Evidence:
 
     part = count_part("Without the winner, the next low digit comes early", group, sooner)
     return Evidence(
-        f"With no loss on the winner, the next low digit drops at a median of "
-        f"{when(rivals.NO_WINNER)} instead of {when(ORDINARY)}. With no loss on the last digit "
-        f"instead, it drops at {when(rivals.NO_LAST)}.",
+        f"In the median seed, the next low digit after the winner drops {when(ORDINARY)}. With no "
+        f"loss on the winner, it drops {when(rivals.NO_WINNER)}. With no loss on the last digit "
+        f"instead, it drops {when(rivals.NO_LAST)}.",
         (part.against(rivals.NO_LAST, share_of(group, lambda r: sooner(r, rivals.NO_LAST))),),
     )
 

@@ -111,11 +111,14 @@ def _faster(group: Group) -> Evidence:
 
     part = count_part(f"It reaches {GOAL:.0%} at least {MATTERS} times sooner", group, is_faster)
     control = share_of(group, lambda run: is_faster(run, ONE_PLACE))
+    saving, rough_saving = saved(GOAL).aside(), saved(ROUGH_GOAL).aside()
     return Evidence(
-        f"With every head aimed, a model gets {GOAL:.0%} of whole answers right at a median of "
-        f"{when(STAIRCASE, GOAL)}, against {when(ORDINARY, GOAL)}. It gets {ROUGH_GOAL:.0%} at "
-        f"{when(STAIRCASE, ROUGH_GOAL)}, against {when(ORDINARY, ROUGH_GOAL)}.",
-        (part.against(ONE_PLACE, control), saved(GOAL).aside(), saved(ROUGH_GOAL).aside()),
+        f"With every head aimed, the median seed gets {GOAL:.0%} of whole answers right "
+        f"{when(STAIRCASE, GOAL)}; ordinarily it does so {when(ORDINARY, GOAL)}. It gets "
+        f"{ROUGH_GOAL:.0%} {when(STAIRCASE, ROUGH_GOAL)}, and ordinarily "
+        f"{when(ORDINARY, ROUGH_GOAL)}. On average, that saves {saving.effect:.0%} and "
+        f"{rough_saving.effect:.0%} of the steps.",
+        (part.against(ONE_PLACE, control), saving, rough_saving),
     )
 
 
@@ -132,7 +135,7 @@ def _rotary(group: Group) -> Evidence:
     first = typical(group, lambda run: rule.low(drops(run, tables.ROTARY, ROTARY)).min())
     last = typical(group, lambda run: rule.low(drops(run, tables.ROTARY, ROTARY)).max())
     return Evidence(
-        f"With rotary positions, the first low digit drops at a median of {first} and the last at "
+        f"With rotary positions, the median seed's first low digit drops {first}, and its last "
         f"{last}. They are together in {tally(part)} seeds.",
         (part.against("learned positions", learned),),
     )
