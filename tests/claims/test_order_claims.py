@@ -58,6 +58,8 @@ def planted(id, true, seed):
         steps |= dict.fromkeys([sources.NEITHER, sources.REVERSED_NEITHER], NEVER if true else 90)
         trials = {name: with_top(step) for name, step in steps.items()}
         return {"sources": drops(trials), "information": pd.DataFrame()}
+    if id == "no-hint-no-lead":
+        return {"no_hints": drops({sources.NEITHER: won_by(3, 85 if true else 200)})}
     if id == "change-is-attention":
         used, idle = ("attention", "neurons") if true else ("neurons", "attention")
         steps = {f"graft {used}": 130, f"graft {idle}": 180}

@@ -257,6 +257,32 @@ def test_ask_explains_nothing_that_the_rule_does_not_do_or_where_it_fits_badly(o
     assert why_wrong(oracle(mostly_not_carries, 3), "055+045", "0000") is None
 
 
+def test_ask_names_the_real_cause_when_the_votes_are_not_it(oracle):
+    def never_carries(questions):
+        return tasks.look_back(questions, 0)
+
+    def slips_on_three_and_three(questions):
+        answer = tasks.answer(questions)
+        answer[(questions.a[:, 1] == 3) & (questions.b[:, 1] == 3), 1] = 7
+        return answer
+
+    deaf = why_wrong(oracle(never_carries, 3), "009+009", "0008")
+    assert "no lower column has a say" in deaf
+    assert "votes" not in deaf
+    odd = why_wrong(oracle(slips_on_three_and_three, 3), "131+131", "0272")
+    assert "moved most by column 1 (3+3)" in odd
+
+
+def test_ask_gives_no_mechanism_where_the_carry_may_be_read_off_the_answer(oracle, monkeypatch):
+    blind = oracle(lambda questions: tasks.look_back(questions, 1), 3)
+    monkeypatch.setattr(type(blind.config.layout), "visible_places", lambda _, place: range(place))
+    assert why_wrong(blind, "055+045", "0000") is None
+
+
+def test_a_look_up_table_is_not_taken_for_a_dial(adder_run):
+    assert any("does not show a dial" in caveat for caveat in carrylens.rule(adder_run).caveats)
+
+
 def test_terms_are_dated_by_their_last_rise_and_shared_out_among_the_changes():
     says = {2: [0, 1, 1, 1, 1], 1: [0, 0.9, 0.2, 0.6, 1], 0: [0, 0, 0, 0.8, 0.1]}
     rows = [(100 * i, 2, column, say) for column in says for i, say in enumerate(says[column])]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from carrylens.api.arguments import PathLike, RunLike, open_run
 from carrylens.claims.finding import Finding
-from carrylens.claims.own import SECTION as OWN_SECTION, OwnClaim
+from carrylens.claims.own import OwnClaim
 from carrylens.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.files import owning
 from carrylens.measurements.results import Group, Results
@@ -118,7 +118,7 @@ class Study:
             own_claims.save_own_claim(self.path, claim)
             found = save_conclusion(self.path, conclude(self.path), redraw=redraw)
         self.findings, self.runs = found.findings, found.runs
-        return next(f for f in self.findings if (f.id, f.section) == (id, OWN_SECTION))
+        return next(finding for finding in self.findings if finding.id == id)
 
     def _members(self) -> list[Member]:
         finished = set(self.runs.run)

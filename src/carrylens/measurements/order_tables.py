@@ -41,6 +41,7 @@ INFORMATION = _table(
     "information", "trial place nats", lambda s: sources.information_table(_seed(s)[0])
 )
 SOURCES = _table("sources", _DROPS, lambda s: sources.without_sources(*_seed(s), _drops(s)))
+NO_HINTS = _table("no_hints", _DROPS, lambda s: sources.without_hints(*_seed(s)))
 LOOKS = _table(
     "looks",
     "place loss attention lean firing tuned like_low like_top step",

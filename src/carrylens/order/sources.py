@@ -8,7 +8,7 @@ import pandas as pd
 from carrylens.order import drops as rule
 from carrylens.order.drops import Drops
 from carrylens.order.information import MAX_DIGITS, information
-from carrylens.order.trials import drop_table, new_trial, place_dropped
+from carrylens.order.trials import drop_table, low_dropped, new_trial, place_dropped
 from carrylens.runs.recipe import Recipe
 
 NO_LOSS = "no loss on the leading digit"
@@ -36,6 +36,14 @@ def without_sources(recipe: Recipe, seed: int, ordinary: Drops) -> pd.DataFrame:
     done, last = place_dropped(recipe.digits - 1), PATIENCE * rule.top(ordinary)
     trials = {name: new_trial(recipe, seed, **s) for name, s in removals(recipe.digits).items()}
     return drop_table({name: t.train_until(done, last).losses for name, t in trials.items()})
+
+
+def without_hints(recipe: Recipe, seed: int) -> pd.DataFrame:
+    """With neither source all is slow, so this waits longer, for the top and for a low place."""
+    settings = removals(recipe.digits)[NEITHER]
+    trial = new_trial(recipe, seed, steps=2 * recipe.steps, **settings)
+    trial.train_until(place_dropped(recipe.digits - 1)).train_until(low_dropped(1))
+    return drop_table({NEITHER: trial.losses})
 
 
 def information_table(recipe: Recipe) -> pd.DataFrame:

@@ -1,18 +1,21 @@
 """Why a model got one sum wrong, according to its rule."""
 
+import numpy as np
+
 from carrylens.addition import tasks
 from carrylens.addition.questions import Questions
 from carrylens.model.transformer import Model
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, carry_free, pairs_of
-from carrylens.rules.rule import quickest_form
+from carrylens.rules.rule import quickest_form, why_the_carry_may_leak
 from carrylens.rules.scoring import GOOD, deciding_score, fit_of, score_table
+from carrylens.rules.terms import HAS_A_SAY, rule_say
 
 _VOTES_TOLD = 5
 
 
 def why_wrong(model: Model, text: str, answer: str) -> str | None:
-    """None, unless the rule makes the same mistake and fits well at that place.
+    """None, unless the rule makes the same mistake, fits well at that place, and can say how.
 
     Only the first wrong digit that the model wrote is explained. Until then it had read true
     digits, as it did when the rule was fitted. So one place's rule is enough, which is quick.
@@ -20,7 +23,7 @@ def why_wrong(model: Model, text: str, answer: str) -> str | None:
     question = Questions.parse(text, model.config.digits)
     said, true = answer[::-1], tasks.answer(question)[0]
     wrong = [place for place in model.config.places if said[place] != str(true[place])]
-    if not wrong:
+    if not wrong or why_the_carry_may_leak(model):
         return None
     place = min(wrong, key=lambda place: model.config.layout.positions[place])
     plain = carry_free(question)[0, place]
@@ -43,6 +46,11 @@ def why_wrong(model: Model, text: str, answer: str) -> str | None:
 
 
 def _account(rule: PlaceRule, question: Questions) -> str:
+    if all(rule_say(rule, column) < HAS_A_SAY for column in range(rule.place)):
+        return (
+            f"At place {rule.place}, no lower column has a say of even {HAS_A_SAY:.0%}: the digit "
+            "mostly ignores the carry that they give."
+        )
     pairs = pairs_of(question)
     signal, threshold = rule.signal(pairs)[0], rule.threshold(pairs)[0]
     decimals = next((n for n in range(2, 9) if round(signal, n) != round(threshold, n)), 9)
@@ -59,5 +67,19 @@ def _account(rule: PlaceRule, question: Questions) -> str:
     return (
         f"At place {rule.place} the carry signal was {signal:z.{decimals}f}, {side} its threshold "
         f"of {threshold:z.{decimals}f}, {outcome}. "
-        f"{which} were {', '.join(votes[:_VOTES_TOLD])}."
+        f"{which} were {', '.join(votes[:_VOTES_TOLD])}.{_odd_threshold(rule, question, decimals)}"
+    )
+
+
+def _odd_threshold(rule: PlaceRule, question: Questions, decimals: int) -> str:
+    """The votes are not to blame if they would have been right against the usual threshold."""
+    pairs = pairs_of(question)
+    usual = np.median(rule.terms[rule.place :], axis=1)  # each column's part of it
+    if (rule.signal(pairs)[0] >= usual.sum()) == (rule.margin(pairs)[0] >= 0):
+        return ""
+    own = [rule.terms[column, pairs[column, 0]] for column in range(rule.place, rule.digits + 1)]
+    column = rule.place + int(np.abs(own - usual).argmax())
+    return (
+        f" The usual threshold, {usual.sum():z.{decimals}f}, would have given the right digit. It "
+        f"was moved most by column {column} ({question.a[0, column]}+{question.b[0, column]})."
     )

@@ -21,6 +21,7 @@ from carrylens.rules.form import Floats
 
 QUESTIONS = 1000
 SILENT = 0.01  # a neuron that moves the logits by less than this share of the mean has no frequency
+ONE_WAVE = 0.5  # the share of the logits from which one frequency describes them
 
 FREQUENCY_COLUMNS = ["frequency", "input_share", "neurons", "logit_share", "alone", "without"]
 

@@ -15,7 +15,7 @@ from carrylens.model.transformer import Model
 from carrylens.rules import scoring
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, rule_answer
-from carrylens.rules.frequencies import FREQUENCY_COLUMNS, frequency_table
+from carrylens.rules.frequencies import FREQUENCY_COLUMNS, ONE_WAVE, frequency_table
 from carrylens.rules.small_circuit import CIRCUIT_COLUMNS, small_circuit
 from carrylens.rules.terms import term_table, vote_table
 from carrylens.rules.wiring import WIRING_COLUMNS, find_wiring
@@ -71,7 +71,7 @@ def find_rule(model: Model) -> Rule:
     scores = scoring.score_table(narrow, rules, model.config.places)
     fit = scoring.fit_of(scores)
     closed = _why_weights_are_not_read(model) or _why_no_circuit(scores)
-    leak = _why_the_carry_may_leak(model)
+    leak = why_the_carry_may_leak(model)
     traceable = not closed and not leak
     # With no mistakes to predict, only the weights can speak for the rule.
     trusted = rules if fit == scoring.GOOD or (fit == scoring.UNTESTED and traceable) else ()
@@ -92,7 +92,9 @@ def find_rule(model: Model) -> Rule:
         fit=fit,
         recall=float(scores.recall.iloc[0]),
         precision=float(scores.precision.iloc[0]),
-        caveats=tuple(filter(None, [_caveat_on_fit(fit), leak, closed])),
+        caveats=tuple(
+            filter(None, [_caveat_on_fit(fit), leak, closed, _caveat_on_dial(frequencies)])
+        ),
         digits=model.config.digits,
         places=rules,
         scores=scores,
@@ -123,8 +125,8 @@ def _why_weights_are_not_read(model: Model) -> str | None:
     if supports(ORDINARY, model.config) and model.config.layers == 1:
         return None
     return (
-        "The weights are read only in one-layer models of the ordinary kind, so no heads, "
-        "directions or frequencies are given."
+        "The weights are read only in a model that has one layer, an MLP and learned positions, "
+        "and is not wrapped. So no heads, directions or frequencies are given."
     )
 
 
@@ -138,7 +140,7 @@ def _why_no_circuit(scores: pd.DataFrame) -> str | None:
     return None
 
 
-def _why_the_carry_may_leak(model: Model) -> str | None:
+def why_the_carry_may_leak(model: Model) -> str | None:
     layout = model.config.layout
     if any(seen < place for place in model.config.places for seen in layout.visible_places(place)):
         return (
@@ -148,11 +150,20 @@ def _why_the_carry_may_leak(model: Model) -> str | None:
     return None
 
 
+def _caveat_on_dial(frequencies: pd.DataFrame) -> str | None:
+    if frequencies.empty or frequencies.logit_share.max() >= ONE_WAVE:
+        return None
+    return (
+        f"No frequency has {ONE_WAVE:.0%} of the logits' variance, so the table of frequencies "
+        "does not show a dial. Any neuron has a largest wave, even one of a look-up table."
+    )
+
+
 def _caveat_on_fit(fit: str) -> str | None:
     if fit == scoring.BAD:
         return (
             f"The rule fits badly: its recall or precision is under {scoring.GOOD_FIT:.0%}. It is "
-            "no account of this model, and nothing is claimed from it."
+            "no account of this model as a whole, and nothing is claimed from it here."
         )
     if fit == scoring.UNTESTED:
         return (

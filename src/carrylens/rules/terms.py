@@ -32,12 +32,15 @@ def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     for rule in rules:
         measured = says(model, rule.place)
         for column in reversed(range(rule.place)):
-            twins = _twins(rule.digits, rule.place, column)
-            say = _say(rule.digit(twins))
+            say = rule_say(rule, column)
             rows.append(
                 [rule.place, column, rule.weight(column), say, measured.get(column, np.nan)]
             )
     return pd.DataFrame(rows, columns=TERM_COLUMNS)
+
+
+def rule_say(rule: PlaceRule, column: int) -> float:
+    return _say(rule.digit(_twins(rule.digits, rule.place, column)))
 
 
 def vote_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:

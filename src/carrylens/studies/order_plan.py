@@ -1,7 +1,7 @@
 """The runs of `study --preset order`, and the experiments that each seed gets.
 
-The hypotheses, their rules and these numbers of seeds were all chosen on seeds below 1,000. A count
-is the fewest that could decide its claim, going by the spread there: a bar of 90 % takes dozens.
+Each hypothesis, its rule and its number of seeds was chosen on other seeds than those that judge
+it. The numbers go by the spread that was seen there: a bar of 90 % takes dozens.
 """
 
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ FIRST_SEED = 2000
 @dataclass(frozen=True)
 class Design:
     recipe: Recipe
-    seeds: Mapping[Measurement, int]  # how many of the recipe's seeds get each table
+    seeds: Mapping[Measurement, int]  # how many seeds get each table: the first, or if < 0 the last
 
 
 def _beginning(preset: str, steps: int) -> Recipe:
@@ -42,6 +42,7 @@ DESIGNS = {
             order.FORKS: 56,
             order.SOURCES: 16,
             order.INFORMATION: 16,
+            order.NO_HINTS: -24,  # its rule was chosen on the first 12
             order.LOOKS: 16,
             order.GRAFTS: 16,
             order.RIVALS: 24,
@@ -76,8 +77,10 @@ def plan_order(seeds: int | Iterable[int] | None) -> list[Member]:
         raise InputError(f"no experiment of the order study takes more than {most} seeds")
     members = []
     for name, design in DESIGNS.items():
-        for rank, seed in enumerate(chosen[: max(design.seeds.values())]):
-            own = [table for table, count in design.seeds.items() if rank < count]
+        pool = chosen[: max(design.seeds.values())]
+        given = {table: pool[:n] if n > 0 else pool[n:] for table, n in design.seeds.items()}
+        for seed in pool:
+            own = [table for table in given if seed in given[table]]
             names = tuple(dict.fromkeys(m.name for m in (tables.ACCURACY, order.DROPS, *own)))
             plain = Member(
                 f"{run_stem(name)}-{seed}", name, design.recipe.digits, design.recipe, seed

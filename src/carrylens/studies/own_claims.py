@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.claims import CLAIMS, RULE_CLAIMS
+from carrylens.claims.order_study import ORDER_CLAIMS
 from carrylens.claims.own import OwnClaim, Value, Values
 from carrylens.claims.parts import Bar
 from carrylens.errors import InputError
@@ -55,7 +56,7 @@ def require_wording(id: str, statement: str) -> None:
         )
     if id in (claim.id for claim in CLAIMS):
         raise InputError(f"{id} is one of the paper's claims; choose another id")
-    if id in (claim.id for claim in RULE_CLAIMS):
+    if id in (claim.id for claim in (*RULE_CLAIMS, *ORDER_CLAIMS)):
         raise InputError(f"{id} is one of carrylens's own claims; choose another id")
     if not isinstance(statement, str) or not statement.strip():
         raise InputError("say the claim in a sentence, after its id")

@@ -11,6 +11,7 @@ from carrylens.measurements.results import Group
 # In the order in which the explanation is told.
 ORDER_CLAIMS = (
     causes.TOP_IS_INFORMED,
+    causes.NO_HINT_NO_LEAD,
     causes.ATTENTION_MAKES_CHANGE,
     rivalry.ONE_EARLY,
     rivalry.COMPETE,

@@ -4,6 +4,7 @@ import numpy as np
 
 from carrylens.claims.finding import Evidence
 from carrylens.claims.order_study.common import (
+    MATTERS,
     comes_by,
     drops,
     last_step,
@@ -17,6 +18,7 @@ from carrylens.claims.parts import Part
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.results import Group, Results
 from carrylens.order import drops as rule, grafts, sources
+from carrylens.order.drops import Drops
 from carrylens.order.grafts import ATTENTION, BEFORE, NEURONS
 from carrylens.order.rivals import LATE
 from carrylens.order.steering import ORDINARY
@@ -60,6 +62,30 @@ def _top_is_informed(group: Group) -> Evidence:
             slowed(sources.REVERSED_NEITHER, MUCH_LATER),
             backwards.aside(),
         ),
+    )
+
+
+def _no_hint_no_lead(group: Group) -> Evidence:
+    def unhinted(run: Results) -> Drops:
+        return drops(run, tables.NO_HINTS, sources.NEITHER)
+
+    def follows_closely(run: Results) -> Outcome:
+        own, last = unhinted(run), last_step(run, tables.NO_HINTS, sources.NEITHER)
+        return comes_by(rule.nth_low(own, 1), MATTERS * rule.top(own), last)
+
+    def is_first(run: Results) -> Outcome:
+        own = unhinted(run)
+        return None if np.isinf(own[:-1]).all() else rule.top(own) < rule.nth_low(own, 1)
+
+    close = count_part("The first low place follows the top one closely", group, follows_closely)
+    first = count_part("The top place is still first", group, is_first)
+    usually = share_of(group, lambda r: rule.nth_low(drops(r), 1) <= MATTERS * rule.top(drops(r)))
+    return Evidence(
+        f"With neither source, the median seed's top place drops "
+        f"{typical(group, lambda run: rule.top(unhinted(run)))}. The first low place takes at most "
+        f"{MATTERS} times as long in {tally(close)} seeds. The top place is still the first "
+        f"in {tally(first)}.",
+        (close.against("with both sources", usually), first.aside()),
     )
 
 
@@ -130,7 +156,7 @@ def _attention_makes_the_change(group: Group) -> Evidence | str:
 
 TOP_IS_INFORMED = order_claim(
     "top-digits-informed",
-    "The two leftmost digits come first because one operand digit alone tells something of them.",
+    "The two leftmost digits come early because one operand digit alone tells something of them.",
     "The top column has two sources: the leading digit's own loss, and that digit being visible "
     "to the top place. In most seeds, with either one the top place still drops before every low "
     f"place, and with neither it takes over {MUCH_LATER} times as long. A reversed answer hides "
@@ -138,6 +164,14 @@ TOP_IS_INFORMED = order_claim(
     f"digit over {MUCH_LATER} times.",
     [tables.SOURCES, tables.INFORMATION],
     _top_is_informed,
+)
+NO_HINT_NO_LEAD = order_claim(
+    "no-hint-no-lead",
+    "Without that information, the top place is hardly ahead of the low ones.",
+    "The leading digit is hidden and has no loss. In most seeds, the first low place to drop then "
+    f"takes at most {MATTERS} times as many steps as the top place.",
+    [tables.NO_HINTS],
+    _no_hint_no_lead,
 )
 ATTENTION_MAKES_CHANGE = order_claim(
     "change-is-attention",

@@ -17,6 +17,7 @@ from carrylens.order.drops import Drops
 from carrylens.order.steering import ORDINARY
 
 SECTION = "order"
+MATTERS = 1.1  # a factor of steps; less would not matter in practice
 
 
 def order_claim(

@@ -1,4 +1,4 @@
-"""Why one low digit comes early and the others late, and why one never wins."""
+"""Why one low digit comes early and the others late, and why one seldom wins."""
 
 import numpy as np
 import pandas as pd
@@ -101,8 +101,8 @@ def _shared_query(group: Group) -> Evidence:
     return Evidence(
         f"{BEFORE} steps before the winner drops, the low places' queries have a cosine of {alike} "
         f"with each other, and {opposed} with the top place's. If each trains its own copy of the "
-        f"position vectors, the long wait is gone in {tally(together)} seeds. With its own neurons "
-        f"and values instead, the wait stays in {tally(apart)}.",
+        f"position vectors, the second is not late in {tally(together)} seeds. With its own "
+        f"neurons and values instead, the wait stays in {tally(apart)}.",
         (alike, opposed, together, apart),
     )
 
@@ -160,7 +160,7 @@ SHARED_QUERY = order_claim(
 )
 CARRY_COLUMN_LOSES = order_claim(
     "carry-column-loses",
-    "The place under the top never wins, because the top digits read their carry from its column.",
+    "The place under the top seldom wins, because the top digits read their carry from its column.",
     "The task is changed so that the two leftmost digits take their carry from one column alone: "
     f"the one under the top, or column {MOVED_COLUMN}. Each of those two places wins in at most "
     "10% of seeds when the carry comes from its column, and in at least 10% when it does not.",

@@ -4,6 +4,7 @@ import numpy as np
 
 from carrylens.claims.finding import Evidence
 from carrylens.claims.order_study.common import (
+    MATTERS,
     comes_by,
     drops,
     last_step,
@@ -30,7 +31,6 @@ from carrylens.order.steering import (
     one_place_name,
 )
 
-MATTERS = 1.1  # a factor of steps; less would not matter in practice
 ROUGH_GOAL = 0.9
 
 
@@ -111,13 +111,16 @@ def _faster(group: Group) -> Evidence:
 
     part = count_part(f"It reaches {GOAL:.0%} at least {MATTERS} times sooner", group, is_faster)
     control = share_of(group, lambda run: is_faster(run, ONE_PLACE))
+
+    def reach(trial: str) -> int:
+        return sum(np.isfinite(_steps_to(run, trial, GOAL)) for run in group.runs)
+
     saving, rough_saving = saved(GOAL).aside(), saved(ROUGH_GOAL).aside()
     return Evidence(
-        f"With every head aimed, the median seed gets {GOAL:.0%} of whole answers right "
-        f"{when(STAIRCASE, GOAL)}; ordinarily it does so {when(ORDINARY, GOAL)}. It gets "
-        f"{ROUGH_GOAL:.0%} {when(STAIRCASE, ROUGH_GOAL)}, and ordinarily "
-        f"{when(ORDINARY, ROUGH_GOAL)}. On average, that saves {saving.effect:.0%} and "
-        f"{rough_saving.effect:.0%} of the steps.",
+        f"With every head aimed, {reach(STAIRCASE)} of {len(group.runs)} seeds get {GOAL:.0%} of "
+        f"whole answers right, against {reach(ORDINARY)} without. They save {saving.effect:.0%} of "
+        f"the steps to that, on average. The median seed gets {ROUGH_GOAL:.0%} "
+        f"{when(STAIRCASE, ROUGH_GOAL)}, and ordinarily {when(ORDINARY, ROUGH_GOAL)}.",
         (part.against(ONE_PLACE, control), saving, rough_saving),
     )
 

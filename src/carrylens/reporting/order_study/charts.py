@@ -66,6 +66,14 @@ def top_place(group: Group) -> Chart:
     return alt.vconcat(exact.properties(width=WIDTH, height=alt.Step(26)), timing)
 
 
+def no_hints(group: Group) -> Chart:
+    rows = {}
+    for trial, table in ((ORDINARY, tables.DROPS), (sources.NEITHER, tables.NO_HINTS)):
+        rows[f"{trial}: the top place"] = _of_trial(rule.top, table, trial)
+        rows[f"{trial}: the first low one"] = _turn(1, table, trial)
+    return steps_by_row(group, rows, _DROP)
+
+
 def _around_the_drop(group: Group, columns: dict[str, str], width: int) -> Chart:
     """Means over seeds, with each seed's steps counted from its winner's drop."""
     parts = []

@@ -36,6 +36,7 @@ _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
         f"the answer digits that are visible. Below: the top place's drop. {_DOTS} A trial is "
         "stopped after five times the ordinary wait.",
     ),
+    (causes.NO_HINT_NO_LEAD, charts.no_hints, "The top place's lead, with and without it", _DOTS),
     (
         causes.ATTENTION_MAKES_CHANGE,
         charts.change,
