@@ -142,3 +142,15 @@ def test_another_run_is_never_overwritten(recurrent, adder_run, tracked):
         carrylens.Tracker(recurrent(), digits=2, out=adder_run.path)
     with pytest.raises(InputError, match="already holds another run"):
         carrylens.handbuilt(digits=2, out=tracked[0])
+
+
+def test_a_digit_that_is_learnt_before_the_first_scoring_keeps_its_drop(tmp_path):
+    track(Learner([200, 130, 10]), tmp_path, steps=600, every=25)
+    losses = pd.read_csv(tmp_path / "train.csv")
+    # As a small GPT-2 gave them: the leading digit is right from step 25 on.
+    tail = [547, 117, 303, 88, 77, 87, 117, 93, 42, 36, 21, 17, 14, 9, 6, 5, 5, 3, 2, 4, 4, 3, 2, 1]
+    losses["place_2"] = [3.005, *(loss / 10_000 for loss in tail)]
+    losses.to_csv(tmp_path / "train.csv", index=False)
+    (change,) = carrylens.phases(tmp_path).changes.query("place == 2").itertuples()
+    assert change.step < 25
+    assert change.before == pytest.approx(0.69, abs=0.05)

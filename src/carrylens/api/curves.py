@@ -75,7 +75,9 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
         return _curve_phases(run.path / "logged.csv", patterns)
     found = run_phases(run, patterns)
     if run.recipe is None and may_hide_changes(found.curves, found.changes, run.config.digits):
-        warnings.warn(f"the {TOO_COARSE}", InputWarning, stacklevel=3)
+        advice = ". A Tracker's checkpoints are its scorings, which `every` sets"
+        message = f"the {TOO_COARSE}{advice if run.tracked_steps else ''}"
+        warnings.warn(message, InputWarning, stacklevel=3)
     return found
 
 

@@ -30,7 +30,7 @@ def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
     curves = _loss_curves(run.losses())
     if run.tracked_steps:
-        curves = [_from_guessing_on(curve) for curve in curves]
+        curves = [_from_guessing_on(curve, _guesses(run.config)[curve.name]) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
     phases = curve_phases([curve for curve in curves if curve.name in wanted])
     splits = [
@@ -56,10 +56,21 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     return [*curves, Curve(MEAN, steps, values.mean(1))]
 
 
-def _from_guessing_on(curve: Curve) -> Curve:
+def _from_guessing_on(curve: Curve, guess: float) -> Curve:
     """A user's model may start at a loss of 30, beside which every later drop would be a wiggle."""
     first = int(np.argmax(curve.values <= NEAR_GUESSING))  # 0 if it never gets there
+    if first > 0 and curve.values[first] < guess / 2:
+        # It was learnt since the last scoring. With that drop cut off, a wiggle in the tail
+        # would pass for its phase change.
+        values = np.append(guess, curve.values[first:])
+        return replace(curve, steps=curve.steps[first - 1 :], values=values)
     return replace(curve, steps=curve.steps[first:], values=curve.values[first:])
+
+
+def _guesses(config: ModelConfig) -> dict[str, float]:
+    """The loss of a blind guess, for each curve."""
+    guesses = {place_name(p): np.log(2 if p == config.digits else 10) for p in config.places}
+    return guesses | {MEAN: float(np.mean(list(guesses.values())))}
 
 
 def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame:
@@ -67,10 +78,8 @@ def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame
 
     Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
     """
-    guesses = {place_name(p): np.log(2 if p == config.digits else 10) for p in config.places}
-    guesses[MEAN] = np.mean(list(guesses.values()))
     halfway = (changes.before + changes.after) / 2
-    learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(guesses))
+    learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(_guesses(config)))
     return changes[~learns_prior].reset_index(drop=True)
 
 
