@@ -182,3 +182,33 @@ def test_the_example_in_the_manual():
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     changes = names["found"].changes.set_index("curve")
     assert changes.step.round(-2).to_dict() == {"base - loss": 900, "wide - loss": 500}
+
+
+@pytest.mark.parametrize("with_steps", [True, False])
+@pytest.mark.parametrize(
+    "cells", [("3.5%", "4%"), ("0.3s", "0.4s"), ("0:01", "0:02"), (True, False)]
+)
+def test_readings_in_text_do_not_split_a_run(points, cells, with_steps):
+    frame = pd.DataFrame({"step": range(6), "loss": LOSS + OTHER, "note": cells * 3})
+    with pytest.warns(InputWarning, match="left out 'note'"):
+        found = points(frame if with_steps else frame.drop(columns="step"))
+    assert found == {"loss": (list(range(6)), LOSS + OTHER)}
+
+
+def test_a_setting_that_looks_like_a_reading_splits_runs(points):
+    sweep = pd.concat([FRAME.assign(data="10%"), FRAME.assign(data="50%", loss=OTHER)])
+    assert points(sweep) == {"10% - loss": (STEPS, LOSS), "50% - loss": (STEPS, OTHER)}
+
+
+def test_an_accuracy_that_is_not_named_as_one_gets_a_warning():
+    rising = np.where(np.arange(100) < 40, 0.1, 0.9)
+    with pytest.warns(InputWarning, match="rise as an accuracy does: value"):
+        assert carrylens.phases(rising).changes.empty
+    assert carrylens.phases({"acc": rising}).changes.step.tolist() == pytest.approx([40], abs=1)
+    assert len(carrylens.phases({"val_loss": rising, "token_0": 1 - rising}).changes) == 1
+
+
+def test_the_paths_of_a_glob_are_read(tmp_path):
+    for name in "ab":
+        FRAME.to_csv(tmp_path / f"{name}.csv", index=False)
+    assert sorted(carrylens.phases(tmp_path.glob("*.csv")).names) == ["a - loss", "b - loss"]

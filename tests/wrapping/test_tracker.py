@@ -154,3 +154,10 @@ def test_a_digit_that_is_learnt_before_the_first_scoring_keeps_its_drop(tmp_path
     (change,) = carrylens.phases(tmp_path).changes.query("place == 2").itertuples()
     assert change.step < 25
     assert change.before == pytest.approx(0.69, abs=0.05)
+
+
+def test_several_trackers_are_refused_with_the_way_to_compare_them(tmp_path):
+    tracker = track(Learner([0, 0, 0]), tmp_path, steps=0)
+    for several in ([tracker, tracker], {"a": tracker.run}):
+        with pytest.raises(InputError, match=r"give the train\.csv"):
+            carrylens.phases(several)

@@ -1,8 +1,9 @@
 """Public functions on curves. A file of curves needs no PyTorch, so runs are imported late."""
 
+import io
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
@@ -34,6 +35,9 @@ def phases(source: "RunLike | CurveData", *, column: str | Sequence[str] = ()) -
     and each is searched whatever its kind.
     """
     patterns = [column] if isinstance(column, str) else list(column or ())
+    if isinstance(source, Iterator) and not isinstance(source, io.IOBase):  # as from `Path.glob`
+        source = list(source)
+    _refuse_several_runs(source)
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
     if _holds_curves(source):
@@ -49,6 +53,18 @@ def phases(source: "RunLike | CurveData", *, column: str | Sequence[str] = ()) -
         setbacks=with_places(found.setbacks),
         spikes=with_places(found.spikes),
     )
+
+
+def _refuse_several_runs(source: object) -> None:
+    if not isinstance(source, Mapping | list | tuple):
+        return
+    first = next(iter(source.values() if isinstance(source, Mapping) else source), None)
+    # By its module, as importing `Run` and `Tracker` would import PyTorch.
+    if type(first).__module__.startswith(("carrylens.runs.", "carrylens.exchange.")):
+        raise InputError(
+            "runs and trackers are read one at a time. To compare several, give the train.csv in "
+            "the folder of each"
+        )
 
 
 def _is_path(source: object) -> TypeGuard["PathLike"]:

@@ -1,5 +1,6 @@
 """Split a table into its columns of numbers, once for each run that it holds."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,11 @@ from carrylens.curves.names import TEST, TRAIN
 from carrylens.curves.roles import AXES, CLOCKS, RUN_LABELS, role, run_label
 from carrylens.curves.table import Origin, Table, joined, require_curve_count, warn
 from carrylens.errors import InputError
+
+# Text that a loop logs beside its losses, such as "97.5%", "0.3s", "00:01:02" or `is_best`.
+_READING = re.compile(
+    r"true|false|\d+(:\d\d)+(\.\d+)?|[\d.,]+ ?(%|m?s|sec|min|h|[kmg]i?b|\w+/\w+)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -142,6 +148,9 @@ def _tells_runs_apart(rows: pd.DataFrame, name: str, axis: str | None) -> bool:
         return column.nunique() > 1
     if column.dtype == float or column.hasnans or not 1 < column.nunique() <= len(rows) / 2:
         return False
+    if all(_READING.fullmatch(str(cell)) for cell in column.unique()):
+        # It may be a setting too, as "10%" of the data is. Then its runs start at the same step.
+        return axis is not None and rows.groupby(name)[axis].min().nunique() == 1
     return axis is None or not rows[axis].is_unique or (column != column.shift()).mean() > 0.5
 
 

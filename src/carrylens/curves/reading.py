@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from carrylens.curves.axis import Axis
 from carrylens.curves.columns import Column, table_columns
+from carrylens.curves.detector import MIN_POINTS
 from carrylens.curves.formats import path_tables
-from carrylens.curves.names import OTHER, kind_of, select
+from carrylens.curves.names import LOSS, OTHER, kind_of, listed, names_metric, select
 from carrylens.curves.nested import data_tables
 from carrylens.curves.several import named_paths
 from carrylens.curves.table import Origin, Table, require_curve_count, warn
@@ -63,6 +64,7 @@ def read_curves(source: object, patterns: Sequence[str] = ()) -> list[Curve]:
     if not curves:
         raise _no_curve(whole)
     _warn_of_mixed_units([curve for curve in curves if curve.name in searched])
+    _warn_of_unnamed_accuracies(curves)
     return curves
 
 
@@ -97,6 +99,24 @@ def _warn_of_mixed_units(curves: Sequence[Curve]) -> None:
     if len(by_unit) > 1:
         counts = " and ".join(f"{name!r} counts {unit}" for unit, name in by_unit.items())
         warn(f"{counts}, so their steps cannot be compared. Give each curve its steps")
+
+
+def _warn_of_unnamed_accuracies(curves: Sequence[Curve]) -> None:
+    """Searched as a loss, an accuracy would have no phase change, and its rise be a setback."""
+    unnamed = [c for c in curves if kind_of(c.name) == LOSS and not names_metric(c.name)]
+    if names := [curve.name for curve in unnamed if _rises_like_an_accuracy(curve.values)]:
+        warn(
+            f"searched as losses, though they rise as an accuracy does: {listed(names)}. "
+            "To have a curve's rises found, put 'acc' in its name, as in phases({'acc': values})"
+        )
+
+
+def _rises_like_an_accuracy(values: NDArray[np.float64]) -> bool:
+    """Whether it is a share or a percentage that gains most of its range."""
+    if len(values) < MIN_POINTS or values.min() < 0 or values.max() > 100:
+        return False
+    first, *_, last = map(np.mean, np.array_split(values, 10))
+    return bool(last - first > np.ptp(values) / 2)
 
 
 def _curve(column: Column, is_searched: bool) -> Curve:
