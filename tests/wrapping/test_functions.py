@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import carrylens
-from carrylens import InputError
+from carrylens import InputError, InputWarning
 from carrylens.addition.shares import look_back_accuracy
 
 
@@ -40,6 +40,7 @@ def test_what_a_function_cannot_give_is_blank_or_refused():
 @pytest.mark.parametrize(
     ("total", "written"), [(np.int64(7), "007"), (None, "???"), (-7, "???"), (1007, "?07")]
 )
+@pytest.mark.filterwarnings("ignore:the function gets")
 def test_an_answer_that_does_not_fit_is_wrong(total, written):
     run = carrylens.wrap(lambda a, b: total, digits=2)
     assert carrylens.ask(run, "3+4").answer == written
@@ -65,3 +66,12 @@ def test_thirty_digits_are_exact():
 def test_a_bad_function_is_refused(add, arguments, cause):
     with pytest.raises(InputError, match=cause):
         carrylens.wrap(add, **{"digits": 2} | arguments)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_function_that_hardly_adds_gets_a_warning():
+    with pytest.warns(InputWarning, match="never gives a leading carry digit"):
+        carrylens.wrap(lambda a, b: (a + b) % 1000, digits=3)
+    with pytest.warns(InputWarning, match="how it pads, orders and reads"):
+        carrylens.wrap(lambda a, b: int(f"{a + b:04}"[::-1]), digits=3)
+    carrylens.wrap(one_column_back, digits=3)

@@ -251,7 +251,9 @@ class Noisy(Returning):
         (lambda twin: Encoder(masked=False), "depend on later tokens"),
         (lambda twin: Noisy(twin, None), "different logits for the same question"),
         (lambda twin: Returning(twin, lambda x: x.mT), r"shape \[37, 10, 8\]"),
-        (lambda twin: Returning(twin, lambda x: x.argmax(-1)), "must return logits"),
+        (lambda twin: Returning(twin, lambda x: x.argmax(-1)), "a tensor of torch.int64"),
+        (lambda twin: Returning(twin, lambda x: (None, x)), "a tuple that starts with None"),
+        (lambda twin: Returning(twin, lambda x: {"out": x}), r"the keys \['out'\]"),
         (lambda twin: Returning(twin, lambda x: x[..., :2]), "has 2 outputs"),
         (lambda twin: Returning(twin, lambda x: x * torch.nan), "NaN"),
         (lambda twin: nn.Embedding(10, 10), "from 0 to 11, with IndexError"),
@@ -323,3 +325,10 @@ def test_a_layout_with_no_leading_digit(twin):
     assert (scores.accuracy, scores.places.place.tolist()) == (1, [0, 1, 2])
     with pytest.warns(InputWarning, match=f"100.0% with layout='{layout}'"):
         carrylens.wrap(module, layout="a2 a1 a0 10 b2 b1 b0 11 c0 c1 c2")
+
+
+@pytest.mark.filterwarnings("error")
+def test_probabilities_get_a_warning_and_their_logarithms_none(adder, twin):
+    with pytest.warns(InputWarning, match="returns probabilities"):
+        carrylens.wrap(Returning(twin(adder), lambda x: x.bfloat16().softmax(-1)), digits=2)
+    carrylens.wrap(Returning(twin(adder), lambda x: x.log_softmax(-1)), digits=2)

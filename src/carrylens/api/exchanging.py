@@ -15,7 +15,7 @@ from carrylens.exchange.checkpoints import loading_lines
 from carrylens.exchange.formats import UnsupportedError
 from carrylens.exchange.hub import download, is_hub_address
 from carrylens.exchange.importing import ImportFlags
-from carrylens.exchange.layout_check import layout_doubt
+from carrylens.exchange.layout_check import function_doubt, layout_doubt
 from carrylens.exchange.lens import export_model, live_source, to_lens
 from carrylens.exchange.site_names import Sites
 from carrylens.exchange.storing import Source, files_source, store
@@ -102,8 +102,7 @@ def wrap(
     wrapped: WrappedModel
     if isinstance(model, nn.Module):
         wrapped = wrap_module(model, layout, digits, sites, heads, zero_token)
-        if doubt := layout_doubt(wrapped):
-            warnings.warn(doubt, InputWarning, stacklevel=2)
+        doubt = layout_doubt(wrapped)
     elif isinstance(model, type) or not callable(model):
         raise InputError(
             f"wrap takes a PyTorch module or a function, not a {type(model).__name__}. Make an "
@@ -116,6 +115,9 @@ def wrap(
         )
     else:
         wrapped = wrap_function(model, digits)
+        doubt = function_doubt(wrapped)
+    if doubt:
+        warnings.warn(doubt, InputWarning, stacklevel=2)
     return wrapped_run(wrapped, _run_name(model, name))
 
 

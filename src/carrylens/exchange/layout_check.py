@@ -14,9 +14,10 @@ from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import logits, most_at_once
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, token_order
 from carrylens.model.transformer import Model, digit_loss
-from carrylens.model.wrapped.models import WrappedModule
+from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
 
 QUESTIONS = 1000
+FUNCTION_QUESTIONS = 100  # fewer, as a function answers one at a time
 FIRST_QUESTIONS = 20  # most layouts fail all of these, and are asked no more
 ADDS = 0.5  # the accuracy from which a model is taken to be read more or less rightly
 CLEARLY_BETTER = 0.02  # well beyond what equally good layouts differ by on the same questions
@@ -49,6 +50,26 @@ def layout_doubt(model: Model) -> str | None:
     return (
         f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
         "and --zero-token, and import it into a new folder"
+    )
+
+
+def function_doubt(model: WrappedFunction) -> str | None:
+    """A warning if a function drops the leading digit, or hardly adds."""
+    digits = model.config.digits
+    questions = samplers.uniform(default_rng(Stream.LAYOUT_CHECK), FUNCTION_QUESTIONS, digits)
+    said, true = model.said(questions), answer(questions)
+    right = said == true
+    gets = f"the function gets {right.all(1).mean():.0%} of {len(questions)} answers right"
+    if not said[:, -1].any() and right[:, :-1].all(1).mean() >= ADDS:
+        return (
+            f"{gets}, as it never gives a leading carry digit. If its model has none, wrap the "
+            "module itself with a layout that leaves that slot out"
+        )
+    if right.all(1).mean() >= ADDS:
+        return None
+    return (
+        f"{gets}; unless it is meant to be that weak, check digits, and how it pads, orders and "
+        "reads them"
     )
 
 

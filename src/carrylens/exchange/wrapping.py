@@ -1,5 +1,6 @@
 """Make a model of a user's module or function, once it is seen to behave as the analyses assume."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from carrylens.addition import samplers
 from carrylens.addition.questions import Questions
 from carrylens.addition.streams import Stream
-from carrylens.errors import InputError, require_count
+from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.exchange.site_check import checked_hooks, is_close
 from carrylens.exchange.site_names import Sites, count_layers, named_hooks
 from carrylens.model.batch import teacher_forced
@@ -66,6 +67,7 @@ def wrap_module(
     if logits.isnan().any():
         raise InputError("the module's logits hold NaN")
     _require_steady(module, tokens, logits)
+    _warn_of_probabilities(logits)
 
     embedding = embedding_of(module)
     vocabulary = max(outputs, theirs.vocabulary, 0 if embedding is None else len(embedding))
@@ -106,6 +108,17 @@ def _require_steady(module: nn.Module, tokens: Tensor, logits: Tensor) -> None:
             "the module gives different logits for the same question. Its dropout may ignore "
             "eval mode, or it may expect [position, question], where carrylens gives token ids "
             "as [question, position]"
+        )
+
+
+def _warn_of_probabilities(logits: Tensor) -> None:
+    """No refusal, as its answers are still read rightly."""
+    if logits.min() >= 0 and (logits.float().sum(-1) - 1).abs().max() < 0.02:  # bfloat16 rounds
+        warnings.warn(
+            "the module returns probabilities, which are taken for logits, so its losses and "
+            "confidences will be wrong. Return what goes into its last softmax",
+            InputWarning,
+            stacklevel=4,
         )
 
 

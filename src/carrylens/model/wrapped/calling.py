@@ -94,7 +94,7 @@ def _logits_in(output: Any, tokens: Tensor) -> Tensor:
     if not isinstance(logits, Tensor) or not logits.is_floating_point():
         raise InputError(
             "the module must return logits: a floating-point tensor, a tuple that starts with "
-            f"one, or an object with .logits. It returned a {type(output).__name__}"
+            f"one, or an object with .logits. It returned {_described(output)}"
         )
     count, length = tokens.shape
     if logits.shape[:-1] not in ((count, length), (count, 1), (count,)):
@@ -104,3 +104,13 @@ def _logits_in(output: Any, tokens: Tensor) -> Tensor:
             "last position alone. For any other model, wrap a function add(a, b) that calls it"
         )
     return logits[:, None] if logits.ndim == 2 else logits
+
+
+def _described(output: Any) -> str:
+    if isinstance(output, Tensor):
+        return f"a tensor of {output.dtype}"
+    if isinstance(output, Mapping):
+        return f"a dict with the keys {list(output)}"
+    if isinstance(output, tuple | list) and output:
+        return f"a {type(output).__name__} that starts with {_described(output[0])}"
+    return "None" if output is None else f"a {type(output).__name__}"
