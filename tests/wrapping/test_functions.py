@@ -75,3 +75,11 @@ def test_a_function_that_hardly_adds_gets_a_warning():
     with pytest.warns(InputWarning, match="how it pads, orders and reads"):
         carrylens.wrap(lambda a, b: int(f"{a + b:04}"[::-1]), digits=3)
     carrylens.wrap(one_column_back, digits=3)
+
+
+@pytest.mark.usefixtures("few_questions", "no_page")
+def test_the_rule_of_a_function_comes_from_its_answers_alone(tmp_path):
+    run = carrylens.wrap(one_column_back, digits=2)
+    assert "weights of a wrapped model are not read" in carrylens.rule(run).caveats[-1]
+    page = carrylens.study(run, out=tmp_path, progress=False).report.read_text("utf-8")
+    assert "Free-running, on fresh questions" in page

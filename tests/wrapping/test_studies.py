@@ -56,6 +56,8 @@ def test_claims_are_judged_on_the_sites_that_there_are(adder, twin, tmp_path):
     study = carrylens.study(run, out=tmp_path, progress=False)
     assert "the answer follows it in 100%" in sentences(study)["base-tasks-causal"]
     assert sentences(study)["forcecarry-ablation"].startswith("This needs the site mlp.post")
+    for claim in ("rule-in-the-weights", "rule-small-circuit"):
+        assert "a wrapped model has none" in sentences(study)[claim]
 
     def accuracy(model):
         return carrylens.evaluate(model, questions=100).accuracy

@@ -19,7 +19,10 @@ from carrylens.learning.probes import probe_table, with_checkpoints
 from carrylens.learning.terms import say_history
 from carrylens.learning.timeline import mastery
 from carrylens.measurements.measurement import Measurement, Requires
+from carrylens.measurements.subject import Subject
 from carrylens.model.narrowing import narrowed
+from carrylens.model.wrapped.config import require_weights
+from carrylens.rules.rule import Rule
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -193,6 +196,13 @@ INDEPENDENCE = Measurement(
 
 # What it computes.
 
+
+def _rule_in_weights(subject: Subject) -> Rule:
+    """A wrapped model's tables would be empty, and the claims would then blame its shape."""
+    require_weights(subject.model.config)
+    return subject.rule
+
+
 RULE_SCORES = Measurement(
     "rule_scores",
     _names("questions explanation count model_wrong its_wrong shared recall precision"),
@@ -219,21 +229,21 @@ RULE_WIRING = Measurement(
     _names("place column say head head_share steepness flips follows stays random"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.rule.wiring,
+    compute=lambda subject: _rule_in_weights(subject).wiring,
 )
 SMALL_CIRCUIT = Measurement(
     "small_circuit",
     _names("place heads dimensions dimension_share count intact circuit random cascades_kept"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.rule.circuit,
+    compute=lambda subject: _rule_in_weights(subject).circuit,
 )
 FREQUENCIES = Measurement(
     "frequencies",
     _names("frequency input_share neurons logit_share alone without"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.rule.frequencies,
+    compute=lambda subject: _rule_in_weights(subject).frequencies,
 )
 SAYS = Measurement(
     "says",

@@ -10,7 +10,7 @@ from carrylens.reporting.figure import Figure, as_percent, mean_table
 from carrylens.rules.scoring import BAD, UNTESTED, fit_of
 
 
-def rule_figures(group: Group, seeds: int) -> Iterator[Figure]:
+def rule_figures(group: Group, seeds: int, scoring: str) -> Iterator[Figure]:
     fits = {run.name: fit_of(run[tables.RULE_SCORES]) for run in group.runs}
     notes = {
         BAD: "The rule fits badly, and is no account of the model, in",
@@ -45,11 +45,11 @@ def rule_figures(group: Group, seeds: int) -> Iterator[Figure]:
             "Is the rule wrong where the model is wrong?",
             "Recall is the share of the model's wrong digits that an explanation gives too, and "
             "precision the share of the explanation's wrong digits that the model gives. Look-back "
-            "is the paper's algorithm, blind beyond some depth. Teacher-forced, on fresh "
+            f"is the paper's algorithm, blind beyond some depth. {scoring.capitalize()}, on fresh "
             "questions. A dot per seed, and a bar for the mean." + "".join(doubts),
             rule_charts.scores([run[tables.RULE_SCORES] for run in group.runs]),
         )
-    if drawn and len(wiring := drawn[0][tables.RULE_WIRING]):
+    if drawn and group.has(tables.RULE_WIRING) and len(wiring := drawn[0][tables.RULE_WIRING]):
         shares = ["say", "head_share", "steepness", "follows", "stays", "random"]
         yield Figure(
             "rule-wiring",

@@ -31,8 +31,8 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
         yield _unmeasured(group)
     if group.has(tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS):
         yield from _learning(group, groups, seeds)
-    if group.has(tables.RULE_SCORES, tables.RULE_VOTES, tables.RULE_WIRING) and group.adding:
-        yield from rule_figures(group, seeds)
+    if group.has(tables.RULE_SCORES, tables.RULE_VOTES, tables.SCORING) and group.adding:
+        yield from rule_figures(group, seeds, _scoring(group))
     if group.has(tables.SMALL_CIRCUIT, tables.FREQUENCIES) and group.adding:
         yield from small_circuit_figures(group)
     if group.has(tables.DEPTHS, tables.SCORING):

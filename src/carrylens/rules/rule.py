@@ -12,6 +12,7 @@ from carrylens.errors import InputError
 from carrylens.model.narrowing import narrowed, stream_basis
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model
+from carrylens.model.wrapped.models import WrappedModel
 from carrylens.rules import scoring
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, rule_answer
@@ -120,6 +121,11 @@ def _in_the_stream_of(model: Model, found: list[Tensor]) -> list[Tensor]:
 
 def _why_weights_are_not_read(model: Model) -> str | None:
     """No weight is touched unless this gives None."""
+    if isinstance(model, WrappedModel):
+        return (
+            "The weights of a wrapped model are not read, even at its sites, so no heads, "
+            "directions or frequencies are given."
+        )
     if supports(ORDINARY, model.config) and model.config.layers == 1:
         return None
     return (
