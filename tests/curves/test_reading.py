@@ -304,3 +304,10 @@ def test_public_runs(public_data):
     }.items():
         found = read_curves(public_data / f"5_digit_addition_{name}.pth")
         assert {curve.name: len(curve.values) for curve in found} == lengths
+
+
+def test_a_bad_first_row_is_not_taken_for_the_header_of_a_file_from_pandas(tmp_path):
+    rows = "".join(f"{row},{10 * row + 10},0.5,0.25\n" for row in range(1, 9))
+    (tmp_path / "log.csv").write_text(f",step,loss,acc\n0,10,#DIV/0!,0.125\n{rows}")
+    with pytest.raises(InputError, match="line 2: cannot read '#DIV/0!'"):
+        read_curves(tmp_path / "log.csv")

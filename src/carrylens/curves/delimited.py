@@ -117,7 +117,8 @@ def _find_header(origin: Origin, rows: list[list[str]]) -> tuple[int, list[str]]
 
     def likeness(line: int) -> tuple[int, int, int]:
         """A header names every column, which a title or a note above it seldom does."""
-        unnamed = abs(len(rows[first]) - sum(map(bool, rows[line])))
+        # The first column does not count, as pandas gives its index no name.
+        unnamed = abs(len(rows[first][1:]) - sum(map(bool, rows[line][1:])))
         return -unnamed, sum(map(_is_text, rows[line])), line
 
     above = [line for line in range(first) if any(rows[line])]
