@@ -332,3 +332,16 @@ def test_probabilities_get_a_warning_and_their_logarithms_none(adder, twin):
     with pytest.warns(InputWarning, match="returns probabilities"):
         carrylens.wrap(Returning(twin(adder), lambda x: x.bfloat16().softmax(-1)), digits=2)
     carrylens.wrap(Returning(twin(adder), lambda x: x.log_softmax(-1)), digits=2)
+
+
+class LastTwoDigits(nn.Module):
+    def forward(self, tokens):
+        total = (tokens[:, [0, 3]] * 10 + tokens[:, [1, 4]]).sum(1, keepdim=True)
+        digits = total // torch.tensor([1, 1, 1, 1, 1, 10, 1]) % 10
+        return 9.0 * nn.functional.one_hot(digits, 10)
+
+
+@pytest.mark.usefixtures("few_questions")
+def test_a_rule_gives_no_leading_digit_if_its_model_has_none():
+    run = carrylens.wrap(LastTwoDigits(), layout="a1 a0 10 b1 b0 11 c1 c0")
+    assert carrylens.rule(run).answer("57+46").tolist() == [[3, 0]]

@@ -63,7 +63,9 @@ class Rule:
             questions = Questions.parse(questions, self.digits)
         if questions.digits != self.digits:
             raise InputError(f"the rule adds {self.digits} digits, not {questions.digits}")
-        return torch.from_numpy(rule_answer(self.places, questions)).long()
+        # The units have no rule of their own, and a wrapped model may lack the leading place.
+        digits = rule_answer(self.places, questions)[:, : len(self.places) + 1]
+        return torch.from_numpy(digits).long()
 
 
 def find_rule(model: Model) -> Rule:
