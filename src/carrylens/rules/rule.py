@@ -12,6 +12,7 @@ from carrylens.errors import InputError
 from carrylens.model.narrowing import narrowed, stream_basis
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model
+from carrylens.model.wrapped.models import WrappedModel
 from carrylens.rules import scoring
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, rule_answer
@@ -62,7 +63,9 @@ class Rule:
             questions = Questions.parse(questions, self.digits)
         if questions.digits != self.digits:
             raise InputError(f"the rule adds {self.digits} digits, not {questions.digits}")
-        return torch.from_numpy(rule_answer(self.places, questions)).long()
+        # The units have no rule of their own, and a wrapped model may lack the leading place.
+        digits = rule_answer(self.places, questions)[:, : len(self.places) + 1]
+        return torch.from_numpy(digits).long()
 
 
 def find_rule(model: Model) -> Rule:
@@ -122,6 +125,11 @@ def _in_the_stream_of(model: Model, found: list[Tensor]) -> list[Tensor]:
 
 def _why_weights_are_not_read(model: Model) -> str | None:
     """No weight is touched unless this gives None."""
+    if isinstance(model, WrappedModel):
+        return (
+            "The weights of a wrapped model are not read, even at its sites, so no heads, "
+            "directions or frequencies are given."
+        )
     if supports(ORDINARY, model.config) and model.config.layers == 1:
         return None
     return (
