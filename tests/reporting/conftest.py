@@ -23,7 +23,9 @@ def visit(browser):
     page, faults = browser.new_page(viewport={"width": 360, "height": 740}), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
-    page.on("request", lambda r: r.url.endswith("report.html") or faults.append(r.url))
+    page.on(
+        "request", lambda r: r.url.split("?")[0].endswith("report.html") or faults.append(r.url)
+    )
 
     def go(path):
         page.goto(path.as_uri())

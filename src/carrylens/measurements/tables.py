@@ -23,6 +23,7 @@ from carrylens.measurements.subject import Subject
 from carrylens.model.narrowing import narrowed
 from carrylens.model.wrapped.config import require_weights
 from carrylens.rules.rule import Rule
+from carrylens.rules.terms import parameter_table
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -223,6 +224,13 @@ RULE_VOTES = Measurement(
     version=1,
     requires=Requires.MODEL,
     compute=lambda subject: subject.rule.votes,
+)
+RULE_PARAMETERS = Measurement(
+    "rule_parameters",
+    _names("place column kind entry value"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=lambda subject: parameter_table(subject.rule.places),
 )
 RULE_WIRING = Measurement(
     "rule_wiring",

@@ -1,31 +1,120 @@
-"""What the page's explorer needs besides the weights: the circuit that was found in them."""
+"""What the page's explorer needs besides the weights: what the study found out about them.
+
+`explorer.html.jinja` lays it out, and lists the scripts of `explorer_scripts/` with their jobs.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from carrylens.circuits.head_roles import role_names
 from carrylens.measurements import tables
-from carrylens.measurements.results import Group
+from carrylens.measurements.results import ADDS, Group, Results
+from carrylens.model.layout import Layout
+from carrylens.rules.scoring import BAD, GOOD_FIT, UNTESTED, deciding_score, fit_of
+
+_NOT_KEPT = (
+    "The study has no copy of a model's weights for it (explorer.json). Running the same study "
+    "again makes one, if a run's weights are on disk."
+)
 
 
-def explorer_data(
-    explored: Mapping[str, Any] | None, groups: Sequence[Group]
-) -> dict[str, Any] | None:
+def explorer_data(explored: Mapping[str, Any] | None, groups: Sequence[Group]) -> dict[str, Any]:
+    """If `absent` is not empty, it says why there is no explorer, and is the only key."""
     runs = {run.name: run for group in groups for run in group.runs}
     if explored is None or explored["run"] not in runs:
-        return None
+        return {"absent": _NOT_KEPT}
     run = runs[explored["run"]]
-    if not run.has(tables.ROLES, tables.SET_MEMBERS):
-        return None
-    roles = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
-    tests = run[tables.ANSWERS].query("split == 'test'") if run.has(tables.ANSWERS) else None
+    if not explored["checkpoints"]:
+        others = " It can run none of the other models either." if len(runs) > 1 else ""
+        return {"absent": f"The run {run.name} {explored['reason']}.{others}"}
+
+    config, checkpoints = explored["config"], explored["checkpoints"]
+    layout = Layout(tuple(config["layout"]), tuple(config.get("hidden_places", ())))
+    last_step = checkpoints[-1]["step"]
+    no_rule = _why_no_rule(run, layout)
     return {
-        **explored,
-        "roles": roles.assign(role=role_names(roles))[["place", "layer", "head", "role"]].to_dict(
-            "records"
-        ),
-        "neurons": run[tables.SET_MEMBERS][["place", "task", "layer", "neuron"]]
-        .to_numpy()
-        .tolist(),
-        "accuracy": [] if tests is None else tests[["step", "accuracy"]].to_numpy().tolist(),
+        "absent": "",
+        "run": run.name,
+        "config": config,
+        "checkpoints": [
+            {**checkpoint, "score": _score(run, checkpoint["step"], last_step)}
+            for checkpoint in checkpoints
+        ],
+        "run_checkpoints": explored.get("run_checkpoints"),
+        "roles": _roles(run),
+        "neurons": _neurons(run),
+        "failure": _failure(run),
+        "rule": None if no_rule else _rule(run),
+        "no_rule": no_rule,
+    }
+
+
+def _score(run: Results, step: int, last_step: int) -> dict[str, Any] | None:
+    """Accuracy on whole answers. Training seldom scores a checkpoint's very step, so the step of
+    the nearest scoring is given too."""
+    if step == last_step:
+        return {"step": step, "accuracy": run.accuracy, "competent": run.accuracy >= ADDS}
+    if not run.has(tables.ANSWERS):
+        return None
+    tests = run[tables.ANSWERS].query("split == 'test'")
+    if tests.empty:
+        return None
+    nearest = tests.iloc[int((tests.step - step).abs().argmin())]
+    accuracy = float(nearest.accuracy)
+    return {"step": int(nearest.step), "accuracy": accuracy, "competent": accuracy >= ADDS}
+
+
+def _roles(run: Results) -> list[Any]:
+    if not run.has(tables.ROLES):
+        return []
+    main = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
+    return main.assign(role=role_names(main))[["place", "layer", "head", "role"]].to_dict("records")
+
+
+def _neurons(run: Results) -> list[dict[str, Any]] | None:
+    """A set for each place and task; or None if the study did not look for them."""
+    if not run.has(tables.SET_MEMBERS):
+        return None
+    return [
+        {"place": place, "task": task, "members": members[["layer", "neuron"]].to_numpy().tolist()}
+        for (place, task), members in run[tables.SET_MEMBERS].groupby(["place", "task"])
+    ]
+
+
+def _failure(run: Results) -> str | None:
+    """The simplest question that the model was found to get wrong."""
+    if not run.has(tables.SIMPLEST) or run[tables.SIMPLEST].empty:
+        return None
+    return str(run[tables.SIMPLEST].question.iloc[0])
+
+
+def _why_no_rule(run: Results, layout: Layout) -> str | None:
+    needed = (tables.RULE_SCORES, tables.RULE_PARAMETERS)
+    if not run.has(*needed) or run.stale.intersection(needed):
+        return "The study does not hold its numbers. Running the same study again adds them."
+    fit = fit_of(run[tables.RULE_SCORES])
+    if fit == BAD:
+        return f"It fits this model badly: its recall or its precision is under {GOOD_FIT:.0%}."
+    if fit == UNTESTED:
+        return "This model makes too few mistakes to test a rule on."
+    if any(seen < place for place in layout.places for seen in layout.visible_places(place)):
+        return (
+            "This model writes lower digits first, and may read a carry off them. The rule reads "
+            "only the question, so it cannot say how the model decides."
+        )
+    return None
+
+
+def _rule(run: Results) -> dict[str, Any]:
+    score = deciding_score(run[tables.RULE_SCORES])
+    assert score is not None  # or the fit would be untested
+    by_table = run[tables.RULE_PARAMETERS].groupby(["place", "column", "kind"])
+    return {
+        "questions": score["questions"],
+        "recall": float(score["recall"]),
+        "precision": float(score["precision"]),
+        "tables": [
+            {"place": place, "column": column, "kind": kind, "entries": rows.value.tolist()}
+            for (place, column, kind), rows in by_table
+        ],
     }

@@ -25,6 +25,7 @@ HAS_A_SAY = 0.5
 
 TERM_COLUMNS = ["place", "column", "weight", "say", "model_say"]
 VOTE_COLUMNS = ["place", "column", "column_sum", "vote"]
+PARAMETER_COLUMNS = ["place", "column", "kind", "entry", "value"]
 
 
 def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
@@ -53,6 +54,17 @@ def vote_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:
         for total, vote in enumerate(rule.terms[column] @ by_sum)
     ]
     return pd.DataFrame(rows, columns=VOTE_COLUMNS)
+
+
+def parameter_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:
+    """Every number of the rule, a row each, so that it can be run from a study's tables."""
+    rows = [
+        [rule.place, column, kind, entry, value]
+        for rule in rules
+        for (column, kind), entries in rule.tables.items()
+        for entry, value in enumerate(entries)
+    ]
+    return pd.DataFrame(rows, columns=PARAMETER_COLUMNS)
 
 
 def says(model: Model, place: int) -> dict[int, float]:

@@ -66,6 +66,7 @@ def run_study(
             lines = [f"{len(failures)} of {len(members)} runs failed:"]
             lines += [f"  {name}: {cause}" for name, cause in failures.items()]
             with suppress(InputError, OSError):  # no run is finished, or the disk is still full
+                save_explored(folder, members, given)
                 save_conclusion(folder, conclude(folder))
                 lines.append(f"{folder / REPORT} covers the others.")
     raise StudyError("\n".join([*lines, "The same command tries them again."]))

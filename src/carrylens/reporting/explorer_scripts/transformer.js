@@ -1,6 +1,4 @@
 // The plain forward pass of model/transformer.py, for one question. The tests hold it to that.
-"use strict";
-
 const transformer = (() => {
   const decode = (text) => new Float32Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
   const plus = (x, y) => (y ? x.map((value, i) => value + y[i]) : x);
@@ -46,8 +44,8 @@ const transformer = (() => {
     return centred.map((value, i) => value * scale * w[`${name}.w`][i] + w[`${name}.b`][i]);
   }
 
-  // Logits after the last token. `tap(layer, kind, activation)` sees that position alone, and
-  // returns the activation to go on with.
+  // Logits after the last token. `tap(position, layer, kind, activation)` returns the activation
+  // to go on with.
   function forward(config, w, tokens, tap) {
     const { d_model: d, d_head: e } = config;
     const heads = [...Array(config.heads).keys()];
@@ -61,7 +59,7 @@ const transformer = (() => {
       const [keys, values] = ["K", "V"].map((name) => heads.map((h) => inputs.map((x) => project(name, x, h))));
       stream = stream.map((own, p) => {
         if (layer === config.layers - 1 && p < last) return own; // nothing reads it
-        const tapped = (kind, x) => (p === last ? tap(layer, kind, x) : x);
+        const tapped = (kind, x) => tap(p, layer, kind, x);
         const pattern = tapped("pattern", heads.map((h) => {
           const query = project("Q", inputs[p], h);
           return softmax(keys[h].slice(0, p + 1).map((key) => dot(query, key) / Math.sqrt(e)));

@@ -1,0 +1,34 @@
+// The form's controls, and the state that they stand for:
+// { sum, step, off, replacement, place }, where `off` names heads and tasks.
+// They are made once and never redrawn, so that the keyboard's focus stays put.
+const controls = (() => {
+  const form = find("form");
+  const labelled = (label, properties) => make("label", {}, make("input", properties), ` ${label}`);
+  const toggle = (label, value) => labelled(label, { type: "checkbox", name: "on", value });
+
+  find("head-switches").append(...HEADS.map(({ name, id }) => toggle(name, id)));
+  if (data.neurons) find("task-switches").append(...TASKS.map((task) => toggle(task, task)));
+  const pickers = PLACES.map((place) => make("td", {}, labelled(place, { type: "radio", name: "place", value: place })));
+  find("sum").tHead.append(tableRow("place", pickers));
+  const switches = [...form.querySelectorAll("[name=on]")];
+
+  function read() {
+    return {
+      sum: find("question").value,
+      step: checkpoints[find("step").valueAsNumber].step,
+      off: switches.filter((box) => !box.checked).map((box) => box.value),
+      replacement: find("replacement").value,
+      place: Number(form.elements.place.value),
+    };
+  }
+
+  function set(state) {
+    find("question").value = state.sum;
+    find("step").value = checkpoints.indexOf(checkpointAt(state.step));
+    for (const box of switches) box.checked = !state.off.includes(box.value);
+    find("replacement").value = state.replacement;
+    form.elements.place.value = state.place;
+  }
+
+  return { read, set };
+})();

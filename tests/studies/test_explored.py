@@ -1,0 +1,50 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import carrylens
+from carrylens.measurements.results import Group
+from carrylens.model.layout import Layout
+from carrylens.reporting.page import write_report
+from carrylens.runs.run import Run
+from carrylens.studies.explored import explored_document, read_explored, save_explored
+from carrylens.studies.stored_plan import read_plan
+
+
+def test_the_quick_model_keeps_its_first_and_last_checkpoints_within_2_mb(tmp_path, monkeypatch):
+    run = carrylens.train(out=tmp_path, steps=1, evaluations=1, progress=False)
+    model = run.model()
+    monkeypatch.setattr(Run, "model", lambda run, step: model)
+    document = explored_document("quick", replace(run, checkpoints=tuple(range(0, 5001, 250))))
+    steps = [checkpoint["step"] for checkpoint in document["checkpoints"]]
+    assert steps == [0, 250, 500, 1250, 2250, 3500, 5000]
+    assert document["run_checkpoints"] == 21
+    assert len(json.dumps(document)) < 1_950_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"d_mlp": 30_000}, "weights, and the page holds at most 750,000"),
+        ({"positions": "rotary"}, "has positions=rotary"),
+        ({"layout": Layout.parse("a1 a0 10 b1 b0 11 c1 c0", 2)}, "leading digit"),
+    ],
+)
+def test_a_page_without_an_explorer_says_why(tiny_run, results_of, settings, reason, tmp_path):
+    run = replace(tiny_run, config=replace(tiny_run.config, **settings))
+    groups = [Group("model", 2, None, (results_of("model", {}),))]
+    write_report(tmp_path / "report.html", [], groups, [], (), explored_document("model", run))
+    assert reason in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_study_stores_the_reason_but_never_in_place_of_a_model(tiny_study, tmp_path, monkeypatch):
+    members, before = read_plan(tiny_study.path), read_explored(tiny_study.path)
+    folder = shutil.copytree(tiny_study.path, tmp_path / "study")
+    monkeypatch.setattr("carrylens.studies.explored.MAX_WEIGHTS", 10)
+    save_explored(folder, members, {})
+    assert read_explored(folder) == before
+    (folder / "explorer.json").unlink()
+    save_explored(folder, members, {})
+    assert "at most 10" in read_explored(folder)["reason"]
