@@ -3,11 +3,13 @@
 // replace the part after # and leave the query alone.
 const address = (() => {
   const KEYS = ["sum", "step", "off", "replacement", "place"];
-  const SWITCHES = [...HEADS.map(({ id }) => id), ...(data.neurons ? TASKS : [])];
+  const SWITCHES = [...HEADS.map(({ id }) => id), ...(data.has_neurons ? TASKS : [])];
 
-  // The default sum needs every task, and has a cascade.
+  // These need every task, and have a cascade.
+  const EXAMPLES = { add: ["24652", "24349"], subtract: ["74652", "24659"] };
+  const [{ name, symbol }] = OPERATIONS;
   const DEFAULTS = {
-    sum: ["24652", "24349"].map((number) => number.padStart(DIGITS, "3").slice(-DIGITS)).join("+"),
+    sum: EXAMPLES[name].map((number) => number.padStart(DIGITS, "3").slice(-DIGITS)).join(symbol),
     step: LAST_STEP,
     off: [],
     replacement: "no-carry",

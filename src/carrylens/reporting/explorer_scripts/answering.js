@@ -1,11 +1,12 @@
 // The model writes its answer one digit at a time, with some heads or neurons switched off.
 const answering = (() => {
-  const isSign = (slot) => /^[0-9]/.test(slot);
-  const placesAsWritten = config.layout.filter((slot) => slot[0] === "c").map((slot) => Number(slot.slice(1)));
+  const isFixed = (slot) => /^[0-9]/.test(slot); // such a slot is a token's number
+  const positionOf = (place) => config.layout.indexOf(slotOf(place)) - 1; // the one that predicts it
+  const placesAsWritten = PLACES.toSorted((p, q) => positionOf(p) - positionOf(q));
 
-  // As `Layout.slots_as_read`: the last sign stands in for a hidden answer digit.
-  const blank = config.layout.findLast(isSign) ?? "0";
-  const hidden = (config.hidden_places ?? []).map((place) => `c${place}`);
+  // As `Layout.slots_as_read`: the last fixed token stands in for a hidden answer digit.
+  const blank = config.layout.findLast(isFixed) ?? "0";
+  const hidden = (config.hidden_places ?? []).map(slotOf);
   const slotsAsRead = config.layout.map((slot) => (hidden.includes(slot) ? blank : slot));
 
   const weightsByStep = new Map(checkpoints.map(({ step, weights }) => {
@@ -13,12 +14,19 @@ const answering = (() => {
     return [step, Object.fromEntries(decoded)];
   }));
 
+  function tokenIn(slot, { operation, a, b }, said) {
+    if (isFixed(slot)) return Number(slot);
+    if (slot === "op") return operation.symbol === "+" ? PLUS : MINUS;
+    if (slot === "sign") return said[SIGN_PLACE];
+    const numbers = { a, b, c: said };
+    return numbers[slot[0]][slot.slice(1)];
+  }
+
   // The logits for one place, after the digits `said` so far, and the activations `seen` at the
   // position that predicts it. Each of `edits` replaces one head's output or one neuron's.
   function predict(weights, question, said, place, edits) {
-    const slots = slotsAsRead.slice(0, config.layout.indexOf(`c${place}`));
-    const numbers = { a: question.a, b: question.b, c: said };
-    const tokens = slots.map((slot) => (isSign(slot) ? Number(slot) : numbers[slot[0]][slot.slice(1)]));
+    const slots = slotsAsRead.slice(0, positionOf(place) + 1);
+    const tokens = slots.map((slot) => tokenIn(slot, question, said));
     const seen = range(config.layers).map(() => ({}));
     const logits = transformer.forward(config, weights, tokens, (position, layer, kind, activation) => {
       for (const edit of edits) {
@@ -32,9 +40,9 @@ const answering = (() => {
 
   // What switches the parts named in `off` off, at the position that predicts one place.
   function editsAt(weights, question, said, place, { off, replacement }) {
-    const position = config.layout.indexOf(`c${place}`) - 1;
+    const position = positionOf(place);
     const heads = HEADS.filter(({ id }) => off.includes(id));
-    const neurons = TASKS.filter((task) => off.includes(task)).flatMap((task) => neuronsOf(place, task));
+    const neurons = TASKS.filter((task) => off.includes(task)).flatMap((task) => neuronsOf(question.operation, place, task));
     const zeroed = [
       ...heads.map(({ layer, head }) => ({ position, layer, kind: "z", unit: head, value: Array(config.d_head).fill(0) })),
       ...neurons.map(([layer, neuron]) => ({ position, layer, kind: "mlp.post", unit: neuron, value: 0 })),
@@ -60,5 +68,5 @@ const answering = (() => {
     return { said, passes };
   }
 
-  return { answer, isSign, placesAsWritten };
+  return { answer, isFixed, placesAsWritten };
 })();

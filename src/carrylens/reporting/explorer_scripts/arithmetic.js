@@ -1,58 +1,68 @@
-// Reading a typed sum, and doing it by hand. Numbers are arrays of digits, units first.
+// Sums and differences by hand, as in operations/. Here "carry" stands for a borrow too.
+//
+// For each place, `solve` gives:
+//   digit    the right token;
+//   plain    the token if no carry came;
+//   carried  the token if one came, or null at a place that none can reach;
+//   depth    how many columns the carry that comes has travelled, or 0 if none comes;
+//   source   the column that started that carry.
 const arithmetic = (() => {
-  // What is wrong with the text, in a sentence; or null if the model can be asked it.
-  function fault(text) {
-    const example = `such as ${"57".slice(0, DIGITS)}+${"68".slice(0, DIGITS)}`;
-    const sum = text.replace(/=\s*$/, "");
-    if (/[-−–]/.test(sum)) return "The minus sign cannot be used: this model was trained only to add, and on no negative number.";
-    if (sum.includes(",")) return "The comma cannot be used. Write each number in digits alone.";
-    if (sum.includes(".")) return "The decimal point cannot be used: this model takes whole numbers.";
-    if (sum.includes("=")) return "Type nothing after the equals sign: the model writes the answer.";
-    const stray = /[^0-9+\s]/u.exec(sum);
-    if (stray) return `The character ${quoted(stray[0])} cannot be used. Type two whole numbers, ${example}.`;
+  const fixedPlace = (token) => ({ digit: token, plain: token, carried: null, depth: 0 });
 
-    const numbers = sum.split("+").map((number) => number.trim());
-    if (numbers.length > 2) return "There is more than one plus sign, and this model takes two numbers.";
-    if (numbers.length < 2 || numbers.includes("")) return `Type two whole numbers with + between them, ${example}.`;
-    for (const number of numbers) {
-      if (/\s/.test(number)) return `There is a space inside ${quoted(number)}. Write each number in digits alone.`;
-      const { length } = number.replace(/^0+/, "");
-      if (length > DIGITS) return `${quoted(number)} has ${length} digits, and this model takes numbers of up to ${DIGITS}.`;
+  function place(plain, carried, column, depth) {
+    const digit = depth > 0 ? carried : plain;
+    return { digit, plain, carried: column > 0 ? carried : null, depth, source: column - depth };
+  }
+
+  // The depth of the carry into each column, and last of the one out of the top.
+  function depths(forces, passesOn) {
+    const found = [0];
+    for (const column of range(DIGITS)) {
+      if (forces(column)) found.push(1);
+      else if (passesOn(column) && found[column] > 0) found.push(found[column] + 1);
+      else found.push(0);
     }
-    return null;
+    return found;
   }
 
-  // The text must have no fault.
-  function parse(text) {
-    const digitsOf = (number) => [...number.padStart(DIGITS, "0").slice(-DIGITS)].reverse().map(Number);
-    const [a, b] = text.match(/[0-9]+/g).map(digitsOf);
-    return { a, b };
-  }
+  const carryDepths = (a, b) => depths((column) => a[column] + b[column] > 9, (column) => a[column] + b[column] === 9);
+  const borrowDepths = (a, b) => depths((column) => a[column] < b[column], (column) => a[column] === b[column]);
 
-  // For each place: its digit; the digit if no carry came; and the depth of the carry that comes,
-  // which is how many columns it has travelled, or 0 for none.
-  function solve({ a, b }) {
-    const places = [];
-    let depth = 0;
-    for (const column of range(DIGITS + 1)) {
+  function add(a, b) {
+    const digits = carryDepths(a, b).map((depth, column) => {
       const sum = (a[column] ?? 0) + (b[column] ?? 0);
-      const carry = depth > 0 ? 1 : 0;
-      places.push({ digit: (sum + carry) % 10, plain: sum % 10, depth });
-      if (sum > 9) depth = 1;
-      else if (sum === 9 && carry) depth += 1;
-      else depth = 0;
-    }
-    return places;
+      return place(sum % 10, (sum + 1) % 10, column, depth);
+    });
+    return [...digits, fixedPlace(PLUS)];
   }
 
-  // The same question, but no carry reaches the place: both digits of the column that the carry
-  // came from are halved, which leaves at most 4 + 4.
-  function withoutCarry(question, place) {
-    const { depth } = solve(question)[place];
+  // The sign is minus if a - b borrows out of its top column. The digits are then those of b - a.
+  function subtract(a, b) {
+    const sign = place(PLUS, MINUS, DIGITS, borrowDepths(a, b)[DIGITS]);
+    const [larger, smaller] = sign.digit === MINUS ? [b, a] : [a, b];
+    const digits = borrowDepths(larger, smaller).slice(0, DIGITS).map((depth, column) => {
+      const gap = larger[column] - smaller[column];
+      return place((gap + 10) % 10, (gap + 9) % 10, column, depth);
+    });
+    return [...digits, fixedPlace(0), sign];
+  }
+
+  const BY_OPERATION = {
+    // Halved digits come to at most 4 + 4, and swapped ones have the larger on top.
+    add: { solve: add, quietened: (x, y) => [Math.floor(x / 2), Math.floor(y / 2)] },
+    subtract: { solve: subtract, quietened: (x, y) => [y, x] },
+  };
+
+  const solve = ({ operation, a, b }) => BY_OPERATION[operation.name].solve(a, b).slice(0, PLACES.length);
+
+  // The same question, but the column that starts the place's carry no longer does.
+  function withoutCarry(question, at) {
+    const { depth, source } = solve(question)[at];
     if (depth === 0) return question;
-    const halved = (number) => number.with(place - depth, Math.floor(number[place - depth] / 2));
-    return { a: halved(question.a), b: halved(question.b) };
+    const { operation, a, b } = question;
+    const [x, y] = BY_OPERATION[operation.name].quietened(a[source], b[source]);
+    return { operation, a: a.with(source, x), b: b.with(source, y) };
   }
 
-  return { fault, parse, solve, withoutCarry };
+  return { solve, withoutCarry };
 })();

@@ -5,9 +5,12 @@ const range = (count) => [...Array(count).keys()];
 const data = JSON.parse(find("data").textContent);
 const { config, checkpoints } = data;
 const DIGITS = config.layout.filter((slot) => slot[0] === "a").length;
-const PLACES = range(DIGITS + 1).reverse(); // as a reader sees them, the highest first
+const SIGN_PLACE = DIGITS + 1; // only a model that subtracts has it
+const PLACES = range(config.layout.includes("sign") ? DIGITS + 2 : DIGITS + 1).reverse(); // as a reader sees them
+const PLUS = 10, MINUS = 11; // the signs' tokens
+const OPERATIONS = data.operations; // each with its own words, and with what the study found for it
 const LAST_STEP = checkpoints.at(-1).step;
-const TASKS = ["BaseAdd", "UseForceCarry", "UseSum9"];
+const TASKS = ["BaseAdd", "UseForceCarry", "UseSum9"]; // an operation has its own `task_names` for these
 const HEADS = range(config.layers).flatMap((layer) => range(config.heads).map((head) => ({
   layer,
   head,
@@ -18,7 +21,9 @@ const HEADS = range(config.layers).flatMap((layer) => range(config.heads).map((h
 const checkpointAt = (step) => checkpoints.find((checkpoint) => checkpoint.step === step);
 
 // The [layer, neuron] pairs that were found for a task at a place.
-const neuronsOf = (place, task) => data.neurons?.find((set) => set.place === place && set.task === task)?.members ?? [];
+const neuronsOf = (operation, place, task) => operation.neurons.find((set) => set.place === place && set.task === task)?.members ?? [];
+
+const slotOf = (place) => (place === SIGN_PLACE ? "sign" : `c${place}`);
 
 // Children that are strings become text, never HTML.
 function make(tag, properties = {}, ...children) {
@@ -36,12 +41,22 @@ function showSentences(element, sentences) {
 }
 
 const listed = (items) => new Intl.ListFormat("en-GB").format(items.map(String));
-const namedPlaces = (places) => `${places.length > 1 ? "places" : "place"} ${listed(places)}`;
+const placeLabel = (place) => (place === SIGN_PLACE ? "sign" : String(place));
 const namedStep = (step) => `step ${step.toLocaleString("en")}`;
 const quoted = (text) => `“${text.length > 40 ? `${text.slice(0, 40)}…` : text}”`;
 
-// A model may write a token that is no digit.
-const shownToken = (token) => (token < 10 ? String(token) : "?");
+function namedPlaces(places) {
+  const digits = places.filter((place) => place !== SIGN_PLACE);
+  const names = digits.length ? [`${digits.length > 1 ? "places" : "place"} ${listed(digits)}`] : [];
+  if (places.includes(SIGN_PLACE)) names.unshift("the sign");
+  return names.join(" and ");
+}
+
+// A model may write a token that does not belong at the place.
+function shownToken(token, place) {
+  if (place === SIGN_PLACE) return { [PLUS]: "+", [MINUS]: "-" }[token] ?? "?";
+  return token < 10 ? String(token) : "?";
+}
 
 // Rounding must not turn "nearly all" into "all", or "a few" into "none".
 function percent(share) {

@@ -3,12 +3,12 @@
 // They are made once and never redrawn, so that the keyboard's focus stays put.
 const controls = (() => {
   const form = find("form");
-  const labelled = (label, properties) => make("label", {}, make("input", properties), ` ${label}`);
+  const labelled = (label, properties) => make("label", {}, make("input", properties), " ", make("span", {}, label));
   const toggle = (label, value) => labelled(label, { type: "checkbox", name: "on", value });
 
   find("head-switches").append(...HEADS.map(({ name, id }) => toggle(name, id)));
-  if (data.neurons) find("task-switches").append(...TASKS.map((task) => toggle(task, task)));
-  const pickers = PLACES.map((place) => make("td", {}, labelled(place, { type: "radio", name: "place", value: place })));
+  if (data.has_neurons) find("task-switches").append(...TASKS.map((task) => toggle(task, task)));
+  const pickers = PLACES.map((place) => make("td", {}, labelled(placeLabel(place), { type: "radio", name: "place", value: place })));
   find("sum").tHead.append(tableRow("place", pickers));
   const switches = [...form.querySelectorAll("[name=on]")];
 
@@ -30,5 +30,14 @@ const controls = (() => {
     form.elements.place.value = state.place;
   }
 
-  return { read, set };
+  // The page speaks of carries or of borrows, as the question does.
+  function useWordsOf(operation) {
+    for (const box of switches.filter(({ value }) => TASKS.includes(value))) {
+      box.nextElementSibling.textContent = operation.task_names[box.value];
+    }
+    find("replacement").options[0].text = `its value without the ${operation.carry}`;
+    for (const text of form.querySelectorAll("[data-operation]")) text.hidden = text.dataset.operation !== operation.name;
+  }
+
+  return { read, set, useWordsOf };
 })();

@@ -8,37 +8,39 @@ const insideView = (() => {
 
   // A head's attention, laid out as the worked sum is, so that a column's digits stand together.
   function attentionTable({ slots, tokens }, pattern) {
-    const tokenCell = (slot) => {
+    const tokenCell = (number, place) => {
+      const slot = number === "c" ? slotOf(place) : `${number}${place}`;
       const position = slots.indexOf(slot);
       if (position < 0) return cell("");
       const share = pattern[position];
       const label = share >= 0.05 ? String(Math.round(100 * share)) : "";
-      return shaded(make("td", { className: "token", title: `${slot}: ${percent(share)}` }, shownToken(tokens[position]), make("small", {}, label)), share);
+      return shaded(make("td", { className: "token", title: `${slot}: ${percent(share)}` }, shownToken(tokens[position], place), make("small", {}, label)), share);
     };
-    const heading = tableRow("place", PLACES.map((place) => make("th", { scope: "col" }, String(place))));
+    const heading = tableRow("place", PLACES.map((place) => make("th", { scope: "col" }, placeLabel(place))));
     const rows = Object.entries({ a: "a", b: "b", c: "written" })
-      .map(([number, title]) => tableRow(title, PLACES.map((place) => tokenCell(`${number}${place}`))));
+      .map(([number, title]) => tableRow(title, PLACES.map((place) => tokenCell(number, place))));
     return make("table", {}, heading, ...rows);
   }
 
-  function headCard({ layer, head, id, name }, pass, state) {
+  function headCard({ layer, head, id, name }, pass, state, operation) {
     const pattern = pass.seen[layer].pattern[head];
-    const onSigns = pattern.filter((_, position) => answering.isSign(pass.slots[position])).reduce((sum, share) => sum + share, 0);
+    const isOther = (slot) => answering.isFixed(slot) || slot === "op";
+    const onOthers = pattern.filter((_, position) => isOther(pass.slots[position])).reduce((sum, share) => sum + share, 0);
     // A role was found in the last checkpoint, and may not be there in an earlier one.
-    const role = data.roles.find((found) => found.place === state.place && found.layer === layer && found.head === head)?.role;
+    const role = operation.roles.find((found) => found.place === state.place && found.layer === layer && found.head === head)?.role;
     const title = [make("b", {}, name)];
     if (role && state.step === LAST_STEP) title.push(` ${role}`);
-    const notes = [`The other tokens get ${percent(onSigns)}.`];
+    const notes = [`The other tokens get ${percent(onOthers)}.`];
     if (state.off.includes(id)) notes.push("Switched off: it still looks, but what it passes on is replaced.");
     return make("div", { className: state.off.includes(id) ? "head off" : "head" },
       make("p", {}, ...title), make("div", { className: "wide" }, attentionTable(pass, pattern)), make("small", {}, notes.join(" ")));
   }
 
-  function taskRows(pass, state) {
+  function taskRows(pass, state, operation) {
     const levelOf = ([layer, neuron]) => pass.seen[layer]["mlp.post"][neuron];
-    const highest = Math.max(1e-9, ...TASKS.flatMap((task) => neuronsOf(state.place, task)).map(levelOf));
+    const highest = Math.max(1e-9, ...TASKS.flatMap((task) => neuronsOf(operation, state.place, task)).map(levelOf));
     return TASKS.map((task) => {
-      const neurons = neuronsOf(state.place, task);
+      const neurons = neuronsOf(operation, state.place, task);
       const firing = neurons.filter((neuron) => levelOf(neuron) > 0).length;
       let summary = `${firing} of ${neurons.length} fire`;
       if (neurons.length === 0) summary = "no neurons were found at this place";
@@ -47,14 +49,14 @@ const insideView = (() => {
         const title = `layer ${neuron[0]}, neuron ${neuron[1]}: ${levelOf(neuron).toFixed(2)}`;
         return shaded(make("i", { title }), levelOf(neuron) / highest);
       });
-      return make("div", {}, make("p", {}, make("b", {}, task), ` ${summary}`), make("div", { className: "neurons" }, ...squares));
+      return make("div", {}, make("p", {}, make("b", {}, operation.task_names[task]), ` ${summary}`), make("div", { className: "neurons" }, ...squares));
     });
   }
 
-  function draw({ state, passes }) {
+  function draw({ state, question: { operation }, passes }) {
     const pass = passes[state.place];
-    find("heads").replaceChildren(...HEADS.map((head) => headCard(head, pass, state)));
-    if (data.neurons) find("tasks").replaceChildren(...taskRows(pass, state));
+    find("heads").replaceChildren(...HEADS.map((head) => headCard(head, pass, state, operation)));
+    if (data.has_neurons) find("tasks").replaceChildren(...taskRows(pass, state, operation));
     for (const note of find("form").querySelectorAll(".if-earlier")) note.hidden = state.step === LAST_STEP;
   }
 

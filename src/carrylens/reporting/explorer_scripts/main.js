@@ -2,20 +2,22 @@
 // The result is always drawn from what the controls hold, so the two cannot disagree.
 function draw() {
   const state = controls.read();
-  find("when").textContent = answerView.describeCheckpoint(state.step);
+  const fault = parsing.fault(state.sum);
+  const question = fault ? null : parsing.parse(state.sum);
+  const operation = question?.operation ?? OPERATIONS[0];
+  controls.useWordsOf(operation);
+  find("when").textContent = answerView.describeCheckpoint(state.step, operation);
   find("step").setAttribute("aria-valuetext", find("when").textContent);
 
-  const fault = arithmetic.fault(state.sum);
   showSentences(find("fault"), fault ? [fault] : []);
   find("question").setAttribute("aria-invalid", Boolean(fault));
   find("results").hidden = Boolean(fault);
   if (fault) return find("status").replaceChildren();
 
-  const question = arithmetic.parse(state.sum);
   const { said, passes } = answering.answer(question, state);
   const intact = state.off.length ? answering.answer(question, { step: state.step }).said : said;
   const view = { state, question, truth: arithmetic.solve(question), said, passes, intact };
-  for (const name of find("form").querySelectorAll(".picked-place")) name.textContent = state.place;
+  for (const name of find("form").querySelectorAll(".picked-place")) name.textContent = namedPlaces([state.place]);
   answerView.draw(view);
   ruleView.draw(view);
   insideView.draw(view);
@@ -47,7 +49,7 @@ find("form").addEventListener("change", () => (editing = null));
 find("form").addEventListener("submit", (event) => event.preventDefault());
 find("failure")?.addEventListener("click", ({ target }) => {
   controls.set({ ...controls.read(), sum: data.failure, step: LAST_STEP, off: [] });
-  const question = arithmetic.parse(data.failure), truth = arithmetic.solve(question);
+  const question = parsing.parse(data.failure), truth = arithmetic.solve(question);
   const { said } = answering.answer(question);
   const firstWrong = answering.placesAsWritten.find((place) => said[place] !== truth[place].digit);
   if (firstWrong !== undefined) controls.set({ ...controls.read(), place: firstWrong });
@@ -62,6 +64,8 @@ showAddress();
 
 // For the tests, and for a reader with a console.
 window.explorer = {
-  answer: (text, options) => answering.answer(arithmetic.parse(text), options),
-  rule: (text) => range(DIGITS + 1).map((place) => rule.at(arithmetic.parse(text), place)),
+  answer: (text, options) => answering.answer(parsing.parse(text), options),
+  solve: (text) => arithmetic.solve(parsing.parse(text)),
+  withoutCarry: (text, place) => arithmetic.withoutCarry(parsing.parse(text), place),
+  rule: (text) => range(DIGITS + 1).map((place) => rule.at(parsing.parse(text), place)),
 };

@@ -24,7 +24,7 @@ const ruleView = (() => {
     if (digit === said[place]) {
       return digit === truth[place].digit ? "So does the model, and that is right." : "So does the model: the rule predicts this mistake.";
     }
-    const sentence = `The model wrote ${shownToken(said[place])}, so the rule does not explain this digit.`;
+    const sentence = `The model wrote ${shownToken(said[place], place)}, so the rule does not explain this digit.`;
     const before = answering.placesAsWritten.slice(0, answering.placesAsWritten.indexOf(place));
     if (before.every((p) => said[p] === truth[p].digit)) return sentence;
     return `${sentence} It was fitted with the earlier digits right, and here the model had already written a wrong one.`;
