@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from carrylens.addition.questions import Questions
+from carrylens.questions import Questions
 
 
 @pytest.fixture

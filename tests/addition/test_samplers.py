@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.families import Family, families, find_families
+from carrylens import tasks
+from carrylens.addition import carries, samplers
 from carrylens.addition.mixes import MIXES, parse_curriculum
-from carrylens.addition.questions import Questions, join
-from carrylens.addition.samplers import ANY, FORCED, NINE, QUIET
 from carrylens.errors import InputError
+from carrylens.operations.families import Family, families, find_families
+from carrylens.questions import Questions, half, join, without
+from carrylens.tasks import ANY, FORCED, NINE, QUIET
 
 
 def pattern_of(questions):
@@ -42,7 +43,7 @@ def test_uniform(rng, every_question):
 )
 def test_every_pair_of_a_kind_is_equally_likely(rng, kind, low, high):
     pairs = [f"{a}+{b}" for a in range(10) for b in range(10) if low <= a + b <= high]
-    drawn = samplers.from_pattern(rng, samplers.pattern(5000, 1, kind))
+    drawn = samplers.from_pattern(rng, tasks.pattern(5000, 1, kind))
     assert_evenly_drawn(drawn, Questions.parse(pairs, 1))
 
 
@@ -55,7 +56,7 @@ def test_a_pattern_can_be_read_back(rng):
 def test_with_depth(rng, place):
     for depth in range(7):
         drawn = samplers.with_depth(rng, 50, 4, place, depth)
-        assert tasks.depth(drawn)[:, place].tolist() == ([depth] * 50 if depth <= place else [])
+        assert carries.depth(drawn)[:, place].tolist() == ([depth] * 50 if depth <= place else [])
 
 
 @pytest.mark.parametrize(
@@ -65,13 +66,13 @@ def test_with_case(rng, case, first):
     for place in range(5):
         drawn = samplers.with_case(rng, 300, 4, place, case)
         assert len(drawn) == (300 if place >= first else 0)
-        assert tasks.is_case(drawn, case)[:, place].all()
+        assert carries.is_case(drawn, case)[:, place].all()
 
 
 @pytest.mark.parametrize("case", ["UseSum9", "NearMiss"])
 def test_a_rare_case_is_drawn_without_bias(rng, every_question, case):
     everything = every_question(2)
-    population = everything[tasks.is_case(everything, case)[:, 2]]
+    population = everything[carries.is_case(everything, case)[:, 2]]
     assert_evenly_drawn(samplers.with_case(rng, 10_000, 2, 2, case), population)
 
 
@@ -95,12 +96,12 @@ def test_without(rng, excluded):
     questions, others = samplers.uniform(rng, 3000, 2), samplers.uniform(rng, excluded, 2)
     banned = set(others.texts())
     expected = [text for text in questions.texts() if text not in banned]
-    assert samplers.without(questions, others).texts() == expected
+    assert without(questions, others).texts() == expected
 
 
 def test_copies_of_a_question_land_in_the_same_half(rng, every_question):
     questions = join([every_question(1)] * 3)
-    chosen = samplers.half(rng, questions)
+    chosen = half(rng, questions)
     assert chosen.sum() == 150
     assert not set(questions[chosen].texts()) & set(questions[~chosen].texts())
 
@@ -116,10 +117,10 @@ def test_a_family_and_its_control_differ_in_the_telling_column_alone(rng, family
     assert (sums(controls)[:, telling] < 9).all()
 
     depth = {"ForceCarry": 1, "Sum9": 0, "UseSum9": 2}[family.task]
-    assert (tasks.depth(questions)[:, places] == depth).all()
-    assert (tasks.depth(controls)[:, places] == 0).all()
-    assert (tasks.near_miss(questions)[:, places] == (family.task == "Sum9")).all()
-    assert (tasks.near_miss(controls)[:, places] == (family.task == "UseSum9")).all()
+    assert (carries.depth(questions)[:, places] == depth).all()
+    assert (carries.depth(controls)[:, places] == 0).all()
+    assert (carries.near_miss(questions)[:, places] == (family.task == "Sum9")).all()
+    assert (carries.near_miss(controls)[:, places] == (family.task == "UseSum9")).all()
 
     others = np.delete(sums(questions), own + telling, axis=1)
     if family.surround == "quiet":
@@ -157,7 +158,7 @@ def test_find_families():
 )
 def test_mixes(rng, mix, deepest, forced):
     questions = MIXES[mix](rng, samplers.uniform(rng, 5000, 3))
-    assert tasks.depth(questions).max() == deepest
+    assert carries.depth(questions).max() == deepest
     assert (sums(questions) > 9).mean() == pytest.approx(forced, abs=0.02)
     assert (sums(questions) == 9).any()  # near misses stay, or Sum9 would never be seen
 
@@ -191,6 +192,6 @@ def test_a_bad_curriculum_is_refused(text, cause):
 
 def test_a_spread_of_sum9_shares_makes_long_cascades_common():
     rng = np.random.default_rng(0)
-    nines = tasks.sum9(samplers.spread(rng, samplers.uniform(rng, 20_000, 5), 0.9))
+    nines = carries.sum9(samplers.spread(rng, samplers.uniform(rng, 20_000, 5), 0.9))
     assert nines.mean() == pytest.approx(0.45 + 0.55 * 0.1, abs=0.01)
     assert nines.all(1).mean() > 3 * nines.mean() ** 5

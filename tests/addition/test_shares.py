@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from carrylens.addition import tasks
+from carrylens import tasks
+from carrylens.addition import carries
 from carrylens.addition.schedule import dependencies, schedule
 from carrylens.addition.shares import case_shares, depth_shares, look_back_accuracy, loss_shelves
 
@@ -38,20 +39,20 @@ def test_known_look_back_accuracies():
 @pytest.mark.parametrize("digits", [2, 3])
 def test_shares_match_a_count_of_every_question(every_question, digits):
     questions = every_question(digits)
-    depths, true = tasks.depth(questions), tasks.answer(questions)
-    cases = {case: tasks.is_case(questions, case) for case in tasks.CASES}
+    depths, true = carries.depth(questions), carries.answer(questions)
+    cases = {case: carries.is_case(questions, case) for case in tasks.CASES}
     for place in range(digits + 1):
         assert depth_shares(place) == [share(depths[:, place] == d) for d in range(place + 1)]
         assert case_shares(place) == {case: share(mask[:, place]) for case, mask in cases.items()}
     for k in range(digits + 1):
-        right = (tasks.look_back(questions, k) == true).all(1)
+        right = (carries.look_back(questions, k) == true).all(1)
         assert look_back_accuracy(digits, k) == share(right)
 
 
 @pytest.mark.parametrize("place", range(3))
 def test_shelves_are_the_entropy_left_by_the_columns_in_view(every_question, place):
     questions = every_question(2)
-    digit = tasks.answer(questions)[:, place]
+    digit = carries.answer(questions)[:, place]
     sums = np.pad(questions.a + questions.b, ((0, 0), (1, 1))).astype(int)
 
     def left(view):

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from carrylens.addition import tasks
-from carrylens.addition.questions import Questions, keys, written
+from carrylens.addition import carries
 from carrylens.errors import InputError
+from carrylens.questions import Questions, keys, written
 
 
 def hard_pairs(rng, digits, count):
@@ -39,13 +39,13 @@ def slow_depth(a, b, place):
 def test_answers_match_python_integers(rng, digits):
     pairs = hard_pairs(rng, digits, 50)
     expected = [str(a + b).zfill(digits + 1) for a, b in pairs]
-    assert written(tasks.answer(parse(pairs, digits))) == expected
+    assert written(carries.answer(parse(pairs, digits))) == expected
 
 
 def test_nineteen_nines_plus_one():
     questions = Questions.parse("9" * 19 + "+1", 19)
-    assert written(tasks.answer(questions)) == [str(10**19)]
-    assert tasks.depth(questions).tolist() == [list(range(20))]
+    assert written(carries.answer(questions)) == [str(10**19)]
+    assert carries.depth(questions).tolist() == [list(range(20))]
 
 
 @pytest.mark.parametrize("digits", [1, 2, 5, 30])
@@ -57,10 +57,10 @@ def test_tasks_match_their_definitions(rng, digits):
     nine_below = np.array(
         [[p > 0 and column_sum(a, b, p - 1) == 9 for p in places] for a, b in pairs]
     )
-    assert np.array_equal(tasks.base_add(questions), sums % 10)
-    assert np.array_equal(tasks.force_carry(questions), sums > 9)
-    assert np.array_equal(tasks.sum9(questions), sums == 9)
-    assert np.array_equal(tasks.depth(questions), depths)
+    assert np.array_equal(carries.base_add(questions), sums % 10)
+    assert np.array_equal(carries.force_carry(questions), sums > 9)
+    assert np.array_equal(carries.sum9(questions), sums == 9)
+    assert np.array_equal(carries.depth(questions), depths)
     cases = {
         "BaseAdd": depths == 0,
         "UseForceCarry": depths == 1,
@@ -68,7 +68,7 @@ def test_tasks_match_their_definitions(rng, digits):
         "NearMiss": (depths == 0) & nine_below,
     }
     for case, expected in cases.items():
-        assert np.array_equal(tasks.is_case(questions, case), expected), case
+        assert np.array_equal(carries.is_case(questions, case), expected), case
 
 
 @pytest.mark.parametrize("k", range(7))
@@ -78,7 +78,7 @@ def test_look_back_adds_only_the_columns_in_view(rng, k):
         [(column_sum(a, b, p) + window_carries(a, b, p, k)) % 10 for p in range(7)]
         for a, b in pairs
     ]
-    assert tasks.look_back(parse(pairs, 6), k).tolist() == expected
+    assert carries.look_back(parse(pairs, 6), k).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,9 @@ def test_look_back_adds_only_the_columns_in_view(rng, k):
 )
 def test_the_papers_example_sums(text, answer, forced, nines, depths):
     questions = Questions.parse(text, 5)
-    found = [f(questions) for f in (tasks.answer, tasks.force_carry, tasks.sum9, tasks.depth)]
+    found = [
+        f(questions) for f in (carries.answer, carries.force_carry, carries.sum9, carries.depth)
+    ]
     assert [written(x.astype(int))[0] for x in found] == [answer, forced, nines, depths]
 
 

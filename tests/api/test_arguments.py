@@ -7,8 +7,8 @@ import torch
 
 import carrylens
 from carrylens import InputError, Intervention, Questions
-from carrylens.addition.questions import keys
 from carrylens.model import folded
+from carrylens.questions import keys
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.addition.pairs import Variable
 from carrylens.circuits.circuit import find_circuit, no_better_than_random
 from carrylens.circuits.head_roles import head_groups, role_table, shared_circuits
 from carrylens.circuits.interchange import halves
 from carrylens.circuits.portraits import digit_maps, head_outputs
 from carrylens.model.handbuilt import DECOY, build_adder
 from carrylens.model.layout import Layout
+from carrylens.operations.pairs import Variable
 from carrylens.runs.recipe import Recipe
 from carrylens.training.data import initial_model
 
@@ -121,7 +121,8 @@ def test_nothing_is_found_in_an_untrained_model(layers, few_questions):
 
 @pytest.mark.parametrize(("layout", "visible"), [("standard", [3]), ("reversed", [0, 1])])
 def test_pairs_that_leak_through_written_digits_are_left_out(layout, visible):
-    pairs = halves(3, Variable(2, "ForceCarry", 1), 1000)[0]
+    config = Recipe(digits=3).model_config()
+    pairs = halves(config, Variable(2, "ForceCarry", 1), 1000)[0]
     clean = pairs.leak_free(Layout.parse(layout, 3))
     same = carrylens.expected(pairs.recipients) == carrylens.expected(pairs.donors)
     assert 0 < len(clean) == same[:, visible].all(1).sum() < len(pairs)

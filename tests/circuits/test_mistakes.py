@@ -1,10 +1,10 @@
 import pytest
 
-from carrylens.addition.questions import Questions
-from carrylens.addition.tasks import depth
+from carrylens.addition.carries import depth
 from carrylens.circuits.knockouts import knockout_table
 from carrylens.circuits.mistakes import find_mistakes
 from carrylens.model.handbuilt import build_adder
+from carrylens.questions import Questions
 
 
 def test_a_knockout_that_leaves_every_digit_tied_is_not_right():

@@ -5,9 +5,7 @@ import pytest
 
 import carrylens
 from carrylens.addition import samplers
-from carrylens.addition.families import Family
 from carrylens.addition.shares import look_back_accuracy
-from carrylens.addition.tasks import FORCE_CARRY, USE_FORCE_CARRY, USE_SUM9
 from carrylens.circuits.ablation import ablate_units, ablation_table
 from carrylens.circuits.accuracy import ask, evaluate
 from carrylens.circuits.knockouts import knockout_table
@@ -17,7 +15,9 @@ from carrylens.model.forward import logits
 from carrylens.model.handbuilt import DECOY, build_adder
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import digit_loss
+from carrylens.operations.families import Family
 from carrylens.runs.recipe import Recipe
+from carrylens.tasks import FORCE_CARRY, USE_FORCE_CARRY, USE_SUM9
 from carrylens.training.data import initial_model
 
 ADDER, BLIND, SHUFFLED = (build_adder(v, 3) for v in ("plain", "no-usesum9", "shuffled"))

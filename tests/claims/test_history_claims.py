@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from carrylens.addition.shares import tasks_at
-from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY, USE_SUM9
 from carrylens.learning.timeline import DIGIT
 from carrylens.measurements.results import Group, Results
+from carrylens.operations.adding import ADDITION
+from carrylens.tasks import BASE_ADD, USE_FORCE_CARRY, USE_SUM9
 
 CHANGE_COLUMNS = ["curve", "step", "onset", "end", "before", "after", "task"]
 UPWARDS = [100, 200, 300, 400, 500, 600]  # the step of each place's drop, units first
@@ -49,7 +49,9 @@ def seed(drops=UPWARDS, mastered=lambda task, place: PAPER[task] + 10 * place, m
     """A run's tables. `drops` has a step or None for each place, and dates the whole digit too."""
     digits = len(drops) - 1
     changes = [drop(place, step) for place, step in enumerate(drops) if step is not None]
-    mastery = [(p, t, mastered(t, p)) for p in range(digits + 1) for t in tasks_at(digits, p)]
+    mastery = [
+        (p, t, mastered(t, p)) for p in range(digits + 1) for t in ADDITION.tasks_at(digits, p)
+    ]
     mastery += [(place, DIGIT, step) for place, step in enumerate(drops)]
     return {
         "changes": pd.DataFrame([*changes, *more], columns=CHANGE_COLUMNS),

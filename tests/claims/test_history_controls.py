@@ -13,7 +13,6 @@ import pytest
 import torch
 
 from carrylens.addition import samplers
-from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.model import handbuilt
 from carrylens.model.batch import true_digits
 from carrylens.model.forward import logits
@@ -21,6 +20,7 @@ from carrylens.model.layout import Layout
 from carrylens.model.transformer import digit_loss
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_models
+from carrylens.tasks import BASE_ADD, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.training import heldout
 from carrylens.training.data import initial_model
 
@@ -69,7 +69,9 @@ def run_of(tmp_path_factory):
     def store(stages, train=None, every_checkpoint=False):
         digits = stages[0].config.digits
         rng = np.random.default_rng(0)
-        questions = heldout.make_heldout(digits, train or samplers.uniform(rng, 0, digits))
+        questions = heldout.make_heldouts(
+            Layout.parse("standard", digits), train or samplers.uniform(rng, 0, digits)
+        )[0]
         if digits == 15:  # a quarter of the questions, as there are many places and stages
             cases = [{case: q[:32] for case, q in own.items()} for own in questions.cases]
             questions = heldout.Heldout(cases, {"test": questions.splits["test"][:32]})
@@ -85,7 +87,9 @@ def run_of(tmp_path_factory):
                 if step % EVERY == 0:
                     cases += [(step, *row[1:]) for row in case_rows]
                     answers += [(step, *row[1:]) for row in answer_rows]
-        history = heldout.history_tables(pd.DataFrame(losses[:STEPS]), cases, answers)
+        history = heldout.history_tables(
+            Layout.parse("standard", digits), pd.DataFrame(losses[:STEPS]), cases, answers
+        )
         stages = stages | {STEPS: stages[starts[-1]]}
         stored = sorted(stages) if every_checkpoint else [0, STEPS]
         run = save_models(stages.get, stored, "staged", tmp_path_factory.mktemp("staged"), history)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
 from carrylens.claims import CLAIMS
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
@@ -15,6 +14,7 @@ from carrylens.model.handbuilt import build_adder
 from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model
+from carrylens.tasks import FORCE_CARRY, SUM9, USE_SUM9
 from carrylens.training.data import initial_model
 
 DIGITS = 3

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions, written
+from carrylens.addition import carries, samplers
 from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import read_checkpoint
 from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import digit_loss
+from carrylens.questions import Questions, written
 
 
 def read(path, layout="standard", heads=None):
@@ -143,7 +143,7 @@ def public_model(public_data):
 
 def test_the_public_models_accuracy(public_model):
     questions = samplers.uniform(np.random.default_rng(0), 20_000, 5)
-    out, true = logits(public_model, questions), torch.from_numpy(tasks.answer(questions)).long()
+    out, true = logits(public_model, questions), torch.from_numpy(carries.answer(questions)).long()
     accuracy = (out.argmax(-1) == true).all(1).double().mean().item()
     assert accuracy == pytest.approx(0.9798, abs=0.003)  # three standard errors
     assert digit_loss(out, true).mean().item() == pytest.approx(0.011, abs=0.002)
@@ -162,7 +162,9 @@ def test_the_public_models_accuracy(public_model):
 def test_the_public_models_accuracy_by_depth(public_model, place, depth, expected, margin):
     questions = samplers.with_depth(np.random.default_rng(0), 2000, 5, place, depth)
     said = logits(public_model, questions, places=[place])[:, 0].argmax(-1).numpy()
-    assert (said == tasks.answer(questions)[:, place]).mean() == pytest.approx(expected, abs=margin)
+    assert (said == carries.answer(questions)[:, place]).mean() == pytest.approx(
+        expected, abs=margin
+    )
 
 
 def test_the_public_models_greedy_answers(public_model):

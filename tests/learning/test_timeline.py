@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.shares import case_shares
-from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.curves.delay import delays
 from carrylens.curves.reading import Curve
 from carrylens.learning.generalisation import recall
@@ -31,6 +30,7 @@ from carrylens.learning.timeline import (
     uniform_mean,
 )
 from carrylens.runs.recipe import Recipe
+from carrylens.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
 
 DIGITS = 3
 STEPS = np.arange(0, 1000, 10)
@@ -122,18 +122,22 @@ def test_agreement_with_the_schedule(direction):
 
 def test_cases_are_weighted_as_on_uniform_questions():
     record = heldout(lambda case: {"accuracy": float(case in (USE_SUM9, NEAR_MISS))})
-    assert uniform_mean(record, 2, "accuracy").to_numpy() == pytest.approx(0.045)
+    assert uniform_mean(record, 2, "accuracy", case_shares(2)).to_numpy() == pytest.approx(0.045)
 
 
 def test_the_skills_add_up_to_the_loss(tiny_run):
     record = tiny_run.heldout()
     for place in tiny_run.config.places:
-        total = uniform_mean(record, place, "loss").to_numpy()
-        assert loss_by_skill(record, place).sum(axis=1).to_numpy() == pytest.approx(total)
+        total = uniform_mean(record, place, "loss", case_shares(place)).to_numpy()
+        assert loss_by_skill(record, place, case_shares(place)).sum(
+            axis=1
+        ).to_numpy() == pytest.approx(total)
 
 
 def test_cascades_own_the_doubt_on_a_tenth_of_the_questions():
-    assert loss_by_skill(heldout(losses), 2).loc[0].tolist() == pytest.approx([1.6, 0.63, 0.07])
+    assert loss_by_skill(heldout(losses), 2, case_shares(2)).loc[0].tolist() == pytest.approx(
+        [1.6, 0.63, 0.07]
+    )
 
 
 def test_each_change_is_named_after_the_task_whose_loss_fell():

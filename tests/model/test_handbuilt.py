@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions
+from carrylens import tasks
+from carrylens.addition import carries, samplers
 from carrylens.errors import InputError
 from carrylens.model.forward import generate, logits, read
 from carrylens.model.handbuilt import DECOY, MAX_DIGITS, build_adder
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import plain_forward
+from carrylens.questions import Questions
 
 
 @pytest.fixture(scope="module")
 def patterns():
     """Each of the 3^5 carry patterns, twice."""
-    kinds = itertools.product([samplers.QUIET, samplers.NINE, samplers.FORCED], repeat=5)
+    kinds = itertools.product([tasks.QUIET, tasks.NINE, tasks.FORCED], repeat=5)
     return samplers.from_pattern(np.random.default_rng(0), np.array(list(kinds) * 2))
 
 
@@ -40,7 +41,7 @@ def test_every_short_question(digits):
 
 @pytest.mark.parametrize("variant", ["plain", "shuffled"])
 def test_every_carry_pattern(patterns, variant):
-    model, true = build_adder(variant).model, tasks.answer(patterns)
+    model, true = build_adder(variant).model, carries.answer(patterns)
     assert np.array_equal(generate(model, patterns)[0], true)
     layout = model.config.layout
     out = plain_forward(model, torch.from_numpy(layout.tokens(patterns, true)), layout.positions)
@@ -49,16 +50,16 @@ def test_every_carry_pattern(patterns, variant):
 
 def test_long_cascades_at_the_digit_limit():
     rng = np.random.default_rng(0)
-    kinds = [samplers.QUIET, samplers.NINE, samplers.FORCED]
+    kinds = [tasks.QUIET, tasks.NINE, tasks.FORCED]
     questions = samplers.from_pattern(rng, rng.choice(kinds, (500, MAX_DIGITS), p=[0.1, 0.8, 0.1]))
-    assert tasks.depth(questions).max() == MAX_DIGITS
+    assert carries.depth(questions).max() == MAX_DIGITS
     model = build_adder(digits=MAX_DIGITS).model
-    assert np.array_equal(said(model, questions), tasks.answer(questions))
+    assert np.array_equal(said(model, questions), carries.answer(questions))
 
 
 def test_without_usesum9_it_looks_back_one_column(patterns):
     model = build_adder("no-usesum9").model
-    assert np.array_equal(said(model, patterns), tasks.look_back(patterns, 1))
+    assert np.array_equal(said(model, patterns), carries.look_back(patterns, 1))
 
 
 @pytest.mark.parametrize("variant", ["plain", "shuffled"])
@@ -66,7 +67,7 @@ def test_without_usesum9_it_looks_back_one_column(patterns):
 def test_zeroing_a_group_loses_just_its_own_carries(patterns, variant, task):
     built = build_adder(variant)
     found = said(built.model, patterns, [Intervention("mlp.post", neurons(built, task))])
-    assert np.array_equal(found, (tasks.answer(patterns) - tasks.is_case(patterns, task)) % 10)
+    assert np.array_equal(found, (carries.answer(patterns) - carries.is_case(patterns, task)) % 10)
 
 
 def test_decoys_fire_hardest_and_do_nothing(patterns):

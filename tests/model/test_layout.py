@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.model.layout import Layout
+from carrylens.questions import Questions
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.special import erf, softmax
 
-from carrylens.addition.tasks import answer
+from carrylens.addition.carries import answer
 from carrylens.model.folded import folded_forward
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import digit_loss, plain_forward

@@ -12,9 +12,8 @@ import torch
 
 import carrylens
 from carrylens import InputError
-from carrylens.addition.questions import Questions
+from carrylens.addition.carries import answer
 from carrylens.addition.shares import look_back_accuracy
-from carrylens.addition.tasks import answer
 from carrylens.cli import main
 from carrylens.exchange.formats import completed
 from carrylens.model import handbuilt
@@ -27,6 +26,7 @@ from carrylens.proof import boxes
 from carrylens.proof.certificate import certificate, empty_tally, tallies
 from carrylens.proof.slabs import fixed_columns, search_slab
 from carrylens.proof.tables import make_tables
+from carrylens.questions import Questions
 from carrylens.runs.saving import save_model
 from carrylens.training import repair
 from carrylens.training.loop import train_runs

@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 import torch
 
-from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.files import owning, write_atomic
 from carrylens.model.forward import logits
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
+from carrylens.questions import Questions
 from carrylens.runs.run import load_run, save_manifest
 from carrylens.runs.saving import save_model
 from carrylens.training.loop import train_run

@@ -161,7 +161,7 @@ def test_a_fork_onto_another_fixed_set_is_never_tested_on_either():
     parent = train("parent", train_size=2000, **PARENT)
     fork = train("fork", start=parent, start_step=12, data_seed=5)
     trained = {text for seed in (0, 5) for text in data.train_set(parent.recipe, seed).texts()}
-    assert trained.isdisjoint(heldout.heldout_of(fork).splits["test"].texts())
+    assert trained.isdisjoint(heldout.heldouts_of(fork)[0].splits["test"].texts())
     fresh = train("fresh", start=parent, start_step=12, train_size=0)
     assert fresh.answers().split.tolist() == ["train", "test"] * 2 + ["test"] * 2
 

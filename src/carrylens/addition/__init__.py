@@ -1,1 +1,1 @@
-"""Column addition: questions, the five tasks, exact shares and samplers. NumPy only."""
+"""Sums: their carries, exact shares and samplers. Instruments reach these through `operations/`."""

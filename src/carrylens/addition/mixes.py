@@ -6,20 +6,21 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from carrylens.addition import tasks
-from carrylens.addition.questions import Questions
-from carrylens.addition.samplers import FORCED, NINE, QUIET, redraw
+from carrylens.addition import carries
+from carrylens.addition.samplers import redraw
 from carrylens.errors import InputError
+from carrylens.questions import Questions
+from carrylens.tasks import FORCED, NINE, QUIET
 
 
 def _no_carry(rng: Generator, questions: Questions) -> Questions:
     """BaseAdd alone: no column forces a carry."""
-    return redraw(rng, questions, tasks.force_carry(questions), QUIET)
+    return redraw(rng, questions, carries.force_carry(questions), QUIET)
 
 
 def _no_cascade(rng: Generator, questions: Questions) -> Questions:
     """UseSum9 held back: no carry crosses a Sum9 column."""
-    return redraw(rng, questions, tasks.depth(questions)[:, 1:] >= 2, QUIET)
+    return redraw(rng, questions, carries.depth(questions)[:, 1:] >= 2, QUIET)
 
 
 def _carries(rng: Generator, questions: Questions) -> Questions:
@@ -34,7 +35,7 @@ def _cascades(rng: Generator, questions: Questions) -> Questions:
     a single form, 9 + 1.
     """
     nines = rng.random(questions.a.shape) < 0.5
-    forced = tasks.force_carry(questions)
+    forced = carries.force_carry(questions)
     for column in range(1, questions.digits):
         nines[:, column] |= forced[:, column - 1] & ~nines[:, column - 1]
     return redraw(rng, questions, nines, NINE)

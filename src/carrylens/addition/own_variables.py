@@ -13,9 +13,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from carrylens.addition import samplers
-from carrylens.addition.questions import Mask, Questions
-from carrylens.addition.tasks import answer
+from carrylens.addition.carries import answer
 from carrylens.errors import InputError
+from carrylens.questions import Mask, Questions
 
 VariableFunction = Callable[[Questions], Any]
 Values = NDArray[np.int64]

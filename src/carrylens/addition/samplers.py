@@ -6,30 +6,17 @@ A pattern gives each column a kind. Within its kind, every digit pair is equally
 import numpy as np
 from numpy.random import Generator
 
-from carrylens.addition import tasks
-from carrylens.addition.questions import Digits, Mask, Questions, join, keys
+from carrylens import tasks
+from carrylens.addition import carries
 from carrylens.errors import InputError
-
-MAX_SEED = 2**32 - 1
-
-# Kinds of column: the digits sum to at most 8, to 9, to at least 10, or to anything.
-QUIET, NINE, FORCED, ANY = range(4)
+from carrylens.questions import Digits, Mask, Questions, distinct, join
+from carrylens.tasks import ANY, FORCED, NINE, pattern
 
 # The hundred digit pairs in order of their sum, so that each kind is one stretch of them.
 _PAIRS = np.array(sorted(np.ndindex(10, 10), key=sum), np.int8)
 _BELOW_9, _BELOW_10 = np.searchsorted(_PAIRS.sum(1), [9, 10])
 _FIRST = np.array([0, _BELOW_9, _BELOW_10, 0])
 _STOP = np.array([_BELOW_9, _BELOW_10, 100, 100])
-
-
-def require_seed(seed: int) -> None:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
-        raise InputError(f"the seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
-
-
-def pattern(count: int, digits: int, kind: int) -> Digits:
-    """A `[question, column]` pattern of one kind, ready to be edited."""
-    return np.full((count, digits), kind, np.int8)
 
 
 def from_pattern(rng: Generator, kinds: Digits) -> Questions:
@@ -40,7 +27,7 @@ def from_pattern(rng: Generator, kinds: Digits) -> Questions:
 def redraw(rng: Generator, questions: Questions, where: Mask, kind: int) -> Questions:
     """The same questions with new pairs of one kind in the masked columns."""
     new = from_pattern(rng, pattern(len(questions), questions.digits, kind))
-    return Questions(np.where(where, new.a, questions.a), np.where(where, new.b, questions.b))
+    return questions.with_columns(new, where)
 
 
 def uniform(rng: Generator, count: int, digits: int) -> Questions:
@@ -91,7 +78,7 @@ def with_case(rng: Generator, count: int, digits: int, place: int, case: str) ->
         kinds[:, place - 1] = NINE
     # Every case that can occur is now at least 45 % of the draws, so one round is enough.
     drawn = from_pattern(rng, kinds)
-    return drawn[tasks.is_case(drawn, case)[:, place]][:count]
+    return drawn[carries.is_case(drawn, case)[:, place]][:count]
 
 
 def fixed_set(rng: Generator, count: int, digits: int) -> Questions:
@@ -105,18 +92,3 @@ def fixed_set(rng: Generator, count: int, digits: int) -> Questions:
     while len(found) < count:
         found = distinct(join([found, uniform(rng, max(count, 1000), digits)]))
     return found[:count]
-
-
-def distinct(questions: Questions) -> Questions:
-    """The first copy of each, in their order."""
-    return questions[np.sort(np.unique(keys(questions), return_index=True)[1])]
-
-
-def without(questions: Questions, excluded: Questions) -> Questions:
-    return questions[~np.isin(keys(questions), keys(excluded))]
-
-
-def half(rng: Generator, questions: Questions) -> Mask:
-    """A random half. Copies of a question stay together, so none lands on both sides."""
-    kinds, which = np.unique(keys(questions), return_inverse=True)
-    return np.asarray(rng.permutation(len(kinds))[which] % 2 == 0)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from graphlib import TopologicalSorter
 
 from carrylens.addition.shares import case_shares
-from carrylens.addition.tasks import (
+from carrylens.tasks import (
     BASE_ADD,
     BASE_TASKS,
     DIGIT_TASKS,

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.tasks import BASE_ADD, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
 
 _SUMS = [a + b for a in range(10) for b in range(10)]
 FORCE_CARRY_SHARE = Fraction(sum(total >= 10 for total in _SUMS), len(_SUMS))
@@ -52,9 +52,3 @@ def loss_shelves(digits: int, place: int) -> dict[str, float]:
 def _carry_entropy(place: int) -> float:
     none = float(depth_shares(place)[0])
     return -sum(p * math.log(p) for p in (none, 1 - none) if p > 0)
-
-
-def tasks_at(digits: int, place: int) -> list[str]:
-    """The tasks that there are to learn. The leading place has no column to add."""
-    possible = [task for task in DIGIT_TASKS if case_shares(place)[task]]
-    return possible[1:] if place == digits else possible

@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # for editors and type checkers
-    from carrylens.addition.questions import Questions as Questions
     from carrylens.api.aligning import (
         find_directions as find_directions,
         interchange as interchange,
@@ -63,11 +62,12 @@ if TYPE_CHECKING:  # for editors and type checkers
     from carrylens.learning.probes import Probes as Probes
     from carrylens.model.interventions import Intervention as Intervention
     from carrylens.proof.certificate import Certificate as Certificate
+    from carrylens.questions import Questions as Questions
     from carrylens.rules.rule import Rule as Rule
     from carrylens.runs.run import Run as Run, load_run as load_run
 else:
     _NAMES_BY_MODULE = {
-        "addition.questions": ["Questions"],
+        "questions": ["Questions"],
         "api.aligning": ["find_directions", "interchange"],
         "api.curves": ["phases", "plot"],
         "api.exchanging": ["export", "import_run", "to_transformer_lens", "wrap"],

@@ -7,11 +7,9 @@ from numpy.random import Generator, default_rng
 from torch import Tensor
 
 from carrylens.addition.own_variables import OwnVariable, VariableFunction, examine
-from carrylens.addition.samplers import require_seed
-from carrylens.addition.streams import Stream
 from carrylens.api.arguments import RunLike, open_model
 from carrylens.circuits.alignment import Alignment, align
-from carrylens.errors import InputError, InputWarning, require_count
+from carrylens.errors import InputError, InputWarning, UnmeasurableError, require_count
 from carrylens.model.config import ModelConfig
 from carrylens.model.interventions import (
     Intervention,
@@ -21,6 +19,7 @@ from carrylens.model.interventions import (
     shape_at_a_position,
 )
 from carrylens.model.transformer import HEAD_KINDS
+from carrylens.streams import Stream, require_seed
 
 
 def interchange(
@@ -76,6 +75,8 @@ def find_directions(
 def examined(
     config: ModelConfig, variable: VariableFunction, place: int, seed: int
 ) -> tuple[Generator, OwnVariable]:
+    if config.layout.has_sign:
+        raise UnmeasurableError("a variable of your own needs a plain adder, which writes no sign")
     require_within("place", [place], len(config.places))
     require_seed(seed)
     rng = default_rng([seed, Stream.OWN_VARIABLES])

@@ -84,12 +84,12 @@ def _curve_phases(source: object, patterns: Sequence[str]) -> Phases:
 
 def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
     from carrylens.api.arguments import open_run
-    from carrylens.learning.phases import TOO_COARSE, may_hide_changes, run_phases
+    from carrylens.learning.phases import TOO_COARSE, may_hide_changes, phases_by_operation
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):
         return _curve_phases(run.path / "logged.csv", patterns)
-    found = run_phases(run, patterns)
+    found = phases_by_operation(run, patterns)
     if run.recipe is None and may_hide_changes(found.curves, found.changes, run.config.digits):
         advice = ". A Tracker's checkpoints are its scorings, which `every` sets"
         message = f"the {TOO_COARSE}{advice if run.tracked_steps else ''}"

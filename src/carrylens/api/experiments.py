@@ -6,12 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from torch import Tensor
 
-from carrylens.addition import samplers
 from carrylens.addition.own_variables import VariableFunction
-from carrylens.addition.pairs import Variable, draw_pairs, variables
-from carrylens.addition.questions import Questions, parse_as_written, require_digits
-from carrylens.addition.samplers import require_seed
-from carrylens.addition.tasks import BASE_TASKS, task_named
 from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.circuits.interchange import Pairs
@@ -27,7 +22,13 @@ from carrylens.model.interventions import (
     unit_numbers,
 )
 from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
+from carrylens.operations.choices import operations_named, own_task
+from carrylens.operations.operation import Operation
+from carrylens.operations.pairs import Variable, draw_pairs, variables
+from carrylens.questions import Questions, join, parse_as_written, require_digits
 from carrylens.runs.held import is_wrapped
+from carrylens.streams import require_seed
+from carrylens.tasks import BASE_TASKS
 
 MAX_COUNT = 1_000_000
 QuestionsLike = Questions | str | Iterable[str]
@@ -40,17 +41,37 @@ def sample(
     place: int | None = None,
     depth: int | None = None,
     seed: int = 0,
+    operation: str = "add",
 ) -> Questions:
-    """Uniform questions; with `place` and `depth`, only those with such a carry there."""
+    """Uniform questions; with `place` and `depth`, only those with such a carry or borrow there.
+
+    With `operation="mixed"`, sums and differences take turns.
+    """
     require_digits(digits)
     require_count("count", count, MAX_COUNT)
     require_seed(seed)
-    rng = np.random.default_rng(seed)
+    rng, operations = np.random.default_rng(seed), operations_named(str(operation).lower())
+    drawn = join([_sample(rng, each, count, digits, place, depth) for each in operations])
+    turns = np.arange(count)
+    return drawn[turns % len(operations) * count + turns]
+
+
+def _sample(
+    rng: np.random.Generator,
+    operation: Operation,
+    count: int,
+    digits: int,
+    place: int | None,
+    depth: int | None,
+) -> Questions:
     if place is None and depth is None:
-        return samplers.uniform(rng, count, digits)
-    if place is None or depth is None or not 0 <= depth <= place <= digits:
-        raise InputError(f"give both place and depth, with 0 <= depth <= place <= {digits}")
-    return samplers.with_depth(rng, count, digits, place, depth)
+        return operation.uniform(rng, count, digits)
+    top = operation.top_place(digits)
+    if place is None or depth is None or not 0 <= depth <= place <= top:
+        raise InputError(f"give both place and depth, with 0 <= depth <= place <= {top}")
+    if depth > operation.columns_below(digits, place):
+        raise InputError(f"in a {operation.noun}, place {place} never has the depth {depth}")
+    return operation.with_depth(rng, count, digits, place, depth)
 
 
 def pairs(
@@ -81,22 +102,28 @@ def pairs(
         return closest.recipients, closest.donors
     if column is None:
         raise InputError(f"say which column's {task} is to differ, as in column=2")
-    variable = Variable(place, task_named(task, BASE_TASKS), column)
-    if variable not in variables(config.digits, reach=config.digits):
+    operation, base_task = own_task(config.layout.operations, task, BASE_TASKS)
+    variable, names = Variable(place, base_task, column), operation.task_names
+    if variable not in variables(operation, config.digits, reach=config.digits):
+        base, forcing, passing = (names[name] for name in BASE_TASKS)
         raise InputError(
-            f"{task} of column {column} does not bear on place {place}: BaseAdd needs the place's "
-            "own column, ForceCarry a lower one, and Sum9 a lower one other than 0"
+            f"{task} of column {column} does not bear on place {place}: {base} needs the place's "
+            f"own column, {forcing} a lower one, and {passing} a lower one other than 0"
         )
     require_within("place", [place], len(config.places))
-    drawn = draw_pairs(np.random.default_rng(seed), 2 * count + 100, config.digits, variable)
+    rng = np.random.default_rng(seed)
+    drawn = draw_pairs(rng, operation, 2 * count + 100, config.digits, variable)
     found = Pairs(place, *drawn).leak_free(config.layout)[:count]
     if not len(found):
-        raise InputError(f"in this layout, the digits already written give {variable.task} away")
+        raise InputError(f"in this layout, the digits already written give {names[base_task]} away")
     return found.recipients, found.donors
 
 
 def expected(questions: QuestionsLike) -> Tensor:
-    """The true answer digits. Sums in text are as wide as written: "00550+00450" has six places."""
+    """The true answer digits. Sums in text are as wide as written: "00550+00450" has six places.
+
+    If any question is a difference, one more place has each sign's token: 10 for +, and 11 for -.
+    """
     if not isinstance(questions, Questions):
         questions = parse_as_written(questions)
     return true_digits(questions)
@@ -110,8 +137,7 @@ def tokens(run: RunLike, questions: QuestionsLike) -> Tensor:
     opened = open_run(run)
     layout = opened.config.layout
     questions = parsed(questions, layout.digits)
-    if questions.digits != layout.digits:
-        raise InputError(f"the model adds {layout.digits} digits, not {questions.digits}")
+    layout.require_fitting(questions)
     ours = teacher_forced(layout, questions)[0]
     model = opened.model() if is_wrapped(opened) else None
     if isinstance(model, WrappedFunction):

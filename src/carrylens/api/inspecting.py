@@ -12,9 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.families import Family, find_families
 from carrylens.addition.own_variables import VariableFunction
-from carrylens.addition.tasks import SUM9
 from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
 from carrylens.api.experiments import QuestionsLike, parsed
@@ -29,9 +27,12 @@ from carrylens.errors import InputError, InputWarning, UnmeasurableError, requir
 from carrylens.files import owning
 from carrylens.learning.own_probes import own_probe_table
 from carrylens.learning.probes import Probes, appearances, probe_table
+from carrylens.model.by_operation import by_operation, model_for
 from carrylens.model.interventions import Interventions, as_list, require_within
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import require_weights
+from carrylens.operations.choices import own_task
+from carrylens.operations.families import FAMILY_TASKS, Family, find_families
 from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
@@ -41,6 +42,7 @@ from carrylens.rules.rule import Rule, find_rule
 from carrylens.runs.held import HeldRun
 from carrylens.runs.run import MANIFEST
 from carrylens.runs.saving import save_model
+from carrylens.tasks import SUM9
 from carrylens.training.machine import require_threads
 from carrylens.training.presets import DEFAULT_SEED, DefaultText
 
@@ -62,7 +64,7 @@ def evaluate(
     """Accuracy on whole answers, at each place, and at each place by carry depth.
 
     `questions` is a count to draw, or your own. `distribution` is `uniform`, or `enriched` in Sum9
-    columns as in Quirke, Neo and Barez.
+    or Diff0 columns as in Quirke, Neo and Barez. A mixed model gets half of each operation.
     """
     model = open_model(run, step, device)
     if isinstance(questions, int | float | np.number):
@@ -102,6 +104,11 @@ def certify(
     require_threads(threads)
     opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
     require_weights(opened.config)
+    if opened.config.layout.has_sign:
+        raise InputError(
+            "certify proves plain addition alone, and this model subtracts or writes a sign. To "
+            "estimate its errors, use evaluate with the enriched distribution"
+        )
     if not opened.config.layout.has_leading_digit:
         raise InputError("certify needs a layout with every answer digit, the leading one too")
     require_provable(opened.model(step))
@@ -127,7 +134,7 @@ def ask(
     step: int | None = None,
     device: str = "cpu",
 ) -> Answer:
-    """The greedy answer to a sum such as "22662+22342". If it is wrong, its `why` may say why."""
+    """The greedy answer to "22662+22342" or "123-456". If wrong, its `why` may say why."""
     model, changes = open_model(run, step, device), as_list(interventions)
     said = _accuracy.ask(model, question, changes)
     if changes:  # the rule is that of the model as it stands
@@ -146,11 +153,23 @@ def neurons(
 ) -> pd.DataFrame:
     """The neurons that each question family singles out, by the paper's method and by contrast."""
     model = open_model(run, step, device)
-    return neuron_table(model, _families(model, task, column), top)
+    model, task = _for_task(model, task)
+    return by_operation(model, lambda own: neuron_table(own, _families(own, task, column), top))
+
+
+def _for_task(model: Model, typed: str | None) -> tuple[Model, str | None]:
+    """A task's name also says which operation of a mixed model is meant."""
+    if typed is None:
+        return model, None
+    operation, task = own_task(model.config.layout.operations, typed, FAMILY_TASKS)
+    return model_for(operation, model), task
 
 
 def _families(model: Model, task: str | None, column: int | None) -> list[Family]:
-    return find_families(model.config.digits, task, column, model.config.layout.has_leading_digit)
+    layout = model.config.layout
+    return find_families(
+        layout.digits, task, column, layout.has_leading_digit, layout.only_operation
+    )
 
 
 def ablate(
@@ -167,38 +186,47 @@ def ablate(
     device: str = "cpu",
 ) -> pd.DataFrame:
     """Remove a task's top neurons, or else the given heads and neurons, and score the carry."""
-    model = open_model(run, step, device)
-    families = _families(model, task, column)
-    if task is None:  # Sum9 questions have no carry to lose
-        families = [family for family in families if family.task != SUM9]
+    model, task = _for_task(open_model(run, step, device), task)
     ablations = [ablations] if isinstance(ablations, str) else ablations
-    if not len(heads) and not len(neurons):
-        if layer:
-            raise InputError("a layer is that of the given heads or neurons; give some, or drop it")
-        return _ablation.ablation_table(model, families, ablations, sizes)
-    if sizes is not None:
+    names_units = len(heads) or len(neurons)
+    if layer and not names_units:
+        raise InputError("a layer is that of the given heads or neurons; give some, or drop it")
+    if sizes is not None and names_units:
         raise InputError("give either sizes, or heads and neurons, but not both")
-    return _ablation.ablate_units(model, families, ablations, layer, heads, neurons)
+
+    def ablated(own: Model) -> pd.DataFrame:
+        families = _families(own, task, column)
+        if task is None:  # Sum9 questions have no carry to lose
+            families = [family for family in families if family.task != SUM9]
+        if names_units:
+            return _ablation.ablate_units(own, families, ablations, layer, heads, neurons)
+        return _ablation.ablation_table(own, families, ablations, sizes)
+
+    return by_operation(model, ablated)
 
 
 def knockouts(
     run: RunLike, *, questions: int = 1000, step: int | None = None, device: str = "cpu"
 ) -> pd.DataFrame:
     """Zero each neuron in turn, and score the model on uniform questions."""
-    return knockout_table(open_model(run, step, device), questions)
+    return by_operation(open_model(run, step, device), lambda own: knockout_table(own, questions))
 
 
 def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Circuit:
     """Which heads and neurons do which task for which digit, by interchange interventions."""
-    model = open_model(run, step, device)
+    return by_operation(open_model(run, step, device), _circuit)
+
+
+def _circuit(model: Model) -> Circuit:
     groups = head_groups(model)
     try:
         found = find_circuit(model, groups)
     except UnmeasurableError as error:
-        warnings.warn(f"The circuit has heads alone: {error}.", InputWarning, stacklevel=2)
+        warnings.warn(f"The circuit has heads alone: {error}.", InputWarning, stacklevel=4)
         return heads_alone(model, groups)
     if doubt := no_better_than_random(found.faithfulness):
-        warnings.warn(doubt, InputWarning, stacklevel=2)
+        which = f"In {model.config.operation.noun}s: " if model.config.layout.has_sign else ""
+        warnings.warn(which + doubt, InputWarning, stacklevel=4)
     return found
 
 
@@ -216,7 +244,7 @@ def probes(
     opened = open_run(run)
     model = open_model(opened, None, device)
     if variable is None and place is None:
-        table = probe_table(opened, model, _groups_if_any(model))
+        table = by_operation(model, lambda own: probe_table(opened, own, _groups_if_any(own)))
     elif variable is None or place is None:
         raise InputError("give both a variable and the place at which to probe for it, or neither")
     else:
@@ -236,13 +264,13 @@ def _groups_if_any(model: Model) -> list[HeadGroup] | None:
     try:
         return head_groups(model)
     except UnmeasurableError as error:
-        warnings.warn(f"There is no interchange score, as {error}.", InputWarning, stacklevel=3)
+        warnings.warn(f"There is no interchange score, as {error}.", InputWarning, stacklevel=5)
         return None
 
 
 def mistakes(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Mistakes:
     """Where the model errs, which look-back it resembles, and its simplest failing sums."""
-    return find_mistakes(open_model(run, step, device))
+    return by_operation(open_model(run, step, device), find_mistakes)
 
 
 def rule(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Rule:

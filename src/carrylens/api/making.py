@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from carrylens.addition.samplers import require_seed
 from carrylens.api.arguments import PathLike, RunLike, open_run
 from carrylens.api.studying import Study
 from carrylens.errors import InputError
@@ -15,6 +14,7 @@ from carrylens.progress import progress_bar
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import MANIFEST, Run, load_run
 from carrylens.runs.saving import save_model
+from carrylens.streams import require_seed
 from carrylens.studies.folder import PLAN, Member, run_path
 from carrylens.studies.grid import Grid, read_grid
 from carrylens.studies.order_plan import plan_order, require_plain_workers

@@ -1,16 +1,14 @@
 """Section 2.8, second half: remove a family's neurons, and see whether the carry goes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from torch import Tensor
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.families import Family
-from carrylens.addition.questions import Questions, join
+from carrylens import tasks
 from carrylens.circuits.neurons import (
     ACTIVATION,
     CONTRAST,
@@ -25,6 +23,8 @@ from carrylens.model.forward import logits
 from carrylens.model.interventions import Intervention, require_every_layer, require_site
 from carrylens.model.patching import Neurons, make_patcher
 from carrylens.model.transformer import Model
+from carrylens.operations.families import Family
+from carrylens.questions import Questions, join
 
 # Mean and resample ablation draw on uniform questions, never on the family itself.
 ABLATIONS = {"zero": "zero", "mean": "mean", "resample": "donor"}
@@ -45,9 +45,11 @@ class _Trial:
         return None if ablation == "zero" else self.uniform
 
     def scorer(self) -> Callable[[Tensor], Score]:
-        true = tasks.answer(self.questions)[:, self.family.places]
+        operation, places = self.family.operation, self.family.places
+        true = operation.answer(self.questions)[:, places]
         groups = 3 if self.family.task == tasks.USE_SUM9 else 2
-        too_low = (true[: len(true) // groups] - 1) % 10
+        without_carry = operation.answer_given(self.questions[: len(true) // groups], False)
+        too_low = without_carry[:, places]
 
         def score(out: Tensor) -> Score:
             said = out.numpy().argmax(-1)
@@ -71,8 +73,9 @@ def ablation_table(
 ) -> pd.DataFrame:
     """The effect of removing each method's top `set_size` neurons at the family's places.
 
-    `right` and `too_low` (by exactly 1, mod 10) are shares of the family's digits, `damage` is the
-    share of control digits that are wrong, and `shallow_right` the accuracy on depth-1 carries.
+    `right` and `too_low` are shares of the family's digits. `too_low` are those that have lost
+    their carry, or their borrow, though that leaves a digit too high. `damage` is the share of
+    control digits that are wrong, and `shallow_right` the accuracy on depth-1 carries.
     `best` marks the size that did best on the questions the neurons were chosen on.
     """
     require_every_layer(model.config, "mlp.post")
@@ -182,10 +185,10 @@ def _require_ablations(ablations: Sequence[str]) -> None:
 def _trial(rng: Generator, family: Family, questions: Questions, controls: Questions) -> _Trial:
     parts = [questions, controls]
     if family.task == tasks.USE_SUM9:
-        shallow = Family(tasks.FORCE_CARRY, family.column, family.digits, family.surround)
+        shallow = replace(family, task=tasks.FORCE_CARRY)
         parts.append(shallow.sample(rng, len(questions))[0])
     together = join(parts)
-    return _Trial(family, together, samplers.uniform(rng, len(together), family.digits))
+    return _Trial(family, together, family.operation.uniform(rng, len(together), family.digits))
 
 
 def _merit(score: Score) -> float:

@@ -1,28 +1,33 @@
 """How often a model is right, and its answer to one sum."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions, written
-from carrylens.addition.streams import Stream
+from carrylens import tasks
 from carrylens.errors import InputError, require_count
 from carrylens.model.batch import wanted_digits
+from carrylens.model.by_operation import model_for
 from carrylens.model.editing import for_rows, is_per_question
 from carrylens.model.forward import generate, logits, most_at_once, settled
 from carrylens.model.interventions import Intervention, Interventions
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.model.wrapped.models import WrappedFunction
+from carrylens.operations.choices import is_of, operations_in
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import OPERATION, labelled
+from carrylens.questions import Questions
 from carrylens.statistics import proportion
+from carrylens.streams import Stream, require_seed
 
 MAX_QUESTIONS = 100_000_000
-DISTRIBUTIONS = {"uniform": samplers.uniform, "enriched": samplers.enriched}
+DISTRIBUTIONS = {"uniform": Operation.uniform, "enriched": Operation.enriched}
 GIVEN = "given"  # the distribution of a user's own questions
 _AT_ONCE = 20_000  # keeps memory flat
 
@@ -40,6 +45,8 @@ class Evaluation:
     depths: pd.DataFrame  # place, depth, count, accuracy, low, high
     distribution: str
     wrong: int  # whole answers
+    # Empty unless the answer has a sign: operation, questions, accuracy, low, high, loss, wrong
+    operations: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,18 +92,38 @@ def evaluate(
     on_progress: Callable[[int], None] = lambda done: None,
     interventions: Interventions = (),
 ) -> Evaluation:
-    """On `count` random questions."""
+    """On `count` random questions, which a mixed model shares equally between its operations."""
     require_count("questions", count, MAX_QUESTIONS)
     if distribution not in DISTRIBUTIONS:
         raise InputError(
             f"unknown distribution {distribution!r}; choose from {', '.join(DISTRIBUTIONS)}"
         )
-    samplers.require_seed(seed)
+    require_seed(seed)
+    operations = model.config.layout.operations
+    borders = [-(-count * index // len(operations)) for index in range(len(operations) + 1)]
+    changes, found = settled(model, interventions, count), {}
+    for operation, (start, stop) in zip(operations, pairwise(borders), strict=True):
+        if share := stop - start:
+            own_changes = [for_rows(change, slice(start, stop)) for change in changes]
+            view, progress = model_for(operation, model), _from(start, on_progress)
+            found[operation] = _on_random(view, share, seed, distribution, progress, own_changes)
+    return _together(model, found)
+
+
+def _on_random(
+    model: Model,
+    count: int,
+    seed: int,
+    distribution: str,
+    on_progress: Callable[[int], None],
+    changes: Sequence[Intervention],
+) -> Evaluation:
     rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
-    changes = settled(model, interventions, count)
     at_once = min(_AT_ONCE, most_at_once(model))
     sizes = [min(at_once, count - done) for done in range(0, count, at_once)]
-    batches = (DISTRIBUTIONS[distribution](rng, size, digits) for size in sizes)
+    batches = (
+        DISTRIBUTIONS[distribution](model.config.operation, rng, size, digits) for size in sizes
+    )
     # A donor or a value that belongs to one question cannot serve the extra ones of `_by_depth`.
     if any(is_per_question(change) for change in changes):
         return _score(model, batches, count, changes, distribution, on_progress)
@@ -115,9 +142,44 @@ def evaluate_on(
     count = len(questions)
     if count == 0:
         raise InputError("there are no questions to run")
-    at_once = min(_AT_ONCE, most_at_once(model))
-    batches = (questions[done : done + at_once] for done in range(0, count, at_once))
-    return _score(model, batches, count, settled(model, interventions, count), GIVEN, on_progress)
+    model.config.layout.require_fitting(questions)
+    changes, at_once = settled(model, interventions, count), min(_AT_ONCE, most_at_once(model))
+    found: dict[Operation, Evaluation] = {}
+    for operation in operations_in(questions):
+        rows = np.flatnonzero(is_of(operation, questions))
+        batches = (questions[part] for part in np.split(rows, range(at_once, len(rows), at_once)))
+        own_changes = [for_rows(change, rows) for change in changes]
+        progress = _from(sum(scores.questions for scores in found.values()), on_progress)
+        view = model_for(operation, model)
+        found[operation] = _score(view, batches, len(rows), own_changes, GIVEN, progress)
+    return _together(model, found)
+
+
+def _from(start: int, on_progress: Callable[[int], None]) -> Callable[[int], None]:
+    return lambda done: on_progress(start + done)
+
+
+def _together(model: Model, found: Mapping[Operation, Evaluation]) -> Evaluation:
+    parts = list(found.values())
+    if not model.config.layout.has_sign:
+        return parts[0]
+    count, wrong = sum(own.questions for own in parts), sum(own.wrong for own in parts)
+    overall = proportion(count - wrong, count)
+    return Evaluation(
+        accuracy=overall.value,
+        low=overall.low,
+        high=overall.high,
+        loss=sum(own.loss * own.questions for own in parts) / count,
+        questions=count,
+        places=labelled({each: own.places for each, own in found.items()}),
+        depths=labelled({each: own.depths for each, own in found.items()}),
+        distribution=parts[0].distribution,
+        wrong=wrong,
+        operations=pd.DataFrame(
+            {OPERATION: each.name, **overall_scores(own), "wrong": own.wrong}
+            for each, own in found.items()
+        ),
+    )
 
 
 def _score(
@@ -138,7 +200,8 @@ def _score(
         true = wanted_digits(model.config.layout, questions)
         hits = (out.argmax(-1) == true).numpy()
         whole += int(hits.all(1).sum())
-        cells = (np.array(places) * len(places) + tasks.depth(questions)[:, places]) * 2 + hits
+        depths = model.config.operation.depth(questions)[:, places]
+        cells = (np.array(places) * len(places) + depths) * 2 + hits
         tally += np.bincount(cells.ravel(), minlength=tally.size).reshape(tally.shape)
         loss += digit_loss(out, true).sum(0).numpy() / count
         done += len(questions)
@@ -169,12 +232,12 @@ def _by_depth(
     model: Model, rng: np.random.Generator, count: int, changes: Sequence[Intervention]
 ) -> pd.DataFrame:
     """Deep carries are too rare to wait for, so each depth gets questions of its own."""
-    rows = []
+    rows, operation, digits = [], model.config.operation, model.config.digits
     for place in model.config.places:
-        for depth in range(place + 1):
-            questions = samplers.with_depth(rng, count, model.config.digits, place, depth)
+        for depth in range(operation.columns_below(digits, place) + 1):
+            questions = operation.with_depth(rng, count, digits, place, depth)
             said = predictions(model, questions, place, changes)
-            hits = said == tasks.answer(questions)[:, place]
+            hits = said == operation.answer(questions)[:, place]
             rows.append({"place": place, "depth": depth, **scored(hits.sum(), len(hits))})
     return pd.DataFrame(rows)
 
@@ -182,13 +245,14 @@ def _by_depth(
 def ask(model: Model, text: str, interventions: Interventions = ()) -> Answer:
     question = Questions.parse(text, model.config.digits)
     said, confidence = generate(model, question, interventions)
-    own = list(model.config.places)
-    (answer,), (expected,) = written(said), written(tasks.answer(question)[:, own])
+    (operation,), own = operations_in(question), list(model.config.places)
+    written, depths = model.config.layout.written, operation.depth(question)[0, own]
+    (answer,), (expected,) = written(said), written(operation.answer(question)[:, own])
     places = pd.DataFrame(
         {
             "place": own,
-            "depth": tasks.depth(question)[0, own],
-            "task": [tasks.DIGIT_TASKS[task] for task in tasks.digit_task(question)[0, own]],
+            "depth": depths,
+            "task": [operation.task_names[tasks.DIGIT_TASKS[min(d, 2)]] for d in depths],
             "expected": list(expected[::-1]),
             "answer": list(answer[::-1]),
             "confidence": confidence[0],

@@ -10,9 +10,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.addition import samplers
+from carrylens.addition.carries import answer
 from carrylens.addition.own_variables import OwnVariable
-from carrylens.addition.tasks import answer
 from carrylens.circuits.accuracy import predictions, scored
 from carrylens.circuits.direction_search import learn_directions, random_directions
 from carrylens.circuits.head_roles import CAUSAL
@@ -24,6 +23,7 @@ from carrylens.model.editing import make_edit
 from carrylens.model.interventions import Intervention
 from carrylens.model.scrambling import scrambled
 from carrylens.model.transformer import Model, is_at_every_position
+from carrylens.questions import half
 
 PAIRS = 2000  # to test on; a search has as many again
 _MAY_MISS = 0.25  # of all pairs of values, before a caveat says so
@@ -61,7 +61,7 @@ def align(
         raise InputError("there are no positions or no units to test")
     _require_a_path(model.config, site, edit.positions, place)
     trials = draw_trials(rng, model.config.layout, variable, place, 2 * PAIRS)
-    first = samplers.half(rng, trials.recipients)
+    first = half(rng, trials.recipients)
     search, test = trials[first], trials[~first]
     if min(len(search), len(test)) < MIN_PAIRS:
         raise UntestableError(f"only {len(trials)} leak-free pairs were found, too few to test on")

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
-from carrylens.addition import samplers
-from carrylens.addition.streams import Stream
 from carrylens.model.forward import read
 from carrylens.model.interventions import has_site
 from carrylens.model.transformer import Model
+from carrylens.streams import Stream
 
 QUESTIONS = 500
 
@@ -20,7 +19,7 @@ def attention(model: Model) -> pd.DataFrame:
     The table still tells which heads it has.
     """
     config = model.config
-    questions = samplers.uniform(default_rng(Stream.ATTENTION), QUESTIONS, config.digits)
+    questions = config.operation.uniform(default_rng(Stream.ATTENTION), QUESTIONS, config.digits)
     sites = [(layer, "pattern") for layer in range(config.layers)]
     if has_site(config, "z", 0) and not has_site(config, "pattern", 0):
         shape = (config.layers, len(config.places), config.heads, config.layout.length)

@@ -2,13 +2,14 @@
 
 import pandas as pd
 
-from carrylens.addition.pairs import Variable
-from carrylens.addition.questions import Questions
-from carrylens.addition.tasks import DIGIT_TASKS, FORCE_CARRY, answer
 from carrylens.circuits.head_roles import CAUSAL
 from carrylens.circuits.interchange import MIN_PAIRS, Pairs, halves
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.transformer import Model
+from carrylens.operations.choices import answer
+from carrylens.operations.pairs import Variable
+from carrylens.questions import Questions
+from carrylens.tasks import DIGIT_TASKS, FORCE_CARRY
 
 PAIRS = 2000
 QUESTION, WRITTEN = "the question", "the digits written"
@@ -23,8 +24,9 @@ def carry_sources(model: Model) -> pd.DataFrame:
     """
     config, rows = model.config, []
     for place in config.places:
-        for depth in range(1, min(place, 2) + 1):
-            _, pairs = halves(config.digits, Variable(place, FORCE_CARRY, place - depth), PAIRS)
+        below = config.operation.columns_below(config.digits, place)
+        for depth in range(1, min(below, 2) + 1):
+            _, pairs = halves(config, Variable(place, FORCE_CARRY, below - depth), PAIRS)
             telling = pairs[pairs.leaks(config.layout)]
             if len(telling) < MIN_PAIRS:
                 continue

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Mask, join
-from carrylens.addition.streams import Stream
+from carrylens import tasks
 from carrylens.circuits.carry_sources import carry_sources
 from carrylens.circuits.head_roles import HeadGroup, role_table, variable_table
 from carrylens.circuits.neuron_sets import (
@@ -20,9 +18,12 @@ from carrylens.circuits.neuron_sets import (
     set_table,
     sweep_table,
 )
+from carrylens.model.by_operation import varying_places
 from carrylens.model.patching import make_patcher
 from carrylens.model.transformer import Model
+from carrylens.questions import Mask, join
 from carrylens.statistics import Z, mean_of_shares
+from carrylens.streams import Stream
 
 QUESTIONS = 2000
 
@@ -53,7 +54,9 @@ def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
         set_table(sets),
         member_table(model, sets),
         sweep_table(sets),
-        pd.DataFrame(_faithfulness(model, place, groups, sets) for place in model.config.places),
+        pd.DataFrame(
+            _faithfulness(model, place, groups, sets) for place in varying_places(model.config)
+        ),
         carry_sources(model),
     )
 
@@ -87,12 +90,15 @@ def _faithfulness(
 ) -> dict[str, float]:
     """Accuracy with all outside the circuit taken from unrelated questions, beside a random one."""
     config, rng = model.config, default_rng([Stream.FAITHFULNESS, place])
-    uniform = samplers.uniform(rng, QUESTIONS, config.digits)
+    uniform = config.operation.uniform(rng, QUESTIONS, config.digits)
     # Under a tenth of uniform digits hinge on UseSum9, too few to show a circuit that lacks it.
-    hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] if place >= 2 else []
-    cascades = [samplers.with_case(rng, QUESTIONS // 4, config.digits, place, c) for c in hinging]
+    has_cascades = tasks.USE_SUM9 in config.operation.tasks_at(config.digits, place)
+    hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] if has_cascades else []
+    cascades = [
+        config.operation.with_case(rng, QUESTIONS // 4, config.digits, place, c) for c in hinging
+    ]
     questions = join([uniform, *cascades])
-    donors = samplers.uniform(rng, len(questions), config.digits)
+    donors = config.operation.uniform(rng, len(questions), config.digits)
     inside = {
         "z": {h for g in groups if g.causal and g.variable.place == place for h in g.heads},
         "mlp.post": {n for s in sets if s.place == place for n in s.neurons.tolist()},
@@ -101,7 +107,10 @@ def _faithfulness(
     outside = {kind: np.setdiff1d(range(totals[kind]), list(inside[kind])) for kind in inside}
     by_chance = {kind: rng.permutation(totals[kind])[: len(outside[kind])] for kind in inside}
 
-    patcher, true = make_patcher(model, questions, [place], donors), tasks.answer(questions)
+    patcher, true = (
+        make_patcher(model, questions, [place], donors),
+        config.operation.answer(questions),
+    )
 
     def right(resampled: dict[str, np.ndarray]) -> Mask:
         out = patcher.with_donor_units(resampled["z"].tolist(), resampled["mlp.post"].tolist())

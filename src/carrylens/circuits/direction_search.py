@@ -12,11 +12,11 @@ from numpy.random import Generator
 from scipy import linalg
 from torch import Tensor
 
-from carrylens.addition.questions import Questions, join
 from carrylens.circuits.own_pairs import Trials
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.questions import Questions, join
 
 STEPS = 200
 BATCH = 128

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from carrylens.addition.pairs import Variable, variables
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
 from carrylens.model.config import ModelConfig
 from carrylens.model.interventions import require_every_layer
 from carrylens.model.transformer import Model
+from carrylens.operations.pairs import Variable, variables
 
 REACH = 5  # columns below a place; a carry from further is one question in 200,000
 PAIRS = 400
@@ -35,14 +35,13 @@ class HeadGroup:
 
 
 def model_variables(config: ModelConfig, reach: int) -> list[Variable]:
-    return [
-        variable for variable in variables(config.digits, reach) if variable.place in config.places
-    ]
+    every = variables(config.operation, config.digits, reach)
+    return [variable for variable in every if variable.place in config.places]
 
 
 def head_pairs(model: Model, variable: Variable) -> tuple[Pairs, Pairs]:
     # Some layouts leak in nine pairs of ten, so many more are drawn than are used.
-    search, test = halves(model.config.digits, variable, 10 * PAIRS)
+    search, test = halves(model.config, variable, 10 * PAIRS)
     layout = model.config.layout
     return search.leak_free(layout)[:PAIRS], test.leak_free(layout)[:PAIRS]
 

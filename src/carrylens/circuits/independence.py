@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from carrylens.addition.tasks import USE_FORCE_CARRY, USE_SUM9, depth
 from carrylens.circuits.accuracy import predictions
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
 from carrylens.circuits.neuron_sets import task_pairs
 from carrylens.model.interventions import require_every_layer
 from carrylens.model.patching import Neurons
 from carrylens.model.transformer import Model
+from carrylens.operations.choices import depth
+from carrylens.tasks import USE_FORCE_CARRY, USE_SUM9
 
 COLUMNS = ["place", "task", "set_size", "count", "removed", "other_survives"]
 SIZES = 16  # tried between one neuron and all of them
@@ -25,9 +26,11 @@ def independence(model: Model) -> pd.DataFrame:
     """
     require_every_layer(model.config, "mlp.post")
     rows = []
-    for place in model.config.places[2:]:
+    for place in model.config.places:
+        if USE_SUM9 not in model.config.operation.tasks_at(model.config.digits, place):
+            continue
         halves = {
-            task: [_carrying(model, half) for half in task_pairs(model.config.digits, place, task)]
+            task: [_carrying(model, half) for half in task_pairs(model.config, place, task)]
             for task in (USE_FORCE_CARRY, USE_SUM9)
         }
         count = min(len(test) for _, test in halves.values())

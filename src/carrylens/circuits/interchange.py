@@ -10,14 +10,15 @@ from numpy.random import default_rng
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.addition import samplers
-from carrylens.addition.pairs import Variable, draw_pairs
-from carrylens.addition.questions import Mask, Questions
-from carrylens.addition.streams import Stream
-from carrylens.addition.tasks import BASE_TASKS, answer
+from carrylens.model.config import ModelConfig
 from carrylens.model.layout import Layout
 from carrylens.model.patching import Neurons, Patch, make_patcher
 from carrylens.model.transformer import Model
+from carrylens.operations.choices import answer
+from carrylens.operations.pairs import Variable, draw_pairs
+from carrylens.questions import Mask, Questions, half
+from carrylens.streams import Stream
+from carrylens.tasks import BASE_TASKS
 
 MIN_PAIRS = 30  # with fewer, a variable is left untested
 
@@ -56,12 +57,14 @@ class Pairs:
         return self[~self.leaks(layout)]
 
 
-def halves(digits: int, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
+def halves(config: ModelConfig, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
     """About `count` pairs to search on, and as many to test on, with no recipient in common."""
     task = BASE_TASKS.index(variable.task)
     rng = default_rng([Stream.INTERCHANGE_PAIRS, variable.place, variable.column, task])
-    pairs = Pairs(variable.place, *draw_pairs(rng, 2 * count, digits, variable))
-    first = samplers.half(rng, pairs.recipients)
+    pairs = Pairs(
+        variable.place, *draw_pairs(rng, config.operation, 2 * count, config.digits, variable)
+    )
+    first = half(rng, pairs.recipients)
     return pairs[first], pairs[~first]
 
 

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from carrylens.addition import samplers
-from carrylens.addition.streams import Stream
 from carrylens.errors import InputError
 from carrylens.model.batch import wanted_digits
 from carrylens.model.patching import neuron_patch
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.streams import Stream
 
 MAX_QUESTIONS = 20_000  # every activation of every question is held at once
 
@@ -18,7 +17,9 @@ def knockout_table(model: Model, count: int) -> pd.DataFrame:
     if not 1 <= count <= MAX_QUESTIONS:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")
     config = model.config
-    questions = samplers.uniform(np.random.default_rng(Stream.KNOCKOUTS), count, config.digits)
+    questions = config.operation.uniform(
+        np.random.default_rng(Stream.KNOCKOUTS), count, config.digits
+    )
     true = wanted_digits(config.layout, questions)
     patch = neuron_patch(model, questions, config.places, "zero", None)
 

@@ -7,15 +7,16 @@ import pandas as pd
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Mask, Questions, join, written
-from carrylens.addition.shares import look_back_accuracy
-from carrylens.addition.streams import Stream
+from carrylens import tasks
 from carrylens.circuits.accuracy import predictions, scored
 from carrylens.model.batch import wanted_digits
+from carrylens.model.by_operation import varying_places
 from carrylens.model.forward import generate, logits, most_at_once
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.models import WrappedFunction
+from carrylens.operations.operation import Operation
+from carrylens.questions import Mask, Questions, join
+from carrylens.streams import Stream
 
 QUESTIONS = 5000
 PER_CELL = 500
@@ -24,8 +25,6 @@ MAX_DEPTH = 5
 SUM9_COLUMNS = 0.4
 SIMPLEST = 10
 _ASKED_AT_ONCE = 500
-# The plainest pair for each column sum: 7 + 0, or 9 + 4.
-_PLAIN_PAIRS = np.array([(min(total, 9), max(total - 9, 0)) for total in range(19)], np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,8 @@ class Mistakes:
 
 def find_mistakes(model: Model) -> Mistakes:
     rng, digits = default_rng(Stream.MISTAKES), model.config.digits
-    uniform = samplers.uniform(rng, QUESTIONS, digits)
-    enriched = samplers.enrich(rng, samplers.uniform(rng, QUESTIONS, digits), 1, SUM9_COLUMNS, 1)
+    uniform = model.config.operation.uniform(rng, QUESTIONS, digits)
+    enriched = model.config.operation.cascade_rich(rng, QUESTIONS, digits, SUM9_COLUMNS)
     said = _said(model, enriched)
     failing = enriched[(said != _true(model, enriched)).any(1)]
     return Mistakes(
@@ -64,16 +63,20 @@ def _true(model: Model, questions: Questions) -> NDArray[np.int64]:
 
 def _cases(model: Model, rng: Generator) -> pd.DataFrame:
     """A near miss of depth d is the twin of that carry: the same Sum9 columns, and none comes."""
-    digits, hits = model.config.digits, dict[tuple[str, int], list[Mask]]()
-    for place in model.config.places:
-        for depth in range(min(place, MAX_DEPTH) + 1):
-            questions = samplers.with_depth(rng, PER_CELL, digits, place, depth)
+    digits, operation = model.config.digits, model.config.operation
+    hits: dict[tuple[str, int], list[Mask]] = {}
+    for place in varying_places(model.config):
+        below = operation.columns_below(digits, place)
+        for depth in range(min(below, MAX_DEPTH) + 1):
+            questions = operation.with_depth(rng, PER_CELL, digits, place, depth)
             cases = {tasks.DIGIT_TASKS[min(depth, 2)]: questions}
             if depth >= 2:
-                source = np.arange(digits) == place - depth
-                cases[tasks.NEAR_MISS] = samplers.redraw(rng, questions, source, samplers.QUIET)
+                source = np.arange(digits) == below - depth
+                cases[tasks.NEAR_MISS] = operation.redraw(
+                    rng, questions, source, tasks.QUIET, place
+                )
             for case, asked in cases.items():
-                right = predictions(model, asked, place) == tasks.answer(asked)[:, place]
+                right = predictions(model, asked, place) == operation.answer(asked)[:, place]
                 hits.setdefault((case, depth), []).append(right)
     return pd.DataFrame(
         {"case": case, "depth": depth, **scored(int(np.sum(right)), np.size(right))}
@@ -83,13 +86,14 @@ def _cases(model: Model, rng: Generator) -> pd.DataFrame:
 
 def _look_back(model: Model, questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
     """`agreement`: every teacher-forced digit alike. `explained`: wrong digits that k gives too."""
-    places = model.config.places
+    places, operation = model.config.places, model.config.operation
+    deepest = max(operation.columns_below(model.config.digits, place) for place in places)
     wrong, rows = said != _true(model, questions), []
-    for k in places:
-        same = said == tasks.look_back(questions, k)[:, places]
+    for k in range(deepest + 1):
+        same = said == operation.look_back(questions, k)[:, places]
         explained = same[wrong].mean() if wrong.any() else np.nan
         rows.append(
-            {"k": k, "its_uniform_accuracy": float(look_back_accuracy(places[-1], k))}
+            {"k": k, "its_uniform_accuracy": float(operation.look_back_accuracy(deepest, k))}
             | {"count": len(questions), "agreement": same.all(1).mean()}
             | {"wrong_digits": wrong.sum(), "explained": explained}
         )
@@ -113,9 +117,10 @@ def _scoring(model: Model, questions: Questions) -> pd.DataFrame:
 
 def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
     """Make one column plainer at a time, for as long as the model still fails."""
-    found = _plainest(failing, 2 * SIMPLEST)
+    operation, written = model.config.operation, model.config.layout.written
+    found = _plainest(operation, failing, 2 * SIMPLEST)
     for _ in range(2 * model.config.digits if len(found) else 0):
-        simpler = _plainest_failing(model, join([found, _edits(found)]), 2 * SIMPLEST)
+        simpler = _plainest_failing(model, join([found, _edits(operation, found)]), 2 * SIMPLEST)
         if simpler.texts() == found.texts():
             break
         found = simpler
@@ -132,26 +137,27 @@ def _plainest_failing(model: Model, candidates: Questions, count: int) -> Questi
     for start in range(0, len(ranked), _ASKED_AT_ONCE):
         asked = ranked[start : start + _ASKED_AT_ONCE]
         wrong = (_said(model, asked) != _true(model, asked)).any(1)
-        failing = _plainest(join([failing, asked[wrong]]), count)
+        failing = _plainest(model.config.operation, join([failing, asked[wrong]]), count)
         if len(failing) == count:
             break
     return failing
 
 
-def _edits(questions: Questions) -> Questions:
+def _edits(operation: Operation, questions: Questions) -> Questions:
     """Each question with each column replaced by each plain pair."""
     own = np.eye(questions.digits, dtype=bool)[:, None, None]  # [column, pair, question, column]
     a, b = (
         np.where(own, new[:, None, None], old).reshape(-1, questions.digits)
-        for new, old in zip(_PLAIN_PAIRS.T, (questions.a, questions.b), strict=True)
+        for new, old in zip(operation.plain_pairs.T, (questions.a, questions.b), strict=True)
     )
-    return Questions(a, b)
+    return Questions(a, b, np.resize(questions.is_difference, len(a)))
 
 
-def _plainest(questions: Questions, count: int) -> Questions:
+def _plainest(operation: Operation, questions: Questions, count: int) -> Questions:
     """One of each set of column sums is kept."""
     ranked = _by_plainness(questions)
-    return ranked[np.sort(np.unique(ranked.a + ranked.b, axis=0, return_index=True)[1])[:count]]
+    twins = operation.twins(ranked, operation.top_place(ranked.digits))
+    return ranked[np.sort(np.unique(twins.a + twins.b, axis=0, return_index=True)[1])[:count]]
 
 
 def _by_plainness(questions: Questions) -> Questions:

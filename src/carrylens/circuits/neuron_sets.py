@@ -11,15 +11,16 @@ import torch
 from numpy.random import default_rng
 from torch import Tensor
 
-from carrylens.addition.pairs import Variable
-from carrylens.addition.shares import tasks_at
-from carrylens.addition.streams import Stream
-from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY, depth
 from carrylens.circuits.head_roles import CAUSAL
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
+from carrylens.model.config import ModelConfig
 from carrylens.model.interventions import require_every_layer, require_site
 from carrylens.model.patching import Neurons
 from carrylens.model.transformer import Model
+from carrylens.operations.choices import depth
+from carrylens.operations.pairs import Variable
+from carrylens.streams import Stream
+from carrylens.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY
 
 PAIRS = 2000  # enough to meet a neuron that serves one digit pair in a hundred
 KEEP = 0.98  # a set does this share of what all neurons do together
@@ -53,12 +54,12 @@ class NeuronSet:
         return "many neurons" if len(self.neurons) else "not found"
 
 
-def task_pairs(digits: int, place: int, task: str) -> tuple[Pairs, Pairs]:
+def task_pairs(config: ModelConfig, place: int, task: str) -> tuple[Pairs, Pairs]:
     """Pairs whose digit differs by this task alone. UseSum9's are depth 2 against a near miss."""
-    below = DIGIT_TASKS.index(task)
+    column = config.operation.columns_below(config.digits, place) - DIGIT_TASKS.index(task)
     if task != BASE_ADD:
-        return halves(digits, Variable(place, FORCE_CARRY, place - below), PAIRS)
-    search, test = halves(digits, Variable(place, BASE_ADD, place), 2 * PAIRS)
+        return halves(config, Variable(place, FORCE_CARRY, column), PAIRS)
+    search, test = halves(config, Variable(place, BASE_ADD, place), 2 * PAIRS)
     search, test = (p[np.asarray(depth(p.recipients)[:, place] == 0)] for p in (search, test))
     return search, test
 
@@ -68,13 +69,15 @@ def neuron_sets(model: Model) -> list[NeuronSet]:
     require_every_layer(config, "mlp.post")
     require_site(config, "resid_mid", config.layers - 1, None)
     return [
-        _neuron_set(model, p, task) for p in config.places for task in tasks_at(config.digits, p)
+        _neuron_set(model, p, task)
+        for p in config.places
+        for task in config.operation.tasks_at(config.digits, p)
     ]
 
 
 def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:
     # The search keeps the pairs that leak, or it would miss the neurons that serve a Sum9 column.
-    search_pairs, test_pairs = task_pairs(model.config.digits, place, task)
+    search_pairs, test_pairs = task_pairs(model.config, place, task)
     test_pairs = test_pairs.leak_free(model.config.layout)
     if len(test_pairs) < MIN_PAIRS:
         return NeuronSet(place, task, np.arange(0), np.nan, np.nan, {}, {})

@@ -13,14 +13,13 @@ import pandas as pd
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers
-from carrylens.addition.families import FAMILY_TASKS, SURROUNDS, Family
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
-from carrylens.addition.tasks import SUM9
 from carrylens.errors import InputError
 from carrylens.model.patching import Neurons, neuron_activations
 from carrylens.model.transformer import Model
+from carrylens.operations.families import FAMILY_TASKS, SURROUNDS, Family
+from carrylens.questions import Questions, half
+from carrylens.streams import Stream
+from carrylens.tasks import SUM9
 
 ACTIVATION, CONTRAST, RANDOM = "activation", "contrast", "random"
 QUESTIONS = 1000
@@ -54,7 +53,7 @@ def labels(family: Family) -> dict[str, object]:
 def halves(family: Family, rng: Generator) -> list[tuple[Questions, Questions]]:
     """Questions with their controls: some to choose neurons on, and others to test them on."""
     questions, controls = family.sample(rng, 2 * QUESTIONS)
-    first = samplers.half(rng, questions)
+    first = half(rng, questions)
     return [(questions[half], controls[half]) for half in (first, ~first)]
 
 
@@ -124,8 +123,7 @@ def _control_activity(
     by_place = []
     for place in family.places:
         below = np.arange(family.digits) == place - 1
-        a, b = np.where(below, controls.a, questions.a), np.where(below, controls.b, questions.b)
-        by_place.append(_activity(model, Questions(a, b), [place]))
+        by_place.append(_activity(model, questions.with_columns(controls, below), [place]))
     return np.asarray(np.mean(by_place, axis=0))
 
 

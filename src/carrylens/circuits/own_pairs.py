@@ -7,12 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from carrylens.addition import samplers
+from carrylens.addition.carries import sum9
 from carrylens.addition.own_variables import OwnVariable, draw_changes, settles, spliced
-from carrylens.addition.questions import Mask, Questions, keys
-from carrylens.addition.tasks import sum9
 from carrylens.circuits.interchange import MIN_PAIRS, Pairs
 from carrylens.errors import InputError
 from carrylens.model.layout import Layout
+from carrylens.questions import Mask, Questions, distinct, keys
 
 DRAWS = 100_000  # some layouts leak in 99 changes of 100
 _MOST_DRAWS = 1_000_000
@@ -86,10 +86,10 @@ def probe_questions(
             break
     if len(best) < 10 * MIN_PAIRS:
         drawn = variable.with_values(rng, rng.choice(variable.values, 2 * count))
-        return samplers.distinct(drawn)[:count], False
+        return distinct(drawn)[:count], False
     second = rng.random((len(best), 1)) < 0.5
     drawn = spliced(best.recipients, best.donors, np.stack([second, second]))
-    return samplers.distinct(drawn)[:count], True
+    return distinct(drawn)[:count], True
 
 
 def lost_cascades(variable: OwnVariable, pairs: Pairs) -> str | None:

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import join
-from carrylens.addition.streams import Stream
+from carrylens import tasks
 from carrylens.model.forward import read
 from carrylens.model.patching import neuron_activations
 from carrylens.model.transformer import Model
+from carrylens.questions import join
+from carrylens.streams import Stream
 
 TOP = 3
 PER_PAIR = 60
@@ -30,9 +30,9 @@ def digit_maps(model: Model, members: pd.DataFrame) -> pd.DataFrame:
         chosen = top[top.task == task]
         if chosen.empty:
             continue
-        kinds = samplers.pattern(100 * PER_PAIR, digits, samplers.ANY)
-        kinds[:, place - below + 1 : place] = samplers.NINE
-        questions = samplers.from_pattern(rng, kinds)
+        kinds = tasks.pattern(100 * PER_PAIR, digits, tasks.ANY)
+        kinds[:, place - below + 1 : place] = tasks.NINE
+        questions = model.config.operation.from_pattern(rng, kinds, place)
         firing = neuron_activations(model, questions, [place])[:, 0].numpy()
         for row in chosen.to_dict("records"):
             values = pd.Series(firing[:, row["layer"] * model.config.d_mlp + row["neuron"]])
@@ -48,10 +48,11 @@ def head_outputs(model: Model) -> pd.DataFrame:
     """What each head writes, on its first two principal components, with each digit's task."""
     config, weights, rng = model.config, model.weights, default_rng(Stream.HEAD_OUTPUTS)
     place = typical_place(config.digits)
-    drawn = [samplers.with_case(rng, PER_CASE, config.digits, place, case) for case in tasks.CASES]
+    operation = config.operation
+    drawn = [operation.with_case(rng, PER_CASE, config.digits, place, case) for case in tasks.CASES]
     questions = join(drawn)
-    task = np.array(tasks.DIGIT_TASKS)[tasks.digit_task(questions)[:, place]]
-    case = np.where(tasks.near_miss(questions)[:, place], tasks.NEAR_MISS, task)
+    task = np.array(tasks.DIGIT_TASKS)[np.minimum(operation.depth(questions)[:, place], 2)]
+    case = np.where(operation.is_case(questions, tasks.NEAR_MISS, place), tasks.NEAR_MISS, task)
     parts = []
     for layer in range(config.layers):
         z = read(model, questions, [(layer, "z")], places=[place])[0][:, 0]

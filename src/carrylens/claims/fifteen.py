@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from carrylens.addition.tasks import BASE_ADD, USE_FORCE_CARRY
 from carrylens.claims.digit_order import SEPARABLE, own_changes
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary, too_coarse
@@ -11,6 +10,7 @@ from carrylens.claims.parts import NEARLY_ALL
 from carrylens.learning.phases import distinct_moments, main_changes, place_name
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
+from carrylens.tasks import BASE_ADD, USE_FORCE_CARRY
 
 DIGITS = 15
 PLACES = DIGITS + 1

@@ -28,6 +28,7 @@ class Needs:
     why_untestable: Callable[[Group], str | None] = lambda group: None
     a_model_that_adds: bool = True
     control_tables: tuple[Measurement, ...] = ()  # what it reads only of the other groups
+    plain_addition: bool = True  # False if its judge can read the tables of any operation
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 
 
 def _why_untestable(needs: Needs, group: Group) -> str | None:
+    if group.is_labelled and needs.plain_addition:
+        return "It is about plain addition, and this model subtracts or writes a sign."
     if reason := needs.why_untestable(group):
         return reason
     if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
 from carrylens.circuits.carry_sources import QUESTION, WRITTEN, read_off
 from carrylens.circuits.circuit import no_better_than_random
 from carrylens.circuits.mistakes import SUM9_COLUMNS
@@ -19,6 +18,7 @@ from carrylens.learning.probes import APPEARS, appearances
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.statistics import Reading, mean_of_shares
+from carrylens.tasks import BASE_TASKS, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
 
 
 def _mean(rows: pd.DataFrame, share: str, count: str = "count") -> Reading | None:

@@ -33,7 +33,7 @@ def as_claim(own: OwnClaim) -> Claim:
         rule += f" It is supported only if no control ({', '.join(own.controls)}) can pass too."
     if own.positive is not None:
         rule += " It is refuted only if a model in which it is true by construction passes."
-    needs = Needs(presets=(), tables=(), a_model_that_adds=own.of_models)
+    needs = Needs(presets=(), tables=(), a_model_that_adds=own.of_models, plain_addition=False)
     return Claim(own.id, SECTION, own.statement, rule, needs, lambda group, _: _judge(own, group))
 
 

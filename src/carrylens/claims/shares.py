@@ -5,11 +5,11 @@ from dataclasses import replace
 from fractions import Fraction
 
 from carrylens.addition.shares import case_shares
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model
 from carrylens.claims.parts import SUPPORTED, Bar, judged
 from carrylens.statistics import Estimate
+from carrylens.tasks import DIGIT_TASKS
 
 CLAIMED = dict(zip(DIGIT_TASKS, (Fraction(n, 100) for n in (50, 45, 5)), strict=True))
 ROUNDING = Bar(0.01, at_least=False)

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model
@@ -16,6 +15,7 @@ from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.statistics import Reading, mean_of, mean_of_shares
+from carrylens.tasks import FORCE_CARRY, SUM9, USE_SUM9
 
 FEWEST_DIGITS = {FORCE_CARRY: 1, SUM9: 1, USE_SUM9: 2}
 SELECTIVE = Bar(0.5, unit="index")  # at least twice as active as on the controls

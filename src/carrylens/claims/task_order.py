@@ -8,7 +8,6 @@ from itertools import combinations, pairwise
 
 import pandas as pd
 
-from carrylens.addition.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, PHASE_CHANGES, no_history, training
 from carrylens.claims.over_seeds import MIN_SEEDS, Outcome, count_part, mean_part, share_part, tally
@@ -25,6 +24,7 @@ from carrylens.learning.timeline import (
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results, with_curricula
 from carrylens.statistics import Reading
+from carrylens.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 
 MASTERED = (
     f"A task is mastered at {MASTERY:.0%} right for {HOLD} evaluations running, or up to the last. "

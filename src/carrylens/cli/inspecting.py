@@ -1,9 +1,10 @@
 """Commands that look at what a model does, and at curves."""
 
 import math
+from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -29,7 +30,8 @@ def evaluate(
     run: RunPath,
     questions: Annotated[int, Option(help="How many questions.")] = 200_000,
     distribution: Annotated[
-        str, Option(help="uniform, or enriched: in 40% of questions, 40% of columns sum to 9.")
+        str,
+        Option(help="uniform, or enriched: in 40% of questions, 40% of columns are Sum9 or Diff0."),
     ] = "uniform",
     seed: Annotated[int, Option(help="Picks the questions.")] = 0,
     step: Step = None,
@@ -47,25 +49,40 @@ def evaluate(
     )
     overall = overall_scores(scores) | {"wrong": scores.wrong, "distribution": scores.distribution}
     tables = {"accuracy": pd.DataFrame([overall]), "places": scores.places, "depths": scores.depths}
-    save_tables(csv, "evaluate", tables)
-    by_depth = scores.depths.pivot(index="place", columns="depth", values="accuracy")
+    has_sign = not scores.operations.empty
+    save_tables(csv, "evaluate", tables | ({"operations": scores.operations} if has_sign else {}))
+    keys = ["operation", "place"] if has_sign else ["place"]
+    by_depth = scores.depths.pivot(index=keys, columns="depth", values="accuracy")
+    by_depth = scores.places[keys].join(by_depth, on=keys).drop(columns=keys)
     if as_json:
         places = [
-            place | {"by_depth": by_depth.iloc[place["place"]].dropna().to_dict()}
-            for place in records(scores.places)
+            place | {"by_depth": by_depth.iloc[row].dropna().to_dict()}
+            for row, place in enumerate(records(scores.places))
         ]
-        print_json(overall | {"scoring": "teacher_forced", "places": places})
+        document = overall | {"scoring": "teacher_forced", "places": places}
+        print_json(document | ({"operations": records(scores.operations)} if has_sign else {}))
         return
     print(
         f"Whole answers right: {scores.accuracy:.2%} (95% interval {scores.low:.2%} to "
         f"{scores.high:.2%}, {scores.questions:,} {scores.distribution} questions). "
-        f"Mean loss {scores.loss:.4f}.\n{scores.wrong:,} wrong: {1e6 * (1 - scores.accuracy):,.0f} "
-        f"in a million (95% interval {1e6 * (1 - scores.high):,.1f} to "
-        f"{1e6 * (1 - scores.low):,.1f})."
-        "\n\nDigits right, teacher-forced. Each depth has questions of its own:"
+        f"Mean loss {scores.loss:.4f}.\n{_errors(vars(scores))}"
     )
-    table = scores.places[["place", "accuracy"]].join(by_depth.add_prefix("depth "))
-    print_table(table, percent=table.columns[1:])
+    if len(scores.operations) > 1:
+        for own in records(scores.operations):
+            print(f"  {own['operation']}: of {own['questions']:,}, {_errors(own)}")
+    print("\nDigits right, teacher-forced. Each depth has questions of its own:")
+    table = scores.places[[*keys, "accuracy"]].join(by_depth.add_prefix("depth "))
+    print_table(table, percent=table.columns[len(keys) :])
+    if has_sign:
+        print(f"Place {scores.places.place.max()} is the sign.")
+
+
+def _errors(scores: Mapping[str, Any]) -> str:
+    value, low, high = (1e6 * (1 - scores[key]) for key in ("accuracy", "high", "low"))
+    return (
+        f"{scores['wrong']:,} wrong: {value:,.0f} in a million (95% interval {low:,.1f} to "
+        f"{high:,.1f})."
+    )
 
 
 def certify(
@@ -118,12 +135,12 @@ def certify(
 
 def ask(
     run: RunPath,
-    question: Annotated[list[str], Argument(metavar="SUM", help="Such as 22662+22342.")],
+    question: Annotated[list[str], Argument(metavar="SUM", help="Such as 22662+22342 or 123-456.")],
     step: Step = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
-    """The model's answer to one sum, with the task that each digit needs.
+    """The model's answer to one question, with the task that each digit needs.
 
     A wrong answer is explained if the model's rule fits well, and makes the same mistake.
     """
@@ -132,14 +149,29 @@ def ask(
         texts = {"question": said.question, "answer": said.answer, "expected": said.expected}
         print_json(texts | {"places": records(said.places), "why": said.why})
         return
-    a, b = said.question.split("+")
     marks = "".join(" " if x == y else "^" for x, y in zip(said.answer, said.expected, strict=True))
     verdict = "right" if said.answer == said.expected else "wrong"
-    lines = [f"   {a}", f"+  {b}", "-" * (len(a) + 3), f"  {said.expected}  expected"]
+    lines = [*_as_in_school(said), f"  {said.expected}  expected"]
     print("\n".join([*lines, f"  {said.answer}  the model: {verdict}", f"  {marks}".rstrip()]))
-    print_table(said.places[::-1], percent=["confidence"])
+    places = said.places[::-1].astype({"place": object})
+    if not said.expected[0].isdigit():
+        places.iloc[0, 0] = "sign"
+    print_table(places, percent=["confidence"])
     if said.answer != said.expected:
         print_paragraph(said.why or "No rule that fits this model was found to make this mistake.")
+
+
+def _as_in_school(said: "carrylens.Answer") -> list[str]:
+    """The operands, one above the other. A difference also shows the borrows that it takes."""
+    a, symbol, b = said.question.partition("+" if "+" in said.question else "-")
+    width, lines = len(said.expected) + 2, []
+    if said.expected.startswith("-"):
+        lines, a, b = [f"{a} is less than {b}, so the answer is -({b} - {a})."], b, a
+    lines += [a.rjust(width), symbol + b.rjust(width - 1)]
+    if symbol == "-":
+        borrows = "".join("1" if depth else " " for depth in said.places.depth[: len(a)][::-1])
+        lines.append(f"{borrows.rjust(width)}  {'borrows' if borrows.strip() else 'no borrows'}")
+    return [*lines, "-" * width]
 
 
 def phases(
@@ -233,11 +265,13 @@ def mistakes(
     if as_json:
         print_tables_as_json(vars(found))
         return
+    if "operation" in found.cases:
+        print("For a difference, read borrow for carry, and Diff0 for Sum9.\n")
     print("Digits right, teacher-forced. A near miss has its depth's Sum9 columns, and no carry.")
     print_table(found.cases, percent=["accuracy", "low", "high"])
     print("\nAgainst the algorithm blind beyond depth k, on questions rich in Sum9 columns:")
     print_table(found.look_back, percent=["its_uniform_accuracy", "agreement", "explained"])
     print("\nDigits right after the true digits, and after the model's own:")
     print_table(found.scoring, percent=["teacher_forced", "free_running"])
-    print("\nThe simplest failing sums found:")
+    print("\nThe simplest failing questions found:")
     print_table(found.simplest)

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 def neurons(
     run: RunPath,
-    task: Annotated[str | None, Option(help="ForceCarry, Sum9 or UseSum9. Default: all.")] = None,
+    task: Annotated[
+        str | None,
+        Option(help="ForceCarry, Sum9 or UseSum9; ForceBorrow, Diff0 or UseDiff0. Default: all."),
+    ] = None,
     column: Column = None,
     top: Annotated[int, Option(help="How many neurons for each method.")] = 8,
     step: Step = None,
@@ -38,7 +41,9 @@ def neurons(
 
 def ablate(
     run: RunPath,
-    task: Annotated[str | None, Option(help="ForceCarry or UseSum9. Default: both.")] = None,
+    task: Annotated[
+        str | None, Option(help="ForceCarry or UseSum9; ForceBorrow or UseDiff0. Default: all.")
+    ] = None,
     column: Column = None,
     ablation: Annotated[
         list[str] | None, Option(help="zero, mean or resample. Repeatable. Default: all three.")
@@ -74,6 +79,8 @@ def ablate(
         print_tables_as_json({"ablations": table})
         return
     print("too_low: the carry is lost. damage: carry-free controls are wrong. Held-out questions.")
+    if "operation" in table:
+        print("For a difference, read borrow for carry: a lost borrow leaves a digit too high.")
     if "best" in table and size is None:
         print("Each row is at the size that worked best; --size or --json gives the others.")
         table = table[table.best]
@@ -114,7 +121,9 @@ def circuit(
     causal = found.variables[found.variables.causal]
     print("Heads. Given a variable from another question, how often does the digit follow it?")
     print("L0H2 is layer 0, head 2. A + joins heads that are needed together.")
-    print_table(causal.filter(["place", "task", "column", "group", *shares]), percent=shares)
+    print_table(
+        causal.filter(["operation", "place", "task", "column", "group", *shares]), percent=shares
+    )
     if others := len(found.variables) - len(causal):
         print(f"No heads carry the other {others} variables tested.")
     if not found.neuron_sets.empty:

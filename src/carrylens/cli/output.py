@@ -46,9 +46,10 @@ def print_run(run: "carrylens.Run", as_json: bool) -> None:
         return
     layers = "1 layer" if config.layers == 1 else f"{config.layers} layers"
     neurons = f"{config.d_mlp} neurons ({config.activation})" if config.d_mlp else "no neurons"
+    nouns = " and ".join(f"{operation.noun}s" for operation in config.layout.operations)
     print(
         f"{run.path}: {layers} of {config.heads} heads and {neurons}, layout '{config.layout}'\n"
-        f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit sums right"
+        f"{scores.accuracy:.1%} of {scores.questions:,} uniform {config.digits}-digit {nouns} right"
     )
     if run.has_history and not run.recipe:
         print(

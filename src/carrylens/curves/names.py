@@ -36,7 +36,7 @@ _SETTING = _any_word(
 # "lr=0.01" and "wd_1e-3" are not logs of a setting, but the runs of a sweep over it.
 _SETTING_VALUE = re.compile(r"=|\d\.\d|\de-\d")
 # A run's curve for one answer digit: "place 0" in its phases, and "place_0" in its losses.
-_PLACE = re.compile(r"place[ _](\d{1,2})")
+_PLACE = re.compile(r"(?:(?:add|subtract) - )?place[ _](\d{1,2})")
 # Control characters, and what else XML does not allow.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from carrylens.addition.questions import Questions
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import logits
+from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.questions import Questions
 from carrylens.training import heldout
 
 
@@ -28,8 +29,9 @@ class Scores:
 History = dict[int, Scores]  # by step, in order
 
 
-def questions_for(digits: int) -> heldout.Heldout:
-    return heldout.make_heldout(digits, Questions.parse([], digits))
+def questions_for(layout: Layout) -> heldout.Heldout:
+    (questions,) = heldout.make_heldouts(layout, Questions.parse([], layout.digits))
+    return questions
 
 
 def score_step(model: Model, questions: heldout.Heldout, step: int) -> Scores:
@@ -41,8 +43,10 @@ def score_step(model: Model, questions: heldout.Heldout, step: int) -> Scores:
     return Scores(losses.mean(0).tolist(), heldout.score_cases(model, questions, step), answers)
 
 
-def history_tables(history: History) -> dict[str, pd.DataFrame]:
+def history_tables(layout: Layout, history: History) -> dict[str, pd.DataFrame]:
     """By file name."""
     losses = pd.DataFrame([scores.place_losses for scores in history.values()], list(history))
     cases = [row for scores in history.values() for row in scores.cases]
-    return heldout.history_tables(losses, cases, [scores.answers for scores in history.values()])
+    return heldout.history_tables(
+        layout, losses, cases, [scores.answers for scores in history.values()]
+    )

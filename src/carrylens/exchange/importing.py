@@ -9,7 +9,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from carrylens.addition.questions import MAX_DIGITS
 from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import Checkpoint
 from carrylens.exchange.formats import UnsupportedError, attention_width, completed, to_model
@@ -28,6 +27,7 @@ from carrylens.exchange.rotary import require_same_angles, with_stated_positions
 from carrylens.model.config import ACTIVATIONS
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand, renumbered, token_order
 from carrylens.model.transformer import Model
+from carrylens.questions import MAX_DIGITS
 
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_fast": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 

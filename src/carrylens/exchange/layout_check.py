@@ -7,14 +7,14 @@ import numpy as np
 from numpy.random import default_rng
 
 from carrylens.addition import samplers
-from carrylens.addition.streams import Stream
-from carrylens.addition.tasks import answer
+from carrylens.addition.carries import answer
 from carrylens.errors import InputError
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import logits, most_at_once
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, token_order
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
+from carrylens.streams import Stream
 
 QUESTIONS = 1000
 FUNCTION_QUESTIONS = 100  # fewer, as a function answers one at a time

@@ -121,7 +121,8 @@ def _score_history(
     source: Source, model_at: Callable[[int], Model], on_scored: Callable[[int], None]
 ) -> Tables:
     steps = list(source.names)
-    questions = questions_for(model_at(steps[-1]).config.digits)
+    layout = model_at(steps[-1]).config.layout
+    questions = questions_for(layout)
     history: History = {}
     last_adder: tuple[int, Tensor] | None = None  # its step and its embedding
     for step in steps:
@@ -138,7 +139,7 @@ def _score_history(
                 )
             last_adder = step, model.weights["embed.W_E"]
         on_scored(len(history))
-    return history_tables(history)
+    return history_tables(layout, history)
 
 
 def are_unrelated(first: Tensor, second: Tensor) -> bool:

@@ -60,7 +60,7 @@ class Tracker:
         if start_step != 0:
             require_count("start_step", start_step, MAX_STEP)
         self._model = wrap_module(module, layout, digits, sites, heads, zero_token)
-        self._questions = questions_for(self._model.config.digits)
+        self._questions = questions_for(self._model.config.layout)
         self._out, self._every, self._steps_taken = Path(out).resolve(), every, int(start_step)
         self._status, self._next_layout_check = COMPLETE, FIRST_LAYOUT_CHECK
         self._history = self._history_so_far()
@@ -139,7 +139,7 @@ class Tracker:
             if not (self._out / MANIFEST).exists():
                 # Claim the folder first, or tables left by a kill would pass for someone else's.
                 save_manifest(run)
-            for name, table in history_tables(self._history).items():
+            for name, table in history_tables(self._model.config.layout, self._history).items():
                 write_table(self._out / f"{name}.csv", table)
             save_manifest(run)
 

@@ -11,8 +11,6 @@ from numpy.random import default_rng
 from torch import Tensor, nn
 
 from carrylens.addition import samplers
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
 from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.exchange.site_check import checked_hooks, is_close
 from carrylens.exchange.site_names import Sites, count_layers, named_hooks
@@ -27,6 +25,8 @@ from carrylens.model.layout import (
 from carrylens.model.wrapped.calling import call_module, embedding_of
 from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.model.wrapped.models import NO_DIGIT, WrappedFunction, WrappedModule
+from carrylens.questions import Questions
+from carrylens.streams import Stream
 
 QUESTIONS = 37  # an unusual number, so that their axis is known by its length
 MAX_HEADS = 1024

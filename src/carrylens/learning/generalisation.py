@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from carrylens.learning.timeline import common_tasks_mastered, first_held
+from carrylens.operations.choices import rows_of
+from carrylens.operations.tables import own_rows
 from carrylens.runs.run import Run
 from carrylens.training import data, heldout
 
@@ -55,12 +57,13 @@ def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float | None:
 
 def recall(run: Run) -> pd.DataFrame:
     """`Run.answers` for fresh data: at each checkpoint, `train` is the questions last seen."""
-    test = heldout.heldout_of(run).splits
-    rows = []
+    operation, rows = run.config.operation, []
+    (own,) = heldout.heldouts_of(run)
     for step in run.checkpoints[1:]:
-        seen = data.last_seen_by(run, step, heldout.WHOLE_ANSWERS)
-        rows += heldout.score_answers(run.model(step), test | {"train": seen}, step)
-    return pd.DataFrame(rows, columns=heldout.ANSWER_COLUMNS)
+        seen = rows_of(operation, data.last_seen_by(run, step, heldout.WHOLE_ANSWERS))
+        rows += heldout.score_answers(run.model(step), own.splits | {"train": seen}, step)
+    columns = heldout.with_label(heldout.ANSWER_COLUMNS, run.config.layout)
+    return own_rows(pd.DataFrame(rows, columns=columns), operation)
 
 
 def _by_split(answers: pd.DataFrame) -> pd.DataFrame:

@@ -8,9 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers
 from carrylens.addition.own_variables import OwnVariable, Values
-from carrylens.addition.questions import Questions
 from carrylens.circuits.head_roles import CAUSAL, PAIRS, smallest_group
 from carrylens.circuits.interchange import Interchange, Pairs
 from carrylens.circuits.own_pairs import (
@@ -23,6 +21,7 @@ from carrylens.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.learning.probes import class_recalls, stream_features
 from carrylens.model.interventions import require_every_layer
 from carrylens.model.transformer import Model
+from carrylens.questions import Questions, half
 from carrylens.runs.run import Run
 from carrylens.statistics import Z, mean_of_shares, proportion
 
@@ -88,7 +87,7 @@ def _pairs_and_heads(
     pairs = closest_pairs(rng, final.config.layout, variable, place, 2 * PAIRS)
     if lost := lost_cascades(variable, pairs):
         warnings.warn(lost, InputWarning, stacklevel=4)
-    first = samplers.half(rng, pairs.recipients)
+    first = half(rng, pairs.recipients)
     if first.all() or not first.any():
         raise UntestableError("all the pairs have the same recipient")
     search, everyone = (

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.tasks import DIGIT_TASKS, USE_SUM9
 from carrylens.curves.delay import delays
 from carrylens.curves.detector import MIN_POINTS
 from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
+from carrylens.learning.history import own_answers, own_heldout, own_losses, run_for
 from carrylens.learning.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
 from carrylens.model.config import ModelConfig
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import labelled
 from carrylens.runs.run import Run
+from carrylens.tasks import DIGIT_TASKS, USE_SUM9
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
 PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
 NEAR_GUESSING = 3.0  # a loss; a blind guess among ten digits has 2.3
+_OF_CURVES = ("changes", "spikes", "curves", "setbacks")  # the tables that name a curve
 
 
 def place_name(place: int) -> str:
@@ -28,23 +33,50 @@ def place_name(place: int) -> str:
 
 def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
-    curves = _loss_curves(run.losses())
+    curves = _loss_curves(own_losses(run))
     if run.tracked_steps:
         curves = [_from_guessing_on(curve, _guesses(run.config)[curve.name]) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
     phases = curve_phases([curve for curve in curves if curve.name in wanted])
     splits = [
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
-        for split, rows in run.answers().dropna().groupby("split")
+        for split, rows in own_answers(run).dropna().groupby("split")
     ]
-    changes = _with_tasks(_beyond_guessing(phases.changes, run.config), run, run.heldout())
+    changes = _with_tasks(_beyond_guessing(phases.changes, run.config), run, own_heldout(run))
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
+
+
+def phases_by_operation(run: Run, patterns: Sequence[str] = ()) -> Phases:
+    """In a mixed run, a curve's name starts with its operation, as in "subtract - place 0"."""
+    layout = run.config.layout
+    if not layout.has_sign:
+        return run_phases(run, patterns)
+    found = {each: run_phases(run_for(each, run)) for each in layout.operations}
+    if len(found) > 1:
+        found = {each: _named_after(each, own) for each, own in found.items()}
+    tables: dict[str, Any] = {
+        table: labelled({each: getattr(own, table) for each, own in found.items()})
+        for table in (*_OF_CURVES, "grokking")
+    }
+    kinds = {name: kind for own in found.values() for name, kind in own.kinds.items()}
+    kinds = {name: kinds[name] for name in select(list(kinds), patterns)}
+    for table in _OF_CURVES:
+        tables[table] = tables[table][tables[table].curve.isin(kinds)].reset_index(drop=True)
+    runs = {name: label for own in found.values() for name, label in own.runs.items()}
+    return Phases(tuple(kinds), digits=layout.digits, kinds=kinds, runs=runs, **tables)
+
+
+def _named_after(operation: Operation, phases: Phases) -> Phases:
+    names = {name: f"{operation.name} - {name}" for name in phases.names}
+    tables = {table: getattr(phases, table).replace({"curve": names}) for table in _OF_CURVES}
+    kinds = {names[name]: kind for name, kind in phases.kinds.items()}
+    return replace(phases, kinds=kinds, runs=dict.fromkeys(kinds, operation.name), **tables)
 
 
 def late_changes(run: Run) -> pd.DataFrame:
     """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
-    losses, heldout = run.losses(), run.heldout()
-    start = common_tasks_mastered(mastery(heldout, run.config.digits))
+    losses, heldout = own_losses(run), own_heldout(run)
+    start = common_tasks_mastered(mastery(heldout, run.config.digits, run.config.operation))
     *_, mean = _loss_curves(losses[losses.step >= start])
     return _with_tasks(curve_phases([mean]).changes, run, heldout)
 
@@ -69,7 +101,10 @@ def _from_guessing_on(curve: Curve, guess: float) -> Curve:
 
 def _guesses(config: ModelConfig) -> dict[str, float]:
     """The loss of a blind guess, for each curve."""
-    guesses = {place_name(p): np.log(2 if p == config.digits else 10) for p in config.places}
+    guesses = {
+        place_name(place): config.operation.guessing_loss(config.digits, place)
+        for place in config.places
+    }
     return guesses | {MEAN: float(np.mean(list(guesses.values())))}
 
 
@@ -78,14 +113,18 @@ def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame
 
     Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
     """
-    halfway = (changes.before + changes.after) / 2
-    learns_prior = (changes.step < PRIOR_STEPS) & (halfway > changes.curve.map(_guesses(config)))
+    halfway, guess = (changes.before + changes.after) / 2, changes.curve.map(_guesses(config))
+    # At a place that never varies, there is nothing else to learn.
+    learns_prior = ((changes.step < PRIOR_STEPS) & (halfway > guess)) | (guess == 0)
     return changes[~learns_prior].reset_index(drop=True)
 
 
 def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
     """Name each change after the task whose held-out loss fell most."""
-    skills = {place_name(place): loss_by_skill(heldout, place) for place in run.config.places}
+    config, skills = run.config, {}
+    for place in config.places:
+        shares = config.operation.case_shares(config.digits, place)
+        skills[place_name(place)] = loss_by_skill(heldout, place, shares)
     skills[MEAN] = pd.concat(skills.values()).groupby("step").mean()
     # On a fixed set, the training loss can fall while nothing is learnt that holds elsewhere.
     unexplained = "Memorising" if run.recipe and run.recipe.train_size else "Unclear"

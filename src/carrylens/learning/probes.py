@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from scipy import linalg
 from torch import Tensor
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.pairs import Variable
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
+from carrylens import tasks
 from carrylens.circuits.head_roles import HeadGroup, head_pairs, model_variables
 from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
 from carrylens.errors import UnmeasurableError
+from carrylens.model.by_operation import model_for, varying_places
 from carrylens.model.config import ModelConfig
 from carrylens.model.forward import Site, read
 from carrylens.model.interventions import has_site
@@ -25,7 +23,10 @@ from carrylens.model.narrowing import in_basis, stream_basis
 from carrylens.model.one_layer import Activations
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import WrappedConfig
+from carrylens.operations.pairs import Variable
+from carrylens.questions import Questions
 from carrylens.runs.run import Run
+from carrylens.streams import Stream
 
 QUESTIONS = 1500  # two thirds to fit on, the rest to score
 COMPONENTS = 48
@@ -51,13 +52,15 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup] | None) -> p
     """
     config = final.config
     probed = model_variables(config, reach=1)
-    questions = {place: _questions(config.digits, place) for place in config.places}
-    labelled = {variable: _labels(questions[variable.place], variable) for variable in probed}
+    questions = {place: _questions(config, place) for place in varying_places(config)}
+    labelled = {
+        variable: _labels(config, questions[variable.place], variable) for variable in probed
+    }
     pairs = {variable: head_pairs(final, variable)[1] for variable in probed}
     carriers = {group.variable: group.heads for group in groups or () if group.causal}
     rows = []
     for step in run.checkpoints:
-        model = run.model(step).to(final.device)
+        model = model_for(config.operation, run.model(step)).to(final.device)
         basis = stream_basis(model)
         narrow = model if basis is None else in_basis(model, basis)
         for place, asked in questions.items():
@@ -91,8 +94,9 @@ def _acts_on(model: Model, variable: Variable, pairs: Pairs, heads: Sequence[int
     if variable.task == tasks.BASE_ADD:
         return interchange.head_accuracy(heads)
     out = interchange.patcher.with_donor_units(heads)[:, 0].numpy()
-    base, rows = tasks.look_back(pairs.donors, 0)[:, pairs.place], np.arange(len(pairs))
-    carries = out[rows, (base + 1) % 10] > out[rows, base]
+    operation, rows = model.config.operation, np.arange(len(pairs))
+    base, carried = (operation.answer_given(pairs.donors, c)[:, pairs.place] for c in (False, True))
+    carries = out[rows, carried] > out[rows, base]
     return float((carries == (pairs.counterfactual != base)).mean())
 
 
@@ -142,7 +146,7 @@ def appearances(probes: pd.DataFrame) -> pd.DataFrame:
         readable=probes.step.where(probes.probe >= APPEARS),
         used=probes.step.where(probes.interchange_accuracy >= APPEARS),
     )
-    names = [name for name in ("place", "task", "column") if name in probes]
+    names = [name for name in ("operation", "place", "task", "column") if name in probes]
     return firsts.groupby(names, as_index=False)[["readable", "used"]].min()
 
 
@@ -186,26 +190,21 @@ def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:
     return np.concatenate(parts, 1)
 
 
-def _questions(digits: int, place: int) -> Questions:
+def _questions(config: ModelConfig, place: int) -> Questions:
     """The column below is quiet, Sum9 or forced equally often."""
     rng = default_rng([Stream.PROBE_QUESTIONS, place])
-    kinds = samplers.pattern(QUESTIONS, digits, samplers.ANY)
-    if place:
-        kinds[:, place - 1] = rng.choice(
-            [samplers.QUIET, samplers.NINE, samplers.FORCED], QUESTIONS
-        )
-    return samplers.from_pattern(rng, kinds)
+    kinds = tasks.pattern(QUESTIONS, config.digits, tasks.ANY)
+    if below := config.operation.columns_below(config.digits, place):
+        kinds[:, below - 1] = rng.choice([tasks.QUIET, tasks.NINE, tasks.FORCED], QUESTIONS)
+    return config.operation.from_pattern(rng, kinds, place)
 
 
 def _labels(
-    questions: Questions, variable: Variable
+    config: ModelConfig, questions: Questions, variable: Variable
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The variable, and the questions in which the digit to the left cannot give it away."""
-    task = {
-        tasks.BASE_ADD: tasks.base_add,
-        tasks.FORCE_CARRY: tasks.force_carry,
-        tasks.SUM9: tasks.sum9,
-    }
-    labels = task[variable.task](questions)[:, variable.column].astype(np.int64)
-    passes_on = np.pad(tasks.sum9(questions), ((0, 0), (0, 1)))[:, variable.place]
-    return labels, ~passes_on | (variable.task == tasks.BASE_ADD)
+    operation, place = config.operation, variable.place
+    labels = operation.base_task(questions, variable.task, place)[:, variable.column]
+    nines = operation.base_task(questions, tasks.SUM9, place).astype(bool)
+    passes_on = np.pad(nines, ((0, 0), (0, 2)))[:, place]
+    return labels.astype(np.int64), ~passes_on | (variable.task == tasks.BASE_ADD)

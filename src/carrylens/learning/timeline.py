@@ -1,12 +1,16 @@
 """When a run learnt each task at each place, from its held-out record."""
 
+from collections.abc import Mapping
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 
 from carrylens.addition.schedule import schedule
-from carrylens.addition.shares import case_shares, tasks_at
-from carrylens.addition.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
+from carrylens.operations.adding import ADDITION
+from carrylens.operations.operation import Operation
 from carrylens.statistics import rank_agreement
+from carrylens.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, USE_SUM9
 
 # A model that has the task but none beyond it can be held to 90 %, as a tenth of the cases hinge
 # on one more Sum9 column. Guessing the carry gives 50 %.
@@ -17,6 +21,8 @@ HOLD = 3  # evaluations in a row, so that one lucky score is not mastery
 MIN_SUMS_RIGHT = 0.4
 DIGIT = "Digit"  # a place as a whole, on uniform questions
 
+Shares = Mapping[str, Fraction]  # of the cases at one place, from `Operation.case_shares`
+
 
 def first_held(values: "pd.Series[float]", level: float) -> float:
     """The first step from which the values stay at the level for a while, or to the end."""
@@ -24,15 +30,16 @@ def first_held(values: "pd.Series[float]", level: float) -> float:
     return float(held.index[int(held.argmax())]) if held.any() else np.nan
 
 
-def uniform_mean(heldout: pd.DataFrame, place: int, score: str) -> "pd.Series[float]":
+def uniform_mean(
+    heldout: pd.DataFrame, place: int, score: str, shares: Shares
+) -> "pd.Series[float]":
     """A score by step, as it would be on uniform questions, where the cases are not equal."""
     by_case = _by_case(heldout, place, score)
-    shares = pd.Series({task: float(case_shares(place)[task]) for task in DIGIT_TASKS})
-    shares = shares[shares.index.isin(by_case.columns)]
-    return by_case[shares.index] @ (shares / shares.sum())
+    weights = pd.Series({task: float(shares[task]) for task in DIGIT_TASKS if task in by_case})
+    return by_case[weights.index] @ (weights / weights.sum())
 
 
-def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
+def mastery(heldout: pd.DataFrame, digits: int, operation: Operation = ADDITION) -> pd.DataFrame:
     """`place`, `task`, and the `step` at which it is mastered; NaN if it never is.
 
     Each task is scored on its own work alone, so that any of them could come first. BaseAdd is
@@ -41,14 +48,16 @@ def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
     """
     rows = []
     for place in range(heldout.place.max() + 1):  # a layout may lack the leading digit
-        carry = _carry_accuracy(heldout, place)
+        if not (own_tasks := operation.tasks_at(digits, place)):
+            continue
+        carry, shares = _carry_accuracy(heldout, place), operation.case_shares(digits, place)
         scores = {
-            BASE_ADD: uniform_mean(heldout, place, "base_accuracy"),
+            BASE_ADD: uniform_mean(heldout, place, "base_accuracy", shares),
             USE_FORCE_CARRY: carry[[USE_FORCE_CARRY, BASE_ADD]].min(axis=1, skipna=False),
             USE_SUM9: carry[[USE_SUM9, NEAR_MISS]].min(axis=1, skipna=False),
-            DIGIT: uniform_mean(heldout, place, "accuracy"),
+            DIGIT: uniform_mean(heldout, place, "accuracy", shares),
         }
-        for task in [*tasks_at(digits, place), DIGIT]:
+        for task in [*own_tasks, DIGIT]:
             rows.append((place, task, first_held(scores[task], MASTERY)))
     return pd.DataFrame(rows, columns=["place", "task", "step"])
 
@@ -100,19 +109,19 @@ def cascade_loss(heldout: pd.DataFrame) -> "pd.Series[float]":
     return (hinging.loss - hinging.base_loss).groupby(hinging.step).mean()
 
 
-def loss_by_skill(heldout: pd.DataFrame, place: int) -> pd.DataFrame:
+def loss_by_skill(heldout: pd.DataFrame, place: int, shares: Shares) -> pd.DataFrame:
     """A place's loss on uniform questions by step, split into three parts that add up to it.
 
     BaseAdd: not knowing the column's sum. The rest is doubt about the carry, which belongs to
     UseSum9 where the column below sums to 9, and to UseForceCarry elsewhere.
     """
-    base = uniform_mean(heldout, place, "base_loss")
-    carry = uniform_mean(heldout, place, "loss") - base
+    base = uniform_mean(heldout, place, "base_loss", shares)
+    carry = uniform_mean(heldout, place, "loss", shares) - base
     doubt = _by_case(heldout, place, "loss") - _by_case(heldout, place, "base_loss")
     cascade = 0 * base
     if USE_SUM9 in doubt and NEAR_MISS in doubt:
         for case in (USE_SUM9, NEAR_MISS):
-            cascade += doubt[case] * float(case_shares(place)[case])
+            cascade += doubt[case] * float(shares[case])
     return pd.DataFrame({BASE_ADD: base, USE_FORCE_CARRY: carry - cascade, USE_SUM9: cascade})
 
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 import pandas as pd
 
 from carrylens.measurements.subject import Subject
+from carrylens.operations.tables import OPERATION, labelled, operations_of, own_rows
 from carrylens.runs.recipe import Recipe
 
 
@@ -34,8 +35,20 @@ class Measurement:
             return recipe is not None and not recipe.train_size
         return True
 
+    def lacking(self, table: pd.DataFrame) -> list[str]:
+        """The columns that a stored table should have, and has not."""
+        if OPERATION in table and table.empty:
+            return []
+        parts = [own_rows(table, each) for each in operations_of(table)] or [table]
+        return [name for name in self.columns if any(name not in part for part in parts)]
+
     def measure(self, subject: Subject) -> pd.DataFrame:
         """Raises `UnmeasurableError` if the model lacks something that the table needs."""
+        if not subject.run.config.layout.has_sign:
+            return self._of_one_operation(subject)
+        return labelled({each: self._of_one_operation(own) for each, own in subject.parts.items()})
+
+    def _of_one_operation(self, subject: Subject) -> pd.DataFrame:
         table = self.compute(subject)
         if tuple(table.columns) != self.columns:
             raise RuntimeError(

@@ -7,6 +7,9 @@ import pandas as pd
 
 from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement
+from carrylens.operations.adding import ADDITION
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import OPERATION, operations_of, own_rows
 from carrylens.runs.recipe import Recipe
 
 ADDS = 0.5  # a model adds if it gets whole answers right at least as often as wrong
@@ -38,7 +41,10 @@ class Results:
     @property
     def accuracy(self) -> float:
         """The share of whole answers that the finished model gets right, on uniform questions."""
-        return float(self[tables.ACCURACY].accuracy.iloc[0])
+        return float(self[tables.ACCURACY].accuracy.mean())  # a mixed model has two rows
+
+    def for_operation(self, operation: Operation) -> "Results":
+        return replace(self, stored={m: own_rows(t, operation) for m, t in self.stored.items()})
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,23 @@ class Group:
     recipe: Recipe | None
     runs: tuple[Results, ...]
     unusual_start: str = ""  # for some forks, why the recipe does not describe their history
+    operation: Operation = ADDITION  # whose rows the tables have, after `by_operation`
+    has_sign: bool = False  # set by `by_operation` too
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether its tables name their operations, as those of a model with a sign do."""
+        return any(OPERATION in table for table in self.runs[0].stored.values())
+
+    def by_operation(self) -> list["Group"]:
+        """A group for each operation, whose tables are like those of a plain adder."""
+        if not self.is_labelled:
+            return [self]
+        groups = []
+        for each in operations_of(self.runs[0][tables.ACCURACY]):
+            runs = tuple(run.for_operation(each) for run in self.runs)
+            groups.append(replace(self, runs=runs, operation=each, has_sign=True))
+        return groups
 
     def has(self, *measurements: Measurement) -> bool:
         return all(run.has(*measurements) for run in self.runs)
@@ -67,7 +90,9 @@ class Group:
 
     @property
     def top_place(self) -> int:
-        """One less than `digits` if the layout lacks the leading digit."""
+        """One less than `digits` without a leading digit, and one more with a sign."""
+        if self.has_sign or self.is_labelled:
+            return self.digits + 1
         for table in (tables.PLACES, tables.HELDOUT):
             if self.recipe is None and self.has(table):  # training here needs every digit
                 return int(self.runs[0][table].place.max())

@@ -5,7 +5,6 @@ Declaring a `Measurement` in this file is all that it takes to have studies make
 
 import pandas as pd
 
-from carrylens.addition.families import carrying_families, families
 from carrylens.circuits.ablation import ablation_table
 from carrylens.circuits.attention import attention
 from carrylens.circuits.carry_sources import carry_sources
@@ -14,6 +13,7 @@ from carrylens.circuits.independence import independence
 from carrylens.circuits.neurons import neuron_table
 from carrylens.circuits.portraits import digit_maps, head_outputs
 from carrylens.learning.generalisation import recall
+from carrylens.learning.history import own_answers, own_heldout
 from carrylens.learning.phases import cascade_phases, late_changes
 from carrylens.learning.probes import probe_table, with_checkpoints
 from carrylens.learning.terms import say_history
@@ -22,11 +22,18 @@ from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.subject import Subject
 from carrylens.model.narrowing import narrowed
 from carrylens.model.wrapped.config import require_weights
+from carrylens.operations.families import carrying_families, families
+from carrylens.operations.operation import Operation
 from carrylens.rules.rule import Rule
 
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split())
+
+
+def _questions_of(subject: Subject) -> tuple[int, bool, Operation]:
+    config = subject.run.config
+    return config.digits, config.layout.has_leading_digit, config.operation
 
 
 _CHANGE = (
@@ -105,7 +112,7 @@ NEURONS = Measurement(
     requires=Requires.MODEL,
     compute=lambda subject: neuron_table(
         narrowed(subject.model),
-        families(subject.run.config.digits, subject.run.config.layout.has_leading_digit),
+        families(*_questions_of(subject)),
     ),
 )
 ABLATION = Measurement(
@@ -118,7 +125,7 @@ ABLATION = Measurement(
     requires=Requires.MODEL,
     compute=lambda subject: ablation_table(
         narrowed(subject.model),
-        carrying_families(subject.run.config.digits, subject.run.config.layout.has_leading_digit),
+        carrying_families(*_questions_of(subject)),
     ),
 )
 ROLES = Measurement(
@@ -260,14 +267,14 @@ HELDOUT = Measurement(
     _names("step place task count loss accuracy base_loss base_accuracy"),
     version=1,
     requires=Requires.HISTORY,
-    compute=lambda subject: subject.run.heldout(),
+    compute=lambda subject: own_heldout(subject.run),
 )
 ANSWERS = Measurement(
     "answers",
     _names("step split count loss accuracy"),
     version=1,
     requires=Requires.HISTORY,
-    compute=lambda subject: subject.run.answers(),
+    compute=lambda subject: own_answers(subject.run),
 )
 CURVES = Measurement(
     "curves",
@@ -295,14 +302,16 @@ CASCADE_CHANGES = Measurement(
     _names(_CHANGE),
     version=3,
     requires=Requires.HISTORY,
-    compute=lambda subject: cascade_phases(subject.run.heldout()).changes,
+    compute=lambda subject: cascade_phases(own_heldout(subject.run)).changes,
 )
 MASTERY = Measurement(
     "mastery",
     _names("place task step"),
     version=2,
     requires=Requires.HISTORY,
-    compute=lambda subject: mastery(subject.run.heldout(), subject.run.config.digits),
+    compute=lambda subject: mastery(
+        own_heldout(subject.run), subject.run.config.digits, subject.run.config.operation
+    ),
 )
 PROBES = Measurement(
     "probes",

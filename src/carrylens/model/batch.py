@@ -3,19 +3,20 @@
 import torch
 from torch import Tensor
 
-from carrylens.addition.questions import Questions
-from carrylens.addition.tasks import answer
 from carrylens.model.layout import Layout
+from carrylens.operations.choices import answer
+from carrylens.questions import Questions
 
 
 def true_digits(questions: Questions) -> Tensor:
-    """`[question, place]`."""
-    return torch.from_numpy(answer(questions)).long()
+    """`[question, place]`. If any is a difference, the sign's token is one more place."""
+    places = questions.digits + 1 + bool(questions.is_difference.any())
+    return torch.from_numpy(answer(questions)[:, :places]).long()
 
 
 def wanted_digits(layout: Layout, questions: Questions) -> Tensor:
     """The true digits at the places that this layout has, to compare with a model's logits."""
-    return true_digits(questions)[:, : len(layout.places)]
+    return torch.from_numpy(answer(questions)[:, : len(layout.places)]).long()
 
 
 def teacher_forced(layout: Layout, questions: Questions) -> tuple[Tensor, Tensor]:

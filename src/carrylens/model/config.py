@@ -6,6 +6,7 @@ from pydantic import ConfigDict, with_config
 
 from carrylens.errors import InputError
 from carrylens.model.layout import Layout
+from carrylens.operations.operation import Operation
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
 POSITIONS = ("learned", "rotary")
@@ -48,7 +49,12 @@ class ModelConfig:
                 "rotary positions turn a head's dimensions in pairs, so their number (d_model / "
                 f"heads) must be even, not {self.turned_dimensions}"
             )
-        needs = {"vocabulary": self.layout.vocabulary, "context": self.layout.length, "outputs": 10}
+        layout = self.layout
+        needs = {
+            "vocabulary": layout.vocabulary,
+            "context": layout.length,
+            "outputs": layout.outputs,
+        }
         for name, least in needs.items():
             if getattr(self, name) < least:
                 raise InputError(
@@ -73,6 +79,10 @@ class ModelConfig:
     @property
     def places(self) -> tuple[int, ...]:
         return self.layout.places
+
+    @property
+    def operation(self) -> Operation:
+        return self.layout.only_operation
 
 
 def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:

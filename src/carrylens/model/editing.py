@@ -7,7 +7,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.errors import InputError
@@ -86,7 +88,7 @@ def is_per_question(change: Intervention) -> bool:
     return change.replacement == "donor" or (change.value is not None and len(change.value) > 1)
 
 
-def for_rows(change: Intervention, rows: slice) -> Intervention:
+def for_rows(change: Intervention, rows: slice | NDArray[np.intp]) -> Intervention:
     """The intervention on some of its questions."""
     if not is_per_question(change):
         return change

@@ -10,8 +10,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.addition.questions import Questions
-from carrylens.addition.tasks import answer
 from carrylens.errors import InputError, UnmeasurableError
 from carrylens.model.editing import Edit, make_edit, replaced
 from carrylens.model.engine.calls import can_run, engine_logits
@@ -25,6 +23,8 @@ from carrylens.model.interventions import (
 )
 from carrylens.model.transformer import Model, is_at_every_position, plain_forward
 from carrylens.model.wrapped.models import WrappedFunction, WrappedModel
+from carrylens.operations.choices import answer
+from carrylens.questions import Questions
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
@@ -281,5 +281,4 @@ def _edit(model: Model, change: Intervention, count: int) -> Edit:
 def _require_questions(model: Model, questions: Questions) -> None:
     if len(questions) == 0:
         raise InputError("there are no questions to run")
-    if questions.digits != model.config.digits:
-        raise InputError(f"the model adds {model.config.digits} digits, not {questions.digits}")
+    model.config.layout.require_fitting(questions)

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.addition.questions import Questions, require_digits
-from carrylens.errors import InputError
+from carrylens.errors import InputError, UnmeasurableError
+from carrylens.operations.choices import ADD, operations_in, operations_named, rows_of
+from carrylens.operations.operation import MINUS, PLUS, Operation
+from carrylens.questions import Questions, require_digits, written
 
 # `a`, `b` and `c` stand for whole numbers written high digit first; `~` writes one backwards.
 NAMED_LAYOUTS = {
@@ -20,6 +22,15 @@ NAMED_LAYOUTS = {
     "quanta-maths": "a 10 b 12 10 c",  # the answer starts with its sign
     "mingpt": "a b ~c",
 }
+# Two more slots hold + or -: the one between the operands, and the answer's own.
+OP, SIGN = "op", "sign"
+# What the names stand for in a model that subtracts. The standard one is that of quanta_maths.
+SIGNED_LAYOUTS = {
+    "standard": "a op b 12 sign c",
+    "reversed-answer": "a op b 12 sign ~c",
+    "reversed": "~a op ~b 12 sign ~c",
+    "quanta-maths": "a op b 12 sign c",
+}
 
 
 @dataclass(frozen=True)
@@ -27,42 +38,48 @@ class Layout:
     """Slots such as `a1 a0 10 b1 b0 11 c2 c1 c0`: digits by place, and literal token ids.
 
     The answer may lack its leading digit, here `c2`. It is then the sum's other digits.
+    If it has a sign, that is one more place, after the leading digit's.
     """
 
     slots: tuple[str, ...]
     hidden_places: tuple[int, ...] = ()  # answer digits that the model predicts, but never reads
+    operation: str = ADD  # which questions the model is for: add, subtract or mixed
 
     def __post_init__(self) -> None:
         for slot in self.slots:
-            if not re.fullmatch(r"[abc]?(0|[1-9][0-9]{0,4})", slot):
+            if not re.fullmatch(r"[abc]?(0|[1-9][0-9]{0,4})|op|sign", slot):
                 raise InputError(
-                    f"{slot!r} is neither a layout slot (such as a4, b0, c5 or a token id) nor a "
-                    f"layout's name ({', '.join(NAMED_LAYOUTS)})"
+                    f"{slot!r} is neither a layout slot (such as a4, b0, c5, op, sign or a token "
+                    f"id) nor a layout's name ({', '.join(NAMED_LAYOUTS)})"
                 )
         require_digits(self.digits)
         used = Counter(slot for slot in self.slots if not slot.isdigit())
         needed = Counter(slot for number in "abc" for slot in _spell(number, self.digits))
-        if self.digits > 1 and not self.has_leading_digit:
+        if self.has_sign or self.operation != ADD:
+            needed[SIGN] = 1
+        elif self.digits > 1 and not self.has_leading_digit:
             del needed[f"c{self.digits}"]
+        if len(self.operations) > 1 or OP in used:
+            needed[OP] = 1
         if used != needed:
             faults = [f"lacks {slot}" for slot in needed - used]
             faults += [f"has {slot} over" for slot in used - needed]
-            raise InputError(f"the layout of {self.digits}-digit sums {', '.join(faults)}")
-        if any(slot[0] in "ab" for slot in self.slots[min(self.positions) + 1 :]):
+            nouns = " and ".join(f"{operation.noun}s" for operation in self.operations)
+            raise InputError(f"the layout of {self.digits}-digit {nouns} {', '.join(faults)}")
+        if any(slot[0] in "ab" or slot == OP for slot in self.slots[min(self.positions) + 1 :]):
             raise InputError("the layout must give both numbers before the answer")
         for place in self.hidden_places:
-            if not 0 <= place <= self.digits:
-                raise InputError(
-                    f"hidden_places cannot hold {place}: the places are 0 to {self.digits}"
-                )
+            if not 0 <= place <= (last := self.digits + self.has_sign):
+                raise InputError(f"hidden_places cannot hold {place}: the places are 0 to {last}")
 
     @staticmethod
-    def parse(text: str, digits: int) -> "Layout":
+    def parse(text: str, digits: int, operation: str = ADD) -> "Layout":
         """Read slots, which carry their own digit count, or a shorthand, which takes `digits`."""
-        if not is_shorthand(text):
-            return Layout(tuple(_words(text)))
-        require_digits(digits)
-        return Layout(tuple(slot for word in _words(text) for slot in _spell(word, digits)))
+        words = _words(text, signed=operation != ADD)
+        if is_shorthand(text):
+            require_digits(digits)
+            words = [slot for word in words for slot in _spell(word, digits)]
+        return Layout(tuple(words), operation=operation)
 
     def __str__(self) -> str:
         return " ".join(self.slots)
@@ -75,15 +92,33 @@ class Layout:
     def has_leading_digit(self) -> bool:
         return f"c{self.digits}" in self.slots
 
+    @property
+    def has_sign(self) -> bool:
+        return SIGN in self.slots
+
+    @property
+    def operations(self) -> tuple[Operation, ...]:
+        return operations_named(self.operation)
+
+    @property
+    def only_operation(self) -> Operation:
+        """An instrument looks at one operation at a time, even of a model that has two."""
+        if len(self.operations) > 1:
+            raise UnmeasurableError("this looks at one operation, and the model is mixed")
+        return self.operations[0]
+
     @cached_property
     def places(self) -> tuple[int, ...]:
         """Those that the model writes."""
-        return tuple(range(self.digits + self.has_leading_digit))
+        return tuple(range(self.digits + self.has_leading_digit + self.has_sign))
+
+    def slot_of(self, place: int) -> str:
+        return SIGN if place > self.digits else f"c{place}"
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
         """For each place, the position that predicts it: the one before its own slot."""
-        return tuple(self.slots.index(f"c{place}") - 1 for place in self.places)
+        return tuple(self.slots.index(self.slot_of(place)) - 1 for place in self.places)
 
     @property
     def length(self) -> int:
@@ -92,7 +127,13 @@ class Layout:
 
     @property
     def vocabulary(self) -> int:
-        return max([9, *(int(slot) for slot in self.slots if slot.isdigit())]) + 1
+        last = MINUS if OP in self.slots else self.outputs - 1
+        return max([last, *(int(slot) for slot in self.slots if slot.isdigit())]) + 1
+
+    @property
+    def outputs(self) -> int:
+        """How many tokens the model must be able to write: the digits, and any signs."""
+        return MINUS + 1 if self.has_sign else 10
 
     @cached_property
     def slots_as_read(self) -> tuple[str, ...]:
@@ -103,23 +144,47 @@ class Layout:
         """
         signs = [slot for slot in self.slots if slot.isdigit()]
         blank = signs[-1] if signs else "0"
-        hidden = {f"c{place}" for place in self.hidden_places}
+        hidden = {self.slot_of(place) for place in self.hidden_places}
         return tuple(blank if slot in hidden else slot for slot in self.slots)
 
     def visible_places(self, place: int) -> list[int]:
         """The answer digits that the position which predicts this place can see."""
         read = self.slots_as_read[: self.positions[place] + 1]
-        return [other for other in self.places if f"c{other}" in read]
+        return [other for other in self.places if self.slot_of(other) in read]
 
     def tokens(self, questions: Questions, answers: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
         """`[question, position]` token ids, with `answers` in the answer's slots."""
         numbers: dict[str, NDArray[Any]] = {"a": questions.a, "b": questions.b, "c": answers}
         tokens = np.empty((len(questions), self.length), np.int64)
         for position, slot in enumerate(self.slots_as_read[: self.length]):
-            tokens[:, position] = (
-                int(slot) if slot.isdigit() else numbers[slot[0]][:, int(slot[1:])]
-            )
+            if slot.isdigit():
+                tokens[:, position] = int(slot)
+            elif slot == OP:
+                tokens[:, position] = np.where(questions.is_difference, MINUS, PLUS)
+            elif slot == SIGN:
+                tokens[:, position] = answers[:, self.digits + 1]
+            else:
+                tokens[:, position] = numbers[slot[0]][:, int(slot[1:])]
         return tokens
+
+    def written(self, answers: NDArray[np.integer[Any]]) -> list[str]:
+        """Answers `[question, place]` as text. A token that does not belong shows as "?"."""
+        digits = written(answers[:, : self.digits + self.has_leading_digit])
+        if not self.has_sign:
+            return digits
+        signs = [{PLUS: "+", MINUS: "-"}.get(token, "?") for token in answers[:, -1].tolist()]
+        return [sign + number for sign, number in zip(signs, digits, strict=True)]
+
+    def require_fitting(self, questions: Questions) -> None:
+        if questions.digits != self.digits:
+            does = " and ".join(f"{operation.name}s" for operation in self.operations)
+            raise InputError(f"the model {does} {self.digits} digits, not {questions.digits}")
+        for operation in operations_in(questions):
+            if operation not in self.operations:
+                raise InputError(
+                    f"{rows_of(operation, questions)[0].texts()[0]} is a {operation.noun}, and "
+                    f"this model only {self.only_operation.name}s"
+                )
 
 
 def require_signs_apart(layout: Layout) -> None:
@@ -142,23 +207,24 @@ def renumbered(layout: Layout, zero: int) -> Layout:
     """With our token ids in place of theirs."""
     order = token_order(zero, layout.vocabulary)
     slots = [str(order.index(int(slot))) if slot.isdigit() else slot for slot in layout.slots]
-    return Layout(tuple(slots))
+    return replace(layout, slots=tuple(slots))
 
 
 def is_shorthand(text: str) -> bool:
     """Whether it is a layout's name, or is written as those are, such as "12 a 10 b 11 ~c"."""
     words = _words(text)
-    numbers = [word for word in words if not re.fullmatch(r"[0-9]+", word)]
+    numbers = [word for word in words if not re.fullmatch(r"[0-9]+|op|sign", word)]
     return bool(numbers) and all(re.fullmatch(r"~?[abc]", word) for word in numbers)
 
 
-def _words(text: str) -> list[str]:
+def _words(text: str, signed: bool = False) -> list[str]:
     text = text.strip().lower().replace("_", "-")
-    return NAMED_LAYOUTS.get(text, text).replace(",", " ").split()
+    names = NAMED_LAYOUTS | SIGNED_LAYOUTS if signed else NAMED_LAYOUTS
+    return names.get(text, text).replace(",", " ").split()
 
 
 def _spell(word: str, digits: int) -> list[str]:
-    if word.isdigit():
+    if word.isdigit() or word in (OP, SIGN):
         return [word]
     number = word[-1]
     places = digits + 1 if number == "c" else digits

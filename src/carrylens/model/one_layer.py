@@ -13,9 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.addition.questions import Questions
 from carrylens.model.forward import read
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, activate
+from carrylens.questions import Questions
 
 
 class Activations:

@@ -15,7 +15,6 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.addition.questions import Questions
 from carrylens.model.batch import teacher_forced
 from carrylens.model.folded import can_fold, folded_forward
 from carrylens.model.forward import LOGITS, logits, read
@@ -24,6 +23,7 @@ from carrylens.model.one_layer import Activations, Readout, neurons_from
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
 from carrylens.model.wrapped.models import WrappedModel
+from carrylens.questions import Questions
 
 _GRADIENTS_AT_ONCE = 500
 

@@ -3,10 +3,9 @@
 import pandas as pd
 from numpy.random import default_rng
 
-from carrylens.addition.samplers import MAX_SEED
-from carrylens.addition.streams import Stream
 from carrylens.order.trials import all_dropped, drop_table, new_trial
 from carrylens.runs.recipe import Recipe
+from carrylens.streams import MAX_SEED, Stream
 
 DATA_SEEDS = range(9000, 9008)  # the same for every seed, so that the two are crossed
 FORK_STEPS = (0, 80, 120, 160, 200, 300, 400)

@@ -8,14 +8,14 @@ from numpy.random import default_rng
 from torch import Tensor
 
 from carrylens.addition import samplers
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
 from carrylens.model.batch import true_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.order import drops as rule
 from carrylens.order.trials import STRIDE, all_dropped, new_trial
+from carrylens.questions import Questions
 from carrylens.runs.recipe import Recipe
+from carrylens.streams import Stream
 
 QUESTIONS = 1024
 MOVED = 0.99 * rule.GUESS  # a loss has moved once it is 1 % better than guessing

@@ -9,8 +9,7 @@ import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.streams import Stream
+from carrylens.addition import carries, samplers
 from carrylens.model.folded import folded_forward
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.order import drops as rule
@@ -18,6 +17,7 @@ from carrylens.order.drops import Drops
 from carrylens.order.grafts import ATTENTION, PARTS
 from carrylens.order.trials import Trial, drop_table, low_dropped, new_trial
 from carrylens.runs.recipe import Recipe
+from carrylens.streams import Stream
 from carrylens.training.data import Batch
 from carrylens.training.optimiser import ADAM_EPS
 
@@ -100,6 +100,6 @@ def batches_with_carry_from(recipe: Recipe, seed: int, column: int) -> Iterator[
     rng, layout = default_rng([seed, Stream.OTHER_QUESTIONS]), recipe.model_config().layout
     while True:
         questions = samplers.uniform(rng, recipe.batch_size, recipe.digits)
-        sums, digits = questions.a + questions.b, tasks.answer(questions).astype(np.int64)
+        sums, digits = questions.a + questions.b, carries.answer(questions).astype(np.int64)
         digits[:, -1], digits[:, -2] = np.divmod(sums[:, -1] + (sums[:, column] >= 10), 10)
         yield torch.from_numpy(layout.tokens(questions, digits)), torch.from_numpy(digits)

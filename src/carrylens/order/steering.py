@@ -6,12 +6,12 @@ import pandas as pd
 from numpy.random import default_rng
 
 from carrylens.addition import samplers
-from carrylens.addition.streams import Stream
 from carrylens.model.batch import true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
 from carrylens.order.trials import all_dropped, drop_table, low_dropped, new_trial, place_dropped
 from carrylens.runs.recipe import Recipe
+from carrylens.streams import Stream
 from carrylens.training.data import initial_model
 from carrylens.training.head_start import Aim, aimed
 from carrylens.training.presets import PRESETS

@@ -85,7 +85,7 @@ def new_trial(recipe: Recipe, seed: int, start: Model | None = None, **settings:
     recipe = replace(recipe, **settings)
     state = new_state(start or data.initial_model(recipe, seed), torch.device("cpu"))
     return Trial(
-        recipe, seed, state, data.batches(recipe, seed, 0), np.empty((0, recipe.digits + 1))
+        recipe, seed, state, data.batches(recipe, seed, 0), np.empty((0, recipe.place_count))
     )
 
 

@@ -12,14 +12,14 @@ import pandas as pd
 import torch
 from numpy.random import default_rng
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
+from carrylens.addition import carries, samplers
 from carrylens.model.batch import teacher_forced
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, plain_forward
 from carrylens.proof.slabs import Slab, compile_search, search_slab, slab_count
 from carrylens.proof.tables import make_tables
+from carrylens.questions import Questions, distinct
+from carrylens.streams import Stream
 
 MAX_COUNTEREXAMPLES = 5000
 MAX_THREADS = 16  # unless more are asked for; each takes about 200 MB
@@ -114,8 +114,8 @@ def _sampled_errors(model: Model) -> list[str]:
     """Wrong answers among questions that are rich in cascades."""
     rng = default_rng(Stream.CERTIFICATE_CHECK)
     questions = samplers.spread(rng, samplers.uniform(rng, SAMPLED, model.config.digits), 0.9)
-    wrong = (logits(model, questions).numpy().argmax(-1) != tasks.answer(questions)).any(1)
-    return confirmed(model, samplers.distinct(questions[wrong])[:MAX_COUNTEREXAMPLES])
+    wrong = (logits(model, questions).numpy().argmax(-1) != carries.answer(questions)).any(1)
+    return confirmed(model, distinct(questions[wrong])[:MAX_COUNTEREXAMPLES])
 
 
 @torch.no_grad()

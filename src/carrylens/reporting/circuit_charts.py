@@ -3,7 +3,6 @@
 import altair as alt
 import pandas as pd
 
-from carrylens.addition.tasks import BASE_ADD, BASE_TASKS, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 from carrylens.circuits.head_roles import role_names
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -19,6 +18,7 @@ from carrylens.reporting.style import (
     share_axis,
     step_axis,
 )
+from carrylens.tasks import BASE_ADD, BASE_TASKS, DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 
 _BASE_COLOURS = {
     base: TASK_COLOURS[task] for base, task in zip(BASE_TASKS, DIGIT_TASKS, strict=True)

@@ -6,7 +6,6 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.shares import loss_shelves
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.curves.phases import Phases
 from carrylens.learning.phases import MEAN, place_name
 from carrylens.learning.timeline import MASTERY, cascade_loss
@@ -33,6 +32,7 @@ from carrylens.reporting.style import (
     share_axis,
     step_axis,
 )
+from carrylens.tasks import DIGIT_TASKS
 
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 

@@ -3,12 +3,12 @@
 import altair as alt
 import pandas as pd
 
-from carrylens.addition.tasks import NEAR_MISS, USE_SUM9
 from carrylens.circuits.ablation import ABLATIONS
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, share_axis
+from carrylens.tasks import NEAR_MISS, USE_SUM9
 
 _METHOD_NAMES = {
     ACTIVATION: "most active (the paper)",

@@ -6,7 +6,6 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.schedule import schedule
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.learning.phases import main_changes
 from carrylens.learning.timeline import training_time
 from carrylens.measurements import tables
@@ -21,6 +20,7 @@ from carrylens.reporting.style import (
     colour,
     step_axis,
 )
+from carrylens.tasks import DIGIT_TASKS
 
 _TASKS = {task: TASK_COLOURS[task] for task in DIGIT_TASKS}
 

@@ -11,8 +11,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from carrylens.addition import tasks
-from carrylens.addition.questions import Questions, written
+from carrylens import tasks
+from carrylens.addition import carries
 from carrylens.claims.finding import Finding
 from carrylens.claims.order_study import is_order_study
 from carrylens.claims.own import SECTION as OWN_SECTION
@@ -22,6 +22,7 @@ from carrylens.files import write_atomic
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.order import drops
+from carrylens.questions import Questions, written
 from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.order_study.sections import QUESTIONS, figures_by_finding
@@ -109,9 +110,9 @@ def _example() -> dict[str, list[object]]:
         "place": list(range(5, -1, -1)),
         "a": ["", *a],
         "b": ["", *b],
-        "answer": list(written(tasks.answer(question))[0]),
-        "depth": tasks.depth(question)[0, ::-1].tolist(),
-        "task": [tasks.DIGIT_TASKS[task] for task in tasks.digit_task(question)[0, ::-1]],
+        "answer": list(written(carries.answer(question))[0]),
+        "depth": carries.depth(question)[0, ::-1].tolist(),
+        "task": [tasks.DIGIT_TASKS[task] for task in carries.digit_task(question)[0, ::-1]],
     }
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
 from carrylens.circuits.carry_sources import read_off
 from carrylens.circuits.circuit import no_better_than_random
 from carrylens.circuits.head_roles import shared_circuits
@@ -21,6 +20,7 @@ from carrylens.reporting import (
 )
 from carrylens.reporting.figure import Figure, mean_table
 from carrylens.reporting.rule_sections import rule_figures, small_circuit_figures
+from carrylens.tasks import FORCE_CARRY, USE_SUM9
 
 MAX_SEEDS_DRAWN = 8  # charts of single seeds, for the first recipe; the others get one
 

@@ -10,9 +10,9 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from carrylens.addition.tasks import CASES
 from carrylens.errors import InputError
 from carrylens.files import write_atomic
+from carrylens.tasks import CASES
 
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from carrylens.addition import tasks
-from carrylens.addition.questions import Questions
+from carrylens.addition import carries
 from carrylens.model.transformer import Model
+from carrylens.questions import Questions
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, carry_free, pairs_of
 from carrylens.rules.rule import quickest_form, why_the_carry_may_leak
@@ -21,7 +21,7 @@ def why_wrong(model: Model, text: str, answer: str) -> str | None:
     digits, as it did when the rule was fitted. So one place's rule is enough, which is quick.
     """
     question = Questions.parse(text, model.config.digits)
-    said, true = answer[::-1], tasks.answer(question)[0]
+    said, true = answer[::-1], carries.answer(question)[0]
     wrong = [place for place in model.config.places if said[place] != str(true[place])]
     if not wrong or why_the_carry_may_leak(model):
         return None

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.random import default_rng
 from scipy import linalg, sparse, special
 
-from carrylens.addition import tasks
-from carrylens.addition.questions import Integers, Questions, join
-from carrylens.addition.streams import Stream
+from carrylens.addition import carries
 from carrylens.circuits.accuracy import predictions
 from carrylens.model.transformer import Model
+from carrylens.questions import Integers, Questions, join
 from carrylens.rules import form
 from carrylens.rules.form import PAIRS, Floats, PlaceRule, pairs_of
 from carrylens.rules.questions import close_calls
+from carrylens.streams import Stream
 
 ROUNDS = 4
 PER_ROUND = 5000
@@ -68,7 +68,7 @@ def fit_place(model: Model, place: int) -> PlaceRule:
 def _hardest(rule: PlaceRule, questions: Questions) -> Questions:
     """Those that the rule gets wrong, and then those that it gets right most narrowly."""
     margin = rule.margin(pairs_of(questions))
-    to_spare = np.where(tasks.depth(questions)[:, rule.place] > 0, margin, -margin)
+    to_spare = np.where(carries.depth(questions)[:, rule.place] > 0, margin, -margin)
     return questions[np.argsort(to_spare, kind="stable")[:PER_ROUND]]
 
 
@@ -76,7 +76,7 @@ def _answers(questions: Questions, said: Integers, place: int) -> _Answers:
     """A digit that is neither the column's sum nor 1 more tells nothing of the carry."""
     added = (said - form.carry_free(questions)[:, place]) % 10
     usable = (added <= 1) & (said < 10)
-    weights = np.where(said == tasks.answer(questions)[:, place], 1, MISTAKE_WEIGHT)
+    weights = np.where(said == carries.answer(questions)[:, place], 1, MISTAKE_WEIGHT)
     return _Answers(pairs_of(questions[usable]), 2.0 * added[usable] - 1, weights[usable])
 
 

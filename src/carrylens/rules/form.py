@@ -20,8 +20,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.addition.questions import Digits, Integers, Questions
-from carrylens.addition.tasks import base_add
+from carrylens.addition.carries import base_add
+from carrylens.questions import Digits, Integers, Questions
 
 Floats = NDArray[np.float64]
 

@@ -12,12 +12,12 @@ import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
+from carrylens.addition import carries, samplers
 from carrylens.model.one_layer import Activations, Readout
 from carrylens.model.transformer import Model
+from carrylens.questions import Questions
 from carrylens.rules.form import Floats
+from carrylens.streams import Stream
 
 QUESTIONS = 1000
 SILENT = 0.01  # a neuron that moves the logits by less than this share of the mean has no frequency
@@ -32,7 +32,7 @@ def frequency_table(model: Model) -> pd.DataFrame:
     digits, readout = model.config.digits, Readout(model)
     questions = samplers.uniform(default_rng(Stream.FREQUENCIES), QUESTIONS, digits)
     seen = Activations(model, questions, range(digits))
-    true = tasks.answer(questions)[:, :digits].T.ravel()
+    true = carries.answer(questions)[:, :digits].T.ravel()
     by_place = seen.neurons.view(-1, digits, QUESTIONS)
     means = by_place.mean(2, keepdim=True).expand_as(by_place).flatten(1)
 

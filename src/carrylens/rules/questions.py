@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
+from carrylens import tasks
 from carrylens.addition import samplers
-from carrylens.addition.questions import Integers, Mask, Questions
 from carrylens.circuits.mistakes import SUM9_COLUMNS
+from carrylens.questions import Integers, Mask, Questions
 
 UNIFORM, CASCADE_RICH = "uniform", "cascade-rich"
 
@@ -36,9 +37,7 @@ def close_calls(rng: Generator, count: int, digits: int, place: int) -> Question
         questions = with_sum(rng, questions, column, sums, rng.random(count) < share)
     run = np.where(rng.random(count) < 0.04, rng.integers(1, place + 1, count), 0)
     distance = place - np.arange(digits)
-    return samplers.redraw(
-        rng, questions, (distance > 0) & (distance <= run[:, None]), samplers.NINE
-    )
+    return samplers.redraw(rng, questions, (distance > 0) & (distance <= run[:, None]), tasks.NINE)
 
 
 def decided_by(rng: Generator, count: int, digits: int, place: int, column: int) -> Questions:
@@ -46,8 +45,8 @@ def decided_by(rng: Generator, count: int, digits: int, place: int, column: int)
 
     The place's own column does not, or the digit written before it would give the carry away.
     """
-    kinds = samplers.pattern(count, digits, samplers.ANY)
-    kinds[:, column + 1 : place] = samplers.NINE
+    kinds = tasks.pattern(count, digits, tasks.ANY)
+    kinds[:, column + 1 : place] = tasks.NINE
     if place < digits:
-        kinds[:, place] = rng.choice([samplers.QUIET, samplers.FORCED], count)
+        kinds[:, place] = rng.choice([tasks.QUIET, tasks.FORCED], count)
     return samplers.from_pattern(rng, kinds)

@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from carrylens.addition.questions import Questions
 from carrylens.errors import InputError
 from carrylens.model.narrowing import narrowed, stream_basis
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.models import WrappedModel
+from carrylens.questions import Questions
 from carrylens.rules import scoring
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, rule_answer

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Integers, Questions
-from carrylens.addition.streams import Stream
+from carrylens.addition import carries, samplers
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
+from carrylens.questions import Integers, Questions, distinct
 from carrylens.rules.form import PlaceRule, pairs_of, rule_answer
 from carrylens.rules.questions import CASCADE_RICH, UNIFORM, cascade_rich
+from carrylens.streams import Stream
 
 QUESTIONS = 100_000  # uniform ones: the best one-layer models get under 1,000 of these wrong
 CASCADE_QUESTIONS = 20_000
@@ -39,7 +39,7 @@ def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int])
     }
     for name, questions in drawn.items():
         said = _said(model, questions, places)
-        true = tasks.answer(questions)[:, places]
+        true = carries.answer(questions)[:, places]
         explanations = {
             RULE: rule_answer(rules, questions)[:, places],
             **_closest_look_back(questions, places, true, said),
@@ -75,7 +75,7 @@ def _closest_look_back(
     """The one with the best balance of recall and precision. The deepest wins a tie."""
     # Deeper than 5, a look-back is true addition on nearly every question.
     reaches = range(1, min(questions.digits, 5) + 1)
-    answers = {k: tasks.look_back(questions, k)[:, places] for k in reaches}
+    answers = {k: carries.look_back(questions, k)[:, places] for k in reaches}
 
     def balance(k: int) -> tuple[float, int]:
         found = shared_mistakes(true, said, answers[k])
@@ -104,8 +104,8 @@ def predicted_failures(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame
     """The wrong digits of which the rule is surest, among new questions. Only then is the model
     asked."""
     rng = default_rng(Stream.RULE_FAILURES)
-    questions = samplers.distinct(cascade_rich(rng, CASCADE_QUESTIONS, model.config.digits))
-    predicted, true = rule_answer(rules, questions), tasks.answer(questions)
+    questions = distinct(cascade_rich(rng, CASCADE_QUESTIONS, model.config.digits))
+    predicted, true = rule_answer(rules, questions), carries.answer(questions)
     sureness, pairs = np.zeros(true.shape), pairs_of(questions)
     for rule in rules:
         sureness[:, rule.place] = np.abs(rule.margin(pairs))

@@ -13,11 +13,12 @@ import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Mask, join
-from carrylens.addition.streams import Stream
+from carrylens import tasks
+from carrylens.addition import carries, samplers
 from carrylens.model.one_layer import Activations, digits_from
 from carrylens.model.transformer import Model
+from carrylens.questions import Mask, join
+from carrylens.streams import Stream
 
 QUESTIONS = 1000  # uniform ones, and half as many again above a Sum9 column
 LARGEST_SHARE = 0.25  # of the stream's dimensions
@@ -42,12 +43,12 @@ class Trial:
     def __init__(self, rng: Generator, model: Model, place: int) -> None:
         digits = model.config.digits
         # A circuit could fail above a Sum9 column and hardly lose accuracy on uniform questions.
-        kinds = samplers.pattern(QUESTIONS // 2, digits, samplers.ANY)
-        kinds[:, max(place - 1, 0) : place] = samplers.NINE
+        kinds = tasks.pattern(QUESTIONS // 2, digits, tasks.ANY)
+        kinds[:, max(place - 1, 0) : place] = tasks.NINE
         uniform = samplers.uniform(rng, QUESTIONS, digits)
         self.questions = join([uniform, samplers.from_pattern(rng, kinds)])
         self.donors = samplers.uniform(rng, len(self.questions), digits)
-        self.model, self.true = model, tasks.answer(self.questions)[:, place]
+        self.model, self.true = model, carries.answer(self.questions)[:, place]
         self.own, self.donor = (
             Activations(model, asked, [place]) for asked in (self.questions, self.donors)
         )

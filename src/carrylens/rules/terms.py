@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
+from carrylens import tasks
 from carrylens.addition import samplers
-from carrylens.addition.questions import Integers, Questions, join
-from carrylens.addition.streams import Stream
 from carrylens.circuits.accuracy import predictions
 from carrylens.model.transformer import Model
+from carrylens.questions import Integers, Questions, join
 from carrylens.rules.form import BY_SUM, LOOK_UPS, PlaceRule, carry_free
 from carrylens.rules.questions import decided_by
+from carrylens.streams import Stream
 
 TWINS = 100
 REACH = 5  # a model's say is measured this far below a place
@@ -79,7 +80,7 @@ def _twins(digits: int, place: int, column: int) -> Questions:
     """Questions in which the column is quiet, and then the same with it forcing."""
     rng = default_rng([Stream.RULE_TERMS, place, column, 1])
     questions, where = decided_by(rng, TWINS, digits, place, column), np.arange(digits) == column
-    kinds = (samplers.QUIET, samplers.FORCED)
+    kinds = (tasks.QUIET, tasks.FORCED)
     return join([samplers.redraw(rng, questions, where, kind) for kind in kinds])
 
 

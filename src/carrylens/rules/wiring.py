@@ -13,13 +13,14 @@ import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
+from carrylens import tasks
 from carrylens.addition import samplers
-from carrylens.addition.questions import Integers, Mask, Questions
-from carrylens.addition.streams import Stream
 from carrylens.model.one_layer import Activations, digits_from, logits_from
 from carrylens.model.transformer import Model
+from carrylens.questions import Integers, Mask, Questions
 from carrylens.rules.form import Floats, PlaceRule, carry_free, pairs_of
 from carrylens.rules.questions import decided_by, with_sum
+from carrylens.streams import Stream
 
 QUESTIONS = 19 * 50  # as many for each column sum
 FAINTEST_SAY = 0.1  # a vote with less has no direction that could be told from noise
@@ -60,7 +61,7 @@ def _locate(
     """Compare questions that have every sum in the column with their twins that have Sum9 there."""
     sums = np.arange(QUESTIONS) % 19
     twins = decided_by(rng, QUESTIONS, rule.digits, rule.place, column)
-    twins = samplers.redraw(rng, twins, np.arange(rule.digits) == column, samplers.NINE)
+    twins = samplers.redraw(rng, twins, np.arange(rule.digits) == column, tasks.NINE)
     questions = with_sum(rng, twins, column, sums)
     w_out = model.weights["blocks.0.attn.W_O"].detach()
     seen, twin = (Activations(model, asked, [rule.place]) for asked in (questions, twins))

@@ -4,13 +4,13 @@ import hashlib
 
 from numpy.random import default_rng
 
-from carrylens.addition import samplers
-from carrylens.addition.streams import Stream
 from carrylens.model.forward import logits
 from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.model.wrapped.models import WrappedModule
+from carrylens.questions import join
 from carrylens.runs.run import Run, fingerprint
 from carrylens.runs.tensors import checksum
+from carrylens.streams import Stream
 
 QUESTIONS = 1000
 
@@ -30,7 +30,12 @@ def identity(run: Run) -> str:
 def _of_wrapped_model(run: Run) -> list[str]:
     """Its code cannot be hashed, so its answers to hard questions stand in for that."""
     model = run.model()
-    questions = samplers.enriched(default_rng(Stream.LAYOUT_CHECK), QUESTIONS, run.config.digits)
+    questions = join(
+        [
+            each.enriched(default_rng(Stream.LAYOUT_CHECK), QUESTIONS, run.config.digits)
+            for each in run.config.layout.operations
+        ]
+    )
     answers = checksum({"answers": logits(model, questions).argmax(-1)})
     if isinstance(model, WrappedModule):
         return [answers, checksum(dict(model.module.named_parameters())), *map(str, model.hooks)]

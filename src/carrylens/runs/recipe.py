@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Annotated, Any
 
 from pydantic import (
@@ -19,11 +19,11 @@ from pydantic import (
 )
 
 from carrylens.addition.mixes import parse_curriculum
-from carrylens.addition.samplers import MAX_SEED
 from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout, require_signs_apart
 from carrylens.model.support import PROVABLE, supports
+from carrylens.operations.choices import ADD
 from carrylens.runs.lists import (
     as_items,
     as_ordered_items,
@@ -31,6 +31,7 @@ from carrylens.runs.lists import (
     none_one_or_several,
     sorted_once,
 )
+from carrylens.streams import MAX_SEED
 
 MAX_ACTIVATIONS = 500_000_000
 MAX_LAYERS = 256
@@ -66,6 +67,7 @@ class Recipe:
     """Stored runs lack settings that were added later, so a default here can never change."""
 
     # The questions.
+    operation: Annotated[str, AfterValidator(str.lower)] = field(default=ADD, kw_only=True)
     digits: Count = 5
     layout: str = "standard"  # a name or slots
     train_size: CountOrZero = 0  # fixed questions; 0 draws fresh ones at every step
@@ -80,7 +82,7 @@ class Recipe:
     heads: Count = 4
     d_model: Count = 64
     d_mlp: CountOrZero = 256  # 0 makes it attention-only
-    outputs: Count = 10
+    outputs: Count = 10  # an answer with a sign has at least 12
     activation: str = "relu"
     layer_norm: bool = False
     attention_bias: bool = False
@@ -135,8 +137,13 @@ class Recipe:
     def seed_of_questions(self, seed: int) -> int:
         return seed if self.data_seed is None else self.data_seed
 
+    @property
+    def place_count(self) -> int:
+        return len(self.model_config().places)
+
     def model_config(self) -> ModelConfig:
-        layout = replace(Layout.parse(self.layout, self.digits), hidden_places=self.hidden_places)
+        layout = Layout.parse(self.layout, self.digits, self.operation)
+        layout = replace(layout, hidden_places=self.hidden_places)
         return ModelConfig(
             layout=layout,
             layers=self.layers,
@@ -145,7 +152,7 @@ class Recipe:
             d_head=self.d_model // self.heads,
             d_mlp=self.d_mlp,
             vocabulary=max(layout.vocabulary, self.outputs),
-            outputs=self.outputs,
+            outputs=max(self.outputs, layout.outputs) if layout.has_sign else self.outputs,
             context=len(layout.slots),
             activation=self.activation,
             layer_norm=self.layer_norm,
@@ -164,7 +171,7 @@ def setting_name(typed: str) -> str:
 
 
 def require_settings(settings: Mapping[str, Any]) -> None:
-    names = [field.name for field in fields(Recipe)]
+    names = [setting.name for setting in fields(Recipe)]
     unknown = [name for name in settings if name not in names]
     if unknown:
         name = unknown[0]
@@ -223,11 +230,12 @@ def require_consistent(recipe: Recipe) -> Recipe:
 
 
 def _require_place_weights(recipe: Recipe) -> None:
-    weights, places = recipe.place_weights, recipe.digits + 1
+    weights, places = recipe.place_weights, recipe.place_count
     if weights and len(weights) != places:
         raise InputError(
             f"place_weights needs {places} numbers, one for each digit of the answer with the "
-            f"units first, and has {len(weights)}"
+            f"units first{' and the sign last' if places > recipe.digits + 1 else ''}, and has "
+            f"{len(weights)}"
         )
     if weights and not any(weights):
         raise InputError("place_weights are all 0, which leaves nothing to learn")
@@ -265,7 +273,7 @@ def _require_head_start(recipe: Recipe) -> None:
 
 
 def _require_small_counts(recipe: Recipe) -> None:
-    layout = Layout.parse(recipe.layout, recipe.digits)
+    layout = Layout.parse(recipe.layout, recipe.digits, recipe.operation)
     require_signs_apart(layout)
     for name, count, limit in (
         ("layers", recipe.layers, MAX_LAYERS),
@@ -279,7 +287,7 @@ def _require_small_counts(recipe: Recipe) -> None:
 
 def _require_small_batch(recipe: Recipe) -> None:
     config = recipe.model_config()
-    places, length = recipe.digits + 1, config.layout.length
+    places, length = len(config.places), config.layout.length
     stream = len(config.layout.slots) * recipe.layers * (recipe.d_model + recipe.d_mlp)
     attention = recipe.layers * recipe.heads * places * (length + config.vocabulary)
     held = recipe.batch_size * max(stream, attention)
@@ -290,6 +298,8 @@ def _require_small_batch(recipe: Recipe) -> None:
 
 
 def _require_compatible(recipe: Recipe) -> None:
+    if recipe.repairs and recipe.model_config().layout.has_sign:
+        raise InputError("repairs end in a proof, which is for sums without a sign; set repairs=0")
     if recipe.repairs and not supports(PROVABLE, recipe.model_config()):
         raise InputError(
             "repairs end in a proof, which needs one layer, ReLU and no LayerNorm, with learned "

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from carrylens.model.config import ModelConfig
+from carrylens.operations.choices import ADD
 from carrylens.runs.recipe import Recipe, require_consistent
 
 # Never add to these two.
@@ -30,6 +31,8 @@ def config_settings(config: ModelConfig) -> dict[str, Any]:
     settings = _settings(config, _FORMAT_1_CONFIG.split()) | {"layout": str(config.layout)}
     if config.layout.hidden_places:
         settings["hidden_places"] = config.layout.hidden_places
+    if config.layout.operation != ADD:
+        settings["operation"] = config.layout.operation
     return settings
 
 
@@ -46,12 +49,12 @@ def _settings(holder: ModelConfig | Recipe, always: list[str]) -> dict[str, Any]
 
 
 def _with_slots(stored: Any) -> Any:
-    """A layout is stored as one string, with any hidden places beside it."""
+    """A layout is stored as one string, with any hidden places and operation beside it."""
     if not (isinstance(stored, dict) and isinstance(stored.get("layout"), str)):
         return stored
     config = dict(stored)
-    hidden = config.pop("hidden_places", ())
-    return config | {"layout": {"slots": stored["layout"].split(), "hidden_places": hidden}}
+    beside = {name: config.pop(name) for name in ("hidden_places", "operation") if name in config}
+    return config | {"layout": {"slots": stored["layout"].split(), **beside}}
 
 
 # For the fields of a `Document`.

@@ -10,13 +10,13 @@ import loky
 from numpy.random import default_rng
 from torch import Tensor
 
-from carrylens.addition.streams import Stream
 from carrylens.errors import InputError, StudyError, require_count
 from carrylens.model.scrambling import scrambled
 from carrylens.model.transformer import Model
 from carrylens.progress import progress_bar
 from carrylens.runs.held import is_wrapped
 from carrylens.runs.run import Run
+from carrylens.streams import Stream
 from carrylens.studies.local import worker_pool
 from carrylens.training.data import random_model
 from carrylens.training.machine import MAX_AT_ONCE, cpu_threads

@@ -12,6 +12,7 @@ import pandas as pd
 
 from carrylens.curves.phases import with_places
 from carrylens.errors import InputError, InputWarning, UnmeasurableError
+from carrylens.operations.tables import OPERATION
 from carrylens.runs.lists import plain_value
 from carrylens.runs.run import DIVERGED, Run
 from carrylens.runs.tracked import CURVES_ONLY
@@ -130,5 +131,7 @@ def stored_table(folder: Path, members: Sequence[Member], name: str) -> pd.DataF
         ]
         raise InputError(": ".join([f"no run of this study has the table {name}", *reasons[:1]]))
     table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-    table = table[["run", "recipe", "seed", *measurement.columns]]
+    keys = ["run", "recipe", "seed"]
+    columns = table.columns.drop(keys) if OPERATION in table else measurement.columns
+    table = table[[*keys, *columns]]
     return with_places(table.astype({"seed": "Int64"}))

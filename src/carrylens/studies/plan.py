@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import count, islice, product
 from typing import Any
 
-from carrylens.addition.samplers import require_seed
 from carrylens.claims import CLAIMS
 from carrylens.errors import InputError, require_count
 from carrylens.runs.held import is_wrapped
@@ -16,6 +15,7 @@ from carrylens.runs.lineage import Stage
 from carrylens.runs.lists import plain_value, setting_text
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run
+from carrylens.streams import require_seed
 from carrylens.studies.declared_seeds import recipe_names
 from carrylens.studies.folder import Member
 from carrylens.studies.kinship import Lineage, group_numbers, unusual_start

@@ -143,7 +143,7 @@ def _read_results(folder: Path, member: Member, only: Measurement | None) -> Res
         file = path / f"{measurement.name}.csv"
         with way_out("Delete it, and run the same study again."):
             table = read_table(file)
-            absent = [column for column in measurement.columns if column not in table]
+            absent = measurement.lacking(table)
             if absent and measurement not in stale:
                 raise DamagedError(f"{file} lacks the column {absent[0]}")
         if not absent:  # a stale table of another shape cannot even be drawn

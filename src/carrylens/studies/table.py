@@ -6,11 +6,14 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.learning.timeline import mastered_everywhere
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
+from carrylens.operations.adding import ADDITION
+from carrylens.operations.tables import operations_of
 from carrylens.runs.lists import setting_text
+from carrylens.statistics import proportion
+from carrylens.tasks import DIGIT_TASKS
 
 
 def run_table(groups: Sequence[Group]) -> pd.DataFrame:
@@ -37,9 +40,22 @@ def _cell(group: Group, setting: str) -> object:
 
 def _outcome(run: Results) -> dict[str, float]:
     """Accuracy, and the step by which each task was mastered at every place."""
-    scores = run[tables.ACCURACY].iloc[0]
-    outcome = {key: scores[key] for key in ("accuracy", "low", "high", "loss")}
-    return outcome | {f"{task.lower()}_step": _mastered(run, task) for task in DIGIT_TASKS}
+    scores, keys = run[tables.ACCURACY], ("accuracy", "low", "high", "loss")
+    operations = operations_of(scores)
+    outcome = {key: scores[key].iloc[0] for key in keys}
+    if len(operations) > 1:
+        count = int(scores.questions.sum())
+        both = proportion(round(run.accuracy * count), count)
+        outcome = dict(
+            zip(keys, (both.value, both.low, both.high, scores.loss.mean()), strict=True)
+        )
+    for operation in operations or [ADDITION]:
+        own = run.for_operation(operation)
+        if len(operations) > 1:
+            outcome[f"{operation.name}_accuracy"] = own.accuracy
+        for task in DIGIT_TASKS:
+            outcome[f"{operation.task_names[task].lower()}_step"] = _mastered(own, task)
+    return outcome
 
 
 def _mastered(run: Results, task: str) -> float:

@@ -15,13 +15,14 @@ from torch import Tensor
 
 from carrylens.addition import samplers
 from carrylens.addition.mixes import MIXES, parse_curriculum
-from carrylens.addition.questions import Questions, join
-from carrylens.addition.streams import Stream
 from carrylens.model.batch import teacher_forced
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
+from carrylens.operations.choices import operations_named, posed
+from carrylens.questions import Questions, join
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
+from carrylens.streams import Stream
 from carrylens.training.head_start import with_head_start
 
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
@@ -56,7 +57,8 @@ def random_model(
 def train_set(recipe: Recipe, seed: int) -> Questions:
     """The fixed questions; none when the recipe draws fresh ones."""
     rng = default_rng([recipe.seed_of_questions(seed), Stream.FIXED_SET])
-    return samplers.fixed_set(rng, recipe.train_size, recipe.digits)
+    sums = samplers.fixed_set(rng, recipe.train_size, recipe.digits)
+    return posed(rng, operations_named(recipe.operation), sums)
 
 
 def batches(recipe: Recipe, seed: int, start: int) -> Iterator[Batch]:
@@ -107,6 +109,7 @@ def _stretches(recipe: Recipe, seed: int, start: int, stop: int) -> Iterator[Que
 
 
 def _fresh(rng: np.random.Generator, recipe: Recipe, first: int, span: int) -> Questions:
+    """They are drawn as sums, and then posed, so that every setting suits every operation."""
     size = recipe.batch_size
     questions = samplers.uniform(rng, span * size, recipe.digits)
     if recipe.sum9_batches:
@@ -118,4 +121,4 @@ def _fresh(rng: np.random.Generator, recipe: Recipe, first: int, span: int) -> Q
         stop = min(max(until - first, 0), span) * size
         parts.append(MIXES[mix](rng, questions[done:stop]))
         done = stop
-    return join([*parts, questions[done:]])
+    return posed(rng, operations_named(recipe.operation), join([*parts, questions[done:]]))

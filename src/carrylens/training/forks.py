@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from carrylens.addition.mixes import parse_curriculum
-from carrylens.addition.samplers import require_seed
 from carrylens.errors import InputError, InputWarning
 from carrylens.model.config import ModelConfig
+from carrylens.model.signing import for_operation
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import require_weights
+from carrylens.operations.choices import operations_named
 from carrylens.runs.held import held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
 from carrylens.runs.run import MANIFEST, Run, fingerprint, load_run
+from carrylens.streams import require_seed
 from carrylens.training.presets import changed_recipe, named_recipe
 
 Parent = Run | Model
@@ -56,6 +58,8 @@ def plan_fork(
     parent: Parent | None
     try:
         parent = _opened(given, out)
+        if (operation := _new_operation(parent, preset, stated)) is not None:
+            return _plan_other_operation(parent, operation, preset, seed, stated, asked_step)
         start = _start_of(parent, asked_step)
         config, origin = parent.config, _origin(parent, start, preset)
     except InputError:
@@ -73,6 +77,40 @@ def plan_fork(
     config = replace(config, layout=recipe.model_config().layout)
     fork = Fork(recipe, _seed(start, seed, recipe), origin, config, start, parent)
     _require_steps_left(fork, step_was_stated=asked_step is not None)
+    _require_changes_to_matter(fork, inherited)
+    return fork
+
+
+def _new_operation(parent: Parent, preset: str | None, stated: Mapping[str, Any]) -> str | None:
+    """The operation that is asked for, by name or by a preset, unless it is the parent's own."""
+    own = asked = parent.config.layout.operation
+    if "operation" in stated:
+        asked = checked_setting("operation", stated["operation"])
+    elif preset is not None and preset not in ("quick", getattr(parent, "origin", None)):
+        asked = named_recipe(preset).operation
+    return None if asked == own else asked
+
+
+def _plan_other_operation(
+    parent: Parent,
+    operation: str,
+    preset: str | None,
+    seed: int | None,
+    stated: Mapping[str, Any],
+    step: int | None,
+) -> Fork:
+    """The parent's history is of other questions, so only its weights are taken, to step 0."""
+    operations_named(operation)
+    trained = parent if isinstance(parent, Run) and parent.recipe else None
+    model = for_operation(parent.model(step) if isinstance(parent, Run) else parent, operation)
+    origin = preset or (trained.origin.split()[0] if trained else "quick")
+    base = trained.recipe if trained and trained.recipe and not preset else named_recipe(origin)
+    inherited = _in_the_shape_of(model.config, replace(base, repairs=0), _SHAPE)
+    recipe = _changed(inherited, stated, 0, model.config)
+    config = replace(model.config, layout=recipe.model_config().layout)
+    start = Start(None, 0, fingerprint(model), ())
+    seed = trained.seed if trained and seed is None else seed
+    fork = Fork(recipe, _seed(start, seed, recipe), origin, config, start, model)
     _require_changes_to_matter(fork, inherited)
     return fork
 
@@ -150,9 +188,14 @@ def _origin(relative: Parent, start: Start, preset: str | None) -> str:
 def _recipe_for(config: ModelConfig, preset: str) -> Recipe:
     """For weights that were not trained here. `quick`, the default, takes on any shape."""
     taken = _SHAPE if preset == "quick" else ("digits",)
+    return _in_the_shape_of(config, named_recipe(preset), taken)
+
+
+def _in_the_shape_of(config: ModelConfig, recipe: Recipe, taken: Sequence[str]) -> Recipe:
+    layout = config.layout
     shape: dict[str, Any] = {name: getattr(config, name) for name in taken}
-    shape |= {"layout": str(config.layout), "hidden_places": config.layout.hidden_places}
-    return replace(named_recipe(preset), **shape)
+    shape |= {"layout": str(layout), "hidden_places": layout.hidden_places}
+    return replace(recipe, operation=layout.operation, **shape)
 
 
 def _changed(
@@ -161,6 +204,8 @@ def _changed(
     # First the shape alone, so that a misfit is named before what follows from it.
     for name in _SHAPE:
         asked = checked_setting(name, stated[name]) if name in stated else getattr(inherited, name)
+        if name == "outputs":
+            asked = max(asked, config.layout.outputs)
         if asked != getattr(config, name):
             whose = "" if name in stated else " as in the preset"
             raise InputError(

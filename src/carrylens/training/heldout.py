@@ -11,13 +11,17 @@ import pandas as pd
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import samplers, tasks
-from carrylens.addition.questions import Questions, join
-from carrylens.addition.streams import Stream
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import LOGITS, read
+from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss
+from carrylens.operations.choices import operations_in, rows_of
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import OPERATION
+from carrylens.questions import Questions, join, without
 from carrylens.runs.run import Run
+from carrylens.streams import Stream
+from carrylens.tasks import CASES
 from carrylens.training import data
 
 PER_CASE = 128  # a rare case gets as many questions as a common one
@@ -51,50 +55,62 @@ class _PlaceTest:
 
 @dataclass(frozen=True)
 class Heldout:
+    operation: Operation
     cases: list[dict[str, Questions]]  # by place; a case that cannot occur there is absent
     splits: dict[str, Questions]
 
     @cached_property
     def place_tests(self) -> list[_PlaceTest]:
-        return [_place_test(place, cases) for place, cases in enumerate(self.cases) if cases]
+        return [
+            _place_test(self.operation, place, cases)
+            for place, cases in enumerate(self.cases)
+            if cases
+        ]
 
 
-def _place_test(place: int, cases: dict[str, Questions]) -> _PlaceTest:
+def _place_test(operation: Operation, place: int, cases: dict[str, Questions]) -> _PlaceTest:
     questions = join(list(cases.values()))
     borders = np.cumsum([0, *(len(own) for own in cases.values())]).tolist()
     rows_of_case = {case: slice(*ends) for case, ends in zip(cases, pairwise(borders), strict=True)}
-    base = tasks.look_back(questions, 0)[:, place]
-    choices = [base] if place == 0 else [base, (base + 1) % 10]  # no carry enters the units
-    return _PlaceTest(place, rows_of_case, questions, tasks.answer(questions), np.stack(choices, 1))
+    carried = [False, True] if operation.columns_below(questions.digits, place) else [False]
+    choices = np.stack([operation.answer_given(questions, c)[:, place] for c in carried], 1)
+    return _PlaceTest(place, rows_of_case, questions, operation.answer(questions), choices)
 
 
-def heldout_of(run: Run) -> Heldout:
+def heldouts_of(run: Run) -> list[Heldout]:
     *earlier, train = [data.train_set(stage.recipe, stage.seed) for stage in run.stages]
-    return make_heldout(run.config.digits, train, earlier)
+    return make_heldouts(run.config.layout, train, earlier)
 
 
-def make_heldout(digits: int, train: Questions, earlier: Sequence[Questions] = ()) -> Heldout:
-    """The same questions for every run with this many digits, less any that it trains on.
+def make_heldouts(
+    layout: Layout, train: Questions, earlier: Sequence[Questions] = ()
+) -> list[Heldout]:
+    """For each operation, the same questions in every run, less any that the run trains on.
 
     `earlier` are the fixed sets that it, or its parent, has trained on before.
     """
-    seen = join([*earlier, train])
-    rng = default_rng(Stream.HELD_OUT)
+    seen, places = join([*earlier, train]), layout.digits + 1 + layout.has_sign
+    return [_heldout(each, places, rows_of(each, train), seen) for each in layout.operations]
+
+
+def _heldout(operation: Operation, places: int, train: Questions, seen: Questions) -> Heldout:
+    rng, digits = default_rng(Stream.HELD_OUT), seen.digits
     cases = []
-    for place in range(digits + 1):
-        drawn = {c: samplers.with_case(rng, 4 * PER_CASE, digits, place, c) for c in tasks.CASES}
-        unseen = {case: samplers.without(q, seen)[:PER_CASE] for case, q in drawn.items()}
+    for place in range(places):
+        drawn = {c: operation.with_case(rng, 4 * PER_CASE, digits, place, c) for c in CASES}
+        unseen = {case: without(q, seen)[:PER_CASE] for case, q in drawn.items()}
         cases.append({case: questions for case, questions in unseen.items() if len(questions)})
     # With a fixed set, the test curve is the result itself, and so is measured more finely.
     count = WHOLE_ANSWERS * (8 if len(train) else 1)
-    test = samplers.without(samplers.uniform(rng, 4 * count, digits), seen)
+    test = without(operation.uniform(rng, 4 * count, digits), seen)
     splits = {"train": train[: 2 * WHOLE_ANSWERS], "test": test[:count]}
-    return Heldout(cases, {name: questions for name, questions in splits.items() if len(questions)})
+    return Heldout(operation, cases, {name: own for name, own in splits.items() if len(own)})
 
 
 def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
     """Rows of `HELDOUT_COLUMNS`. The `base_` scores forgive any guess about the carry."""
     rows: list[Row] = []
+    label = _label(model, heldout.operation)
     for test in heldout.place_tests:
         if test.place not in model.config.places:  # a layout may lack the leading digit
             continue
@@ -109,28 +125,38 @@ def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
         base_right = (said == test.base_digits.T).any(0)
         scores = np.stack([loss, said == true, base_loss, base_right])
         for case, own in test.rows_of_case.items():
-            count = own.stop - own.start
-            rows.append((step, test.place, case, count, *scores[:, own].mean(1).tolist()))
+            task, count = heldout.operation.task_names.get(case, case), own.stop - own.start
+            rows.append((step, test.place, task, count, *scores[:, own].mean(1).tolist(), *label))
     return rows
 
 
 def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list[Row]:
-    """Rows of `ANSWER_COLUMNS`."""
+    """Rows of `ANSWER_COLUMNS`, for questions of one operation."""
     rows: list[Row] = []
     for split, questions in splits.items():
         true = wanted_digits(model.config.layout, questions)
         (out,) = read(model, questions, [LOGITS], answers=true.numpy())
         right = float((out.numpy().argmax(-1) == true.numpy()).all(1).mean())
-        rows.append((step, split, len(questions), digit_loss(out, true).mean().item(), right))
+        loss, label = digit_loss(out, true).mean().item(), _label(model, *operations_in(questions))
+        rows.append((step, split, len(questions), loss, right, *label))
     return rows
 
 
+def _label(model: Model, operation: Operation) -> tuple[str, ...]:
+    """The rows of a model with a sign end in one more column, `operation`."""
+    return (operation.name,) if model.config.layout.has_sign else ()
+
+
+def with_label(columns: list[str], layout: Layout) -> list[str]:
+    return [*columns, OPERATION] if layout.has_sign else columns
+
+
 def history_tables(
-    losses: pd.DataFrame, cases: list[Row], answers: list[Row]
+    layout: Layout, losses: pd.DataFrame, cases: list[Row], answers: list[Row]
 ) -> dict[str, pd.DataFrame]:
     """A run's history, by file name. `losses` has a row for each step and a column per place."""
     return {
         "train": losses.add_prefix("place_").reset_index(names="step"),
-        "heldout": pd.DataFrame(cases, columns=HELDOUT_COLUMNS),
-        "answers": pd.DataFrame(answers, columns=ANSWER_COLUMNS),
+        "heldout": pd.DataFrame(cases, columns=with_label(HELDOUT_COLUMNS, layout)),
+        "answers": pd.DataFrame(answers, columns=with_label(ANSWER_COLUMNS, layout)),
     }

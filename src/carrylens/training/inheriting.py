@@ -26,9 +26,9 @@ def inherit(run: Run, source: Parent, on_step: OnStep) -> Run:
     """The caller must own the folder. Until the last write, the run there is as it was."""
     step, last = run.stages[-1].first_step, run.stages[-1].recipe.steps
     state, optimiser_start = _starting_state(run, source, step, on_step)
-    losses = np.zeros((step, run.config.digits + 1), np.float32)
+    losses = np.zeros((step, len(run.config.places)), np.float32)
     run = replace(run, optimiser_start=optimiser_start)
-    record = Record(run, state, heldout.heldout_of(run), losses)
+    record = Record(run, state, heldout.heldouts_of(run), losses)
     if step > run.first_step:
         assert isinstance(source, Run)
         copy_history(record, source, step)

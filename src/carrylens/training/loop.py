@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from carrylens.addition.samplers import require_seed
 from carrylens.errors import DivergedError
 from carrylens.files import owning
 from carrylens.model.transformer import Model
@@ -17,6 +16,7 @@ from carrylens.proof.stored import OnProof
 from carrylens.runs.lineage import Stage
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run
+from carrylens.streams import require_seed
 from carrylens.training import data, heldout, repair
 from carrylens.training.forks import Fork
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
@@ -131,10 +131,10 @@ def _train(
     due = milestones(recipe, can_replay=alone and device.type == "cpu")
     models = [_first_model(run) for run in runs]
     state = new_state(models[0], device) if alone else stacked_state(models, device)
-    losses = np.zeros((len(runs), recipe.most_steps, recipe.digits + 1), np.float32)
+    losses = np.zeros((len(runs), recipe.most_steps, recipe.place_count), np.float32)
     records = []
     for index, run in enumerate(runs):
-        questions = heldout.heldout_of(run)
+        questions = heldout.heldouts_of(run)
         record = Record(run, state if alone else unstacked(state, index), questions, losses[index])
         if run.checkpoints:
             restore(record)

@@ -9,6 +9,10 @@ from carrylens.errors import InputError, InputWarning
 from carrylens.runs.recipe import Recipe, make_recipe
 
 _QUICK = Recipe(steps=5000, cooldown=0.4)
+# Uniform questions hold the longest cascade once in 20,000, too seldom to learn it from.
+_DEEP = Recipe(
+    layers=2, d_mlp=128, layer_norm=True, sum9_spread=0.9, steps=12_000, lr=2e-3, cooldown=0.5
+)
 
 PRESETS = {
     "quick": _QUICK,
@@ -43,15 +47,14 @@ PRESETS = {
     "fifteen": Recipe(
         digits=15, layer_norm=True, steps=5000, batch_size=128, lr=1.5e-3, cooldown=0.3
     ),
-    # Uniform questions hold the longest cascade once in 20,000, too seldom to learn it from.
-    "deep": Recipe(
-        layers=2, d_mlp=128, layer_norm=True, sum9_spread=0.9, steps=12_000, lr=2e-3, cooldown=0.5
-    ),
+    "deep": _DEEP,
     # A head for each column that a carry can come from, and few to spare: a spare head attends
     # everywhere, which loosens the bounds and makes the proof many times slower.
     "flawless": Recipe(
         heads=8, sum9_spread=0.9, steps=14_000, batch_size=128, cooldown=0.5, repairs=8
     ),
+    "subtract": replace(_DEEP, operation="subtract"),
+    "mixed": replace(_DEEP, operation="mixed"),
     # The quick recipe with the order of the tasks forced: as in the paper, and with the last first.
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
     "sum9-first": replace(_QUICK, curriculum="cascades:1000"),

@@ -11,10 +11,10 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from carrylens.addition.questions import Questions
 from carrylens.errors import DamagedError
 from carrylens.files import write_table
 from carrylens.model.config import weight_shapes
+from carrylens.questions import Questions
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run, save_manifest
 from carrylens.runs.tensors import read_tensors, write_tensors
@@ -31,7 +31,7 @@ class Record:
 
     run: Run  # as last saved
     state: State
-    questions: heldout.Heldout
+    questions: list[heldout.Heldout]  # for each operation
     losses: NDArray[np.float32]  # [step, place]
     cases: list[heldout.Row] = field(default_factory=list)
     answers: list[heldout.Row] = field(default_factory=list)
@@ -97,14 +97,15 @@ def observe(record: Record, step: int, due: Milestones) -> None:
 
 def evaluate(record: Record, step: int) -> None:
     model = record.state.model
-    record.cases += heldout.score_cases(model, record.questions, step)
-    record.answers += heldout.score_answers(model, record.questions.splits, step)
+    for questions in record.questions:
+        record.cases += heldout.score_cases(model, questions, step)
+        record.answers += heldout.score_answers(model, questions.splits, step)
 
 
 def save(record: Record, step: int, status: str) -> None:
     run = replace(record.run, step=step, status=status, checkpoints=tuple(record.checkpoints))
     losses = pd.DataFrame(record.losses[:step])[run.first_step :]
-    tables = heldout.history_tables(losses, record.cases, record.answers)
+    tables = heldout.history_tables(run.config.layout, losses, record.cases, record.answers)
     for name, table in tables.items():
         write_table(run.path / f"{name}.csv", table)
     if status == TRAINING:

@@ -11,9 +11,8 @@ from numpy.random import default_rng
 from numpy.typing import NDArray
 from torch import Tensor
 
+from carrylens import tasks
 from carrylens.addition import samplers
-from carrylens.addition.questions import Questions
-from carrylens.addition.streams import Stream
 from carrylens.errors import DamagedError
 from carrylens.files import read_table, write_table
 from carrylens.model.batch import teacher_forced, true_digits
@@ -21,7 +20,9 @@ from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof, certify_run
 from carrylens.proof.tables import UnprovableError
+from carrylens.questions import Questions
 from carrylens.runs.run import Run
+from carrylens.streams import Stream
 
 CLIMBERS = 4000
 CLIMBS_PER_COLUMN = 25
@@ -57,7 +58,7 @@ def climb(model: Model, rng: np.random.Generator) -> tuple[Questions, NDArray[np
     for _ in range(CLIMBS_PER_COLUMN * digits):
         column = np.arange(digits) == rng.integers(digits, size=(CLIMBERS, 1))
         tried = samplers.redraw(
-            rng, questions, column, rng.choice([samplers.ANY, samplers.NINE], p=[0.8, 0.2])
+            rng, questions, column, rng.choice([tasks.ANY, tasks.NINE], p=[0.8, 0.2])
         )
         new = _leads(model, tried)
         harder = (new < leads)[:, None]

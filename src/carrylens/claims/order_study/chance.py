@@ -7,7 +7,6 @@ import pandas as pd
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition.streams import Stream
 from carrylens.claims.finding import Evidence
 from carrylens.claims.order_study.common import drops, order_claim, share_of
 from carrylens.claims.over_seeds import Outcome, share_part, tally
@@ -17,6 +16,7 @@ from carrylens.measurements.results import Group, Results
 from carrylens.order import drops as rule
 from carrylens.order.chance import FORK_STEPS
 from carrylens.statistics import from_draws, variance_shares
+from carrylens.streams import Stream
 
 CAUSES = ("starting weights", "questions", "the two together")
 CLEAR_LEAD = Bar(0.1, unit="index")

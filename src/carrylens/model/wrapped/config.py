@@ -7,6 +7,7 @@ from typing import cast
 from carrylens.errors import InputError, UnmeasurableError
 from carrylens.model.config import ModelConfig
 from carrylens.model.layout import Layout
+from carrylens.operations.operation import Operation
 
 NO_WEIGHTS = "this needs weights in carrylens's own form, and a wrapped model has none"
 NO_INSIDE = "a wrapped function gives answers alone, and this looks inside a model"
@@ -52,6 +53,10 @@ class WrappedConfig:
     @property
     def places(self) -> tuple[int, ...]:
         return self.layout.places
+
+    @property
+    def operation(self) -> Operation:
+        return self.layout.only_operation
 
     def require_mapped(self, layer: int, kind: str) -> None:
         if (layer, kind) not in self.sites:

@@ -11,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from carrylens.addition.questions import Integers, Questions, written
-from carrylens.addition.tasks import answer
 from carrylens.errors import InputError, UnmeasurableError
 from carrylens.model.layout import token_order
 from carrylens.model.transformer import Model, Tap
 from carrylens.model.wrapped.calling import call_module, device_of, embedding_of, standing_in
 from carrylens.model.wrapped.config import NO_WEIGHTS
 from carrylens.model.wrapped.hooks import Hook, hooked, tapping
+from carrylens.operations.choices import answer
+from carrylens.questions import Integers, Questions, written
 
 NO_DIGIT = 10  # what a function says at a place where its answer has no digit
 
@@ -128,7 +128,8 @@ class WrappedFunction(WrappedModel):
         tapped: Container[tuple[int, str]],
     ) -> Tensor:
         """0 for the digit that it says, and -inf for the others."""
-        if not np.array_equal(answers, answer(questions)):
+        width = len(self.config.places)
+        if not np.array_equal(answers[:, :width], answer(questions)[:, :width]):
             raise UnmeasurableError("a wrapped function cannot be shown another answer's digits")
         places = [self.config.layout.positions.index(position) for position in positions]
         said = torch.from_numpy(self.said(questions)[:, places])

@@ -1,32 +1,13 @@
-"""The paper's five tasks, carry depth, and the algorithm that they make up.
+"""The five tasks in a sum, carry depth, and the algorithm that they make up.
 
 Base tasks are `[question, column]`. Everything about answer digits is `[question, place]`, with
 one more place than there are columns.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from carrylens.addition.questions import Digits, Mask, Questions
-from carrylens.errors import InputError
-
-BASE_ADD, FORCE_CARRY, SUM9 = BASE_TASKS = ("BaseAdd", "ForceCarry", "Sum9")
-USE_FORCE_CARRY, USE_SUM9 = "UseForceCarry", "UseSum9"
-
-# The task of an answer digit at depth 0, 1, and 2 or more.
-DIGIT_TASKS = (BASE_ADD, USE_FORCE_CARRY, USE_SUM9)
-# Near misses are BaseAdd digits, but rare and telling enough to be scored apart as well.
-NEAR_MISS = "NearMiss"
-CASES = (*DIGIT_TASKS, NEAR_MISS)
-
-
-def task_named(typed: str, among: Sequence[str]) -> str:
-    """The task that a user means, in any letter case."""
-    names = {name.lower(): name for name in among}
-    if typed.strip().lower() not in names:
-        raise InputError(f"unknown task {typed!r}; choose from {', '.join(among)}")
-    return names[typed.strip().lower()]
+from carrylens.questions import Digits, Mask, Questions
+from carrylens.tasks import DIGIT_TASKS, NEAR_MISS
 
 
 def base_add(questions: Questions) -> Digits:

@@ -1,4 +1,4 @@
-"""Addition questions as digit arrays, so that 30 digits are as exact as one."""
+"""Sums and differences as digit arrays, so that 30 digits are as exact as one."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from carrylens.errors import InputError, require_count
 
 MAX_DIGITS = 30
 _MAX_COLUMNS = 127  # the depth of a carry is counted in an int8
-_SUM = re.compile(r"\s*([0-9]+)\s*\+\s*([0-9]+)\s*=?\s*")
+# Text that is pasted from a page may have a true minus sign, or a dash.
+_QUESTION = re.compile(r"\s*([0-9]+)\s*([-+\N{MINUS SIGN}\N{EN DASH}])\s*([0-9]+)\s*=?\s*")
 
 Digits = NDArray[np.int8]
 Integers = NDArray[np.integer[Any]]
@@ -25,13 +27,15 @@ def require_digits(digits: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Questions:
-    """Sums a + b. Both arrays are `[question, column]`, and column 0 holds the units.
+    """Sums a + b, or differences a - b in the rows where `minus` is true.
 
+    Both operands are `[question, column]`, and column 0 holds the units.
     They are held as int64, whatever was given, so that users' arithmetic on them does not wrap.
     """
 
     a: Integers
     b: Integers
+    minus: Mask | None = None  # [question]; None if all are sums
 
     def __post_init__(self) -> None:
         # The fast path looks digits up without checking its bounds.
@@ -46,6 +50,10 @@ class Questions:
                 f"a and b are [question, column], with at most {_MAX_COLUMNS} columns, not "
                 f"{self.digits:,}"
             )
+        if self.minus is not None:
+            is_mask = isinstance(self.minus, np.ndarray) and self.minus.dtype == bool
+            if not is_mask or self.minus.shape != (len(self.a),):
+                raise InputError("minus must be a NumPy array of booleans, one for each question")
         object.__setattr__(self, "a", self.a.astype(np.int64, copy=False))
         object.__setattr__(self, "b", self.b.astype(np.int64, copy=False))
 
@@ -53,23 +61,35 @@ class Questions:
     def digits(self) -> int:
         return int(self.a.shape[1])
 
+    @property
+    def is_difference(self) -> Mask:
+        return np.zeros(len(self), bool) if self.minus is None else self.minus
+
     def __len__(self) -> int:
         return len(self.a)
 
     def __getitem__(self, rows: int | slice | NDArray[Any]) -> "Questions":
-        return Questions(np.atleast_2d(self.a[rows]), np.atleast_2d(self.b[rows]))
+        minus = None if self.minus is None else np.atleast_1d(self.minus[rows])
+        return Questions(np.atleast_2d(self.a[rows]), np.atleast_2d(self.b[rows]), minus)
+
+    def with_columns(self, others: "Questions", where: Mask) -> "Questions":
+        """With both digits of the others wherever the mask `[question, column]` is true."""
+        a, b = np.where(where, others.a, self.a), np.where(where, others.b, self.b)
+        return Questions(a, b, self.minus)
 
     def texts(self) -> list[str]:
         """Each question as it is written, such as "00550+00450"."""
-        return [f"{a}+{b}" for a, b in zip(written(self.a), written(self.b), strict=True)]
+        symbols = np.where(self.is_difference, "-", "+")
+        return list(map("".join, zip(written(self.a), symbols, written(self.b), strict=True)))
 
     @staticmethod
     def parse(sums: str | Iterable[str], digits: int) -> "Questions":
-        """Read sums such as "550+450", padding short numbers with zeros."""
+        """Read questions such as "550+450" and "123-456", padding short numbers with zeros."""
         require_digits(digits)
-        pairs = np.array([_parse(text, digits) for text in _texts(sums)], np.int8)
-        pairs = pairs.reshape(-1, 2, digits)
-        return Questions(pairs[:, 0], pairs[:, 1])
+        texts = _texts(sums)
+        pairs = np.array([_parse(text, digits) for text in texts], np.int8).reshape(-1, 2, digits)
+        minus = np.array(["+" not in text for text in texts], bool)
+        return Questions(pairs[:, 0], pairs[:, 1], minus if minus.any() else None)
 
 
 def parse_as_written(sums: str | Iterable[str]) -> Questions:
@@ -86,9 +106,12 @@ def _texts(sums: str | Iterable[str]) -> list[str]:
 
 
 def _numbers(text: str) -> tuple[str, ...]:
-    if isinstance(text, str) and (match := _SUM.fullmatch(text)):
-        return match.groups()
-    raise InputError(f"{text!r} is not a sum of two whole numbers, such as 22662+22342")
+    if isinstance(text, str) and (match := _QUESTION.fullmatch(text)):
+        return match[1], match[3]
+    raise InputError(
+        f"{text!r} is not a sum of two whole numbers, such as 22662+22342, nor a difference, such "
+        "as 00123-00456"
+    )
 
 
 def _parse(text: str, digits: int) -> list[list[int]]:
@@ -105,10 +128,28 @@ def written(numbers: Integers) -> list[str]:
 
 
 def join(parts: Sequence[Questions]) -> Questions:
-    return Questions(np.concatenate([q.a for q in parts]), np.concatenate([q.b for q in parts]))
+    a, b = np.concatenate([q.a for q in parts]), np.concatenate([q.b for q in parts])
+    minus = np.concatenate([q.is_difference for q in parts])
+    return Questions(a, b, minus if minus.any() else None)
 
 
 def keys(questions: Questions) -> NDArray[np.void]:
     """One comparable value per question, for `np.unique` and `np.isin`."""
-    pairs = np.ascontiguousarray(questions.a * 10 + questions.b, np.int8)  # a byte per column
+    columns = questions.a * 10 + questions.b + 100 * questions.is_difference[:, None]
+    pairs = np.ascontiguousarray(columns, np.uint8)  # a byte per column
     return pairs.view(np.dtype((np.void, questions.digits))).ravel()
+
+
+def distinct(questions: Questions) -> Questions:
+    """The first copy of each, in their order."""
+    return questions[np.sort(np.unique(keys(questions), return_index=True)[1])]
+
+
+def without(questions: Questions, excluded: Questions) -> Questions:
+    return questions[~np.isin(keys(questions), keys(excluded))]
+
+
+def half(rng: Generator, questions: Questions) -> Mask:
+    """A random half. Copies of a question stay together, so none lands on both sides."""
+    kinds, which = np.unique(keys(questions), return_inverse=True)
+    return np.asarray(rng.permutation(len(kinds))[which] % 2 == 0)

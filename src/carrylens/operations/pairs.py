@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from carrylens.addition.questions import Questions
-from carrylens.addition.samplers import ANY, FORCED, NINE, QUIET, from_pattern, pattern, redraw
-from carrylens.addition.tasks import BASE_ADD, FORCE_CARRY, SUM9, base_add
+from carrylens.operations.operation import Operation
+from carrylens.questions import Questions
+from carrylens.tasks import ANY, BASE_ADD, FORCE_CARRY, FORCED, NINE, QUIET, SUM9, pattern
 
 
 @dataclass(frozen=True)
@@ -18,18 +18,15 @@ class Variable:
     task: str
     column: int
 
-    @property
-    def distance(self) -> int:
-        return self.place - self.column
 
-
-def variables(digits: int, reach: int) -> list[Variable]:
+def variables(operation: Operation, digits: int, reach: int) -> list[Variable]:
     """Every variable that can decide a digit from at most `reach` columns away, nearest first."""
     found = []
-    for place in range(digits + 1):
-        if place < digits:  # the leading digit has no column of its own
+    for place in range(digits + 2):
+        if place < digits:  # the leading digit and the sign have no column of their own
             found.append(Variable(place, BASE_ADD, place))
-        for column in reversed(range(max(place - reach, 0), place)):
+        below = operation.columns_below(digits, place)
+        for column in reversed(range(max(below - reach, 0), below)):
             found.append(Variable(place, FORCE_CARRY, column))
             if column > 0:  # no carry enters the units, so their Sum9 never matters
                 found.append(Variable(place, SUM9, column))
@@ -37,7 +34,7 @@ def variables(digits: int, reach: int) -> list[Variable]:
 
 
 def draw_pairs(
-    rng: Generator, count: int, digits: int, variable: Variable
+    rng: Generator, operation: Operation, count: int, digits: int, variable: Variable
 ) -> tuple[Questions, Questions]:
     """Recipients and donors that differ in the variable's column alone; at most `count` of each.
 
@@ -46,20 +43,22 @@ def draw_pairs(
     Sum9 always goes on, and in half the pairs no carry waits below, so that the digit must stay:
     otherwise a model that takes every 9 for a carry would pass.
     """
-    kinds, column = pattern(count, digits, ANY), variable.column
+    kinds, place, column = pattern(count, digits, ANY), variable.place, variable.column
     own = np.arange(digits) == column
     if variable.task == BASE_ADD:
-        recipients = from_pattern(rng, kinds)
-        donors = redraw(rng, recipients, own, ANY)
-        differs = base_add(recipients)[:, column] != base_add(donors)[:, column]
+        recipients = operation.from_pattern(rng, kinds, place)
+        donors = operation.redraw(rng, recipients, own, ANY, place)
+        before, after = (operation.base_task(q, BASE_ADD, place) for q in (recipients, donors))
+        differs = before[:, column] != after[:, column]
         return recipients[differs], donors[differs]
     either = rng.choice([QUIET, FORCED], count)
-    kinds[:, column + 1 : variable.place] = NINE
+    kinds[:, column + 1 : place] = NINE
     if variable.task == SUM9:
         kinds[:, column], kinds[:, column - 1] = QUIET, either
-        recipients = from_pattern(rng, kinds)
-        return recipients, redraw(rng, recipients, own, NINE)
+        recipients = operation.from_pattern(rng, kinds, place)
+        return recipients, operation.redraw(rng, recipients, own, NINE, place)
     kinds[:, max(column - 1, 0)] = QUIET
     kinds[:, column] = either
-    recipients, forced = from_pattern(rng, kinds), (either == FORCED)[:, None]
-    return recipients, redraw(rng, redraw(rng, recipients, own, FORCED), own & forced, QUIET)
+    recipients, forced = operation.from_pattern(rng, kinds, place), (either == FORCED)[:, None]
+    all_forced = operation.redraw(rng, recipients, own, FORCED, place)
+    return recipients, operation.redraw(rng, all_forced, own & forced, QUIET, place)

@@ -9,6 +9,11 @@ at place 1, and seed 16's fixed set. Analyses do not promise questions that a ru
 """
 
 from enum import IntEnum, unique
+from numbers import Integral
+
+from carrylens.errors import InputError
+
+MAX_SEED = 2**32 - 1
 
 
 @unique
@@ -47,3 +52,8 @@ class Stream(IntEnum):
     ORDER_LOOKS = 61
     SHUFFLED_TIMES = 62
     HELD_OUT = 2**40  # beyond any run's seed
+
+
+def require_seed(seed: int) -> None:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) <= MAX_SEED:
+        raise InputError(f"the seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")

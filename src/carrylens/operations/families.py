@@ -5,10 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from carrylens.addition.questions import Questions
-from carrylens.addition.samplers import ANY, FORCED, NINE, QUIET, from_pattern, pattern, redraw
-from carrylens.addition.tasks import FORCE_CARRY, SUM9, USE_SUM9, task_named
 from carrylens.errors import InputError
+from carrylens.operations.adding import ADDITION
+from carrylens.operations.operation import Operation
+from carrylens.questions import Questions
+from carrylens.tasks import (
+    ANY,
+    FORCE_CARRY,
+    FORCED,
+    NINE,
+    QUIET,
+    SUM9,
+    USE_SUM9,
+    pattern,
+    task_named,
+)
 
 FAMILY_TASKS = (FORCE_CARRY, SUM9, USE_SUM9)
 # The paper keeps the other columns quiet. Uniform ones show whether a result survives company.
@@ -27,13 +38,15 @@ class Family:
     digits: int
     surround: str = "quiet"
     has_leading_digit: bool = True  # as in `Layout`
+    operation: Operation = ADDITION
 
     @property
     def places(self) -> tuple[int, ...]:
         """Where the task is scored: on the digit above its column."""
         if self.column is None:
-            return tuple(range(1, self.digits + self.has_leading_digit))
-        return (self.column + 1,)
+            places = range(1, self.digits + self.has_leading_digit)
+            return tuple(p for p in places if self.operation.columns_below(self.digits, p))
+        return (self.operation.place_above(self.digits, self.column),)
 
     def sample(self, rng: Generator, count: int) -> tuple[Questions, Questions]:
         """Questions, and controls that differ only in having the telling column quiet.
@@ -47,16 +60,19 @@ class Family:
         if self.task != FORCE_CARRY:
             kinds[:, below] = FORCED if self.task == USE_SUM9 else QUIET
         kinds[:, own] = FORCED if self.task == FORCE_CARRY else NINE
-        questions = from_pattern(rng, kinds)
-        return questions, redraw(rng, questions, below if self.task == USE_SUM9 else own, QUIET)
+        questions = self.operation.from_pattern(rng, kinds, self.places[0])
+        telling = below if self.task == USE_SUM9 else own
+        return questions, self.operation.redraw(rng, questions, telling, QUIET, self.places[0])
 
     def overshoot(self, rng: Generator, questions: Questions) -> Questions:
         """Sum9's other control: the same questions with a carry forced where the 9 was."""
         own = np.array([self.column in (None, column) for column in range(self.digits)])
-        return redraw(rng, questions, own, FORCED)
+        return self.operation.redraw(rng, questions, own, FORCED, self.places[0])
 
 
-def families(digits: int, has_leading_digit: bool = True) -> list[Family]:
+def families(
+    digits: int, has_leading_digit: bool = True, operation: Operation = ADDITION
+) -> list[Family]:
     """Every family that exists with this many digits, and has a place to be scored at."""
     found = []
     scored_columns = digits if has_leading_digit else digits - 1
@@ -65,28 +81,42 @@ def families(digits: int, has_leading_digit: bool = True) -> list[Family]:
             columns = range(1, scored_columns)  # the carry has to come from a column below
         else:
             columns = range(scored_columns)
-            found.append(Family(task, None, digits, has_leading_digit=has_leading_digit))
-        found += [Family(task, c, digits, surround) for c in columns for surround in SURROUNDS]
-    return found
+            found.append(Family(task, None, digits, "quiet", has_leading_digit, operation))
+        found += [
+            Family(task, column, digits, surround, operation=operation)
+            for column in columns
+            for surround in SURROUNDS
+        ]
+    return [family for family in found if family.places]
 
 
-def carrying_families(digits: int, has_leading_digit: bool = True) -> list[Family]:
+def carrying_families(
+    digits: int, has_leading_digit: bool = True, operation: Operation = ADDITION
+) -> list[Family]:
     """Those whose questions have a carry that an ablation could lose."""
-    return [family for family in families(digits, has_leading_digit) if family.task != SUM9]
+    return [
+        family for family in families(digits, has_leading_digit, operation) if family.task != SUM9
+    ]
 
 
 def find_families(
-    digits: int, task: str | None, column: int | None, has_leading_digit: bool = True
+    digits: int,
+    task: str | None,
+    column: int | None,
+    has_leading_digit: bool = True,
+    operation: Operation = ADDITION,
 ) -> list[Family]:
     """The families that a user means. None stands for every task, or every column."""
     task = None if task is None else task_named(task, FAMILY_TASKS)
-    every = families(digits, has_leading_digit)
+    every = families(digits, has_leading_digit, operation)
     found = [f for f in every if task in (None, f.task) and column in (None, f.column)]
     if column == digits - 1 and not has_leading_digit:
         raise InputError(f"column {column} carries into the leading digit, which this model lacks")
     if not found:
+        names = operation.task_names
         raise InputError(
-            f"{digits}-digit questions have columns 0 to {digits - 1}, and UseSum9 needs a column "
-            f"below its own: there is no {task or 'task'} for column {column}"
+            f"{digits}-digit questions have columns 0 to {digits - 1}, and {names[USE_SUM9]} needs "
+            f"a column below its own: there is no {names[task] if task else 'task'} for column "
+            f"{column}"
         )
     return found
