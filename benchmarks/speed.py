@@ -141,7 +141,7 @@ def main(names):
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformer-lens"))
     print(f"{CORES} cores, {platform.machine()}, float32, {libraries}\n")
     times = " | ".join(f"{side}, ms" for side in SIDES)
-    print(f"| work | {times} | to plain | to {LENS} | peak MB |")
+    print(f"| work | {times} | speed-up over plain | over {LENS} | peak MB of the three |")
     print("| --- " * 7 + "|")
     medians = {name: compare(name) for name in names or WORKS if name != "runs"}
     if "quick" in medians and (not names or "runs" in names):

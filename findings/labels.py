@@ -7,8 +7,8 @@ LABELS = {
         "leftmost first": ("tokens 0 and 1 are the first two under half a coin toss", SEEDS),
         "token 1 adds first": ("token 1 is the first column under half a guess", SEEDS),
         "units first": ("the units digit is first under half a coin toss", SEEDS),
-        "units rank": ("its rank", ".1f"),
-        "low to high": ("agreement of the carrying places with low to high", ".2f"),
+        "units rank": ("the units digit's rank, where 1 is first", ".1f"),
+        "low to high": ("order of the other places: 1 is low to high, -1 high to low", ".2f"),
     },
     "neurons": {
         "carry": ("neurons for a carry", ".0f"),
@@ -51,7 +51,7 @@ LABELS = {
     },
     "heads": {
         "some": ("Sum9: the best group of up to three heads", SHARE),
-        "all": ("all heads together", SHARE),
+        "all": ("…and all heads together", SHARE),
     },
     "state": {
         "ForceCarry untrained": ("ForceCarry probe, untrained", SHARE),

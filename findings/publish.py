@@ -68,7 +68,8 @@ def claim_table(finding):
         for name, bar in bars.items()
         if (name, recipes[0]) in cells
     ]
-    heading = "Section {section}: {claim} Verdict: **{verdict}**.".format(**finding)
+    source = "Abstract" if finding["section"] == "abstract" else f"Section {finding['section']}"
+    heading = f"{source}: {finding['claim']} Verdict: **{finding['verdict']}**."
     return f"{heading}\n\n{table(['part', 'needs', *titles], rows)}"
 
 
