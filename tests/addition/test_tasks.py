@@ -111,7 +111,7 @@ def test_sums_are_padded(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "12", "1+", "+1", "1+2+3", "1-2", "-1+2", "1.5+2", "1,000+2", "1+2=3", "²+1"]
+    "text", ["", "12", "1+", "+1", "1+2+3", "1*2", "-1+2", "1.5+2", "1,000+2", "1+2=3", "²+1"]
 )
 def test_a_malformed_sum_is_refused(text):
     with pytest.raises(InputError, match="not a sum of two whole numbers"):
