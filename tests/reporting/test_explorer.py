@@ -15,6 +15,7 @@ from carrylens.measurements.results import Group
 from carrylens.model.config import weight_shapes
 from carrylens.model.forward import LOGITS, generate, read
 from carrylens.model.layout import Layout
+from carrylens.operations.tables import labelled
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.page import write_report
 from carrylens.rules.form import pairs_of
@@ -22,6 +23,8 @@ from carrylens.rules.questions import cascade_rich
 from carrylens.rules.terms import parameter_table
 from carrylens.runs.saving import save_model
 from carrylens.studies.explored import explored_document
+
+NEURONS = {"add": [0, 1, 2, 3], "subtract": [4, 5, 6, 7]}  # planted as a task's
 
 
 def groups_of(run, results):
@@ -139,7 +142,7 @@ def test_a_sum_that_cannot_be_asked_gets_its_cause_and_no_result(visit, adder_pa
         "1.5+2": "decimal point",
         "2*3": "“*”",
         "1 2+3": "space inside “1 2”",
-        "1+2+3": "more than one plus",
+        "1+2+3": "more than one sign",
         "1+2=3": "after the equals sign",
         "12+": "two whole numbers",
         "": "two whole numbers",
@@ -243,6 +246,76 @@ def test_the_rule_is_pythons_and_is_shown_only_where_it_applies(
         assert reason in data["no_rule"]
 
 
+def signed_page(operation, tiny_run, results_of, folder):
+    shape = {"layout": Layout.parse("standard", 3, operation), "layers": 2, "layer_norm": True}
+    config = replace(tiny_run.config, **shape, vocabulary=13, outputs=12, context=13)
+    run = noise_run(config, folder)
+    sets = {
+        each: pd.DataFrame(
+            {"place": 4, "task": "UseSum9", "layer": 1, "neuron": NEURONS[each.name]}
+        )
+        for each in config.layout.operations
+    }
+    scores = {
+        each: pd.DataFrame([{"accuracy": 0.25 * (n + 1), "low": 0.0, "high": 1.0, "loss": 1.0}])
+        for n, each in enumerate(sets)
+    }
+    results = results_of("model", {"set_members": labelled(sets), "accuracy": labelled(scores)})
+    return run, page_of(run, folder, results)
+
+
+def test_a_mixed_model_is_worked_and_run_as_in_python(visit, tiny_run, results_of, tmp_path):
+    run, path = signed_page("mixed", tiny_run, results_of, tmp_path)
+    page, layout = visit(path), run.config.layout
+    for operation in layout.operations:
+        questions = operation.cascade_rich(np.random.default_rng(0), 100, 3, 0.5)
+        solved = page.evaluate("texts => texts.map(explorer.solve)", questions.texts())
+        for key, expected in {
+            "digit": operation.answer(questions),
+            "depth": operation.depth(questions),
+            "plain": operation.answer_given(questions, False),
+        }.items():
+            assert [[place[key] for place in one] for one in solved] == expected.tolist()
+
+        # Without its carry or borrow a place has its plain digit, so the sign cannot have turned.
+        for place in layout.places:
+            script = "([texts, place]) => texts.map((text) => explorer.withoutCarry(text, place))"
+            found = page.evaluate(script, [questions.texts(), place])
+            operands = {name: np.array([one[name] for one in found], np.int8) for name in "ab"}
+            donors = replace(questions, **operands)
+            plain = operation.answer_given(questions, False)
+            assert operation.answer(donors)[:, place].tolist() == plain[:, place].tolist()
+
+        question = questions[:1]
+        off = [
+            Intervention("z", [1], 0, layout.places),
+            Intervention("mlp.post", NEURONS[operation.name], 1, [4]),
+        ]
+        script = "text => explorer.answer(text, {off: ['L0H1', 'UseSum9']})"
+        found = page.evaluate(script, question.texts()[0])
+        said, _ = generate(run.model(), question, off)
+        (expected,) = read(run.model(), question, [LOGITS], off, answers=said)
+        ours = torch.tensor([one["logits"] for one in found["passes"]])
+        torch.testing.assert_close(ours, expected[0], atol=1e-4, rtol=1e-4)
+
+    page.fill("#explorer-question", "123-456")
+    assert f"answers {carrylens.ask(run, '123-456').answer}:" in status(page)
+    assert page.locator("#explorer-sum .total td").all_inner_texts() == list("-0333")
+    assert page.is_visible("#explorer-negative")
+    assert "50% of test differences" in page.inner_text("#explorer-when")
+    assert "carry" not in page.inner_text("#explorer-form").lower()
+    assert "No rule is shown" in page.inner_text("#explorer-rule")
+
+
+def test_a_model_that_only_subtracts_refuses_a_sum(visit, tiny_run, results_of, tmp_path):
+    _, path = signed_page("subtract", tiny_run, results_of, tmp_path)
+    page = visit(path)
+    assert page.locator("#explorer-sum tbody tr").first.inner_text().startswith("borrow")
+    page.fill("#explorer-question", "1+2")
+    assert "trained only to subtract" in page.inner_text("#explorer-fault")
+    assert page.is_hidden("#explorer-results")
+
+
 def test_on_a_phone_the_result_is_by_the_switches_and_nothing_is_cut_off(
     visit, tiny_run, results_of, tmp_path
 ):
@@ -295,8 +368,7 @@ def test_an_earlier_checkpoint_borrows_no_claim_from_the_last(
     assert "ForceCarry" in page.inner_text("#explorer-heads")
     page.fill("#explorer-step", "0")
     assert (
-        page.inner_text("#explorer-when")
-        == "step 0: <1% of test answers right, as scored at step 1"
+        page.inner_text("#explorer-when") == "step 0: <1% of test sums right, as scored at step 1"
     )
     assert "carry" not in status(page)
     assert "ForceCarry" not in page.inner_text("#explorer-heads")

@@ -10,6 +10,8 @@ from carrylens.circuits.head_roles import role_names
 from carrylens.measurements import tables
 from carrylens.measurements.results import ADDS, Group, Results
 from carrylens.model.layout import Layout
+from carrylens.operations.choices import ADD
+from carrylens.operations.operation import Operation
 from carrylens.rules.scoring import BAD, GOOD_FIT, UNTESTED, deciding_score, fit_of
 
 _NOT_KEPT = (
@@ -29,23 +31,38 @@ def explorer_data(explored: Mapping[str, Any] | None, groups: Sequence[Group]) -
         return {"absent": f"The run {run.name} {explored['reason']}.{others}"}
 
     config, checkpoints = explored["config"], explored["checkpoints"]
-    layout = Layout(tuple(config["layout"]), tuple(config.get("hidden_places", ())))
-    last_step = checkpoints[-1]["step"]
+    hidden_places = tuple(config.get("hidden_places", ()))
+    layout = Layout(tuple(config["layout"]), hidden_places, config.get("operation", ADD))
+    steps = [checkpoint["step"] for checkpoint in checkpoints]
     no_rule = _why_no_rule(run, layout)
     return {
         "absent": "",
         "run": run.name,
         "config": config,
-        "checkpoints": [
-            {**checkpoint, "score": _score(run, checkpoint["step"], last_step)}
-            for checkpoint in checkpoints
-        ],
+        "checkpoints": checkpoints,
         "run_checkpoints": explored.get("run_checkpoints"),
-        "roles": _roles(run),
-        "neurons": _neurons(run),
-        "failure": _failure(run),
+        "operations": [
+            _for_operation(operation, run.for_operation(operation), steps)
+            for operation in layout.operations
+        ],
+        "has_neurons": run.has(tables.SET_MEMBERS),
         "rule": None if no_rule else _rule(run),
         "no_rule": no_rule,
+    }
+
+
+def _for_operation(operation: Operation, run: Results, steps: Sequence[int]) -> dict[str, Any]:
+    """Its words, and what was found on its questions. `run` holds only this operation's rows."""
+    return {
+        "name": operation.name,
+        "symbol": operation.symbol,
+        "noun": operation.noun,
+        "carry": operation.carry,
+        "task_names": dict(operation.task_names),
+        "scores": {step: _score(run, step, steps[-1]) for step in steps},
+        "roles": _roles(run, operation),
+        "neurons": _neurons(run),
+        "failure": _failure(run),
     }
 
 
@@ -64,17 +81,18 @@ def _score(run: Results, step: int, last_step: int) -> dict[str, Any] | None:
     return {"step": int(nearest.step), "accuracy": accuracy, "competent": accuracy >= ADDS}
 
 
-def _roles(run: Results) -> list[Any]:
+def _roles(run: Results, operation: Operation) -> list[Any]:
     if not run.has(tables.ROLES):
         return []
     main = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
-    return main.assign(role=role_names(main))[["place", "layer", "head", "role"]].to_dict("records")
+    names = role_names(main.assign(task=main.task.map(dict(operation.task_names))))
+    return main.assign(role=names)[["place", "layer", "head", "role"]].to_dict("records")
 
 
-def _neurons(run: Results) -> list[dict[str, Any]] | None:
-    """A set for each place and task; or None if the study did not look for them."""
+def _neurons(run: Results) -> list[dict[str, Any]]:
+    """A set for each place and task."""
     if not run.has(tables.SET_MEMBERS):
-        return None
+        return []
     return [
         {"place": place, "task": task, "members": members[["layer", "neuron"]].to_numpy().tolist()}
         for (place, task), members in run[tables.SET_MEMBERS].groupby(["place", "task"])
@@ -89,6 +107,8 @@ def _failure(run: Results) -> str | None:
 
 
 def _why_no_rule(run: Results, layout: Layout) -> str | None:
+    if layout.has_sign:
+        return "The page shows it only for a model whose answers have no sign."
     needed = (tables.RULE_SCORES, tables.RULE_PARAMETERS)
     if not run.has(*needed) or run.stale.intersection(needed):
         return "The study does not hold its numbers. Running the same study again adds them."

@@ -2,18 +2,19 @@
 // The result is always drawn from what the controls hold, so the two cannot disagree.
 function draw() {
   const state = controls.read();
-  const fault = parsing.fault(state.sum);
-  const question = fault ? null : parsing.parse(state.sum);
-  const operation = question?.operation ?? OPERATIONS[0];
+  const operation = parsing.operationFor(state.sum);
   controls.useWordsOf(operation);
+  find("failure").hidden = !operation.failure;
   find("when").textContent = answerView.describeCheckpoint(state.step, operation);
   find("step").setAttribute("aria-valuetext", find("when").textContent);
 
+  const fault = parsing.fault(state.sum);
   showSentences(find("fault"), fault ? [fault] : []);
   find("question").setAttribute("aria-invalid", Boolean(fault));
   find("results").hidden = Boolean(fault);
   if (fault) return find("status").replaceChildren();
 
+  const question = parsing.parse(state.sum);
   const { said, passes } = answering.answer(question, state);
   const intact = state.off.length ? answering.answer(question, { step: state.step }).said : said;
   const view = { state, question, truth: arithmetic.solve(question), said, passes, intact };
@@ -41,20 +42,24 @@ function showControls(control) {
   draw();
 }
 
+// The simplest mistake of the whole, finished model, at the first place that it gets wrong.
+function showFailure() {
+  const state = controls.read();
+  const sum = parsing.operationFor(state.sum).failure;
+  const question = parsing.parse(sum), truth = arithmetic.solve(question);
+  const { said } = answering.answer(question);
+  const place = answering.placesAsWritten.find((p) => said[p] !== truth[p].digit) ?? state.place;
+  controls.set({ ...state, sum, step: LAST_STEP, off: [], place });
+  showControls(find("failure"));
+}
+
 find("form").addEventListener("input", ({ target }) => {
   showControls(target);
   editing = target;
 });
 find("form").addEventListener("change", () => (editing = null));
 find("form").addEventListener("submit", (event) => event.preventDefault());
-find("failure")?.addEventListener("click", ({ target }) => {
-  controls.set({ ...controls.read(), sum: data.failure, step: LAST_STEP, off: [] });
-  const question = parsing.parse(data.failure), truth = arithmetic.solve(question);
-  const { said } = answering.answer(question);
-  const firstWrong = answering.placesAsWritten.find((place) => said[place] !== truth[place].digit);
-  if (firstWrong !== undefined) controls.set({ ...controls.read(), place: firstWrong });
-  showControls(target);
-});
+find("failure").addEventListener("click", showFailure);
 addEventListener("popstate", showAddress);
 addEventListener("pageshow", showAddress); // by now a browser has put back any old values of the controls
 

@@ -2,7 +2,6 @@
 const parsing = (() => {
   const SIGN_NAMES = { "+": "plus", "-": "minus" };
   const withPlainMinus = (text) => text.replace(/[−–]/g, "-");
-  const operationOf = (symbol) => OPERATIONS.find((operation) => operation.symbol === symbol);
 
   // What is wrong with the text, in a sentence; or null if the model can be asked it.
   function fault(typed) {
@@ -13,7 +12,7 @@ const parsing = (() => {
 
     if (/(^|[+-])\s*-\s*[0-9]/.test(text)) return "A minus sign cannot stand before a number: this model takes no negative numbers.";
     const signs = text.match(/[+-]/g) ?? [];
-    const untrained = signs.find((sign) => !operationOf(sign));
+    const untrained = signs.find((sign) => !symbols.includes(sign));
     if (untrained) return `The ${SIGN_NAMES[untrained]} sign cannot be used: this model was trained only to ${OPERATIONS[0].name}.`;
     if (text.includes(",")) return "The comma cannot be used. Write each number in digits alone.";
     if (text.includes(".")) return "The decimal point cannot be used: this model takes whole numbers.";
@@ -32,12 +31,15 @@ const parsing = (() => {
     return null;
   }
 
+  // The model's first operation, until the text names another.
+  const operationFor = (typed) => OPERATIONS.find(({ symbol }) => withPlainMinus(typed).includes(symbol)) ?? OPERATIONS[0];
+
   // The text must have no fault.
   function parse(typed) {
     const digitsOf = (number) => [...number.padStart(DIGITS, "0").slice(-DIGITS)].reverse().map(Number);
     const [a, b] = typed.match(/[0-9]+/g).map(digitsOf);
-    return { operation: operationOf(/[+-]/.exec(withPlainMinus(typed))[0]), a, b };
+    return { operation: operationFor(typed), a, b };
   }
 
-  return { fault, parse };
+  return { fault, operationFor, parse };
 })();
