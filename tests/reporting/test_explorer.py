@@ -368,7 +368,8 @@ def test_an_earlier_checkpoint_borrows_no_claim_from_the_last(
     assert "ForceCarry" in page.inner_text("#explorer-heads")
     page.fill("#explorer-step", "0")
     assert (
-        page.inner_text("#explorer-when") == "step 0: <1% of test sums right, as scored at step 1"
+        page.inner_text("#explorer-when")
+        == "step 0: <1% of test sums right with everything on, as scored at step 1"
     )
     assert "carry" not in status(page)
     assert "ForceCarry" not in page.inner_text("#explorer-heads")

@@ -3,11 +3,12 @@
 const answerView = (() => {
   const written = (said) => PLACES.map((place) => shownToken(said[place], place)).join("");
 
-  function describeCheckpoint(step, operation) {
+  function describeCheckpoint({ step, off }, operation) {
     const score = operation.scores[step];
     if (!score) return namedStep(step);
     const when = score.step === step ? "" : `, as scored at ${namedStep(score.step)}`;
-    return `${namedStep(step)}: ${percent(score.accuracy)} of test ${operation.noun}s right${when}`;
+    const how = off.length ? " with everything on" : "";
+    return `${namedStep(step)}: ${percent(score.accuracy)} of test ${operation.noun}s right${how}${when}`;
   }
 
   // A model that guesses is sometimes 1 out by luck. So a carry is named only if the model
@@ -44,9 +45,10 @@ const answerView = (() => {
     return sentences;
   }
 
-  // The units always have a task, though no carry can reach them.
+  // A plus sign needs no task, and nor does the leading 0 of a difference.
   function taskNeeded(operation, { depth, carried }, place) {
-    if (place > 0 && carried === null) return "none";
+    if (place === SIGN_PLACE && depth === 0) return "none";
+    if (place === DIGITS && carried === null) return "none";
     return operation.task_names[TASKS[Math.min(depth, 2)]];
   }
 

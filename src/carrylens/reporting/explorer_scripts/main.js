@@ -5,7 +5,7 @@ function draw() {
   const operation = parsing.operationFor(state.sum);
   controls.useWordsOf(operation);
   find("failure").hidden = !operation.failure;
-  find("when").textContent = answerView.describeCheckpoint(state.step, operation);
+  find("when").textContent = answerView.describeCheckpoint(state, operation);
   find("step").setAttribute("aria-valuetext", find("when").textContent);
 
   const fault = parsing.fault(state.sum);
