@@ -18,7 +18,7 @@ from carrylens.operations.families import families
 from carrylens.operations.pairs import draw_pairs, variables
 from carrylens.operations.subtracting import SUBTRACTION
 from carrylens.order.information import information
-from carrylens.questions import Questions, distinct, join
+from carrylens.questions import Questions, distinct, join, without
 
 BOTH = pytest.mark.parametrize("operation", [ADDITION, SUBTRACTION], ids=lambda each: each.name)
 
@@ -67,7 +67,7 @@ def test_the_sign_is_the_longest_cascade():
 
 
 @BOTH
-@pytest.mark.parametrize("digits", [1, 2, 3])
+@pytest.mark.parametrize("digits", [1, 2, pytest.param(3, marks=pytest.mark.slow)])
 def test_exact_figures_are_counts_over_all_questions(operation, digits):
     questions = all_questions(operation, digits)
     true = operation.answer(questions)
@@ -92,7 +92,7 @@ def test_questions_of_a_depth_are_all_equally_likely(operation):
             having = every[operation.depth(every)[:, place] == depth]
             drawn = operation.with_depth(rng(), 10 * len(having), 2, place, depth)
             assert len(drawn) == 10 * len(having)
-            assert set(drawn.texts()) <= set(having.texts())
+            assert len(without(drawn, having)) == 0
             assert len(distinct(drawn)) >= 0.999 * len(having)
     # Swapping equal operands gives the same question again, which must not make it commoner.
     drawn = operation.with_depth(rng(), 20_000, 1, 0, 0)

@@ -226,6 +226,11 @@ def _print_phases(found: "carrylens.Phases") -> None:
 
     print("Phase changes. Step is the midpoint, with a 95% margin; onset and end are 10% and 90%.")
     _print_changes(found.changes)
+    if "operation" in found.curves and found.digits:
+        print(
+            f"Place {found.digits + 1} is the sign. A sum's sign and a difference's place "
+            f"{found.digits} never vary."
+        )
     changed, points = set(found.changes.curve), found.curves.curve.value_counts()
     unchanged = [name for name in found.names if name not in changed and name not in found.skipped]
     short = [name for name in unchanged if points.get(name, 0) < MIN_POINTS]

@@ -12,7 +12,7 @@ from carrylens.curves.detector import MIN_POINTS
 from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
-from carrylens.learning.history import own_answers, own_heldout, own_losses, run_for
+from carrylens.learning.history import is_mixed, own_answers, own_heldout, own_losses, run_for
 from carrylens.learning.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
 from carrylens.model.config import ModelConfig
 from carrylens.operations.operation import Operation
@@ -36,6 +36,8 @@ def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     curves = _loss_curves(own_losses(run))
     if run.tracked_steps:
         curves = [_from_guessing_on(curve, _guesses(run.config)[curve.name]) for curve in curves]
+    if is_mixed(run):
+        curves = [_without_prior(curve, _guesses(run.config)[curve.name]) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
     phases = curve_phases([curve for curve in curves if curve.name in wanted])
     splits = [
@@ -97,6 +99,12 @@ def _from_guessing_on(curve: Curve, guess: float) -> Curve:
         values = np.append(guess, curve.values[first:])
         return replace(curve, steps=curve.steps[first - 1 :], values=values)
     return replace(curve, steps=curve.steps[first:], values=curve.values[first:])
+
+
+def _without_prior(curve: Curve, guess: float) -> Curve:
+    """On a curve of few points, the opening fall would merge with an early phase change."""
+    opening = curve.steps < PRIOR_STEPS
+    return replace(curve, values=np.where(opening, np.minimum(curve.values, guess), curve.values))
 
 
 def _guesses(config: ModelConfig) -> dict[str, float]:

@@ -1,0 +1,123 @@
+"""Training on differences, by itself and from an adder."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import carrylens
+from carrylens.errors import InputError
+from carrylens.model.folded import folded_forward
+from carrylens.model.handbuilt import build_adder
+from carrylens.model.signing import for_operation
+from carrylens.model.transformer import plain_forward
+from carrylens.runs.recipe import Recipe
+from carrylens.runs.run import fingerprint
+from carrylens.training import data
+
+
+@pytest.fixture(scope="module")
+def mixed_run(tmp_path_factory):
+    """One digit, which it learns."""
+    out, shape = tmp_path_factory.mktemp("mixed"), {"d_model": 32, "d_mlp": 128}
+    settings = {"digits": 1, "steps": 1500, "evaluations": 60, "checkpoints": 2, **shape}
+    return carrylens.train(out=out, operation="Mixed", progress=False, **settings)
+
+
+def test_a_mixed_model_learns_both_and_is_scored_on_each(mixed_run):
+    scores = carrylens.evaluate(mixed_run.path, questions=1001)
+    by_operation = scores.operations.set_index("operation")
+    assert by_operation.questions.to_dict() == {"add": 501, "subtract": 500}
+    assert (by_operation.accuracy > 0.95).all()
+    assert [carrylens.ask(mixed_run, q).answer for q in ("3-9", "3+9")] == ["-06", "+12"]
+    tasks = (
+        mixed_run.heldout().query("task != 'NearMiss'").groupby("operation").task.agg(set).to_dict()
+    )
+    assert tasks == {"add": {"BaseAdd", "UseForceCarry"}, "subtract": {"BaseSub", "UseForceBorrow"}}
+
+
+def test_a_mixed_runs_phase_changes_are_by_operation(mixed_run):
+    changes = carrylens.phases(mixed_run).changes
+    found = set(zip(changes.operation, changes.place, changes.task, strict=True))
+    assert {("add", 0, "BaseAdd"), ("subtract", 0, "BaseSub")} <= found
+    assert {("add", 1, "UseForceCarry"), ("subtract", 2, "UseForceBorrow")} <= found
+    assert not {("add", 2), ("subtract", 1)} & {change[:2] for change in found}  # never vary
+    assert carrylens.phases(mixed_run, column="subtract - mean").names == ("subtract - mean",)
+
+
+def test_an_intervention_for_each_question_stays_with_it(mixed_run):
+    questions = carrylens.sample(40, digits=1, operation="mixed")
+    own = carrylens.activations(mixed_run, questions, "mlp.post")
+    changes = [
+        carrylens.Intervention("mlp.post", replacement="given", value=value)
+        for value in (own, own.roll(2, 0))
+    ]
+    kept, moved = (
+        carrylens.evaluate(mixed_run, questions=questions, interventions=c) for c in changes
+    )
+    assert kept.wrong == carrylens.evaluate(mixed_run, questions=questions).wrong
+    assert moved.wrong > 20
+
+
+def test_the_fast_passes_agree_with_the_plain_one_on_signed_questions():
+    recipe = Recipe(operation="mixed", digits=3, layer_norm=True)
+    model, questions = (
+        data.initial_model(recipe, 0),
+        carrylens.sample(50, digits=3, operation="mixed"),
+    )
+    tokens, positions = carrylens.tokens(model, questions), model.config.layout.positions
+    plain = plain_forward(model, tokens, positions)
+    torch.testing.assert_close(folded_forward(model, tokens, positions), plain)
+    torch.testing.assert_close(carrylens.logits(model, questions), plain, atol=1e-4, rtol=1e-4)
+
+
+def test_enrichment_makes_the_operands_of_a_difference_agree():
+    recipe = Recipe(operation="subtract", sum9_spread=0.9, batch_size=2000)
+    plain, rich = (data.last_seen(r, 0, 1, 2000) for r in (replace(recipe, sum9_spread=0), recipe))
+    assert (plain.a == plain.b).mean() == pytest.approx(0.1, abs=0.02)
+    assert (rich.a == rich.b).mean() == pytest.approx(0.1 + 0.9 * 0.45, abs=0.02)
+
+
+def test_a_fixed_set_of_both_is_kept_out_of_the_test(tiny_settings, tmp_path):
+    run = carrylens.train(out=tmp_path, operation="mixed", train_size=300, **tiny_settings)
+    counts = run.answers().query("step == 0").groupby("split")["count"].sum()
+    assert counts["train"] == 300
+
+
+def test_a_fork_of_a_mixed_run_is_its_parent_again(tiny_settings, tmp_path):
+    settings = tiny_settings | {"checkpoints": [10], "operation": "mixed"}
+    parent = carrylens.train(out=tmp_path / "parent", **settings)
+    fork = carrylens.train(start=parent, start_step=10, out=tmp_path / "fork")
+    assert fingerprint(fork.model()) == fingerprint(parent.model())
+    assert fork.heldout().equals(parent.heldout())
+
+
+def test_an_adder_that_is_given_a_sign_still_adds():
+    signed = for_operation(build_adder(digits=3).model, "mixed")
+    scores = carrylens.evaluate(signed, questions=carrylens.sample(500, digits=3))
+    assert scores.places.accuracy.tolist()[:4] == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("how", [{"operation": "subtract"}, {"preset": "subtract", "steps": 30}])
+def test_an_adder_is_a_start_for_subtraction(tiny_run, tmp_path, how):
+    run = carrylens.train(start=tiny_run, out=tmp_path, evaluations=2, **how)
+    assert (run.recipe.operation, run.first_step, run.step) == ("subtract", 0, 30)
+    for name in ("blocks.0.mlp.W_in", "blocks.0.attn.W_Q"):
+        assert torch.equal(run.model(0).weights[name], tiny_run.model().weights[name])
+    again = carrylens.train(start=tiny_run, out=tmp_path, evaluations=2, **how)
+    assert fingerprint(again.model()) == fingerprint(run.model())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"operation": "minus"}, "unknown operation 'minus'"),
+        ({"operation": "subtract", "repairs": 1}, "repairs end in a proof"),
+        ({"operation": "subtract", "place_weights": [1] * 6}, "needs 7 numbers.* the sign last"),
+        ({"operation": "mixed", "layout": "mingpt"}, "lacks sign, lacks op"),
+    ],
+)
+def test_settings_that_do_not_fit_are_refused(settings, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        carrylens.train(out=tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
