@@ -9,12 +9,12 @@ from carrylens.studies.study import run_study
 from carrylens.studies.workers import WorkerOptions
 
 
-def lean_study(folder, members, wanted=lambda member: ()):
+def lean_study(folder, members, wanted=lambda member: (), given=None):
     """`wanted` gives a member's tables besides its accuracy. Called again, it resumes."""
     members = [
         replace(member, tables=tuple(table.name for table in (tables.ACCURACY, *wanted(member))))
         for member in members
     ]
     with progress_bar("study", len(members), True) as update:
-        run_study(folder, members, {}, WorkerOptions(), lambda done: update(done, ""))
+        run_study(folder, members, given or {}, WorkerOptions(), lambda done: update(done, ""))
     return carrylens.load_study(folder)

@@ -6,32 +6,24 @@ their training histories are measured, and the verdicts follow the usual rules.
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from carrylens.claims.needs import HISTORY
 from carrylens.claims.task_order import ORDER_EFFICIENCY
 from carrylens.measurements import tables
-from carrylens.progress import progress_bar
 from carrylens.studies.plan import plan_training
-from carrylens.studies.study import run_study
-from carrylens.studies.workers import WorkerOptions
+from lean_study import lean_study
 
 SEEDS = range(1000, 1128)
-PLAIN = (tables.ACCURACY, *HISTORY)
-WITH_CURRICULUM = (tables.ACCURACY, tables.MASTERY, tables.HELDOUT)
+WITH_CURRICULUM = (tables.MASTERY, tables.HELDOUT)
 
 
-def plan(seeds, **settings):
-    members = plan_training(ORDER_EFFICIENCY.needs.presets, seeds, {"checkpoints": 1} | settings)
-    return [replace(member, tables=_tables(member)) for member in members]
-
-
-def _tables(member):
-    return tuple(table.name for table in (WITH_CURRICULUM if member.recipe.curriculum else PLAIN))
+def wanted(member):
+    return WITH_CURRICULUM if member.recipe.curriculum else HISTORY
 
 
 if __name__ == "__main__":
-    members = plan(SEEDS)
-    with progress_bar("study", len(members), True) as update:
-        run_study(Path(sys.argv[1]), members, {}, WorkerOptions(), lambda done: update(done, ""))
+    members = plan_training(ORDER_EFFICIENCY.needs.presets, SEEDS, {"checkpoints": 1})
+    for finding in lean_study(Path(sys.argv[1]), members, wanted).findings:
+        if finding.recipes:
+            print(f"{finding.id}: {finding.verdict}. {finding.sentence}")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from lean_study import lean_study
 
 import carrylens
 from carrylens.claims.order_study.common import MATTERS
@@ -19,6 +18,7 @@ from carrylens.measurements.results import ADDS
 from carrylens.model.scrambling import scrambled
 from carrylens.runs.run import MANIFEST
 from carrylens.studies.plan import plan_training
+from lean_study import lean_study
 
 SEEDS = range(1000, 1008)
 ADDER = {"steps": 3000, "evaluations": 2, "checkpoints": 1}  # a short `deep`

@@ -82,7 +82,7 @@ def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:
     if len(test_pairs) < MIN_PAIRS:
         return NeuronSet(place, task, np.arange(0), np.nan, np.nan, {}, {})
     search, test = Interchange(model, search_pairs), Interchange(model, test_pairs)
-    neurons, directions = _search(search), _main_directions(search)
+    neurons, directions = _search(search), main_directions(search)
     obeyed, total = test.obeyed, model.config.layers * model.config.d_mlp
     accuracy = float(obeyed(neurons).mean())
     random = default_rng([Stream.RANDOM_NEURON_SETS, place]).permutation(total)[: len(neurons)]
@@ -116,7 +116,7 @@ def _search(search: Interchange) -> Neurons:
     return chosen[: before + enough]
 
 
-def _main_directions(search: Interchange) -> Tensor:
+def main_directions(search: Interchange) -> Tensor:
     """Those in which donors differ, as the last layer's neurons see it: rows, the largest first."""
     shift = search.patcher.stream_shift()[:, 0].double().nan_to_num(0, 0, 0)
     directions: Tensor = torch.linalg.eigh(shift.T @ shift).eigenvectors.flip(1).T
