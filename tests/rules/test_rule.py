@@ -19,7 +19,6 @@ from carrylens.model.layout import Layout
 from carrylens.model.narrowing import in_basis
 from carrylens.model.one_layer import Activations, digits_from
 from carrylens.model.transformer import Model
-from carrylens.rules import form
 from carrylens.rules.explaining import why_wrong
 from carrylens.rules.frequencies import frequency_table
 from carrylens.rules.rule import find_rule
@@ -57,14 +56,14 @@ def weighted_sum(questions):
     """Carries where the columns below, weighted 1 : 0.1 : 0.04, come to 10.27 or more."""
     sums = np.pad(questions.a + questions.b, ((0, 0), (3, 1)), constant_values=9)
     carries = sums[:, 2:-1] + 0.1 * sums[:, 1:-2] + 0.04 * sums[:, :-3] >= 10.27
-    return (form.carry_free(questions) + carries) % 10
+    return (carries.look_back(questions, 0) + carries) % 10
 
 
 def erratic(questions):
     """True addition, but that a hash of all the digits upsets one carry in 23."""
     digits = np.hstack([questions.a, questions.b])
     upset = (digits**2 @ np.arange(3, 3 + digits.shape[1]) + digits.prod(1)) % 23 == 0
-    answer, plain = carries.answer(questions), form.carry_free(questions)
+    answer, plain = carries.answer(questions), carries.look_back(questions, 0)
     answer[upset, 2] = np.where(answer == plain, (plain + 1) % 10, plain)[upset, 2]
     return answer
 

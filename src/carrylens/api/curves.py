@@ -125,4 +125,4 @@ def _rule_chart(rule: "Rule") -> "Chart":
 
     if not isinstance(rule, Rule):
         raise InputError(f"plot takes what phases or rule returns, not a {type(rule).__name__}")
-    return rule_chart(rule.votes, rule.scores)
+    return rule_chart(rule.votes, rule.scores, rule.layout.operations)

@@ -38,7 +38,7 @@ from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
 from carrylens.rules.explaining import why_wrong
-from carrylens.rules.rule import Rule, find_rule
+from carrylens.rules.rule import Rule, rule_by_operation
 from carrylens.runs.held import HeldRun
 from carrylens.runs.run import MANIFEST
 from carrylens.runs.saving import save_model
@@ -275,4 +275,4 @@ def mistakes(run: RunLike, *, step: int | None = None, device: str = "cpu") -> M
 
 def rule(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Rule:
     """What the model computes, as a small rule that is judged by the mistakes that it predicts."""
-    return find_rule(open_model(run, step, device))
+    return rule_by_operation(open_model(run, step, device))

@@ -1,7 +1,8 @@
 """The command that says what a model computes."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -12,8 +13,25 @@ from carrylens.cli.output import print_json, print_paragraph, print_table, recor
 if TYPE_CHECKING:
     import pandas as pd
 
+    from carrylens.operations.operation import Operation
+
 _BARS = "▁▂▃▄▅▆▇"  # an odd number, so that a vote of nothing has the middle one
 _COLUMNS_SHOWN = 5
+_FORMS = {
+    "add": (
+        "A digit is its column's sum, plus 1 if the carry signal reaches a threshold. The signal "
+        "adds up one vote from each lower column. A vote's weight is its size, and its say is how "
+        "often it decides the carry when the columns between sum to 9. True addition needs 100%."
+    ),
+    "subtract": (
+        "A digit is its column's difference, less 1 if the borrow signal reaches a threshold. Its "
+        "columns are those of the larger number less the smaller. The sign is a minus if the "
+        "borrow signal of the question as it is written reaches a threshold. A signal adds up one "
+        "vote from each lower column. A vote's weight is its size, and its say is how often it "
+        "decides the borrow when the columns between have equal digits. True subtraction needs "
+        "100%."
+    ),
+}
 
 
 def rule(
@@ -25,6 +43,7 @@ def rule(
     csv: Csv = None,
 ) -> None:
     """What the model computes, as a small rule that is judged by the mistakes that it predicts."""
+    from carrylens.operations.tables import own_rows
     from carrylens.rules.rule import TABLES
 
     found = carrylens.rule(run, step=step, device=device)
@@ -37,29 +56,41 @@ def rule(
         document = {key: getattr(found, key) for key in keys}
         print_json(document | {name: records(table) for name, table in tables.items()})
         return
-    _print_rule(found)
-    _print_weights(found)
+    _print_fit(found)
+    for operation in found.layout.operations:
+        own: dict[str, Any] = {name: own_rows(table, operation) for name, table in tables.items()}
+        _print_rule(replace(found, **own), operation)
+        _print_weights(replace(found, **own))
     print("\ndocs/rule.md explains the columns." + (f"\nPlot: {plot}" if plot else ""))
 
 
-def _print_rule(found: "carrylens.Rule") -> None:
+def _print_fit(found: "carrylens.Rule") -> None:
     count = sum(len(entries) for place in found.places for entries in place.tables.values())
-    print(f"A rule of {count:,} numbers was fitted to the model's answers. The fit is {found.fit}.")
+    print(f"A rule of {count:,} numbers was fitted to the model's answers.", end=" ")
+    if len(found.layout.operations) == 1:
+        print(f"The fit is {found.fit}.")
+    else:
+        print("Each operation has its own part.")
     for caveat in found.caveats:
         print_paragraph(caveat)
+
+
+def _print_rule(found: "carrylens.Rule", operation: "Operation") -> None:
+    """The tables of `found` hold this operation's rows alone."""
+    from carrylens.rules.scoring import fit_of
+
+    if len(found.layout.operations) > 1:
+        print(f"\n== {operation.title.capitalize()}: the fit is {fit_of(found.scores)} ==")
     if len(found.terms):
         print_paragraph(
-            "A digit is its column's sum, plus 1 if the carry signal reaches a threshold. The "
-            "signal adds up one vote from each lower column. A vote's weight is its size, and its "
-            "say is how often it decides the carry when the columns between sum to 9. True "
-            "addition needs 100%. Answers cannot show the size or shape of a vote that always "
+            f"{_FORMS[operation.name]} Answers cannot show the size or shape of a vote that always "
             "wins, so such a vote is drawn as a plain step."
         )
-        print_table(_votes_in_brief(found.terms, found.votes))
+        print_table(_votes_in_brief(found, operation))
     print_paragraph(
         "Wrong digits on fresh questions, teacher-forced. Recall is the share of the model's that "
         "an explanation gives too, and precision the share of the explanation's that the model "
-        "gives."
+        "gives." + (" The sign counts as a digit." if found.layout.has_sign else "")
     )
     print_table(found.scores, percent=["recall", "precision"])
     if len(found.failures):
@@ -68,29 +99,43 @@ def _print_rule(found: "carrylens.Rule") -> None:
             f"Of the {len(failures)} new failures that the rule was surest of, the model made "
             f"{failures.confirmed.sum()}. The first are:"
         )
-        print_table(failures.head(3))
+        print_table(_with_signs(failures.head(3), found))
 
 
-def _votes_in_brief(terms: "pd.DataFrame", votes: "pd.DataFrame") -> "pd.DataFrame":
-    """A line for each place, from the nearest column down."""
+def _with_signs(table: "pd.DataFrame", found: "carrylens.Rule") -> "pd.DataFrame":
+    """With the sign's place and tokens as they are spoken of."""
+    from carrylens.operations.operation import MINUS, PLUS
+
+    if not found.layout.has_sign:
+        return table
+    names = {name: {PLUS: "+", MINUS: "-"} for name in ("digit", "predicted", "said")}
+    names["place"] = {found.layout.places[-1]: "sign"}
+    return table.replace(names).rename(columns={"sign": "answer"})
+
+
+def _votes_in_brief(found: "carrylens.Rule", operation: "Operation") -> "pd.DataFrame":
+    """A line for each rule, from the nearest column down."""
     import pandas as pd
 
-    rows = []
-    for place, own in terms.groupby("place"):
+    from carrylens.rules.target import label_columns
+
+    low, high = found.votes.column_sum.min(), found.votes.column_sum.max()
+    heading = f"nearest two votes, for {operation.noun}s {low:.0f} to {high:.0f}"
+    labels, rows = label_columns(operation), []
+    votes_by_label = dict(iter(found.votes.groupby(labels)))
+    for label, own in found.terms.groupby(labels, sort=False):
+        votes = votes_by_label[label]
         near = own.head(_COLUMNS_SHOWN)
-        shapes = [
-            _sparkline(votes.vote[(votes.place == place) & (votes.column == column)])
-            for column in near.column[:2]
-        ]
+        shapes = [_sparkline(votes.vote[votes.column == column]) for column in near.column[:2]]
         rows.append(
             {
-                "place": str(place),
+                **dict(zip(labels, label, strict=True)),
                 "weights, nearest first": " : ".join(f"{weight:z.2f}" for weight in near.weight),
                 "says": " ".join(f"{say:z4.0%}" for say in near.say),
-                "nearest two votes, for sums 0 to 18": "  ".join(shapes),
+                heading: "  ".join(shapes),
             }
         )
-    table = pd.DataFrame(rows)
+    table = _with_signs(pd.DataFrame(rows), found).astype(str)
     return pd.DataFrame(
         {name: text.str.ljust(text.str.len().max()) for name, text in table.items()}
     )
@@ -110,14 +155,15 @@ def _print_weights(found: "carrylens.Rule") -> None:
             "often it stays elsewhere, and `random` is `follows` for a random direction."
         )
         shares = ["head_share", "steepness", "follows", "stays", "random"]
-        print_table(found.wiring.filter(["place", "column", "head", *shares]), percent=shares)
+        shown = found.wiring.filter(["place", "sign", "column", "head", *shares])
+        print_table(_with_signs(shown, found), percent=shares)
     if len(found.circuit):
         print_paragraph(
             "The small circuit: digits right with all other heads and directions resampled, beside "
             "as many random directions."
         )
         shares = ["dimension_share", "intact", "circuit", "random", "cascades_kept"]
-        print_table(found.circuit.drop(columns="count"), percent=shares)
+        print_table(_with_signs(found.circuit.drop(columns="count"), found), percent=shares)
     if len(found.frequencies):
         print_paragraph(
             "The frequencies round the dial of ten digits, and the digits right with the neurons "

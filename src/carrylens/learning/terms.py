@@ -5,18 +5,24 @@ import pandas as pd
 import torch
 
 from carrylens.learning.phases import place_name
+from carrylens.model.by_operation import varying_places
 from carrylens.model.narrowing import narrowed
+from carrylens.rules.target import Target
 from carrylens.rules.terms import HAS_A_SAY, says
 from carrylens.runs.run import Run
 
 
 def say_history(run: Run, device: torch.device) -> pd.DataFrame:
-    """The say of each column at each place and checkpoint, measured on the model itself."""
-    rows = []
+    """The say of each column at each place and checkpoint, measured on the model itself.
+
+    For a difference, it is over the answers of both signs.
+    """
+    config, rows = run.config, []
     for step in run.checkpoints:
         model = narrowed(run.model(step).to(device))
-        for place in run.config.places:
-            rows += [(step, place, *term) for term in says(model, place).items()]
+        for place in varying_places(config):
+            found = says(model, Target(config.operation, config.digits, place))
+            rows += [(step, place, *term) for term in found.items()]
     return pd.DataFrame(rows, columns=["step", "place", "column", "say"])
 
 

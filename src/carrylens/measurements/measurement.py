@@ -7,7 +7,7 @@ from enum import Enum, auto
 import pandas as pd
 
 from carrylens.measurements.subject import Subject
-from carrylens.operations.tables import OPERATION, labelled, operations_of, own_rows
+from carrylens.operations.tables import ANSWER_SIGN, OPERATION, labelled, operations_of, own_rows
 from carrylens.runs.recipe import Recipe
 
 
@@ -50,7 +50,7 @@ class Measurement:
 
     def _of_one_operation(self, subject: Subject) -> pd.DataFrame:
         table = self.compute(subject)
-        if tuple(table.columns) != self.columns:
+        if tuple(name for name in table.columns if name != ANSWER_SIGN) != self.columns:
             raise RuntimeError(
                 f"the measurement {self.name} declares the columns {list(self.columns)}, "
                 f"but made {list(table.columns)}"

@@ -15,6 +15,7 @@ from carrylens.tasks import BASE_TASKS, DIGIT_TASKS
 
 class Addition(Operation):
     name, symbol, noun, carry = "add", "+", "sum", "carry"
+    title, signs = "addition", (PLUS,)
     task_names = MappingProxyType({task: task for task in (*BASE_TASKS, *DIGIT_TASKS)})
     # For each column sum: 7 + 0, or 9 + 4.
     plain_pairs = np.array([(min(total, 9), max(total - 9, 0)) for total in range(19)], np.int8)
@@ -24,6 +25,9 @@ class Addition(Operation):
 
     def twins(self, questions: Questions, place: int) -> Questions:
         return questions
+
+    def column_value(self, twin_sum: int) -> int:
+        return twin_sum
 
     def answer(self, questions: Questions) -> Digits:
         return _with_sign(carries.answer(questions), PLUS)

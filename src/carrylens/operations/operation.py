@@ -23,7 +23,9 @@ PLUS, MINUS = 10, 11  # the tokens of the two signs, between the operands and in
 
 class Operation(ABC):
     name: str  # as in the setting `operation`, and a verb
+    title: str  # as in "true addition"
     symbol: str
+    signs: tuple[int, ...]  # those that an answer can have
     noun: str  # for one of its questions
     carry: str  # its word for what one column hands to the next
     task_names: Mapping[str, str]  # its own names, by the name in addition
@@ -58,6 +60,14 @@ class Operation(ABC):
     @abstractmethod
     def twins(self, questions: Questions, place: int) -> Questions:
         """The sums in which place `columns_below(place)` gets its carry as this place does here."""
+
+    def from_twins(self, twins: Questions, sign: int | None) -> Questions:
+        """The reverse of `twins`. At a digit, two questions can share one: `sign` says which."""
+        return self.posed(twins)
+
+    @abstractmethod
+    def column_value(self, twin_sum: int) -> int:
+        """The sum or difference of a column whose twin has this sum."""
 
     @abstractmethod
     def answer(self, questions: Questions) -> Digits: ...

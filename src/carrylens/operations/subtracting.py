@@ -24,6 +24,7 @@ from carrylens.questions import Digits, Mask, Questions
 
 class Subtraction(Operation):
     name, symbol, noun, carry = "subtract", "-", "difference", "borrow"
+    title, signs = "subtraction", (PLUS, MINUS)
     task_names = MappingProxyType(
         {
             tasks.BASE_ADD: "BaseSub",
@@ -43,6 +44,12 @@ class Subtraction(Operation):
         if place == self.top_place(questions.digits):
             return _twin(questions)
         return _twin(_swapped(questions, _is_negative(questions)))
+
+    def from_twins(self, twins: Questions, sign: int | None) -> Questions:
+        return _swapped(self.posed(twins), np.full(len(twins), sign == MINUS))
+
+    def column_value(self, twin_sum: int) -> int:
+        return 9 - twin_sum
 
     def answer(self, questions: Questions) -> Digits:
         return self.answer_given(questions, self.depth(questions) > 0)

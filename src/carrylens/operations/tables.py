@@ -14,13 +14,14 @@ from carrylens.operations.choices import CHOICES, MIXED
 from carrylens.operations.operation import Operation
 
 OPERATION = "operation"
+ANSWER_SIGN = "sign"  # a column of some tables, for an operation whose answers have either sign
 _NAMING_TASKS = ("task", "case")
 
 
 def labelled(by_operation: Mapping[Operation, pd.DataFrame]) -> pd.DataFrame:
     parts = []
     for operation, table in by_operation.items():
-        part = _renamed(table, operation.task_names)
+        part = _renamed(table, operation.task_names).rename(columns=_own_column(operation))
         parts.append(part.assign(**{OPERATION: operation.name})[[OPERATION, *part.columns]])
     columns = list(dict.fromkeys(column for part in parts for column in part.columns))
     filled = [part for part in parts if len(part)] or parts[:1]
@@ -42,8 +43,16 @@ def own_rows(table: pd.DataFrame, operation: Operation) -> pd.DataFrame:
     # The columns that are named after another operation's tasks are blank in these rows.
     others = [each for each in CHOICES[MIXED] if each is not operation]
     blank = [f"fall_{name}" for each in others for name in each.task_names.values()]
+    blank += [name for each in others for name in _own_column(each).values()]
+    if len(operation.signs) == 1:
+        blank.append(ANSWER_SIGN)
     own = own.drop(columns=blank, errors="ignore")
+    own = own.rename(columns={name: old for old, name in _own_column(operation).items()})
     return _renamed(own, in_addition).reset_index(drop=True)
+
+
+def _own_column(operation: Operation) -> dict[str, str]:
+    return {"column_sum": f"column_{operation.noun}"}
 
 
 def _renamed(table: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:

@@ -1,8 +1,13 @@
 """Charts of a model's rule: its votes, the mistakes that it predicts, and how it was learnt."""
 
+from collections.abc import Sequence
+
 import altair as alt
 import pandas as pd
 
+from carrylens.operations.adding import ADDITION
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import ANSWER_SIGN, own_rows
 from carrylens.reporting.style import (
     BLUE,
     GREEN,
@@ -16,36 +21,49 @@ from carrylens.reporting.style import (
     share_axis,
     step_axis,
 )
-from carrylens.rules.scoring import LOOK_BACK, RULE, TRUE_ADDITION
+from carrylens.rules.scoring import LOOK_BACK, RULE
 from carrylens.rules.terms import HAS_A_SAY, REACH
 
 _OWN = "its own"
 _BELOW = dict(
     zip([f"{n} below" for n in range(1, REACH + 1)], (BLUE, ORANGE, GREEN, RED, SKY), strict=True)
 )
-_EXPLANATIONS = {RULE: BLUE, f"closest {LOOK_BACK}": ORANGE, TRUE_ADDITION: GREY}
+_EXPLANATIONS = {RULE: BLUE, f"closest {LOOK_BACK}": ORANGE}
 _PANELS_IN_A_ROW = 6
 
 
-def rule_chart(vote_table: pd.DataFrame, score_table: pd.DataFrame) -> Chart:
+def rule_chart(
+    vote_table: pd.DataFrame, score_table: pd.DataFrame, operations: Sequence[Operation]
+) -> Chart:
     """Of one model. A rule that fits badly has no votes to show."""
-    panels = [votes(vote_table)] if len(vote_table) else []
-    return alt.vconcat(*panels, scores([score_table])).resolve_scale(color="independent")
+    panels = []
+    for operation in operations:
+        own_votes = own_rows(vote_table, operation)
+        own = [votes(own_votes, operation)] if len(own_votes) else []
+        own.append(scores([own_rows(score_table, operation)]))
+        if len(operations) > 1:
+            own[0] = own[0].properties(title=operation.title.capitalize())
+        panels += own
+    return alt.vconcat(*panels).resolve_scale(color="independent")
 
 
-def votes(table: pd.DataFrame) -> Chart:
-    table = _labelled(table[table.place - table.column <= REACH])
+def votes(table: pd.DataFrame, operation: Operation = ADDITION) -> Chart:
+    table = _labelled(table[_distances(table) <= REACH])
+    ticks = sorted(operation.column_value(total) for total in (0, 9, 18))
+    lines = alt.Chart(table.filter(["panel", "source", ANSWER_SIGN, "column_sum", "vote"]))
+    if ANSWER_SIGN in table:
+        signs = alt.Scale(domain=["positive", "negative", "either"], range=[[1, 0], [4, 3], [1, 2]])
+        lines = lines.encode(strokeDash=alt.StrokeDash(ANSWER_SIGN, title="answer", scale=signs))
     return (
-        alt.Chart(table[["panel", "source", "column_sum", "vote"]])
-        .mark_line()
+        lines.mark_line()
         .encode(
             x=alt.X(
                 "column_sum:Q",
-                title="the column's sum",
-                axis=alt.Axis(values=[0, 9, 18]),
-                scale=alt.Scale(domain=[0, 18], nice=False),
+                title=f"the column's {operation.noun}",
+                axis=alt.Axis(values=ticks),
+                scale=alt.Scale(domain=[ticks[0], ticks[-1]], nice=False),
             ),
-            y=alt.Y("vote:Q", title="vote for a carry"),
+            y=alt.Y("vote:Q", title=f"vote for a {operation.carry}"),
             color=_by_column(table),
         )
         .properties(width=150, height=190)
@@ -58,11 +76,12 @@ def scores(seeds: list[pd.DataFrame]) -> Chart:
     table["explanation"] = table.explanation.str.replace(
         rf"{LOOK_BACK} \d+", f"closest {LOOK_BACK}", regex=True
     )
+    explanations = _EXPLANATIONS | {table.explanation.iloc[-1]: GREY}  # the true answer comes last
     table = table.melt(["questions", "explanation"], ["recall", "precision"], "score", "share")
     base = alt.Chart(table.assign(questions=table.questions + " questions")).encode(
         x=alt.X("score:N", title=None, sort=["recall", "precision"], axis=alt.Axis(labelAngle=0)),
-        xOffset=alt.XOffset("explanation:N", scale=alt.Scale(domain=list(_EXPLANATIONS))),
-        color=colour("explanation", _EXPLANATIONS),
+        xOffset=alt.XOffset("explanation:N", scale=alt.Scale(domain=list(explanations))),
+        color=colour("explanation", explanations),
     )
     y = share_axis("share", "wrong digits shared with the model")
     return (
@@ -86,11 +105,16 @@ def says(history: pd.DataFrame) -> Chart:
     return panel.facet(_by_place(table), columns=3)
 
 
+def _distances(table: pd.DataFrame) -> "pd.Series[int]":
+    """The sign lies just above the top column, as the leading digit does."""
+    return table.place.clip(upper=table.column.max() + 1) - table.column
+
+
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-    distances = table.place - table.column
+    is_sign = table.place > table.column.max() + 1
     return table.assign(
-        panel="place " + table.place.astype(str),
-        source=[f"{distance} below" if distance else _OWN for distance in distances],
+        panel=("place " + table.place.astype(str)).mask(is_sign, "the sign"),
+        source=[f"{distance} below" if distance else _OWN for distance in _distances(table)],
     )
 
 

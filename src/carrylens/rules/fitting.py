@@ -13,13 +13,13 @@ import numpy as np
 from numpy.random import default_rng
 from scipy import linalg, sparse, special
 
-from carrylens.addition import carries
 from carrylens.circuits.accuracy import predictions
 from carrylens.model.transformer import Model
-from carrylens.questions import Integers, Questions, join
+from carrylens.questions import Integers, Mask, Questions, join
 from carrylens.rules import form
-from carrylens.rules.form import PAIRS, Floats, PlaceRule, pairs_of
+from carrylens.rules.form import PAIRS, Floats, PlaceRule
 from carrylens.rules.questions import close_calls
+from carrylens.rules.target import Target
 from carrylens.streams import Stream
 
 ROUNDS = 4
@@ -53,76 +53,80 @@ class _Answers:
     weights: Floats
 
 
-def fit_place(model: Model, place: int) -> PlaceRule:
-    digits, rng = model.config.digits, default_rng([Stream.RULE_FIT, place])
-    numbers = np.zeros(len(_precision(digits, place)))
+def fit_place(model: Model, target: Target) -> PlaceRule:
+    rng = default_rng([Stream.RULE_FIT, target.place])
+    numbers = np.zeros(len(_precision(target)))
     asked, said = [], []
     for round in range(ROUNDS):
-        questions = close_calls(rng, PER_ROUND * (CANDIDATES if round else 1), digits, place)
-        asked.append(_hardest(_as_rule(digits, place, numbers), questions))
-        said.append(predictions(model, asked[-1], place))
-        numbers = _improved(digits, place, numbers, _answers(join(asked), np.hstack(said), place))
-    return _in_units_of_the_largest_vote(_as_rule(digits, place, numbers))
+        questions = close_calls(rng, PER_ROUND * (CANDIDATES if round else 1), target)
+        asked.append(_hardest(_as_rule(target, numbers), questions))
+        said.append(predictions(model, asked[-1], target.place))
+        numbers = _improved(target, numbers, _answers(target, join(asked), np.hstack(said)))
+    return _in_units_of_the_largest_vote(_as_rule(target, numbers))
 
 
 def _hardest(rule: PlaceRule, questions: Questions) -> Questions:
     """Those that the rule gets wrong, and then those that it gets right most narrowly."""
-    margin = rule.margin(pairs_of(questions))
-    to_spare = np.where(carries.depth(questions)[:, rule.place] > 0, margin, -margin)
+    margin = rule.margin(rule.target.pairs(questions))
+    to_spare = np.where(_should_carry(rule.target, questions), margin, -margin)
     return questions[np.argsort(to_spare, kind="stable")[:PER_ROUND]]
 
 
-def _answers(questions: Questions, said: Integers, place: int) -> _Answers:
-    """A digit that is neither the column's sum nor 1 more tells nothing of the carry."""
-    added = (said - form.carry_free(questions)[:, place]) % 10
-    usable = (added <= 1) & (said < 10)
-    weights = np.where(said == carries.answer(questions)[:, place], 1, MISTAKE_WEIGHT)
-    return _Answers(pairs_of(questions[usable]), 2.0 * added[usable] - 1, weights[usable])
+def _should_carry(target: Target, questions: Questions) -> Mask:
+    return target.operation.depth(questions)[:, target.place] > 0
 
 
-def _as_rule(digits: int, place: int, numbers: Floats) -> PlaceRule:
-    tables = form.tables_of(digits, place)
+def _answers(target: Target, questions: Questions, said: Integers) -> _Answers:
+    """A digit that is wrong both with a carry and without one tells nothing of the carry."""
+    carried = said == target.digit(questions, True)
+    usable = carried | (said == target.digit(questions, False))
+    weights = np.where(carried == _should_carry(target, questions), 1, MISTAKE_WEIGHT)
+    return _Answers(target.pairs(questions[usable]), 2.0 * carried[usable] - 1, weights[usable])
+
+
+def _as_rule(target: Target, numbers: Floats) -> PlaceRule:
+    tables = form.tables_of(target)
     ends = np.cumsum([form.LOOK_UPS[kind].shape[1] for _, kind in tables])
-    return PlaceRule(digits, place, dict(zip(tables, np.split(numbers, ends[:-1]), strict=True)))
+    return PlaceRule(target, dict(zip(tables, np.split(numbers, ends[:-1]), strict=True)))
 
 
 def _in_units_of_the_largest_vote(rule: PlaceRule) -> PlaceRule:
     """Only the margin's sign counts, so any unit will do. With no votes, it stays log-odds."""
-    unit = max(1.0, *(abs(rule.weight(column)) for column in range(rule.place)))
+    unit = max(1.0, *(abs(rule.weight(column)) for column in rule.voters))
     tables = {
         (column, kind): entries if kind == form.GATE else entries / unit
         for (column, kind), entries in rule.tables.items()
     }
-    return PlaceRule(rule.digits, rule.place, tables)
+    return PlaceRule(rule.target, tables)
 
 
-def _precision(digits: int, place: int) -> Floats:
+def _precision(target: Target) -> Floats:
     """The inverse of the prior's covariance."""
     from_nine, blocks = np.arange(19) - 9, []
-    for column, kind in form.tables_of(digits, place):
+    for column, kind in form.tables_of(target):
         entries = form.LOOK_UPS[kind].shape[1]
         covariance = _SPREADS[kind] ** 2 * np.eye(entries)
-        if column == place:
+        if column == target.own_column:
             covariance += _LEVEL**2
-        elif column < place and kind == form.BY_SUM:
+        elif column < target.own_column and kind == form.BY_SUM:
             for shape in (_STEP * np.sign(from_nine), _SLOPE * from_nine):
                 covariance += np.outer(shape, shape)
         blocks.append(np.linalg.inv(covariance))
     return np.asarray(linalg.block_diag(*blocks))
 
 
-def _improved(digits: int, place: int, numbers: Floats, answers: _Answers) -> Floats:
+def _improved(target: Target, numbers: Floats, answers: _Answers) -> Floats:
     """Gauss-Newton steps on the weighted log loss, plus the prior's penalty."""
-    precision, look_up = _precision(digits, place), _look_up(digits, place)
+    precision, look_up = _precision(target), _look_up(target)
 
     def loss(numbers: Floats) -> float:
-        agreement = answers.signs * _as_rule(digits, place, numbers).margin(answers.pairs)
+        agreement = answers.signs * _as_rule(target, numbers).margin(answers.pairs)
         penalty = numbers @ precision @ numbers / 2
         return float(-answers.weights @ special.log_expit(agreement) + penalty)
 
     before = loss(numbers)
     for _ in range(_MAX_STEPS):
-        gradient, hessian = _derivatives(_as_rule(digits, place, numbers), answers)
+        gradient, hessian = _derivatives(_as_rule(target, numbers), answers)
         gradient = look_up.T @ gradient + precision @ numbers
         hessian = (look_up.T @ hessian @ look_up).toarray() + precision
         step = linalg.cho_solve(linalg.cho_factor(hessian), gradient)
@@ -135,12 +139,12 @@ def _improved(digits: int, place: int, numbers: Floats, answers: _Answers) -> Fl
     return numbers
 
 
-def _look_up(digits: int, place: int) -> sparse.csr_array:
+def _look_up(target: Target) -> sparse.csr_array:
     """`[cell, number]`. The *cells* are a rule's `terms` and then its `gates`, both flattened."""
     blocks = []
-    for column, kind in form.tables_of(digits, place):
-        first = PAIRS * (column + (digits + 1 if kind == form.GATE else 0))
-        after = 2 * PAIRS * (digits + 1) - first - PAIRS
+    for column, kind in form.tables_of(target):
+        first = PAIRS * (column + (target.digits + 1 if kind == form.GATE else 0))
+        after = 2 * PAIRS * (target.digits + 1) - first - PAIRS
         blocks.append(sparse.csr_array(np.pad(form.LOOK_UPS[kind], ((first, after), (0, 0)))))
     return sparse.csr_array(sparse.hstack(blocks))
 
@@ -162,7 +166,7 @@ def _margin_slopes(rule: PlaceRule, pairs: Integers) -> sparse.csr_array:
     cells, slopes = [], []
     for column in range(columns):
         cells.append(PAIRS * column + pairs[column])
-        slopes.append(rule.gain(pairs, column) if column < rule.place else -np.ones(count))
+        slopes.append(rule.gain(pairs, column) if column in rule.voters else -np.ones(count))
         if (column, form.GATE) in rule.tables:
             cells.append(PAIRS * (columns + column) + pairs[column])
             slopes.append(rule.gain(pairs, column) * rule.signal(pairs, below=column))

@@ -10,7 +10,7 @@ A digit is its column's sum, plus 1 if the place's *carry signal* reaches its *t
 Exact addition has this form: vote -1, 0 or +1 for a quiet, Sum9 or forcing column, and halve the
 votes with each step down. So does look-back k, in which only k columns vote.
 
-A pair of digits a and b is numbered 10 a + b.
+A pair of digits a and b is numbered 10 a + b. For a difference, they are its twin's digits.
 """
 
 from collections.abc import Sequence
@@ -20,8 +20,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.addition.carries import base_add
-from carrylens.questions import Digits, Integers, Questions
+from carrylens.operations.operation import Operation
+from carrylens.questions import Digits, Integers, Mask, Questions
+from carrylens.rules.target import Target
 
 Floats = NDArray[np.float64]
 
@@ -52,39 +53,34 @@ _KINDS_BY_DISTANCE = {
 }
 
 
-def tables_of(digits: int, place: int) -> list[tuple[int, str]]:
+def tables_of(target: Target) -> list[tuple[int, str]]:
     """The column and the kind of each table that a place has."""
+    own = target.own_column
     tables = [
         (column, kind)
-        for column in range(digits)
-        for kind in _KINDS_BY_DISTANCE.get(place - column, (BY_SUM,))
+        for column in range(target.digits)
+        for kind in _KINDS_BY_DISTANCE.get(own - column, (BY_SUM,))
         if (column, kind) != (0, GATE)  # nothing lies below the units
     ]
-    return [*tables, (place, CONSTANT)] if place == digits else tables
-
-
-def pairs_of(questions: Questions) -> Integers:
-    """`[column, question]`. The leading place gets a column of its own, 0 + 0."""
-    return np.pad(10 * questions.a.T + questions.b.T, ((0, 1), (0, 0)))
-
-
-def carry_free(questions: Questions) -> Digits:
-    """`[question, place]`: each digit as it would be if no carry came."""
-    return np.pad(base_add(questions), ((0, 0), (0, 1)))
+    return [*tables, (own, CONSTANT)] if own == target.digits else tables
 
 
 @dataclass(frozen=True, eq=False)
 class PlaceRule:
     """When one place carries. The units place never does, and has no rule."""
 
-    digits: int
-    place: int
+    target: Target
     tables: dict[tuple[int, str], Floats]  # by column and kind
+
+    @property
+    def voters(self) -> range:
+        """The lower columns, nearest first."""
+        return range(self.target.own_column)[::-1]
 
     @cached_property
     def terms(self) -> Floats:
         """`[column, pair]`: the vote of a lower column, or any other's part of the threshold."""
-        terms = np.zeros((self.digits + 1, PAIRS))
+        terms = np.zeros((self.target.digits + 1, PAIRS))
         for (column, kind), entries in self.tables.items():
             if kind != GATE:
                 terms[column] += LOOK_UPS[kind] @ entries
@@ -93,7 +89,7 @@ class PlaceRule:
     @cached_property
     def gates(self) -> Floats:
         """`[column, pair]`: the factor on the votes from further down. A table holds it less 1."""
-        gates = np.ones((self.digits + 1, PAIRS))
+        gates = np.ones((self.target.digits + 1, PAIRS))
         for (column, kind), entries in self.tables.items():
             if kind == GATE:
                 gates[column] += LOOK_UPS[kind] @ entries
@@ -102,13 +98,13 @@ class PlaceRule:
     def signal(self, pairs: Integers, below: int | None = None) -> Floats:
         """The sum of the votes that reach the place, or that reach the column `below`."""
         signal = np.zeros(pairs.shape[1])
-        for column in range(self.place if below is None else below):
+        for column in range(self.target.own_column if below is None else below):
             pair = pairs[column]
             signal = self.terms[column, pair] + self.gates[column, pair] * signal
         return signal
 
     def threshold(self, pairs: Integers) -> Floats:
-        columns = range(self.place, self.digits + 1)
+        columns = range(self.target.own_column, self.target.digits + 1)
         return np.asarray(sum(self.terms[column, pairs[column]] for column in columns))
 
     def margin(self, pairs: Integers) -> Floats:
@@ -118,7 +114,7 @@ class PlaceRule:
     def gain(self, pairs: Integers, column: int) -> Floats:
         """The factor by which the gates between a column and the place multiply its vote."""
         gain = np.ones(pairs.shape[1])
-        for between in range(column + 1, self.place):
+        for between in range(column + 1, self.target.own_column):
             gain *= self.gates[between, pairs[between]]
         return gain
 
@@ -127,14 +123,16 @@ class PlaceRule:
         votes = self.terms[column]
         return float(votes[PAIR_SUMS > 9].mean() - votes[PAIR_SUMS < 9].mean()) / 2
 
+    def carries(self, questions: Questions) -> Mask:
+        return self.margin(self.target.pairs(questions)) >= 0
+
     def digit(self, questions: Questions) -> Digits:
-        carries = self.margin(pairs_of(questions)) >= 0
-        return np.asarray((carry_free(questions)[:, self.place] + carries) % 10, np.int8)
+        return self.target.digit(questions, self.carries(questions))
 
 
-def rule_answer(rules: Sequence[PlaceRule], questions: Questions) -> Digits:
-    """`[question, place]`."""
-    answer, pairs = carry_free(questions), pairs_of(questions)
+def rule_answer(operation: Operation, rules: Sequence[PlaceRule], questions: Questions) -> Digits:
+    """`[question, place]`, from the rules of one operation."""
+    carried = np.zeros((len(questions), questions.digits + 2), bool)
     for rule in rules:
-        answer[:, rule.place] += rule.margin(pairs) >= 0
-    return np.asarray(answer % 10)
+        carried[:, rule.target.place] |= rule.target.covers(questions) & rule.carries(questions)
+    return operation.answer_given(questions, carried)

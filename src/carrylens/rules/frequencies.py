@@ -12,7 +12,6 @@ import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
-from carrylens.addition import carries, samplers
 from carrylens.model.one_layer import Activations, Readout
 from carrylens.model.transformer import Model
 from carrylens.questions import Questions
@@ -29,10 +28,10 @@ FREQUENCY_COLUMNS = ["frequency", "input_share", "neurons", "logit_share", "alon
 def frequency_table(model: Model) -> pd.DataFrame:
     """Over all the places that have a column. `alone` and `without` are the digits right with the
     other neurons, or with these, held at their means."""
-    digits, readout = model.config.digits, Readout(model)
-    questions = samplers.uniform(default_rng(Stream.FREQUENCIES), QUESTIONS, digits)
+    operation, digits, readout = model.config.operation, model.config.digits, Readout(model)
+    questions = operation.uniform(default_rng(Stream.FREQUENCIES), QUESTIONS, digits)
     seen = Activations(model, questions, range(digits))
-    true = carries.answer(questions)[:, :digits].T.ravel()
+    true = operation.answer(questions)[:, :digits].T.ravel()
     by_place = seen.neurons.view(-1, digits, QUESTIONS)
     means = by_place.mean(2, keepdim=True).expand_as(by_place).flatten(1)
 

@@ -1,25 +1,32 @@
 """A model's rule, with its scores and with what ties it to the weights."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from carrylens.errors import InputError
+from carrylens.model.by_operation import model_for, varying_places
+from carrylens.model.layout import Layout
 from carrylens.model.narrowing import narrowed, stream_basis
 from carrylens.model.support import ORDINARY, supports
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.models import WrappedModel
+from carrylens.operations.choices import is_of
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import labelled
 from carrylens.questions import Questions
 from carrylens.rules import scoring
 from carrylens.rules.fitting import fit_place
 from carrylens.rules.form import PlaceRule, rule_answer
 from carrylens.rules.frequencies import FREQUENCY_COLUMNS, ONE_WAVE, frequency_table
 from carrylens.rules.small_circuit import CIRCUIT_COLUMNS, small_circuit
+from carrylens.rules.target import SIGN_NAMES, Target, targets_at
 from carrylens.rules.terms import term_table, vote_table
-from carrylens.rules.wiring import WIRING_COLUMNS, find_wiring
+from carrylens.rules.wiring import find_wiring, wiring_columns
 
 TABLES = ("scores", "terms", "votes", "failures", "wiring", "circuit", "frequencies")
 
@@ -28,15 +35,16 @@ TABLES = ("scores", "terms", "votes", "failures", "wiring", "circuit", "frequenc
 class Rule:
     """`docs/rule.md` explains the rule, and each table's columns.
 
-    A table is empty where it would claim more than is known, and `caveats` then says why.
+    A table is empty where it would claim more than is known, and `caveats` then says why. If the
+    answer has a sign, the tables are by operation. A mixed model's `fit` is the worse of its two.
     """
 
     fit: str  # good; bad; or untested, where the model makes too few mistakes
     recall: float  # on uniform questions; NaN if the model got no digit wrong
     precision: float  # likewise; NaN if the rule got none wrong
     caveats: tuple[str, ...]
-    digits: int = field(repr=False)
-    places: tuple[PlaceRule, ...] = field(repr=False)  # from place 1 up
+    layout: Layout = field(repr=False)
+    places: tuple[PlaceRule, ...] = field(repr=False)  # by operation, from place 1 up
     scores: pd.DataFrame = field(repr=False)
     terms: pd.DataFrame = field(repr=False)
     votes: pd.DataFrame = field(repr=False)
@@ -44,7 +52,7 @@ class Rule:
     wiring: pd.DataFrame = field(repr=False)
     directions: Tensor = field(repr=False)  # [row of `wiring`, d_model], for one unit of the vote
     circuit: pd.DataFrame = field(repr=False)
-    circuit_directions: tuple[Tensor, ...] = field(repr=False)  # by place: [direction, d_model]
+    circuit_directions: tuple[Tensor, ...] = field(repr=False)  # for each row of `circuit`
     frequencies: pd.DataFrame = field(repr=False)
 
     @property
@@ -52,33 +60,91 @@ class Rule:
         """Every number of the rule, as in `parameters["place 3"]["column 2"]["by_sum"]`."""
         found: dict[str, dict[str, dict[str, list[float]]]] = {}
         for rule in self.places:
-            columns = found[f"place {rule.place}"] = {}
+            columns = found[self._name_of(rule.target)] = {}
             for (column, kind), entries in rule.tables.items():
                 columns.setdefault(f"column {column}", {})[kind] = entries.tolist()
         return found
 
+    def _name_of(self, target: Target) -> str:
+        name = f"place {target.place}"
+        if target.sign is not None:
+            name += f", {SIGN_NAMES[target.sign]}"
+        return f"{target.operation.name} - {name}" if len(self.layout.operations) > 1 else name
+
+    def rules_of(self, operation: Operation) -> list[PlaceRule]:
+        return [rule for rule in self.places if rule.target.operation.name == operation.name]
+
     def answer(self, questions: Questions | str | Iterable[str]) -> Tensor:
-        """`[question, place]`: the digits that the rule gives, from its numbers alone."""
+        """`[question, place]`: the digits that the rule gives, from its numbers alone.
+
+        If any question is a difference, one more place has each sign's token, as in `expected`.
+        """
+        digits = self.layout.digits
         if not isinstance(questions, Questions):
-            questions = Questions.parse(questions, self.digits)
-        if questions.digits != self.digits:
-            raise InputError(f"the rule adds {self.digits} digits, not {questions.digits}")
-        # The units have no rule of their own, and a wrapped model may lack the leading place.
-        digits = rule_answer(self.places, questions)[:, : len(self.places) + 1]
-        return torch.from_numpy(digits).long()
+            questions = Questions.parse(questions, digits)
+        if questions.digits != digits:
+            does = " and ".join(f"{operation.name}s" for operation in self.layout.operations)
+            raise InputError(f"the rule {does} {digits} digits, not {questions.digits}")
+        if len(questions):
+            self.layout.require_fitting(questions)
+        answer = np.zeros((len(questions), digits + 2), np.int64)
+        for operation in self.layout.operations:
+            own = is_of(operation, questions)
+            answer[own] = rule_answer(operation, self.rules_of(operation), questions[own])
+        # A wrapped model may lack the leading place.
+        places = digits + self.layout.has_leading_digit + questions.is_difference.any()
+        return torch.from_numpy(answer[:, :places].copy())
+
+
+def rule_by_operation(model: Model) -> Rule:
+    """The rule of each of a model's operations, as one."""
+    layout = model.config.layout
+    if not layout.has_sign:
+        return find_rule(model)
+    found = {each: find_rule(model_for(each, model)) for each in layout.operations}
+    parts = list(found.values())
+    tables = {
+        name: labelled({each: getattr(own, name) for each, own in found.items()}) for name in TABLES
+    }
+    uniform = pd.concat(own.scores.head(1) for own in parts)
+    counts = uniform[["model_wrong", "its_wrong", "shared"]].sum()
+    traced = [own.directions for own in parts if len(own.directions)]
+    return replace(
+        parts[0],
+        fit=min((own.fit for own in parts), key=scoring.WORST_FIRST.index),
+        recall=scoring.share(counts["shared"], counts["model_wrong"]),
+        precision=scoring.share(counts["shared"], counts["its_wrong"]),
+        caveats=_caveats_by_operation(found),
+        layout=layout,
+        places=tuple(rule for own in parts for rule in own.places),
+        directions=torch.cat(traced) if traced else parts[0].directions,
+        circuit_directions=tuple(kept for own in parts for kept in own.circuit_directions),
+        **tables,
+    )
+
+
+def _caveats_by_operation(found: Mapping[Operation, Rule]) -> tuple[str, ...]:
+    """One that does not hold for every operation says which it is about."""
+    caveats = []
+    for operation, rule in found.items():
+        for caveat in rule.caveats:
+            is_shared = all(caveat in other.caveats for other in found.values())
+            caveats.append(caveat if is_shared else f"In {operation.noun}s: {caveat}")
+    return tuple(dict.fromkeys(caveats))
 
 
 def find_rule(model: Model) -> Rule:
-    narrow = quickest_form(model)
-    rules = tuple(fit_place(narrow, place) for place in model.config.places[1:])
-    scores = scoring.score_table(narrow, rules, model.config.places)
+    """Of a model that is asked one operation."""
+    narrow, config = quickest_form(model), model.config
+    targets = [target for place in config.places for target in targets_at(config, place)]
+    rules = tuple(fit_place(narrow, target) for target in targets)
+    scores = scoring.score_table(narrow, rules, config.places)
     fit = scoring.fit_of(scores)
-    closed = _why_weights_are_not_read(model) or _why_no_circuit(scores)
+    closed = _why_weights_are_not_read(model) or _why_no_circuit(scores, config.operation)
     leak = why_the_carry_may_leak(model)
     traceable = not closed and not leak
     # With no mistakes to predict, only the weights can speak for the rule.
     trusted = rules if fit == scoring.GOOD or (fit == scoring.UNTESTED and traceable) else ()
-    terms = term_table(narrow, trusted)
 
     circuit, subspaces = pd.DataFrame(columns=CIRCUIT_COLUMNS), list[Tensor]()
     frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
@@ -86,23 +152,28 @@ def find_rule(model: Model) -> Rule:
         circuit, subspaces = small_circuit(narrow, model.config.d_model)
         subspaces = _in_the_stream_of(model, subspaces)
         frequencies = frequency_table(narrow)
-    wiring, directions = pd.DataFrame(columns=WIRING_COLUMNS), torch.zeros(0, 0)
+    wiring, directions = pd.DataFrame(columns=wiring_columns(config.operation)), torch.zeros(0, 0)
     if trusted and traceable:
-        wiring, directions = find_wiring(narrow, rules, terms)
+        wiring, directions = find_wiring(narrow, rules)
         (directions,) = _in_the_stream_of(model, [directions])
+    caveats = [
+        _caveat_on_fit(fit, config.operation),
+        leak,
+        closed,
+        _caveat_on_dial(frequencies),
+        _caveat_on_sign(targets),
+    ]
 
     return Rule(
         fit=fit,
         recall=float(scores.recall.iloc[0]),
         precision=float(scores.precision.iloc[0]),
-        caveats=tuple(
-            filter(None, [_caveat_on_fit(fit), leak, closed, _caveat_on_dial(frequencies)])
-        ),
-        digits=model.config.digits,
+        caveats=tuple(filter(None, caveats)),
+        layout=config.layout,
         places=rules,
         scores=scores,
-        terms=terms,
-        votes=vote_table(trusted),
+        terms=term_table(narrow, trusted),
+        votes=vote_table(config.operation, trusted),
         failures=scoring.predicted_failures(narrow, trusted),
         wiring=wiring,
         directions=directions,
@@ -138,24 +209,34 @@ def _why_weights_are_not_read(model: Model) -> str | None:
     )
 
 
-def _why_no_circuit(scores: pd.DataFrame) -> str | None:
+def _why_no_circuit(scores: pd.DataFrame, operation: Operation) -> str | None:
     uniform = scores.iloc[0]
     if uniform.model_wrong > uniform["count"]:
         return (
             f"The model gets {uniform.model_wrong / uniform['count']:.1f} digits of an answer "
-            "wrong on average, so there is no circuit for addition to look for."
+            f"wrong on average, so there is no circuit for {operation.title} to look for."
         )
     return None
 
 
 def why_the_carry_may_leak(model: Model) -> str | None:
-    layout = model.config.layout
-    if any(seen < place for place in model.config.places for seen in layout.visible_places(place)):
+    layout, places = model.config.layout, varying_places(model.config)
+    if any(seen < place for place in places for seen in layout.visible_places(place)):
         return (
-            "This model writes lower digits first, and may read a carry off them. The rule reads "
-            "only the question, so it can say what the model answers, but not how."
+            f"This model writes lower digits first, and may read a {model.config.operation.carry} "
+            "off them. The rule reads only the question, so it can say what the model answers, but "
+            "not how."
         )
     return None
+
+
+def _caveat_on_sign(targets: Iterable[Target]) -> str | None:
+    if all(target.sign is None for target in targets):
+        return None
+    return (
+        "Each digit has two rules, and the true sign chooses between them. So the rule does not "
+        "say what digits the model writes after a wrong sign of its own."
+    )
 
 
 def _caveat_on_dial(frequencies: pd.DataFrame) -> str | None:
@@ -167,7 +248,7 @@ def _caveat_on_dial(frequencies: pd.DataFrame) -> str | None:
     )
 
 
-def _caveat_on_fit(fit: str) -> str | None:
+def _caveat_on_fit(fit: str, operation: Operation) -> str | None:
     if fit == scoring.BAD:
         return (
             f"The rule fits badly: its recall or precision is under {scoring.GOOD_FIT:.0%}. It is "
@@ -176,6 +257,6 @@ def _caveat_on_fit(fit: str) -> str | None:
     if fit == scoring.UNTESTED:
         return (
             "The model makes too few mistakes to test a rule on. Its answers cannot tell this rule "
-            "from any other way to add, and its numbers are one choice among many."
+            f"from any other way to {operation.name}, and its numbers are one choice among many."
         )
     return None

@@ -1,8 +1,8 @@
 """How well a rule predicts a model's mistakes, on questions that played no part in fitting it.
 
-Agreement on right digits proves little, as true addition has that too. So the scores are of wrong
-digits, teacher-forced. *Recall*: of the model's wrong digits, the share for which the rule gives
-the same digit. *Precision*: the same share of the rule's wrong digits.
+Agreement on right digits proves little, as the true answer has that too. So the scores are of wrong
+digits, teacher-forced, and a sign counts as one. *Recall*: of the model's wrong digits, the share
+for which the rule gives the same digit. *Precision*: the same share of the rule's wrong digits.
 """
 
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
-from carrylens.addition import carries, samplers
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
+from carrylens.operations.operation import Operation
 from carrylens.questions import Integers, Questions, distinct
-from carrylens.rules.form import PlaceRule, pairs_of, rule_answer
+from carrylens.rules.form import PlaceRule, rule_answer
 from carrylens.rules.questions import CASCADE_RICH, UNIFORM, cascade_rich
 from carrylens.streams import Stream
 
@@ -24,26 +24,32 @@ CASCADE_QUESTIONS = 20_000
 FAILURES = 100
 _AT_ONCE = 5000  # keeps memory flat, also with a large vocabulary
 
-RULE, LOOK_BACK, TRUE_ADDITION = "the rule", "look-back", "true addition"
+RULE, LOOK_BACK = "the rule", "look-back"
 GOOD, BAD, UNTESTED = "good", "bad", "untested"
+WORST_FIRST = (BAD, UNTESTED, GOOD)
 GOOD_FIT = 0.6  # recall and precision: clearly more of the mistakes are predicted than are not
 ENOUGH_MISTAKES = 30
 
 
+def true_arithmetic(operation: Operation) -> str:
+    """The name of the explanation that makes no mistakes."""
+    return f"true {operation.title}"
+
+
 def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int]) -> pd.DataFrame:
-    """At these places: the rule, the closest look-back, and true addition."""
-    rng, digits, rows = default_rng(Stream.RULE_SCORES), model.config.digits, []
+    """At these places: the rule, the closest look-back, and the true answer."""
+    rng, operation, rows = default_rng(Stream.RULE_SCORES), model.config.operation, []
     drawn = {
-        UNIFORM: samplers.uniform(rng, QUESTIONS, digits),
-        CASCADE_RICH: cascade_rich(rng, CASCADE_QUESTIONS, digits),
+        UNIFORM: operation.uniform(rng, QUESTIONS, model.config.digits),
+        CASCADE_RICH: cascade_rich(rng, CASCADE_QUESTIONS, model.config),
     }
     for name, questions in drawn.items():
         said = _said(model, questions, places)
-        true = carries.answer(questions)[:, places]
+        true = operation.answer(questions)[:, places]
         explanations = {
-            RULE: rule_answer(rules, questions)[:, places],
-            **_closest_look_back(questions, places, true, said),
-            TRUE_ADDITION: true,
+            RULE: rule_answer(operation, rules, questions)[:, places],
+            **_closest_look_back(operation, questions, places, true, said),
+            true_arithmetic(operation): true,
         }
         for explanation, predicted in explanations.items():
             row = {"questions": name, "explanation": explanation, "count": len(questions)}
@@ -57,25 +63,34 @@ def _said(model: Model, questions: Questions, places: Sequence[int]) -> Integers
 
 
 def shared_mistakes(true: Integers, said: Integers, predicted: Integers) -> dict[str, float]:
-    """Counts of digits, and the shares that follow from them. A share of none is NaN."""
+    """Counts of digits, and the shares that follow from them."""
     model_wrong, its_wrong = int((said != true).sum()), int((predicted != true).sum())
     shared = int(((said != true) & (predicted == said)).sum())
     return {
         "model_wrong": model_wrong,
         "its_wrong": its_wrong,
         "shared": shared,
-        "recall": shared / model_wrong if model_wrong else np.nan,
-        "precision": shared / its_wrong if its_wrong else np.nan,
+        "recall": share(shared, model_wrong),
+        "precision": share(shared, its_wrong),
     }
 
 
+def share(part: int, whole: int) -> float:
+    """A share of none is NaN."""
+    return float(part / whole) if whole else np.nan
+
+
 def _closest_look_back(
-    questions: Questions, places: Sequence[int], true: Integers, said: Integers
+    operation: Operation,
+    questions: Questions,
+    places: Sequence[int],
+    true: Integers,
+    said: Integers,
 ) -> dict[str, Integers]:
     """The one with the best balance of recall and precision. The deepest wins a tie."""
-    # Deeper than 5, a look-back is true addition on nearly every question.
+    # Deeper than 5, a look-back is right on nearly every question.
     reaches = range(1, min(questions.digits, 5) + 1)
-    answers = {k: carries.look_back(questions, k)[:, places] for k in reaches}
+    answers = {k: operation.look_back(questions, k)[:, places] for k in reaches}
 
     def balance(k: int) -> tuple[float, int]:
         found = shared_mistakes(true, said, answers[k])
@@ -103,12 +118,13 @@ def fit_of(scores: pd.DataFrame) -> str:
 def predicted_failures(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     """The wrong digits of which the rule is surest, among new questions. Only then is the model
     asked."""
-    rng = default_rng(Stream.RULE_FAILURES)
-    questions = distinct(cascade_rich(rng, CASCADE_QUESTIONS, model.config.digits))
-    predicted, true = rule_answer(rules, questions), carries.answer(questions)
-    sureness, pairs = np.zeros(true.shape), pairs_of(questions)
+    rng, operation = default_rng(Stream.RULE_FAILURES), model.config.operation
+    questions = distinct(cascade_rich(rng, CASCADE_QUESTIONS, model.config))
+    predicted, true = rule_answer(operation, rules, questions), operation.answer(questions)
+    sureness = np.zeros(true.shape)
     for rule in rules:
-        sureness[:, rule.place] = np.abs(rule.margin(pairs))
+        own = rule.target.covers(questions)
+        sureness[own, rule.target.place] = np.abs(rule.margin(rule.target.pairs(questions[own])))
     sureness[predicted == true] = 0
     place = sureness.argmax(1)
     rows = np.argsort(-sureness.max(1), kind="stable")[:FAILURES]

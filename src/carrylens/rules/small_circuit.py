@@ -14,7 +14,7 @@ from numpy.random import Generator, default_rng
 from torch import Tensor
 
 from carrylens import tasks
-from carrylens.addition import carries, samplers
+from carrylens.model.by_operation import varying_places
 from carrylens.model.one_layer import Activations, digits_from
 from carrylens.model.transformer import Model
 from carrylens.questions import Mask, join
@@ -41,14 +41,15 @@ class Trial:
     """Questions at one place, each with a donor, ready for many circuits to be tried on them."""
 
     def __init__(self, rng: Generator, model: Model, place: int) -> None:
-        digits = model.config.digits
+        operation, digits = model.config.operation, model.config.digits
+        self.columns_below = below = operation.columns_below(digits, place)
         # A circuit could fail above a Sum9 column and hardly lose accuracy on uniform questions.
         kinds = tasks.pattern(QUESTIONS // 2, digits, tasks.ANY)
-        kinds[:, max(place - 1, 0) : place] = tasks.NINE
-        uniform = samplers.uniform(rng, QUESTIONS, digits)
-        self.questions = join([uniform, samplers.from_pattern(rng, kinds)])
-        self.donors = samplers.uniform(rng, len(self.questions), digits)
-        self.model, self.true = model, carries.answer(self.questions)[:, place]
+        kinds[:, max(below - 1, 0) : below] = tasks.NINE
+        uniform = operation.uniform(rng, QUESTIONS, digits)
+        self.questions = join([uniform, operation.from_pattern(rng, kinds, place)])
+        self.donors = operation.uniform(rng, len(self.questions), digits)
+        self.model, self.true = model, operation.answer(self.questions)[:, place]
         self.own, self.donor = (
             Activations(model, asked, [place]) for asked in (self.questions, self.donors)
         )
@@ -74,11 +75,11 @@ class Trial:
 
 
 def small_circuit(model: Model, width: int) -> tuple[pd.DataFrame, list[Tensor]]:
-    """A row for each place, and each place's directions `[direction, d]`.
+    """A row for each place that varies, and each row's directions `[direction, d]`.
 
     `width` is that of the stream before the model was narrowed, if it was.
     """
-    found = [_of_place(model, place, width) for place in model.config.places]
+    found = [_of_place(model, place, width) for place in varying_places(model.config)]
     table = pd.DataFrame([row for row, _ in found], columns=CIRCUIT_COLUMNS)
     return table, [directions.cpu() for _, directions in found]
 
@@ -101,7 +102,7 @@ def _of_place(model: Model, place: int, width: int) -> tuple[dict[str, object], 
         "intact": scoring.intact[:QUESTIONS].mean(),
         "circuit": right[:QUESTIONS].mean(),
         "random": control[:QUESTIONS].mean(),
-        "cascades_kept": kept.mean() if place >= 2 and len(kept) else np.nan,
+        "cascades_kept": kept.mean() if scoring.columns_below >= 2 and len(kept) else np.nan,
     }
     return row, directions
 

@@ -1,7 +1,7 @@
 """The terms of a rule: how large each column's vote is, and whether it has a say.
 
-A lower column's *say* at a place is the share of questions in which the digit goes up by 1 when
-that column goes from quiet to forcing, with Sum9 in every column between. In true addition it is
+A lower column's *say* at a place is the share of questions in which the digit takes the carry when
+that column goes from quiet to forcing, with Sum9 in every column between. In true arithmetic it is
 100 %. It takes only answers, so it can be measured on a rule, and on a model at any checkpoint.
 """
 
@@ -12,80 +12,86 @@ import pandas as pd
 from numpy.random import default_rng
 
 from carrylens import tasks
-from carrylens.addition import samplers
 from carrylens.circuits.accuracy import predictions
 from carrylens.model.transformer import Model
+from carrylens.operations.operation import Operation
 from carrylens.questions import Integers, Questions, join
-from carrylens.rules.form import BY_SUM, LOOK_UPS, PlaceRule, carry_free
-from carrylens.rules.questions import decided_by
+from carrylens.rules.form import BY_SUM, LOOK_UPS, PlaceRule
+from carrylens.rules.questions import decided_by, with_kind
+from carrylens.rules.target import Target, label_columns
 from carrylens.streams import Stream
 
-TWINS = 100
+CONTRASTS = 100
 REACH = 5  # a model's say is measured this far below a place
 HAS_A_SAY = 0.5
 
-TERM_COLUMNS = ["place", "column", "weight", "say", "model_say"]
-VOTE_COLUMNS = ["place", "column", "column_sum", "vote"]
+TERM_COLUMNS = ["column", "weight", "say", "model_say"]
+VOTE_COLUMNS = ["column", "column_sum", "vote"]
 
 
 def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     rows = []
     for rule in rules:
-        measured = says(model, rule.place)
-        for column in reversed(range(rule.place)):
-            say = rule_say(rule, column)
-            rows.append(
-                [rule.place, column, rule.weight(column), say, measured.get(column, np.nan)]
-            )
-    return pd.DataFrame(rows, columns=TERM_COLUMNS)
+        measured = says(model, rule.target)
+        for column in rule.voters:
+            term = {"column": column, "weight": rule.weight(column), "say": rule_say(rule, column)}
+            rows.append(rule.target.labels | term | {"model_say": measured.get(column, np.nan)})
+    return pd.DataFrame(rows, columns=label_columns(model.config.operation) + TERM_COLUMNS)
 
 
 def rule_say(rule: PlaceRule, column: int) -> float:
-    return _say(rule.digit(_twins(rule.digits, rule.place, column)))
+    questions = _quiet_then_forcing(rule.target, column)
+    return _say(rule.target, questions, rule.digit(questions))
 
 
-def vote_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:
-    """Each column's mean vote over the pairs with each sum."""
+def vote_table(operation: Operation, rules: Sequence[PlaceRule]) -> pd.DataFrame:
+    """Each column's mean vote over the pairs with each sum, or each difference."""
     by_sum = LOOK_UPS[BY_SUM] / LOOK_UPS[BY_SUM].sum(0)
+    values = [operation.column_value(total) for total in range(19)]
     rows = [
-        [rule.place, column, total, vote]
+        rule.target.labels | {"column": column, "column_sum": value, "vote": vote}
         for rule in rules
-        for column in reversed(range(rule.place))
-        for total, vote in enumerate(rule.terms[column] @ by_sum)
+        for column in rule.voters
+        for value, vote in sorted(zip(values, rule.terms[column] @ by_sum, strict=True))
     ]
-    return pd.DataFrame(rows, columns=VOTE_COLUMNS)
+    return pd.DataFrame(rows, columns=label_columns(operation) + VOTE_COLUMNS)
 
 
-def says(model: Model, place: int) -> dict[int, float]:
+def says(model: Model, target: Target) -> dict[int, float]:
     """The say of the columns below a place. That of its own column is how much more often than by
-    chance the digit is the column's sum or 1 more. The leading place has no column of its own."""
-    digits = model.config.digits
-    below = range(place - 1, max(place - REACH, 0) - 1, -1)
-    plain = samplers.uniform(default_rng([Stream.RULE_TERMS, place]), 2 * TWINS, digits)
-    questions = join([plain, *(_twins(digits, place, column) for column in below)])
-    own, *lower = predictions(model, questions, place).reshape(-1, 2 * TWINS)
-    found = {column: _say(said) for column, said in zip(below, lower, strict=True)}
-    if place == digits:
+    chance the digit is right but for the carry. The leading digit and the sign have no column."""
+    own, rng = target.own_column, default_rng([Stream.RULE_TERMS, target.place])
+    plain = target.with_its_sign(target.operation.uniform(rng, 2 * CONTRASTS, target.digits))
+    below = range(own - 1, max(own - REACH, 0) - 1, -1)
+    asked = [_quiet_then_forcing(target, column) for column in below]
+    said = predictions(model, join([plain, *asked]), target.place)
+    of_plain, *lower = said.reshape(-1, 2 * CONTRASTS)
+    found = {
+        column: _say(target, questions, digits)
+        for column, questions, digits in zip(below, asked, lower, strict=True)
+    }
+    if own == target.digits:
         return found
-    adds = np.mean((own - carry_free(plain)[:, place]) % 10 <= 1)
-    return {place: float(adds - 0.2) / 0.8} | found
+    either_way = [of_plain % 10 == target.digit(plain, carried) for carried in (False, True)]
+    return {own: float(np.any(either_way, 0).mean() - 0.2) / 0.8} | found
 
 
 def reach(terms: pd.DataFrame) -> "pd.Series[int]":
-    """For each place, how many of the columns below it have a say."""
+    """For each place of an adder, how many of the columns below it have a say."""
     return (terms.say >= HAS_A_SAY).astype(int).groupby(terms.place).sum()
 
 
-def _twins(digits: int, place: int, column: int) -> Questions:
+def _quiet_then_forcing(target: Target, column: int) -> Questions:
     """Questions in which the column is quiet, and then the same with it forcing."""
-    rng = default_rng([Stream.RULE_TERMS, place, column, 1])
-    questions, where = decided_by(rng, TWINS, digits, place, column), np.arange(digits) == column
-    kinds = (tasks.QUIET, tasks.FORCED)
-    return join([samplers.redraw(rng, questions, where, kind) for kind in kinds])
+    rng = default_rng([Stream.RULE_TERMS, target.place, column, 1])
+    questions, kinds = decided_by(rng, CONTRASTS, target, column), (tasks.QUIET, tasks.FORCED)
+    return join([with_kind(rng, target, questions, column, kind) for kind in kinds])
 
 
-def _say(said: Integers) -> float:
-    """Digits that go down count against it, so that noise has no say."""
+def _say(target: Target, questions: Questions, said: Integers) -> float:
+    """Digits that move the wrong way count against it, so that noise has no say."""
     quiet, forced = said.reshape(2, -1)
-    rise = (forced - quiet) % 10
-    return float(np.mean(rise == 1) - np.mean(rise == 9))
+    # A carry moves a digit up by 1, and a borrow moves it down.
+    step = (target.digit(questions, True) - target.digit(questions, False))[:CONTRASTS]
+    move = (forced - quiet) % 10
+    return float(np.mean(move == step % 10) - np.mean(move == -step % 10))

@@ -14,65 +14,59 @@ from numpy.random import Generator, default_rng
 from torch import Tensor
 
 from carrylens import tasks
-from carrylens.addition import samplers
 from carrylens.model.one_layer import Activations, digits_from, logits_from
 from carrylens.model.transformer import Model
+from carrylens.operations.operation import Operation
 from carrylens.questions import Integers, Mask, Questions
-from carrylens.rules.form import Floats, PlaceRule, carry_free, pairs_of
-from carrylens.rules.questions import decided_by, with_sum
+from carrylens.rules.form import Floats, PlaceRule
+from carrylens.rules.questions import decided_by, with_kind, with_sum
+from carrylens.rules.target import label_columns
+from carrylens.rules.terms import rule_say
 from carrylens.streams import Stream
 
 QUESTIONS = 19 * 50  # as many for each column sum
 FAINTEST_SAY = 0.1  # a vote with less has no direction that could be told from noise
 NO_EFFECT = 0.01  # a head with less of the effect is left out of the direction
 
-WIRING_COLUMNS = [
-    "place",
-    "column",
-    "say",
-    "head",
-    "head_share",
-    "steepness",
-    "flips",
-    "follows",
-    "stays",
-    "random",
-]
+
+def wiring_columns(operation: Operation) -> list[str]:
+    located, steered = ["head", "head_share", "steepness"], ["flips", "follows", "stays", "random"]
+    return [*label_columns(operation), "column", "say", *located, *steered]
 
 
-def find_wiring(
-    model: Model, rules: Sequence[PlaceRule], terms: pd.DataFrame
-) -> tuple[pd.DataFrame, Tensor]:
+def find_wiring(model: Model, rules: Sequence[PlaceRule]) -> tuple[pd.DataFrame, Tensor]:
     """A row for each vote, and their directions `[row, d]`."""
-    by_place = {rule.place: rule for rule in rules}
     rows, directions = [], [torch.zeros(0, model.config.d_model)]
-    for term in terms[terms.say >= FAINTEST_SAY].to_dict("records"):
-        rule, column = by_place[term["place"]], term["column"]
-        rng = default_rng([Stream.RULE_WIRING, rule.place, column])
-        direction, found = _locate(rng, model, rule, column)
-        rows.append(term | found | _steer(rng, model, rule, column, direction))
-        directions.append(direction[None].cpu())
-    return pd.DataFrame(rows, columns=WIRING_COLUMNS), torch.cat(directions)
+    for rule in rules:
+        for column in rule.voters:
+            if (say := rule_say(rule, column)) < FAINTEST_SAY:
+                continue
+            rng = default_rng([Stream.RULE_WIRING, rule.target.place, column])
+            direction, found = _locate(rng, model, rule, column)
+            steered = _steer(rng, model, rule, column, direction)
+            rows.append(rule.target.labels | {"column": column, "say": say} | found | steered)
+            directions.append(direction[None].cpu())
+    columns = wiring_columns(model.config.operation)
+    return pd.DataFrame(rows, columns=columns), torch.cat(directions)
 
 
 def _locate(
     rng: Generator, model: Model, rule: PlaceRule, column: int
 ) -> tuple[Tensor, dict[str, float]]:
-    """Compare questions that have every sum in the column with their twins that have Sum9 there."""
-    sums = np.arange(QUESTIONS) % 19
-    twins = decided_by(rng, QUESTIONS, rule.digits, rule.place, column)
-    twins = samplers.redraw(rng, twins, np.arange(rule.digits) == column, tasks.NINE)
-    questions = with_sum(rng, twins, column, sums)
+    """Compare questions that have every sum in the column with the same ones with Sum9 there."""
+    target, sums = rule.target, np.arange(QUESTIONS) % 19
+    nines = with_kind(rng, target, decided_by(rng, QUESTIONS, target, column), column, tasks.NINE)
+    questions = with_sum(rng, target, nines, column, sums)
     w_out = model.weights["blocks.0.attn.W_O"].detach()
-    seen, twin = (Activations(model, asked, [rule.place]) for asked in (questions, twins))
-    rise = torch.from_numpy(_vote(rule, questions, column) - _vote(rule, twins, column)).to(w_out)
+    seen, at_nine = (Activations(model, asked, [target.place]) for asked in (questions, nines))
+    rise = torch.from_numpy(_vote(rule, questions, column) - _vote(rule, nines, column)).to(w_out)
 
-    z_per_vote = torch.einsum("n,nhe->he", rise, seen.z - twin.z) / (rise @ rise)
+    z_per_vote = torch.einsum("n,nhe->he", rise, seen.z - at_nine.z) / (rise @ rise)
     by_head = torch.einsum("he,hed->hd", z_per_vote, w_out)
-    plain = carry_free(twins)[:, rule.place].astype(np.int64)
-    shares = _head_shares(model, twin.mid, rise[:, None] * by_head[:, None], plain)
+    plain, carried = (target.digit(nines, carry).astype(np.int64) for carry in (False, True))
+    shares = _head_shares(model, at_nine.mid, rise[:, None] * by_head[:, None], plain, carried)
     direction = by_head[shares >= NO_EFFECT].sum(0)
-    written = torch.einsum("nhe,he->n", seen.z - twin.z, w_out @ direction).cpu().numpy()
+    written = torch.einsum("nhe,he->n", seen.z - at_nine.z, w_out @ direction).cpu().numpy()
     return direction, {
         "head": int(shares.argmax()),
         "head_share": float(shares.max()),
@@ -80,7 +74,9 @@ def _locate(
     }
 
 
-def _head_shares(model: Model, mid: Tensor, moves: Tensor, plain: Integers) -> Tensor:
+def _head_shares(
+    model: Model, mid: Tensor, moves: Tensor, plain: Integers, carried: Integers
+) -> Tensor:
     """Each head's share of the effect that their moves `[h, n, d]` have on the carry's logit.
 
     Its share of the direction's length would not do, as a head may write what nothing reads.
@@ -89,7 +85,7 @@ def _head_shares(model: Model, mid: Tensor, moves: Tensor, plain: Integers) -> T
 
     def lead_of_the_carry(move: Tensor) -> Tensor:
         logits = logits_from(model, mid + move)
-        return logits[(plain + 1) % 10, rows] - logits[plain, rows]
+        return logits[carried, rows] - logits[plain, rows]
 
     whole = moves.sum(0)
     with_all = lead_of_the_carry(whole)
@@ -110,13 +106,13 @@ def _steer(
     rng: Generator, model: Model, rule: PlaceRule, column: int, direction: Tensor
 ) -> dict[str, float]:
     """Move each question's vote to a random value within the range that the column casts."""
-    questions = decided_by(rng, QUESTIONS, rule.digits, rule.place, column)
-    pairs = pairs_of(questions)
+    questions = decided_by(rng, QUESTIONS, rule.target, column)
+    pairs = rule.target.pairs(questions)
     amounts = rule.weight(column) * rng.uniform(-1, 1, QUESTIONS) - _vote(rule, questions, column)
     carries = rule.margin(pairs) + rule.gain(pairs, column) * amounts >= 0
-    predicted = (carry_free(questions)[:, rule.place] + carries) % 10
+    predicted = rule.target.digit(questions, carries)
     flips = predicted != rule.digit(questions)
-    mid = Activations(model, questions, [rule.place]).mid
+    mid = Activations(model, questions, [rule.target.place]).mid
 
     def obeys(along: Tensor) -> Mask:
         moved = mid + torch.from_numpy(amounts).to(mid)[:, None] * along
@@ -133,7 +129,7 @@ def _steer(
 
 
 def _vote(rule: PlaceRule, questions: Questions, column: int) -> Floats:
-    return np.asarray(rule.terms[column, pairs_of(questions)[column]])
+    return np.asarray(rule.terms[column, rule.target.pairs(questions)[column]])
 
 
 def _share(hits: Mask) -> float:
