@@ -147,7 +147,8 @@ def test_the_votes_are_traced_to_the_planted_heads(subtractor, tmp_path, capsys,
         found.answer("1+2")
 
     monkeypatch.setattr(carrylens, "rule", lambda *_, **__: found)
-    main(["rule", str(run.path), "--csv", str(tmp_path)])
+    with pytest.raises(SystemExit, match="0"):
+        main(["rule", str(run.path), "--csv", str(tmp_path)])
     text = capsys.readouterr().out
     assert "for differences -9 to 9" in text
     assert not ADDITIONS_WORDS.search(text + json.dumps(carrylens.plot(found).to_dict()["vconcat"]))

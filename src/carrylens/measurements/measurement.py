@@ -50,6 +50,7 @@ class Measurement:
 
     def _of_one_operation(self, subject: Subject) -> pd.DataFrame:
         table = self.compute(subject)
+        # A table of the rule has one more column if each sign of the answer has a rule.
         if tuple(name for name in table.columns if name != ANSWER_SIGN) != self.columns:
             raise RuntimeError(
                 f"the measurement {self.name} declares the columns {list(self.columns)}, "

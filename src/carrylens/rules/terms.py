@@ -27,6 +27,7 @@ HAS_A_SAY = 0.5
 
 TERM_COLUMNS = ["column", "weight", "say", "model_say"]
 VOTE_COLUMNS = ["column", "column_sum", "vote"]
+PARAMETER_COLUMNS = ["column", "kind", "entry", "value"]
 
 
 def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
@@ -55,6 +56,17 @@ def vote_table(operation: Operation, rules: Sequence[PlaceRule]) -> pd.DataFrame
         for value, vote in sorted(zip(values, rule.terms[column] @ by_sum, strict=True))
     ]
     return pd.DataFrame(rows, columns=label_columns(operation) + VOTE_COLUMNS)
+
+
+def parameter_table(operation: Operation, rules: Sequence[PlaceRule]) -> pd.DataFrame:
+    """Every number of the rule, a row each, so that it can be run from a study's tables."""
+    rows = [
+        rule.target.labels | {"column": column, "kind": kind, "entry": entry, "value": value}
+        for rule in rules
+        for (column, kind), entries in rule.tables.items()
+        for entry, value in enumerate(entries)
+    ]
+    return pd.DataFrame(rows, columns=label_columns(operation) + PARAMETER_COLUMNS)
 
 
 def says(model: Model, target: Target) -> dict[int, float]:
