@@ -211,7 +211,9 @@ def test_the_rule_is_pythons_and_is_shown_only_where_it_applies(
     for place_rule in rule.places:
         for name in ("signal", "threshold"):
             ours = [places[place_rule.target.place][name] for places in found]
-            assert ours == pytest.approx(getattr(place_rule, name)(place_rule.target.pairs(questions)))
+            assert ours == pytest.approx(
+                getattr(place_rule, name)(place_rule.target.pairs(questions))
+            )
 
     page.fill("#explorer-question", "555+445")  # its carry comes from too far for two votes
     assert "adds no carry and gives 0. So does the model: the rule predicts this mistake." in (

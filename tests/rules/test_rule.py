@@ -55,8 +55,8 @@ def oracle(monkeypatch):
 def weighted_sum(questions):
     """Carries where the columns below, weighted 1 : 0.1 : 0.04, come to 10.27 or more."""
     sums = np.pad(questions.a + questions.b, ((0, 0), (3, 1)), constant_values=9)
-    carries = sums[:, 2:-1] + 0.1 * sums[:, 1:-2] + 0.04 * sums[:, :-3] >= 10.27
-    return (carries.look_back(questions, 0) + carries) % 10
+    carried = sums[:, 2:-1] + 0.1 * sums[:, 1:-2] + 0.04 * sums[:, :-3] >= 10.27
+    return (carries.look_back(questions, 0) + carried) % 10
 
 
 def erratic(questions):
