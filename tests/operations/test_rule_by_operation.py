@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,10 +25,11 @@ from carrylens.operations.subtracting import SUBTRACTION
 from carrylens.operations.tables import own_rows
 from carrylens.questions import Questions
 from carrylens.rules.explaining import why_wrong
-from carrylens.rules.rule import rule_by_operation
+from carrylens.rules.rule import TABLES, rule_by_operation
 from carrylens.runs.saving import save_model
 
 pytestmark = pytest.mark.usefixtures("brief_rules")
+INTERFACE = Path(__file__).parents[1] / "fixtures" / "interface.txt"
 ADDITIONS_WORDS = re.compile(r"carr(y|ies)\b|\bsums?\b|sum9|addition|added", re.IGNORECASE)
 
 
@@ -152,6 +154,12 @@ def test_the_votes_are_traced_to_the_planted_heads(subtractor, tmp_path, capsys,
     text = capsys.readouterr().out
     assert "for differences -9 to 9" in text
     assert not ADDITIONS_WORDS.search(text + json.dumps(carrylens.plot(found).to_dict()["vconcat"]))
+
+    promised = re.findall(
+        r"^(?:signed-)?json rule\.(\w+\.\w+)$", INTERFACE.read_text("utf-8"), re.M
+    )
+    keys = {f"{name}.{column}" for name in TABLES for column in getattr(found, name)}
+    assert keys == set(promised) - {"votes.column_sum"}
 
     stored = tables.RULE_VOTES.measure(Subject(run))
     pd.testing.assert_frame_equal(stored, pd.read_csv(tmp_path / "rule-votes.csv"))

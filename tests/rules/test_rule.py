@@ -94,7 +94,8 @@ def test_it_recovers_a_hand_built_adder_and_its_blind_spot(variant, reach):
         assert np.isnan(found.recall)
         assert "too few mistakes" in found.caveats[0]
     else:
-        assert (found.fit, found.recall, found.precision, found.caveats) == ("good", 1, 1, ())
+        assert (found.fit, found.recall, found.precision) == ("good", 1, 1)
+        assert ["does not show a dial" in caveat for caveat in found.caveats] == [True]
         assert found.scores.explanation[1] == "look-back 1"
         assert found.failures.confirmed.tolist() == [True] * 100
 
@@ -110,7 +111,7 @@ def test_five_digits_take_under_a_thousand_numbers_and_need_only_hard_answers(
     questions = cascades(50_000, 5)
     assert (found.answer(questions).numpy() == carries.look_back(questions, reach)).all()
     assert found.wiring.empty
-    assert "only in one-layer models" in found.caveats[-1]
+    assert "only in a model that has one layer" in found.caveats[-1]
 
 
 def test_it_predicts_the_mistakes_of_a_weighted_sum_which_look_back_cannot(oracle):

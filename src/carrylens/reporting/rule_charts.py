@@ -53,7 +53,8 @@ def votes(table: pd.DataFrame, operation: Operation = ADDITION) -> Chart:
     lines = alt.Chart(table.filter(["panel", "source", ANSWER_SIGN, "column_sum", "vote"]))
     if ANSWER_SIGN in table:
         signs = alt.Scale(domain=["positive", "negative", "either"], range=[[1, 0], [4, 3], [1, 2]])
-        lines = lines.encode(strokeDash=alt.StrokeDash(ANSWER_SIGN, title="answer", scale=signs))
+        dashes = alt.StrokeDash(f"{ANSWER_SIGN}:N", title="answer", scale=signs)
+        lines = lines.encode(strokeDash=dashes)
     return (
         lines.mark_line()
         .encode(
