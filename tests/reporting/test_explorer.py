@@ -18,7 +18,6 @@ from carrylens.model.layout import Layout
 from carrylens.operations.tables import labelled
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.page import write_report
-from carrylens.rules.form import pairs_of
 from carrylens.rules.questions import cascade_rich
 from carrylens.rules.terms import parameter_table
 from carrylens.runs.saving import save_model
@@ -200,18 +199,21 @@ def test_the_rule_is_pythons_and_is_shown_only_where_it_applies(
 ):
     run = save_model(voting_adder([1, 0.5], 0.25), "two votes", tmp_path / "run")
     rule = carrylens.rule(run)
-    stored = {"rule_scores": rule.scores, "rule_parameters": parameter_table(rule.places)}
+    parameters = parameter_table(run.config.operation, rule.places)
+    stored = {"rule_scores": rule.scores, "rule_parameters": parameters}
     results = results_of("model", stored)
     page = visit(page_of(run, tmp_path, results))
 
-    questions = cascade_rich(np.random.default_rng(0), 300, 3)
+    questions = cascade_rich(np.random.default_rng(0), 300, run.config)
     found = page.evaluate("texts => texts.map(explorer.rule)", questions.texts())
     digits = [[place["digit"] for place in places] for places in found]
     assert digits == rule.answer(questions).tolist()
     for place_rule in rule.places:
         for name in ("signal", "threshold"):
-            ours = [places[place_rule.place][name] for places in found]
-            assert ours == pytest.approx(getattr(place_rule, name)(pairs_of(questions)))
+            ours = [places[place_rule.target.place][name] for places in found]
+            assert ours == pytest.approx(
+                getattr(place_rule, name)(place_rule.target.pairs(questions))
+            )
 
     page.fill("#explorer-question", "555+445")  # its carry comes from too far for two votes
     assert "adds no carry and gives 0. So does the model: the rule predicts this mistake." in (

@@ -19,7 +19,6 @@ from carrylens.model.layout import Layout
 from carrylens.model.narrowing import in_basis
 from carrylens.model.one_layer import Activations, digits_from
 from carrylens.model.transformer import Model
-from carrylens.rules import form
 from carrylens.rules.explaining import why_wrong
 from carrylens.rules.frequencies import frequency_table
 from carrylens.rules.rule import find_rule
@@ -56,15 +55,15 @@ def oracle(monkeypatch):
 def weighted_sum(questions):
     """Carries where the columns below, weighted 1 : 0.1 : 0.04, come to 10.27 or more."""
     sums = np.pad(questions.a + questions.b, ((0, 0), (3, 1)), constant_values=9)
-    carries = sums[:, 2:-1] + 0.1 * sums[:, 1:-2] + 0.04 * sums[:, :-3] >= 10.27
-    return (form.carry_free(questions) + carries) % 10
+    carried = sums[:, 2:-1] + 0.1 * sums[:, 1:-2] + 0.04 * sums[:, :-3] >= 10.27
+    return (carries.look_back(questions, 0) + carried) % 10
 
 
 def erratic(questions):
     """True addition, but that a hash of all the digits upsets one carry in 23."""
     digits = np.hstack([questions.a, questions.b])
     upset = (digits**2 @ np.arange(3, 3 + digits.shape[1]) + digits.prod(1)) % 23 == 0
-    answer, plain = carries.answer(questions), form.carry_free(questions)
+    answer, plain = carries.answer(questions), carries.look_back(questions, 0)
     answer[upset, 2] = np.where(answer == plain, (plain + 1) % 10, plain)[upset, 2]
     return answer
 
@@ -95,7 +94,8 @@ def test_it_recovers_a_hand_built_adder_and_its_blind_spot(variant, reach):
         assert np.isnan(found.recall)
         assert "too few mistakes" in found.caveats[0]
     else:
-        assert (found.fit, found.recall, found.precision, found.caveats) == ("good", 1, 1, ())
+        assert (found.fit, found.recall, found.precision) == ("good", 1, 1)
+        assert ["does not show a dial" in caveat for caveat in found.caveats] == [True]
         assert found.scores.explanation[1] == "look-back 1"
         assert found.failures.confirmed.tolist() == [True] * 100
 
@@ -111,7 +111,7 @@ def test_five_digits_take_under_a_thousand_numbers_and_need_only_hard_answers(
     questions = cascades(50_000, 5)
     assert (found.answer(questions).numpy() == carries.look_back(questions, reach)).all()
     assert found.wiring.empty
-    assert "only in one-layer models" in found.caveats[-1]
+    assert "only in a model that has one layer" in found.caveats[-1]
 
 
 def test_it_predicts_the_mistakes_of_a_weighted_sum_which_look_back_cannot(oracle):

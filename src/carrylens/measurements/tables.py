@@ -237,7 +237,7 @@ RULE_PARAMETERS = Measurement(
     _names("place column kind entry value"),
     version=1,
     requires=Requires.MODEL,
-    compute=lambda subject: parameter_table(subject.rule.places),
+    compute=lambda subject: parameter_table(subject.run.config.operation, subject.rule.places),
 )
 RULE_WIRING = Measurement(
     "rule_wiring",
