@@ -12,7 +12,7 @@ from carrylens import InputWarning
 from carrylens.exchange.checkpoints import read_checkpoint
 from carrylens.exchange.formats import BRIDGE, HOOKED, with_all_biases
 from carrylens.exchange.importing import ImportFlags, make_model
-from carrylens.exchange.layout_check import Score
+from carrylens.exchange.scoring import Score
 from carrylens.exchange.settings_check import _is_clearly_better
 
 

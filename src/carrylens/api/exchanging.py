@@ -13,14 +13,17 @@ from carrylens.api.arguments import PathLike, RunLike, open_model
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import loading_lines
 from carrylens.exchange.formats import UnsupportedError
+from carrylens.exchange.functions import function_doubt, wrap_function
 from carrylens.exchange.hub import download, is_hub_address
 from carrylens.exchange.importing import ImportFlags
-from carrylens.exchange.layout_check import function_doubt, layout_doubt
+from carrylens.exchange.layout_check import layout_doubt
 from carrylens.exchange.lens import export_model, live_source, to_lens
 from carrylens.exchange.site_names import Sites
 from carrylens.exchange.storing import Source, files_source, store
-from carrylens.exchange.wrapping import wrap_function, wrap_module
+from carrylens.exchange.their_layout import given_operation
+from carrylens.exchange.wrapping import wrap_module
 from carrylens.model.layout import is_shorthand
+from carrylens.model.token_ids import token_ids
 from carrylens.model.wrapped.models import WrappedModel
 from carrylens.progress import progress_bar
 from carrylens.runs.held import wrapped_run
@@ -35,7 +38,9 @@ def import_run(
     heads: int | None = None,
     activation: str | None = None,
     digits: int | None = None,
+    operation: str | None = None,
     zero_token: int = 0,
+    sign_tokens: tuple[int, int] | None = None,
     ignore_options: Sequence[str] = (),
     progress: bool = True,
 ) -> Run:
@@ -43,10 +48,14 @@ def import_run(
 
     `source` is a checkpoint, a folder of them, "hf://owner/repo" or a live TransformerLens model.
     An option in its config is honoured or refused, unless `ignore_options` names it.
+    `operation` is "add", "subtract" or "mixed"; by default what the source states, or else "add".
+    `zero_token` is the model's token id for 0, and `sign_tokens` are its ids for + and -.
     """
     if isinstance(ignore_options, str):
         ignore_options = [ignore_options]
-    flags = ImportFlags(layout, heads, activation, digits, zero_token, tuple(ignore_options))
+    given_operation(operation)
+    ids = token_ids(zero_token, sign_tokens)
+    flags = ImportFlags(layout, heads, activation, digits, operation, ids, tuple(ignore_options))
     try:
         checkpoints = _source(source, flags)
         count = len(checkpoints.names)
@@ -73,8 +82,12 @@ def _how_to_wrap(source: PathLike | Any, flags: ImportFlags) -> str:
     arguments = f"layout={layout!r}"
     if is_shorthand(layout):
         arguments += f", digits={flags.digits or 5}"
-    if flags.zero_token:
-        arguments += f", zero_token={flags.zero_token}"
+    if flags.operation:
+        arguments += f", operation={flags.operation!r}"
+    if flags.ids.zero:
+        arguments += f", zero_token={flags.ids.zero}"
+    if flags.ids.signs:
+        arguments += f", sign_tokens={flags.ids.signs}"
     lines += [f"run = carrylens.wrap(model, {arguments})  # with your own layout and digits"]
     lines += ['carrylens.study(run, out="out/mine")']
     code = "".join(f"\n    {line}" for line in lines)
@@ -82,39 +95,43 @@ def _how_to_wrap(source: PathLike | Any, flags: ImportFlags) -> str:
 
 
 def wrap(
-    model: nn.Module | Callable[[int, int], int | None],
+    model: nn.Module | Callable[..., int | None],
     /,
     *,
     layout: str | None = None,
     digits: int | None = None,
+    operation: str | None = None,
     sites: Sites | None = None,
     heads: int | None = None,
     zero_token: int = 0,
+    sign_tokens: tuple[int, int] | None = None,
     name: str | None = None,
 ) -> Run:
     """A run in memory, made of your own model as it is. Warns if another layout fits it better.
 
-    `model` is a PyTorch module from token ids to logits, or a function from two integers to their
-    sum. For a module, `layout` and `zero_token` are as in `import_run`. `sites` opens up its
-    inside, as in {"mlp.post": "blocks.*.mlp.act", "z": "blocks.*.attn.out:input"}, and `heads` says
-    how many heads lie side by side there. `name` is what a study calls it.
+    `model` is a PyTorch module from token ids to logits, or a function f(a, b) of two integers.
+    `operation` is "add" (the default), "subtract" or "mixed". A mixed function is f(a, op, b),
+    with op "+" or "-". A module's `layout`, `zero_token` and `sign_tokens` are as in `import_run`.
+    `sites` opens up its inside, as in {"mlp.post": "blocks.*.mlp.act", "z": "blocks.*.out:input"},
+    and `heads` says how many heads lie side by side there. `name` is what a study calls it.
     """
     wrapped: WrappedModel
     if isinstance(model, nn.Module):
-        wrapped = wrap_module(model, layout, digits, sites, heads, zero_token)
-        doubt = layout_doubt(wrapped)
+        ids = token_ids(zero_token, sign_tokens)
+        wrapped = wrap_module(model, layout, digits, operation, sites, heads, ids)
+        doubt = layout_doubt(wrapped, ids, operation is not None)
     elif isinstance(model, type) or not callable(model):
         raise InputError(
             f"wrap takes a PyTorch module or a function, not a {type(model).__name__}. Make an "
             "instance of your model's class, and load its weights into that"
         )
-    elif layout or sites or heads or zero_token:
+    elif layout or sites or heads or zero_token or sign_tokens:
         raise InputError(
-            "a function from two integers to their sum takes only digits. One from token ids to "
+            "a function of integers takes only digits and operation. One from token ids to "
             "logits must be a torch.nn.Module"
         )
     else:
-        wrapped = wrap_function(model, digits)
+        wrapped = wrap_function(model, digits, given_operation(operation))
         doubt = function_doubt(wrapped)
     if doubt:
         warnings.warn(doubt, InputWarning, stacklevel=2)

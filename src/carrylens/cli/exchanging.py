@@ -37,9 +37,17 @@ def import_run(
         int | None,
         Option(metavar="N", help="For a named layout. Default: the most that the model can add."),
     ] = None,
+    operation: Annotated[
+        str | None,
+        Option(metavar="NAME", help="add, subtract or mixed. Default: as its config says, or add."),
+    ] = None,
     zero_token: Annotated[
         int, Option(metavar="ID", help="The token id of the digit 0; 1 to 9 follow.")
     ] = 0,
+    sign_tokens: Annotated[
+        tuple[int, int] | None,
+        Option(metavar="ID ID", help="The token ids of + and -, for the slots op and sign."),
+    ] = None,
     ignore_option: Annotated[
         list[str] | None,
         Option(
@@ -57,7 +65,9 @@ def import_run(
         heads=heads,
         activation=activation,
         digits=digits,
+        operation=operation,
         zero_token=zero_token,
+        sign_tokens=sign_tokens,
         ignore_options=ignore_option or (),
     )
     print_run(run, as_json)

@@ -14,6 +14,7 @@ from carrylens.errors import InputError
 from carrylens.exchange import configs
 from carrylens.exchange.formats import GPT2, Format, UnsupportedError, find_format, require_names
 from carrylens.exchange.options import Options, is_rotary, require_plain_transformer
+from carrylens.exchange.stated_operation import options_in_name
 from carrylens.files import require_file
 from carrylens.model.config import MAX_PARAMETERS
 from carrylens.torch_files import MAX_BYTES, load_torch
@@ -58,7 +59,7 @@ def read_checkpoint(path: Path, folder: Path | None = None) -> Checkpoint:
         )
 
     side_files = configs.read_side_files(path, folder)
-    found = configs.options_in_checkpoint(saved)
+    found = configs.options_in_checkpoint(saved) + options_in_name(path)
     for file, document in side_files.items():
         found += configs.options_in_side_file(file, document)
     options, warnings = configs.merge_options(found)

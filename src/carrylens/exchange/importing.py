@@ -12,7 +12,6 @@ from torch import Tensor
 from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import Checkpoint
 from carrylens.exchange.formats import UnsupportedError, attention_width, completed, to_model
-from carrylens.exchange.layout_check import ADDS, accuracy_with, with_layout
 from carrylens.exchange.options import (
     UNSET,
     Options,
@@ -24,8 +23,12 @@ from carrylens.exchange.options import (
     with_stated_scale,
 )
 from carrylens.exchange.rotary import require_same_angles, with_stated_positions
+from carrylens.exchange.scoring import WORKS, accuracies, with_layout
+from carrylens.exchange.stated_operation import STATING_OPERATIONS, stated_operation
+from carrylens.exchange.their_layout import parse_layout, require_signs_free
 from carrylens.model.config import ACTIVATIONS
-from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand, renumbered, token_order
+from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
+from carrylens.model.token_ids import OUR_IDS, TokenIds
 from carrylens.model.transformer import Model
 from carrylens.questions import MAX_DIGITS
 
@@ -45,7 +48,8 @@ class ImportFlags:
     heads: int | None = None
     activation: str | None = None
     digits: int | None = None
-    zero_token: int = 0  # the id of the digit 0, which 1 to 9 follow
+    operation: str | None = None
+    ids: TokenIds = OUR_IDS
     ignored_options: tuple[str, ...] = ()
 
 
@@ -60,6 +64,8 @@ def options_in_force(checkpoint: Checkpoint, flags: ImportFlags) -> Options:
         dropped.add("layout")
     if flags.digits is not None:
         dropped.add("n_digits")
+    if flags.operation:
+        dropped.update(STATING_OPERATIONS)
     return {name: option for name, option in checkpoint.options.items() if name not in dropped}
 
 
@@ -70,8 +76,10 @@ def make_model(checkpoint: Checkpoint, flags: ImportFlags) -> Model:
     layout = (flags.layout or stated.layout or "standard").strip().lower().replace("_", "-")
     digits = stated.n_digits if flags.digits is None else flags.digits
     heads = _stated_heads(checkpoint, stated) if flags.heads is None else flags.heads
-    if flags.zero_token and layout in NAMED_LAYOUTS:
-        raise InputError("with --zero-token, give --layout as slots, with the model's token ids")
+    operation = flags.operation or stated_operation(stated, options)
+    if not flags.ids.are_ours and layout in NAMED_LAYOUTS:
+        flag = "--zero-token" if flags.ids.zero else "--sign-tokens"
+        raise InputError(f"with {flag}, give --layout as slots, with the model's token ids")
 
     activation = _ACTIVATIONS.get(activation, activation)
     if activation not in ACTIVATIONS:
@@ -84,16 +92,18 @@ def make_model(checkpoint: Checkpoint, flags: ImportFlags) -> Model:
         checkpoint.format,
         heads,
         activation,
-        partial(_layout, layout, digits, options),
+        partial(_layout, layout, digits, operation, options),
     )
     model = with_stated_positions(model, checkpoint.format, stated, options)
     require_same_angles(model, checkpoint.sines)
     model = _with_stated_norm(model, stated, options)
     model = with_stated_scale(model, checkpoint.format, stated, options)
-    if flags.zero_token:
-        model = _digits_first(model, flags.zero_token)
+    if not flags.ids.are_ours:
+        model = _with_our_ids(model, flags.ids)
+    if flags.layout:
+        require_signs_free(model.config.layout, flags.ids, "--sign-tokens PLUS MINUS")
     if is_shorthand(layout) and digits is None:
-        model = _with_digits_that_work(model, layout, flags.zero_token)
+        model = _with_digits_that_work(model, layout, flags.ids)
 
     require_config_fits(model.config, stated, options)
     for name, mask in checkpoint.masks.items():
@@ -137,36 +147,37 @@ def _is_causal(mask: Tensor, length: int) -> bool:
     return like_the_first.equal(torch.ones_like(like_the_first).tril())
 
 
-def _layout(text: str, digits: int | None, options: Options, context: int | None) -> Layout:
+def _layout(
+    text: str, digits: int | None, operation: str, options: Options, context: int | None
+) -> Layout:
     """A name without `digits` stands for the longest sums that fit the context."""
     if is_shorthand(text) and digits is None:
         context = context or stated_context(options)
         if context is None:
             raise InputError("nothing tells how long its sums are; give --digits")
-        spare = context - Layout.parse(text, 1).length
+        spare = context - parse_layout(text, 1, operation).length
         digits = min(max(1 + spare // 3, 1), MAX_DIGITS)  # a further digit takes three tokens
-    layout = Layout.parse(text, 1 if digits is None else digits)
-    if digits not in (None, layout.digits):
-        raise InputError(f"the layout has {layout.digits} digits, not {digits}")
-    return layout
+    return parse_layout(text, digits, operation)
 
 
-def _with_digits_that_work(model: Model, name: str, zero: int) -> Model:
+def _with_digits_that_work(model: Model, name: str, ids: TokenIds) -> Model:
     """A context may be longer than the question, so shorter sums get their chance."""
     for digits in range(model.config.digits, 0, -1):
-        layout = renumbered(Layout.parse(name, digits), zero)
-        if accuracy_with(model, layout, 100) > ADDS:
+        layout = ids.ours(Layout.parse(name, digits, model.config.layout.operation))
+        if max(accuracies(model, layout, 100)) > WORKS:
             return with_layout(model, layout)
     return model
 
 
-def _digits_first(model: Model, zero: int) -> Model:
-    """Renumber the tokens: the digits become 0 to 9, and the others follow in their order."""
+def _with_our_ids(model: Model, ids: TokenIds) -> Model:
     config, weights = model.config, dict(model.weights)
-    if not 0 <= zero <= min(config.vocabulary, config.outputs) - 10:
-        raise InputError(f"the model has no ten tokens from {zero} on")
+    count = min(config.vocabulary, config.outputs)
+    if ids.zero + 10 > count:
+        raise InputError(f"the model has no ten tokens from {ids.zero} on")
+    if ids.last >= count:
+        raise InputError(f"the model cannot both read and write the sign token {ids.last}")
     for name, axis in (("embed.W_E", 0), ("unembed.W_U", 1), ("unembed.b_U", 0)):
         if name in weights:
-            order = token_order(zero, weights[name].shape[axis])
+            order = ids.order(weights[name].shape[axis])
             weights[name] = weights[name].index_select(axis, torch.tensor(order))
-    return with_layout(Model(config, weights), renumbered(config.layout, zero))
+    return with_layout(Model(config, weights), ids.ours(config.layout))

@@ -1,165 +1,83 @@
-"""Does an imported or wrapped model really read the layout it was given?"""
-
-from dataclasses import dataclass, replace
-from itertools import product
+"""Does an imported or wrapped model really have the layout and the operation it was given?"""
 
 import numpy as np
-from numpy.random import default_rng
 
-from carrylens.addition import samplers
-from carrylens.addition.carries import answer
-from carrylens.errors import InputError
-from carrylens.model.batch import wanted_digits
-from carrylens.model.forward import logits, most_at_once
-from carrylens.model.layout import NAMED_LAYOUTS, Layout, token_order
-from carrylens.model.transformer import Model, digit_loss
-from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
-from carrylens.streams import Stream
+from carrylens.exchange.layout_search import best_layout
+from carrylens.exchange.scoring import (
+    QUESTIONS,
+    WORKS,
+    accuracies,
+    in_words,
+    score_on,
+    uniform_questions,
+)
+from carrylens.model.layout import Layout
+from carrylens.model.token_ids import OUR_IDS, TokenIds
+from carrylens.model.transformer import Model
+from carrylens.model.wrapped.models import WrappedModule
+from carrylens.operations.choices import answer
+from carrylens.operations.operation import MINUS
 
-QUESTIONS = 1000
-FUNCTION_QUESTIONS = 100  # fewer, as a function answers one at a time
-FIRST_QUESTIONS = 20  # most layouts fail all of these, and are asked no more
-ADDS = 0.5  # the accuracy from which a model is taken to be read more or less rightly
-CLEARLY_BETTER = 0.02  # well beyond what equally good layouts differ by on the same questions
 NEVER_OVERFLOWED = 0.1  # a lead on the sums that fit which suggests that it saw no others
 
 
-@dataclass(frozen=True)
-class Score:
-    accuracy: float  # on whole answers
-    loss: float  # per digit
-
-
-def layout_doubt(model: Model) -> str | None:
-    """A warning if another layout does clearly better, or if the model hardly adds with its own."""
-    if hint := better_layout(model):
+def layout_doubt(
+    model: Model, ids: TokenIds = OUR_IDS, is_operation_given: bool = False
+) -> str | None:
+    """A warning if another reading does clearly better, or if the model mostly fails in its own."""
+    if hint := better_layout(model, ids, is_operation_given):
         return hint
-    given, accuracy = model.config.layout, score(model, QUESTIONS).accuracy
-    said = _gets(model, accuracy)
+    given = model.config.layout
+    own = accuracies(model, given, QUESTIONS)
+    said = _gets(ids, given, own)
     if not given.has_leading_digit:
-        fitting = score(model, QUESTIONS, only_sums_that_fit=True).accuracy
-        if fitting > max(accuracy + NEVER_OVERFLOWED, ADDS):
+        sums = uniform_questions(given, QUESTIONS)
+        fitting = score_on(model, sums[np.asarray(answer(sums)[:, given.digits] == 0)]).accuracy
+        if fitting > max(own[0] + NEVER_OVERFLOWED, WORKS):
             return (
                 f"{said}, but {fitting:.1%} of those that fit in {given.digits} digits. It may "
                 "have seen only such sums. carrylens asks all sums, and expects their last digits"
             )
-    if accuracy >= ADDS:
+    if min(own) >= WORKS:
         return None
+    return f"{said}; unless it is meant to be that weak, check {_what_to_check(model)}"
+
+
+def better_layout(model: Model, ids: TokenIds, is_operation_given: bool = False) -> str | None:
+    given, best = model.config.layout, best_layout(model, is_operation_given)
+    if best == given:
+        return None
+    own, other = (accuracies(model, layout, QUESTIONS) for layout in (given, best))
+    said, how = _gets(ids, given, own), _how_to_give(model, ids, best)
+    if best.operation == given.operation and not best.has_sign:
+        return f"{said}, but {other[0]:.1%} with {how}"
+    if min(own) < WORKS <= max(own) and best.operation != given.operation:
+        return f"{said}; unless it is meant to be that weak, it only {best.operation}s, with {how}"
+    both = "and" if min(own) >= WORKS and best.operation != given.operation else "but"
+    return f"{said}, {both} {in_words(best, other)} with {how}"
+
+
+def _gets(ids: TokenIds, layout: Layout, shares: list[float]) -> str:
+    return f"the model gets {in_words(layout, shares)} right with the layout '{ids.theirs(layout)}'"
+
+
+def _how_to_give(model: Model, ids: TokenIds, layout: Layout) -> str:
+    is_other_operation = layout.operation != model.config.layout.operation
     if isinstance(model, WrappedModule):
-        return f"{said}; unless it is meant to be that weak, check layout, digits and zero_token"
-    return (
-        f"{said}; unless it is meant to be that weak, check --layout, --heads, --activation "
-        "and --zero-token, and import it into a new folder"
-    )
+        operation = f"operation='{layout.operation}', " if is_other_operation else ""
+        return f"{operation}layout='{ids.theirs(layout)}'"
+    operation = f"--operation {layout.operation} " if is_other_operation else ""
+    return f"{operation}--layout '{ids.theirs(layout)}'; import it into a new folder"
 
 
-def function_doubt(model: WrappedFunction) -> str | None:
-    """A warning if a function drops the leading digit, or hardly adds."""
-    digits = model.config.digits
-    questions = samplers.uniform(default_rng(Stream.LAYOUT_CHECK), FUNCTION_QUESTIONS, digits)
-    said, true = model.said(questions), answer(questions)
-    right = said == true
-    gets = f"the function gets {right.all(1).mean():.0%} of {len(questions)} answers right"
-    if not said[:, -1].any() and right[:, :-1].all(1).mean() >= ADDS:
-        return (
-            f"{gets}, as it never gives a leading carry digit. If its model has none, wrap the "
-            "module itself with a layout that leaves that slot out"
-        )
-    if right.all(1).mean() >= ADDS:
-        return None
-    return (
-        f"{gets}; unless it is meant to be that weak, check digits, and how it pads, orders and "
-        "reads them"
-    )
-
-
-def better_layout(model: Model) -> str | None:
-    """A wrong layout can still score well, so the usual alternatives are always tried."""
-    given = model.config.layout
-    layouts = [given, *(Layout.parse(name, given.digits) for name in NAMED_LAYOUTS)]
-    layouts += [_with_signs_swapped(layout) for layout in layouts]
-    if not given.has_leading_digit:
-        layouts = [_without_leading_digit(layout) for layout in layouts]
-    hopeful = [layout for layout in layouts[1:] if accuracy_with(model, layout, FIRST_QUESTIONS)]
-    accuracy = {
-        layout: accuracy_with(model, layout, QUESTIONS)
-        for layout in dict.fromkeys([given, *hopeful])
-    }
-    if max(accuracy.values()) < ADDS:
-        found = _search_further(model)
-        if found is not None:
-            accuracy[found] = accuracy_with(model, found, QUESTIONS)
-    best = max(accuracy, key=lambda layout: accuracy[layout])
-    if accuracy[best] <= accuracy[given] + CLEARLY_BETTER:
-        return None
-    better = f"{_gets(model, accuracy[given])}, but {accuracy[best]:.1%} with"
-    if isinstance(model, WrappedModule):
-        return f"{better} layout='{_shown(model, best)}'"
-    return f"{better} --layout '{best}'; import it into a new folder"
-
-
-def _gets(model: Model, accuracy: float) -> str:
-    layout = _shown(model, model.config.layout)
-    return f"the model gets {accuracy:.1%} of answers right with the layout '{layout}'"
-
-
-def _shown(model: Model, layout: Layout) -> str:
-    """A wrapped module keeps its own token ids."""
-    if not isinstance(model, WrappedModule):
-        return str(layout)
-    theirs = token_order(model.zero_token, model.config.vocabulary)
-    return " ".join(str(theirs[int(slot)]) if slot.isdigit() else slot for slot in layout.slots)
-
-
-def _search_further(model: Model) -> Layout | None:
-    """Shorter sums, a start token, and no leading digit."""
-    digit_counts = range(min(model.config.digits, 10), 0, -1)
-    start_tokens = ["", *map(str, range(10, min(model.config.vocabulary, 16)))]
-    for digits, words, start in product(digit_counts, NAMED_LAYOUTS.values(), start_tokens):
-        whole = Layout.parse(f"{start} {words}", digits)
-        for layout in dict.fromkeys([whole, _without_leading_digit(whole)]):
-            if accuracy_with(model, layout, FIRST_QUESTIONS) > ADDS:
-                return layout
-    return None
-
-
-def with_layout(model: Model, layout: Layout) -> Model:
-    return replace(model, config=replace(model.config, layout=layout))
-
-
-def score(model: Model, count: int, only_sums_that_fit: bool = False) -> Score:
-    """On uniform questions, which are the same for every model with as many digits."""
-    questions = samplers.uniform(default_rng(Stream.LAYOUT_CHECK), count, model.config.digits)
-    if only_sums_that_fit:
-        questions = questions[np.asarray(answer(questions)[:, -1] == 0)]
-    questions = questions[: most_at_once(model)]
-    out, true = logits(model, questions), wanted_digits(model.config.layout, questions)
-    right = (out.argmax(-1) == true).all(1)
-    return Score(right.double().mean().item(), digit_loss(out, true).mean().item())
-
-
-def accuracy_with(model: Model, layout: Layout, count: int) -> float:
-    # On a GPU, a position beyond a module's embedding would spoil every later call.
-    if (
-        isinstance(model, WrappedModule)
-        and model.device.type != "cpu"
-        and layout.length > model.config.layout.length
-    ):
-        return 0
-    try:
-        return score(with_layout(model, layout), count).accuracy
-    except InputError:  # the model has too few tokens or positions for it
-        return 0
-
-
-def _without_leading_digit(layout: Layout) -> Layout:
-    if layout.digits == 1:
-        return layout
-    return Layout(tuple(slot for slot in layout.slots if slot != f"c{layout.digits}"))
-
-
-def _with_signs_swapped(layout: Layout) -> Layout:
-    """The first two literal tokens exchanged: + and =, as a rule."""
-    signs = [slot for slot in dict.fromkeys(layout.slots) if slot.isdigit()][:2]
-    exchange = dict(zip(signs, signs[::-1], strict=True))
-    return Layout(tuple(exchange.get(slot, slot) for slot in layout.slots))
+def _what_to_check(model: Model) -> str:
+    is_wrapped = isinstance(model, WrappedModule)
+    names = ["layout", *(["digits"] if is_wrapped else ["heads", "activation"]), "zero_token"]
+    if model.config.outputs > MINUS:  # it could write a sign
+        names.insert(1, "operation")
+    if model.config.layout.has_sign:
+        names.append("sign_tokens")
+    if not is_wrapped:
+        names = [f"--{name.replace('_', '-')}" for name in names]
+    listed = f"{', '.join(names[:-1])} and {names[-1]}"
+    return listed if is_wrapped else f"{listed}, and import it into a new folder"

@@ -18,6 +18,7 @@ from carrylens.exchange.options import is_model_option
 from carrylens.exchange.storing import Source
 from carrylens.files import write_atomic
 from carrylens.model.config import ModelConfig
+from carrylens.model.token_ids import OUR_IDS
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
 from carrylens.model.wrapped.config import require_weights
 from carrylens.runs.tensors import tensor_bytes
@@ -65,6 +66,8 @@ def export_model(model: Model, out: Path) -> Path:
         raise InputError(f"cannot export to {out}: the name must end in .safetensors")
     beside, config = out.with_suffix(".json"), lens_config(model.config)
     config["layout"] = str(model.config.layout)
+    if model.config.layout.has_sign:
+        config["operation"] = model.config.layout.operation
     if model.config.layout.hidden_places:
         config["hidden_places"] = model.config.layout.hidden_places
     contents = {
@@ -116,7 +119,7 @@ def live_source(live: Any, flags: ImportFlags) -> Source:
         for name in _UNUSED_IN_VERSION_4:
             options.pop(name, None)
     checkpoint = replace(checkpoint, options=options)
-    _require_same_logits(make_model(checkpoint, replace(flags, zero_token=0)), live)
+    _require_same_logits(make_model(checkpoint, replace(flags, ids=OUR_IDS)), live)
     return Source("TransformerLens", {0: "the model"}, lambda _: checkpoint)
 
 

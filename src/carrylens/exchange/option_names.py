@@ -73,7 +73,7 @@ HARMLESS = {
     *("attn_pdrop", "attn_dropout", "attention_dropout", "embd_pdrop", "resid_pdrop"),
     *("max_grad_norm", "grad_norm", "clip_grad_norm", "grad_clip_norm", "loss_scale"),
     # quanta_maths's, Nanda's and nanoGPT's other training settings.
-    *("perc_add", "perc_sub", "perc_mult", "insert_n_layers", "insert_n_heads", "p"),
+    *("insert_n_layers", "insert_n_heads", "mlp_slices", "op_position_name", "p"),
     *("stopping_thresh", "is_finite", "backend", "compile", "flash"),
 }
 

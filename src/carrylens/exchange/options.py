@@ -4,9 +4,9 @@ import math
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from carrylens.errors import InputError
 from carrylens.exchange.formats import BRIDGE, GPT2, HOOKED, Format, UnsupportedError
@@ -22,6 +22,8 @@ from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import LAYER_NORM_EPS, Model
 
 UNSET = -1  # TransformerLens's value for "work it out"
+
+Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class StatedConfig(BaseModel):
 
     layout: str | None = None
     n_digits: int | None = None
+    operation: str | None = None
+    perc_add: Percent | None = None
+    perc_sub: Percent | None = None
+    perc_mult: Percent | None = None
     act_fn: str | None = None
     normalization_type: str | None = None
     eps: float = LAYER_NORM_EPS

@@ -11,8 +11,8 @@ from carrylens.errors import InputError
 from carrylens.exchange.checkpoints import Checkpoint
 from carrylens.exchange.formats import BRIDGE, HOOKED
 from carrylens.exchange.importing import FOLDED_NORMS, ImportFlags, make_model, options_in_force
-from carrylens.exchange.layout_check import ADDS, CLEARLY_BETTER, QUESTIONS, Score, score
 from carrylens.exchange.options import Option
+from carrylens.exchange.scoring import CLEARLY_BETTER, QUESTIONS, WORKS, Score, score
 from carrylens.model.transformer import Model
 
 FIRST_QUESTIONS = 100  # every alternative is asked these, and the best one more
@@ -35,7 +35,7 @@ def settings_doubt(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -> 
     if not others:
         return None
     given_score = score(model, QUESTIONS)
-    if given_score.accuracy > ADDS:  # its digits are right, and shorter sums have a lower loss
+    if given_score.accuracy > WORKS:  # its digits are right, and shorter sums have a lower loss
         flags = replace(flags, digits=model.config.digits)
 
     def score_with(settings: Settings, count: int) -> Score:
@@ -81,7 +81,7 @@ def _read_with(
 
 
 def _is_clearly_better(other: Score, given: Score) -> bool:
-    if other.accuracy < max(ADDS, given.accuracy - CLEARLY_BETTER):
+    if other.accuracy < max(WORKS, given.accuracy - CLEARLY_BETTER):
         return False
     if other.accuracy > given.accuracy + CLEARLY_BETTER:
         return True

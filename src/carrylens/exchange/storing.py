@@ -16,7 +16,8 @@ from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
 from carrylens.exchange.formats import NANDA, completed
 from carrylens.exchange.history import History, history_tables, questions_for, score_step
 from carrylens.exchange.importing import ImportFlags, make_model, options_in_force
-from carrylens.exchange.layout_check import ADDS, layout_doubt
+from carrylens.exchange.layout_check import layout_doubt
+from carrylens.exchange.scoring import WORKS
 from carrylens.exchange.settings_check import settings_doubt
 from carrylens.exchange.sources import checkpoint_files
 from carrylens.model.config import ModelConfig
@@ -87,7 +88,8 @@ def _doubts(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -> list[st
             f"weights do not reveal the activation, so {model.config.activation} is assumed; if "
             "the model has another, import it into a new folder with --activation"
         )
-    for doubt in (settings_doubt(checkpoint, flags, model), layout_doubt(model)):
+    of_layout = layout_doubt(model, flags.ids, flags.operation is not None)
+    for doubt in (settings_doubt(checkpoint, flags, model), of_layout):
         if doubt is not None:
             doubts.append(doubt)
     return doubts
@@ -123,21 +125,22 @@ def _score_history(
     steps = list(source.names)
     layout = model_at(steps[-1]).config.layout
     questions = questions_for(layout)
+    do = " or ".join(operation.name for operation in layout.operations)
     history: History = {}
-    last_adder: tuple[int, Tensor] | None = None  # its step and its embedding
+    last_working: tuple[int, Tensor] | None = None  # its step and its embedding
     for step in steps:
         model = model_at(step)
         history[step] = score_step(model, questions, step)
-        if history[step].accuracy > ADDS:
-            if last_adder and are_unrelated(last_adder[1], model.weights["embed.W_E"]):
+        if history[step].best_accuracy > WORKS:
+            if last_working and are_unrelated(last_working[1], model.weights["embed.W_E"]):
                 warnings.warn(
-                    f"{source.names[last_adder[0]]} and {source.names[step]} both add, but with "
+                    f"{source.names[last_working[0]]} and {source.names[step]} both {do}, but with "
                     "unrelated weights, so they are probably two runs and not steps of one; if "
                     "so, import each by itself",
                     InputWarning,
                     stacklevel=4,
                 )
-            last_adder = step, model.weights["embed.W_E"]
+            last_working = step, model.weights["embed.W_E"]
         on_scored(len(history))
     return history_tables(layout, history)
 

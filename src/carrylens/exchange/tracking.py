@@ -13,10 +13,12 @@ from torch import nn
 
 from carrylens.errors import InputError, InputWarning, require_count
 from carrylens.exchange.history import History, Scores, history_tables, questions_for, score_step
-from carrylens.exchange.layout_check import ADDS, better_layout
+from carrylens.exchange.layout_check import better_layout
+from carrylens.exchange.scoring import WORKS
 from carrylens.exchange.site_names import Sites
 from carrylens.exchange.wrapping import require_causal, wrap_module
 from carrylens.files import owning, write_table
+from carrylens.model.token_ids import token_ids
 from carrylens.runs.held import HeldRun
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, Run, load_run, save_manifest
 
@@ -31,7 +33,7 @@ class Tracker:
     Make one before the loop, and call `step()` after each step of the optimiser. `out` is a whole
     run after every scoring, so nothing needs closing. Training is not affected.
 
-    layout, digits, sites, heads, zero_token: as for `wrap`.
+    layout, digits, operation, sites, heads, zero_token, sign_tokens: as for `wrap`.
     every: the steps from one scoring to the next. By default this grows as the root of the step.
     start_step: the steps already taken, if the loop goes on from a checkpoint of yours. What `out`
         holds from that step on is replaced.
@@ -44,9 +46,11 @@ class Tracker:
         out: str | os.PathLike[str],
         layout: str | None = None,
         digits: int | None = None,
+        operation: str | None = None,
         sites: Sites | None = None,
         heads: int | None = None,
         zero_token: int = 0,
+        sign_tokens: tuple[int, int] | None = None,
         every: int | None = None,
         start_step: int = 0,
     ) -> None:
@@ -59,7 +63,8 @@ class Tracker:
             require_count("every", every, MAX_STEP)
         if start_step != 0:
             require_count("start_step", start_step, MAX_STEP)
-        self._model = wrap_module(module, layout, digits, sites, heads, zero_token)
+        ids = token_ids(zero_token, sign_tokens)
+        self._model = wrap_module(module, layout, digits, operation, sites, heads, ids)
         self._questions = questions_for(self._model.config.layout)
         self._out, self._every, self._steps_taken = Path(out).resolve(), every, int(start_step)
         self._status, self._next_layout_check = COMPLETE, FIRST_LAYOUT_CHECK
@@ -117,7 +122,7 @@ class Tracker:
         if np.isfinite(scores.place_losses).all():
             require_causal(self._model)  # small starting weights can hide a missing mask
             self._history[step] = scores
-            if scores.accuracy < ADDS and step >= self._next_layout_check:
+            if scores.best_accuracy < WORKS and step >= self._next_layout_check:
                 self._check_layout()
         elif not self._history:
             raise InputError("the module's loss is infinite or NaN, so it has no curves to record")
@@ -130,7 +135,7 @@ class Tracker:
     def _check_layout(self) -> None:
         """With a wrong layout, the curves would only show a model that never learns."""
         self._next_layout_check = 2 * self._steps_taken
-        if hint := better_layout(self._model):
+        if hint := better_layout(self._model, self._model.ids):
             warnings.warn(f"at step {self._steps_taken}, {hint}", InputWarning, stacklevel=5)
 
     def _save(self) -> None:
@@ -156,4 +161,4 @@ def _scores_at(
     def rows(table: pd.DataFrame) -> list[tuple[object, ...]]:
         return list(table[table.step == step].itertuples(index=False, name=None))
 
-    return Scores(losses.loc[[step]].to_numpy()[0].tolist(), rows(cases), rows(answers)[0])
+    return Scores(losses.loc[[step]].to_numpy()[0].tolist(), rows(cases), rows(answers))

@@ -1,49 +1,30 @@
-"""Make a model of a user's module or function, once it is seen to behave as the analyses assume."""
+"""Make a model of a user's module, once it is seen to behave as the analyses assume."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import torch
-from numpy.random import default_rng
 from torch import Tensor, nn
 
-from carrylens.addition import samplers
 from carrylens.errors import InputError, InputWarning, require_count
+from carrylens.exchange.scoring import uniform_questions
 from carrylens.exchange.site_check import checked_hooks, is_close
 from carrylens.exchange.site_names import Sites, count_layers, named_hooks
+from carrylens.exchange.their_layout import given_operation, parse_layout, require_signs_free
 from carrylens.model.batch import teacher_forced
 from carrylens.model.layout import (
     NAMED_LAYOUTS,
     Layout,
     is_shorthand,
-    renumbered,
     require_signs_apart,
 )
+from carrylens.model.token_ids import TokenIds
 from carrylens.model.wrapped.calling import call_module, embedding_of
 from carrylens.model.wrapped.config import WrappedConfig
-from carrylens.model.wrapped.models import NO_DIGIT, WrappedFunction, WrappedModule
-from carrylens.questions import Questions
-from carrylens.streams import Stream
+from carrylens.model.wrapped.models import WrappedModule
 
 QUESTIONS = 37  # an unusual number, so that their axis is known by its length
 MAX_HEADS = 1024
-
-
-def wrap_function(add: Callable[[int, int], Any], digits: int | None) -> WrappedFunction:
-    if digits is None:
-        raise InputError("say how many digits each number has, as in digits=5")
-    layout = Layout.parse("standard", digits)
-    config = WrappedConfig(layout, layout.vocabulary, NO_DIGIT + 1, is_function=True)
-    model, questions = WrappedFunction(config.as_config(), add), _questions(digits)
-    if not np.array_equal(model.said(questions), model.said(questions)):
-        raise InputError(
-            "the function gives different answers to the same sum. Turn off dropout with "
-            "model.eval(), and take the likeliest token instead of sampling"
-        )
-    return model
 
 
 @torch.no_grad()
@@ -51,19 +32,23 @@ def wrap_module(
     module: nn.Module,
     layout: str | None,
     digits: int | None,
-    sites: Sites | None = None,
-    heads: int | None = None,
-    zero_token: int = 0,
+    operation: str | None,
+    sites: Sites | None,
+    heads: int | None,
+    ids: TokenIds,
 ) -> WrappedModule:
     module = getattr(module, "_orig_mod", module)  # code from torch.compile would skip our hooks
-    theirs = _their_layout(layout or "standard", digits, zero_token)
-    ours = renumbered(theirs, zero_token)
+    theirs = _their_layout(layout or "standard", digits, given_operation(operation), ids)
+    ours = ids.ours(theirs)
     require_signs_apart(ours)
-    tokens = _their_tokens(theirs, zero_token)
+    require_signs_free(ours, ids, "sign_tokens=(plus, minus)")
+    tokens = torch.tensor(ids.order(theirs.vocabulary))[_our_tokens(ours)]
     logits = call_module(module, tokens)
     outputs = logits.shape[-1]
-    if outputs < zero_token + 10:
-        raise InputError(f"the module has {outputs} outputs, so no ten digits from {zero_token} on")
+    if outputs < ids.zero + 10:
+        raise InputError(f"the module has {outputs} outputs, so no ten digits from {ids.zero} on")
+    if outputs <= ids.last:
+        raise InputError(f"the module has {outputs} outputs, so no sign token {ids.last}")
     if logits.isnan().any():
         raise InputError("the module's logits hold NaN")
     _require_steady(module, tokens, logits)
@@ -75,11 +60,11 @@ def wrap_module(
     hooks = named_hooks(module, {} if sites is None else sites)
     if heads is not None:
         require_count("heads", heads, MAX_HEADS)
-    model = WrappedModule(config.as_config(), module, zero_token, last_only=logits.shape[1] == 1)
+    model = WrappedModule(config.as_config(), module, ids, last_only=logits.shape[1] == 1)
     require_causal(model)
     if not hooks:
         return model
-    changed = _with_other_digits(tokens, -1, zero_token)
+    changed = _with_other_digits(tokens, -1, ids.zero)
     hooks, sizes = checked_hooks(module, hooks, tokens, changed, heads)
     sizes["layers"] = count_layers(module, hooks)
     config = replace(config, sites=tuple((hook.layer, hook.kind) for hook in hooks), sizes=sizes)
@@ -93,12 +78,12 @@ def require_causal(model: WrappedModule) -> None:
         return
     layout = model.config.layout
     first = min(layout.positions)
-    tokens = model.their_tokens(teacher_forced(layout, _questions(layout.digits))[0])
-    changed = _with_other_digits(tokens, first + 1, model.zero_token)
+    tokens = model.their_tokens(_our_tokens(layout))
+    changed = _with_other_digits(tokens, first + 1, model.ids.zero)
     if not is_close(*(call_module(model.module, each)[:, first] for each in (tokens, changed))):
         raise InputError(
             "the module's logits depend on later tokens, so it could read the answer that it is "
-            "to predict. Give it a causal mask, or else wrap a function add(a, b) that calls it"
+            "to predict. Give it a causal mask, or else wrap a function that calls it"
         )
 
 
@@ -122,25 +107,19 @@ def _warn_of_probabilities(logits: Tensor) -> None:
         )
 
 
-def _their_layout(text: str, digits: int | None, zero_token: int) -> Layout:
+def _their_layout(text: str, digits: int | None, operation: str, ids: TokenIds) -> Layout:
     if not isinstance(text, str):
         raise InputError(f"layout is text, such as 'a 10 b 11 c', not a {type(text).__name__}")
-    if not isinstance(zero_token, int) or zero_token < 0:
-        raise InputError(f"zero_token is the token id of the digit 0, not {zero_token!r}")
-    if zero_token and text.strip().lower().replace("_", "-") in NAMED_LAYOUTS:
-        raise InputError("with zero_token, give layout as slots, with the model's token ids")
+    if not ids.are_ours and text.strip().lower().replace("_", "-") in NAMED_LAYOUTS:
+        keyword = "zero_token" if ids.zero else "sign_tokens"
+        raise InputError(f"with {keyword}, give layout as slots, with the model's token ids")
     if digits is None and is_shorthand(text):
         raise InputError("say how many digits each number has, as in digits=5")
-    layout = Layout.parse(text, 1 if digits is None else digits)
-    if digits not in (None, layout.digits):
-        raise InputError(f"the layout has {layout.digits} digits, not {digits}")
-    return layout
+    return parse_layout(text, digits, operation)
 
 
-def _their_tokens(layout: Layout, zero_token: int) -> Tensor:
-    tokens = teacher_forced(layout, _questions(layout.digits))[0]
-    is_digit = torch.tensor([not slot.isdigit() for slot in layout.slots[: layout.length]])
-    return tokens + zero_token * is_digit
+def _our_tokens(layout: Layout) -> Tensor:
+    return teacher_forced(layout, uniform_questions(layout, QUESTIONS))[0]
 
 
 def _with_other_digits(tokens: Tensor, start: int, zero_token: int) -> Tensor:
@@ -148,7 +127,3 @@ def _with_other_digits(tokens: Tensor, start: int, zero_token: int) -> Tensor:
     changed = tokens.clone()
     changed[:, start:] = (tokens[:, start:] - zero_token + 1) % 10 + zero_token
     return changed
-
-
-def _questions(digits: int) -> Questions:
-    return samplers.uniform(default_rng(Stream.LAYOUT_CHECK), QUESTIONS, digits)

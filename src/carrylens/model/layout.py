@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -196,18 +196,6 @@ def require_signs_apart(layout: Layout) -> None:
             "digits, so number the signs from 10; if an imported model has its digits elsewhere, "
             "give --zero-token"
         )
-
-
-def token_order(zero: int, count: int) -> list[int]:
-    """Another tool's token ids in the order of ours: its digits, from `zero` on, and the rest."""
-    return [*range(zero, zero + 10), *range(zero), *range(zero + 10, count)]
-
-
-def renumbered(layout: Layout, zero: int) -> Layout:
-    """With our token ids in place of theirs."""
-    order = token_order(zero, layout.vocabulary)
-    slots = [str(order.index(int(slot))) if slot.isdigit() else slot for slot in layout.slots]
-    return replace(layout, slots=tuple(slots))
 
 
 def is_shorthand(text: str) -> bool:

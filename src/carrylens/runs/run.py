@@ -248,6 +248,8 @@ def save_manifest(run: Run) -> None:
     if run.tracked_steps:
         layout, outputs = str(run.config.layout), run.config.outputs
         stored["tracked"] = {"layout": layout, "outputs": outputs, "steps": run.tracked_steps}
+        if run.config.layout.has_sign:
+            stored["tracked"]["operation"] = run.config.layout.operation
     write_json(run.path / MANIFEST, stored)
 
 

@@ -101,7 +101,7 @@ def _logits_in(output: Any, tokens: Tensor) -> Tensor:
         raise InputError(
             f"for token ids of shape {[count, length]}, the module returned logits of shape "
             f"{list(logits.shape)}. They must be [question, position, output], or those of the "
-            "last position alone. For any other model, wrap a function add(a, b) that calls it"
+            "last position alone. For any other model, wrap a function that calls it"
         )
     return logits[:, None] if logits.ndim == 2 else logits
 

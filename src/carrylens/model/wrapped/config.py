@@ -35,6 +35,10 @@ class WrappedConfig:
     def __post_init__(self) -> None:
         if self.vocabulary < self.layout.vocabulary:
             raise InputError(f"the layout '{self.layout}' has tokens that the model lacks")
+        if self.outputs < self.layout.outputs:
+            raise InputError(
+                f"the model has {self.outputs} outputs, too few to write ten digits and two signs"
+            )
 
     def __getattr__(self, name: str) -> int:
         """A size that is unknown has no value at all, so that nothing is worked out from one."""

@@ -1,4 +1,4 @@
-"""The two kinds of wrapped model: a module from tokens to logits, and a function that adds."""
+"""The two kinds of wrapped model: a module from tokens to logits, and a function of numbers."""
 
 import math
 import operator
@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from carrylens.errors import InputError, UnmeasurableError
-from carrylens.model.layout import token_order
+from carrylens.model.token_ids import TokenIds
 from carrylens.model.transformer import Model, Tap
 from carrylens.model.wrapped.calling import call_module, device_of, embedding_of, standing_in
 from carrylens.model.wrapped.config import NO_WEIGHTS
 from carrylens.model.wrapped.hooks import Hook, hooked, tapping
 from carrylens.operations.choices import answer
+from carrylens.operations.operation import MINUS, PLUS
 from carrylens.questions import Integers, Questions, written
 
-NO_DIGIT = 10  # what a function says at a place where its answer has no digit
+TAKES_TWO = "It must take two integers"
+TAKES_THREE = "For a mixed model it must be f(a, op, b), where op is '+' or '-'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class WrappedModel(Model):
 @dataclass(frozen=True, eq=False)
 class WrappedModule(WrappedModel):
     module: nn.Module = field(repr=False)
-    zero_token: int  # its id for the digit 0. The config has our ids, with the digits first
+    ids: TokenIds  # its own. The config has ours
     last_only: bool  # whether it gives the last position's logits alone, as nanoGPT does
     hooks: tuple[Hook, ...] = ()
     # Used in place of its own parameters, for an untrained control.
@@ -99,14 +101,14 @@ class WrappedModule(WrappedModel):
                 logits = torch.stack([by_end[position] for position in positions], 1)
             else:
                 logits = self._call(tokens)[:, list(positions)]
-        if self.zero_token:
-            logits = logits[..., token_order(self.zero_token, self.config.outputs)]
+        if not self.ids.are_ours:
+            logits = logits[..., self.ids.order(self.config.outputs)]
         return logits.float()
 
     def their_tokens(self, ours: Tensor) -> Tensor:
-        if not self.zero_token:
+        if self.ids.are_ours:
             return ours
-        return torch.tensor(token_order(self.zero_token, self.config.vocabulary))[ours]
+        return torch.tensor(self.ids.order(self.config.vocabulary))[ours]
 
     def _call(self, tokens: Tensor) -> Tensor:
         with standing_in(self.module, self.stand_ins):
@@ -117,7 +119,14 @@ class WrappedModule(WrappedModel):
 class WrappedFunction(WrappedModel):
     """It has no probabilities, and cannot be teacher-forced: its digits are those it writes."""
 
-    add: Callable[[int, int], Any] = field(repr=False)
+    function: Callable[..., Any] = field(repr=False)
+    # A mixed model's is f(a, op, b), and stays so while it is asked about one operation alone.
+    takes_symbol: bool = False
+
+    @property
+    def nothing(self) -> int:
+        """What it says at a place where its answer has no digit or sign: the token after those."""
+        return self.config.layout.outputs
 
     def run(
         self,
@@ -133,33 +142,39 @@ class WrappedFunction(WrappedModel):
             raise UnmeasurableError("a wrapped function cannot be shown another answer's digits")
         places = [self.config.layout.positions.index(position) for position in positions]
         said = torch.from_numpy(self.said(questions)[:, places])
-        return torch.full((*said.shape, NO_DIGIT + 1), -math.inf).scatter(2, said[..., None], 0)
+        return torch.full((*said.shape, self.nothing + 1), -math.inf).scatter(2, said[..., None], 0)
 
     def said(self, questions: Questions) -> NDArray[np.int64]:
         """`[question, place]`."""
-        pairs = zip(written(questions.a), written(questions.b), strict=True)
-        return np.array([self._digits(int(a), int(b)) for a, b in pairs], np.int64)
+        rows = zip(written(questions.a), questions.is_difference, written(questions.b), strict=True)
+        numbers = [self._number(int(a), "-" if minus else "+", int(b)) for a, minus, b in rows]
+        return np.array([self._places(number) for number in numbers], np.int64)
 
-    def _digits(self, a: int, b: int) -> list[int]:
-        total, digits = self._total(a, b), self.config.digits
-        if total is None or total < 0:
-            return [NO_DIGIT] * (digits + 1)
+    def _places(self, number: int | None) -> list[int]:
+        layout = self.config.layout
+        if number is None or (number < 0 and not layout.has_sign):
+            return [self.nothing] * len(layout.places)
+        digits = [abs(number) // 10**place % 10 for place in range(layout.digits + 1)]
         # An answer that is too long must not pass for right by its last digits.
-        leading = min(total // 10**digits, NO_DIGIT)
-        return [*(total // 10**place % 10 for place in range(digits)), leading]
+        if abs(number) >= 10 ** len(digits):
+            digits[-1] = self.nothing
+        return [*digits, MINUS if number < 0 else PLUS] if layout.has_sign else digits
 
-    def _total(self, a: int, b: int) -> int | None:
+    def _number(self, a: int, symbol: str, b: int) -> int | None:
+        arguments = (a, symbol, b) if self.takes_symbol else (a, b)
+        asked = f"{a}, {symbol!r} and {b}" if self.takes_symbol else f"{a} and {b}"
         try:
-            total = self.add(a, b)
+            number = self.function(*arguments)
         except Exception as error:
             raise InputError(
-                f"the function failed on {a} and {b}, with {type(error).__name__}: {error}. It "
-                "must take two integers, and return an integer, or None if it has no answer"
+                f"the function failed on {asked}, with {type(error).__name__}: {error}. "
+                f"{TAKES_THREE if self.takes_symbol else TAKES_TWO}, and return an integer, or "
+                "None if it has no answer"
             ) from error
         try:
-            return None if total is None else operator.index(total)
+            return None if number is None else operator.index(number)
         except TypeError:
             raise InputError(
-                f"for {a} and {b} the function returned {total!r}. It must return an integer, or "
+                f"for {asked} the function returned {number!r}. It must return an integer, or "
                 "None if it has no answer"
             ) from None

@@ -1,0 +1,72 @@
+"""A quick score of someone else's model, by which the ways to read it are compared."""
+
+import math
+from dataclasses import dataclass, replace
+
+from numpy.random import default_rng
+
+from carrylens.errors import InputError
+from carrylens.model.batch import wanted_digits
+from carrylens.model.by_operation import model_for
+from carrylens.model.forward import logits, most_at_once
+from carrylens.model.layout import Layout
+from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.wrapped.models import WrappedModule
+from carrylens.questions import Questions, join
+from carrylens.streams import Stream
+
+QUESTIONS = 1000
+WORKS = 0.5  # the accuracy from which a model is taken to be read more or less rightly
+CLEARLY_BETTER = 0.02  # well beyond what equally good readings differ by on the same questions
+
+
+@dataclass(frozen=True)
+class Score:
+    accuracy: float  # on whole answers
+    loss: float  # per digit
+
+
+def uniform_questions(layout: Layout, count: int) -> Questions:
+    """Shared evenly among its operations, and the same for every model with as many digits."""
+    rng, each = default_rng(Stream.LAYOUT_CHECK), math.ceil(count / len(layout.operations))
+    parts = [operation.uniform(rng, each, layout.digits) for operation in layout.operations]
+    return join(parts)[:count]
+
+
+def score(model: Model, count: int) -> Score:
+    return score_on(model, uniform_questions(model.config.layout, count))
+
+
+def score_on(model: Model, questions: Questions) -> Score:
+    questions = questions[: most_at_once(model)]
+    out, true = logits(model, questions), wanted_digits(model.config.layout, questions)
+    right = (out.argmax(-1) == true).all(1)
+    return Score(right.double().mean().item(), digit_loss(out, true).mean().item())
+
+
+def accuracies(model: Model, layout: Layout, count: int) -> list[float]:
+    """For each of the layout's operations, if the model is read with that layout."""
+    none_right = [0.0] * len(layout.operations)
+    # On a GPU, a position beyond a module's embedding would spoil every later call.
+    if (
+        isinstance(model, WrappedModule)
+        and model.device.type != "cpu"
+        and layout.length > model.config.layout.length
+    ):
+        return none_right
+    try:
+        reread = with_layout(model, layout)
+        return [score(model_for(each, reread), count).accuracy for each in layout.operations]
+    except InputError:  # the model has too few tokens or positions for it
+        return none_right
+
+
+def with_layout(model: Model, layout: Layout) -> Model:
+    return replace(model, config=replace(model.config, layout=layout))
+
+
+def in_words(layout: Layout, shares: list[float], decimals: int = 1) -> str:
+    """Such as "98.0% of answers", or with signs "98.0% of sums and 3.1% of differences"."""
+    nouns = [each.noun if layout.has_sign else "answer" for each in layout.operations]
+    parts = [f"{share:.{decimals}%} of {noun}s" for share, noun in zip(shares, nouns, strict=True)]
+    return " and ".join(parts)
