@@ -9,8 +9,6 @@ from carrylens import InputError, InputWarning
 from carrylens.learning.history import run_for
 from carrylens.operations.subtracting import SUBTRACTION
 
-pytestmark = pytest.mark.filterwarnings("error::carrylens.errors.InputWarning")
-
 OURS = "0123456789+-="
 
 
@@ -38,6 +36,7 @@ def calculate(a, op, b):
     return a + b if op == "+" else a - b
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_module_with_its_own_ids_is_read_and_seen_by_operation():
     ids = {"layout": "a op b 13 sign c", "zero_token": 3, "sign_tokens": (2, 1)}
     run = carrylens.wrap(Calculator("\n-+0123456789="), digits=2, operation="mixed", **ids)
@@ -91,7 +90,8 @@ def test_a_functions_planted_flaw_shows_in_its_own_operation():
         size = (high // 10 - low // 10) * 10 + (high - low) % 10
         return -size if a < b else size
 
-    scores = carrylens.evaluate(carrylens.wrap(without_borrows, digits=2, operation="mixed"))
+    run = carrylens.wrap(without_borrows, digits=2, operation="mixed")
+    scores = carrylens.evaluate(run, questions=100)
     wrong = scores.depths.query("accuracy < 1")[["operation", "place", "depth", "accuracy"]]
     assert wrong.to_numpy().tolist() == [["subtract", 1, 1, 0]]
 

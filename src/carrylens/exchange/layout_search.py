@@ -5,6 +5,7 @@ from itertools import product
 
 from carrylens.errors import InputError
 from carrylens.exchange.scoring import CLEARLY_BETTER, QUESTIONS, WORKS, accuracies
+from carrylens.exchange.their_layout import needs_sign
 from carrylens.model.layout import NAMED_LAYOUTS, OP, SIGN, SIGNED_LAYOUTS, Layout
 from carrylens.model.transformer import Model
 from carrylens.operations.choices import CHOICES, MIXED
@@ -34,7 +35,7 @@ def _best_for(model: Model, operation: str) -> Layout:
     """A wrong layout can still score well, so the usual alternatives are always tried."""
     given = model.config.layout
     own = given if operation == given.operation else _restated(given, operation)
-    layouts = [Layout.parse(name, given.digits, operation) for name in NAMED_LAYOUTS]
+    layouts = [Layout.parse(words, given.digits, operation) for words in _usual(operation)]
     layouts = layouts if own is None else [own, *layouts]
     layouts += [_with_literals_swapped(layout) for layout in layouts]
     if not given.has_leading_digit:
@@ -53,16 +54,19 @@ def _best_for(model: Model, operation: str) -> Layout:
 def _search_further(model: Model, operation: str) -> Layout | None:
     """Shorter numbers, a start token, and no leading digit."""
     digit_counts = range(min(model.config.digits, 10), 0, -1)
-    has_sign = Layout.parse("standard", 1, operation).has_sign
-    shorthands = dict.fromkeys((SIGNED_LAYOUTS if has_sign else NAMED_LAYOUTS).values())
-    lowest = MINUS + 1 if has_sign else 10
+    lowest = MINUS + 1 if needs_sign(operation) else 10
     start_tokens = ["", *map(str, range(lowest, min(model.config.vocabulary, 16)))]
-    for digits, words, start in product(digit_counts, shorthands, start_tokens):
+    for digits, words, start in product(digit_counts, _usual(operation), start_tokens):
         whole = Layout.parse(f"{start} {words}", digits, operation)
         for layout in dict.fromkeys([whole, _without_leading_digit(whole)]):
             if _accuracy(model, layout, FIRST_QUESTIONS) > WORKS:
                 return layout
     return None
+
+
+def _usual(operation: str) -> list[str]:
+    named = SIGNED_LAYOUTS if needs_sign(operation) else NAMED_LAYOUTS
+    return list(dict.fromkeys(named.values()))
 
 
 def _as_mixed_if_it_works(model: Model, layout: Layout) -> Layout:
@@ -82,7 +86,7 @@ def _accuracy(model: Model, layout: Layout, count: int) -> float:
 def _restated(layout: Layout, operation: str) -> Layout | None:
     """The same order of tokens for another operation, if it has the signs that this needs."""
     slots = list(layout.slots)
-    if not Layout.parse("standard", 1, operation).has_sign:
+    if not needs_sign(operation):
         slots = [str(PLUS) if slot in (OP, SIGN) else slot for slot in slots]
     else:
         # As a rule, the question has the first + or -, and the answer the second.

@@ -22,12 +22,16 @@ def given_operation(operation: str | None) -> str:
     return operation
 
 
+def needs_sign(operation: str) -> bool:
+    return Layout.parse("standard", 1, operation).has_sign
+
+
 def parse_layout(text: str, digits: int | None, operation: str) -> Layout:
     """Slots carry their own count of digits, which must agree with any that is given."""
     try:
         layout = Layout.parse(text, 1 if digits is None else digits, operation)
     except InputError as error:
-        if not Layout.parse("standard", 1, operation).has_sign:
+        if not needs_sign(operation):
             raise
         raise InputError(f"{error}. {_SIGNED}") from None
     if digits not in (None, layout.digits):
