@@ -29,7 +29,7 @@ def test_the_snippets_run(adder, twin, tmp_path, monkeypatch, capsys):
     torch.save(twin(adder).state_dict(), "model.pt")
     project = SimpleNamespace(
         MyModel=lambda: twin(adder),
-        complete=lambda model, prompt: carrylens.ask(adder, prompt).answer,
+        complete=lambda model, prompt: str(eval(prompt.removesuffix("="))),
         train_one_step=lambda model: None,
     )
     monkeypatch.setitem(sys.modules, "my_project", project)

@@ -52,7 +52,7 @@ def better_layout(model: Model, ids: TokenIds, is_operation_given: bool = False)
     if best.operation == given.operation and not best.has_sign:
         return f"{said}, but {other[0]:.1%} with {how}"
     if min(own) < WORKS <= max(own) and best.operation != given.operation:
-        return f"{said}; unless it is meant to be that weak, it only {best.operation}s, with {how}"
+        return f"{said}. If it only {best.operation}s, give {how}"
     both = "and" if min(own) >= WORKS and best.operation != given.operation else "but"
     return f"{said}, {both} {in_words(best, other)} with {how}"
 
