@@ -8,8 +8,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-import carrylens
-
 PAGE = Path(__file__).parents[2] / "docs" / "your-models.md"
 THEIRS = {
     "digits=5": "digits=2",

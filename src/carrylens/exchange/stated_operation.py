@@ -46,7 +46,7 @@ def stated_operation(stated: StatedConfig, options: Options) -> str:
     if len(set(said.values())) > 1:
         each = ", and ".join(f"{operation} by {where}" for where, operation in said.items())
         raise InputError(f"its operation is {each}; say which is right with --operation")
-    return next(iter(said.values()), ADD)
+    return next(filter(None, said.values()), ADD)
 
 
 def _statements(stated: StatedConfig, options: Options) -> dict[str, str | None]:
