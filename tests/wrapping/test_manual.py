@@ -8,8 +8,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-import carrylens
-
 PAGE = Path(__file__).parents[2] / "docs" / "your-models.md"
 THEIRS = {
     "digits=5": "digits=2",
@@ -29,7 +27,7 @@ def test_the_snippets_run(adder, twin, tmp_path, monkeypatch, capsys):
     torch.save(twin(adder).state_dict(), "model.pt")
     project = SimpleNamespace(
         MyModel=lambda: twin(adder),
-        complete=lambda model, prompt: carrylens.ask(adder, prompt).answer,
+        complete=lambda model, prompt: str(eval(prompt.removesuffix("="))),
         train_one_step=lambda model: None,
     )
     monkeypatch.setitem(sys.modules, "my_project", project)
