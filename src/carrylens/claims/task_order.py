@@ -124,24 +124,26 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
     if not any(learnt(run) for run in group.runs):
         return "No run mastered UseSum9 anywhere and the other tasks everywhere: nothing to see."
     hidden = count_part(
-        "UseSum9 is mastered somewhere, yet makes no change in the overall loss, zoomed in",
+        "UseSum9 is mastered somewhere, yet makes no phase change in the overall loss, zoomed in",
         group,
         lambda run: unseen(run[tables.LATE_CHANGES], run),
     )
     overall = count_part(
-        "It makes no change in any place's loss, at full scale",
+        "It makes no phase change in any place's loss, at full scale",
         group,
         lambda run: unseen(run[tables.CHANGES], run),
     )
     own = count_part(
-        "Doubt about the carry on UseSum9 digits and near misses alone has a change",
+        "Doubt about the carry on UseSum9 digits and near misses alone has a phase change",
         group,
         lambda run: not run[tables.CASCADE_CHANGES].empty,
     )
+    outcomes = [unseen(run[tables.LATE_CHANGES], run) for run in group.runs]
     return Evidence(
-        f"UseSum9 is learnt without a phase change in the overall loss in {tally(hidden)} seeds, "
-        f"looking closely at the loss's tail; at full scale it goes unseen in {tally(overall)}. "
-        f"On its own cases alone it makes one in {tally(own)}.",
+        f"Learning UseSum9 shows as a phase change in the overall loss in {outcomes.count(False)} "
+        f"of {len(outcomes)} seeds, and does not show in {outcomes.count(True)}, with the end of "
+        "the curve magnified. If only the digits that hinge on UseSum9 are counted, the loss has "
+        f"a phase change in {tally(own)} seeds.",
         (hidden, overall.aside(), own.aside()),
     )
 

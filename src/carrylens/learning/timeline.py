@@ -33,24 +33,29 @@ def uniform_mean(heldout: pd.DataFrame, place: int, score: str) -> "pd.Series[fl
 
 
 def mastery(heldout: pd.DataFrame, digits: int) -> pd.DataFrame:
-    """`place`, `task`, and the `step` at which it is mastered; NaN if it never is.
+    """`place`, `task`, and the `step` at which it is mastered; NaN if it never is."""
+    rows = []
+    for place in range(heldout.place.max() + 1):  # a layout may lack the leading digit
+        scores = task_scores(heldout, place)
+        for task in [*tasks_at(digits, place), DIGIT]:
+            rows.append((place, task, first_held(scores[task], MASTERY)))
+    return pd.DataFrame(rows, columns=["place", "task", "step"])
+
+
+def task_scores(heldout: pd.DataFrame, place: int) -> dict[str, "pd.Series[float]"]:
+    """By step, the score on which each task's mastery is judged.
 
     Each task is scored on its own work alone, so that any of them could come first. BaseAdd is
     forgiven a wrong carry, and a carry task is forgiven a wrong column sum. A carry task counts
     only once its carry-free twin is right too, or always adding 1 would pass.
     """
-    rows = []
-    for place in range(heldout.place.max() + 1):  # a layout may lack the leading digit
-        carry = _carry_accuracy(heldout, place)
-        scores = {
-            BASE_ADD: uniform_mean(heldout, place, "base_accuracy"),
-            USE_FORCE_CARRY: carry[[USE_FORCE_CARRY, BASE_ADD]].min(axis=1, skipna=False),
-            USE_SUM9: carry[[USE_SUM9, NEAR_MISS]].min(axis=1, skipna=False),
-            DIGIT: uniform_mean(heldout, place, "accuracy"),
-        }
-        for task in [*tasks_at(digits, place), DIGIT]:
-            rows.append((place, task, first_held(scores[task], MASTERY)))
-    return pd.DataFrame(rows, columns=["place", "task", "step"])
+    carry = _carry_accuracy(heldout, place)
+    return {
+        BASE_ADD: uniform_mean(heldout, place, "base_accuracy"),
+        USE_FORCE_CARRY: carry[[USE_FORCE_CARRY, BASE_ADD]].min(axis=1, skipna=False),
+        USE_SUM9: carry[[USE_SUM9, NEAR_MISS]].min(axis=1, skipna=False),
+        DIGIT: uniform_mean(heldout, place, "accuracy"),
+    }
 
 
 def _carry_accuracy(heldout: pd.DataFrame, place: int) -> pd.DataFrame:

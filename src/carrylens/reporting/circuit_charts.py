@@ -16,6 +16,8 @@ from carrylens.reporting.style import (
     TASK_COLOURS,
     Chart,
     colour,
+    own_step_axes,
+    shade,
     share_axis,
     step_axis,
 )
@@ -78,7 +80,7 @@ def diagram(run: Results, place: int) -> Chart:
     return alt.layer(
         alt.Chart(lines).mark_rule(color=GREY).encode(x=x, y=y, x2="x2:Q", y2="y2:Q"),
         alt.Chart(outlines)
-        .mark_rect(fillOpacity=0.15, cornerRadius=6)
+        .mark_rect(fillOpacity=0.15, cornerRadius=6, tooltip=False)
         .encode(x=x, y=y, x2="x2:Q", y2="y2:Q", **tint),
         alt.Chart(boxes)
         .mark_text(lineBreak="|", dy=-7, fontSize=12, color=INK)
@@ -97,10 +99,12 @@ def roles(run: Results, digits: int) -> Chart:
     everyone = run[tables.ATTENTION].drop_duplicates(["layer", "head"])[["layer", "head"]]
     everyone = everyone.assign(name=head_names)
     scores = table.interchange_accuracy.map("|{:.0%}".format).astype(str)
-    table = table.assign(text=role_names(table) + scores).merge(
+    table = table.assign(_text=role_names(table) + scores).merge(
         everyone.astype(table[["layer", "head"]].dtypes)
     )
-    base = alt.Chart(table[["place", "name", "task", "text"]]).encode(
+    base = alt.Chart(
+        table[["place", "name", "task", "column", "interchange_accuracy", "_text"]]
+    ).encode(
         x=alt.X(
             "name:N",
             title=None,
@@ -113,7 +117,7 @@ def roles(run: Results, digits: int) -> Chart:
         base.mark_rect(stroke="white", strokeWidth=2, opacity=0.3).encode(
             color=colour("task", _BASE_COLOURS).legend(None)
         ),
-        base.mark_text(lineBreak="|", dy=-6, fontSize=11, color=INK).encode(text="text:N"),
+        base.mark_text(lineBreak="|", dy=-6, fontSize=11, color=INK).encode(text="_text:N"),
     ).properties(width=alt.Step(min(120, max(880 // len(everyone), 80))), height=alt.Step(36))
 
 
@@ -125,7 +129,11 @@ def sweeps(group: Group) -> Chart:
         alt.Chart(means)
         .mark_line(point=True)
         .encode(
-            x=alt.X("set_size:O", title="how many", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
+            x=alt.X(
+                "set_size:O",
+                title="neurons or directions patched",
+                axis=alt.Axis(labelAngle=0, labelOverlap=True),
+            ),
             y=share_axis("interchange_accuracy", "interchange accuracy"),
             color=colour("basis", {"directions": ORANGE, "neurons": BLUE}),
         )
@@ -140,18 +148,16 @@ def digit_maps(run: Results) -> Chart:
     peak = table.groupby(["task", "rank"]).activation.transform("max").clip(lower=1e-9)
     table = table.assign(
         panel="neuron " + names + ", column " + table.column.astype(str),
-        shade=table.activation / peak,
+        share_of_peak=(table.activation / peak).round(2),
     )
     axis = alt.Axis(labelAngle=0, labelFontSize=9, ticks=False, domain=False)
     rows = [
-        alt.Chart(maps[["panel", "a", "b", "shade"]], width=115, height=115)
-        .mark_rect()
+        alt.Chart(maps[["panel", "a", "b", "share_of_peak"]], width=115, height=115)
+        .mark_rect(color=BLUE)
         .encode(
             x=alt.X("a:O", axis=axis),
             y=alt.Y("b:O", axis=axis, sort="descending"),
-            color=alt.Color(
-                "shade:Q", scale=alt.Scale(range=["#f7fafc", "#003a5c"], domain=[0, 1]), legend=None
-            ),
+            opacity=shade("share_of_peak", [0, 1]),
         )
         .facet(
             column=alt.Column(
@@ -192,13 +198,13 @@ def probes(group: Group) -> Chart:
     means = (
         table.groupby(["task", "step"], as_index=False)[list(names)].mean().rename(columns=names)
     )
-    return (
-        alt.Chart(means.melt(["task", "step"]))
+    return own_step_axes(
+        alt.Chart(means.melt(["task", "step"], var_name="test", value_name="accuracy"))
         .mark_line(point=alt.OverlayMarkDef(size=14))
         .encode(
             x=step_axis(float(table.step.max())),
-            y=share_axis("value", "accuracy"),
-            color=colour("variable", dict(zip(names.values(), (BLUE, GREY, ORANGE), strict=True))),
+            y=share_axis("accuracy", "accuracy"),
+            color=colour("test", dict(zip(names.values(), (BLUE, GREY, ORANGE), strict=True))),
         )
         .properties(width=260, height=170)
         .facet(alt.Facet("task:N", sort=list(BASE_TASKS)), columns=3)

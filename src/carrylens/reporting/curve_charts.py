@@ -8,8 +8,8 @@ import pandas as pd
 from carrylens.addition.shares import loss_shelves
 from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.curves.phases import Phases
-from carrylens.learning.phases import MEAN, place_name
-from carrylens.learning.timeline import MASTERY, cascade_loss
+from carrylens.learning.phases import MEAN, main_changes, place_name
+from carrylens.learning.timeline import cascade_loss
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.reporting.phase_chart import (
@@ -22,19 +22,23 @@ from carrylens.reporting.phase_chart import (
     trouble_marks,
     troubles,
 )
+from carrylens.reporting.seeds import seed_labels
 from carrylens.reporting.style import (
     BLUE,
+    FAINT_INK,
     GREY,
     INK,
     ORANGE,
     TASK_COLOURS,
     Chart,
     colour,
-    share_axis,
+    own_step_axes,
     step_axis,
 )
 
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
+# Paul Tol's bright palette, so that no place has the colour of a task.
+_PLACE_COLOURS = ("#4477AA", "#EE6677", "#228833", "#B8A626", "#33BBEE", "#BB4499", "#999999")
 
 
 def run_chart(phases: Phases, digits: int) -> Chart:
@@ -58,9 +62,10 @@ def _place_panels(
     )
     # Every row of a layered table carries every column, so unused ones make drawing slow.
     marks = at_midpoints(changes)[["curve", "task", "step", "onset", "end", "value"]]
-    base = layered(curve=curves, shelf=shelves, change=marks, **trouble_layers)
-    x = step_axis(_last_step(curves))
-    y = alt.Y("value:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
+    drawn = {"curve": curves, "shelf": shelves, "change": marks, **trouble_layers}
+    base = layered(**{name: _as_loss(table) for name, table in drawn.items()})
+    x = step_axis(last_step(curves))
+    y = alt.Y("loss:Q", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
     tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
     tint = colour("task", {task: TASK_COLOURS.get(task, GREY) for task in tasks}, "task")
     shelf = only(base, "shelf").encode(y=y)
@@ -69,15 +74,58 @@ def _place_panels(
         line = line.encode(color=tint)
     layers = [
         shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
-        shelf.mark_text(align="left", dx=3, dy=9, color="#666", fontSize=10).encode(
+        shelf.mark_text(align="left", dx=3, dy=9, color=FAINT_INK, fontSize=10).encode(
             x=alt.value(0), text="shelf:N"
         ),
         line,
         *change_marks(only(base, "change").encode(color=tint), x, y),
+        only(base, "change")
+        .mark_text(align="left", dx=7, dy=-5, color=INK, fontSize=11)
+        .encode(x=x, y=y, text=alt.Text("step:Q", format=",.0f")),
     ]
     if trouble_layers:
         layers += trouble_marks(base, x, y)
-    return panels(layers, alt.Facet("curve:N", sort=names), len(names))
+    return own_step_axes(panels(layers, alt.Facet("curve:N", sort=names), len(names)))
+
+
+def _as_loss(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns={"value": "loss"})
+
+
+def all_digits(run: Results, digits: int) -> Chart:
+    """Every place's loss in one panel. The key gives the step of each one's largest change."""
+    curves = _as_loss(run[tables.CURVES][run[tables.CURVES].curve != MEAN])
+    changes = _as_loss(at_midpoints(main_changes(run[tables.CHANGES], digits)))
+    changes = changes.assign(_place=changes.index, curve=changes.index.map(place_name))
+    changes = changes[changes.curve.isin(curves.curve)].sort_values("step")
+    notes = {0: " (units)", digits: " (leading)"}
+    labels = {
+        place_name(place): f"place {place}{notes.get(place, '')}: "
+        + (f"step {step:,.0f}" if pd.notna(step) else "none found")
+        for place, step in zip(changes._place, changes.step, strict=True)
+    }
+    colours = {place_name(place): _place_colour(place) for place in changes._place}
+    tint = colour("curve", colours, "Each digit's largest phase change")
+    tint = tint.legend(labelExpr=f"{labels}[datum.value]", orient="bottom", symbolType="stroke")
+    marks = changes.dropna(subset="step")[["curve", "_place", "task", "step", "loss"]]
+    base = layered(curve=curves, change=marks).encode(
+        x=step_axis(last_step(curves)), y=alt.Y("loss:Q", axis=alt.Axis(tickCount=5))
+    )
+    return alt.layer(
+        only(base, "curve").mark_line(strokeWidth=1.8).encode(color=tint),
+        only(base, "change").mark_point(fill="white", size=260, opacity=1).encode(color=tint),
+        only(base, "change").mark_text(color=INK, fontSize=11).encode(text="_place:O"),
+    ).properties(width=500, height=270)
+
+
+def _place_colour(place: int) -> str:
+    """Colours repeat in a long answer, where the numbers on the marks tell places apart."""
+    return _PLACE_COLOURS[place % len(_PLACE_COLOURS)]
+
+
+def place_scale(digits: int) -> alt.Scale:
+    places = range(digits + 1)
+    return alt.Scale(domain=list(places), range=[_place_colour(place) for place in places])
 
 
 def digit_losses(run: Results, digits: int) -> Chart:
@@ -94,39 +142,12 @@ def task_losses(run: Results, digits: int) -> Chart:
     return _place_panels(curves, changes[changes.curve != MEAN], digits)
 
 
-def _shared_steps(group: Group) -> set[int]:
-    return set.intersection(*(set(run[tables.HELDOUT].step) for run in group.runs))
-
-
-def task_accuracy(group: Group) -> Chart:
-    table = pd.concat(run[tables.HELDOUT] for run in group.runs)
-    if group.recipe is None:  # declared seeds need not have been scored at just the same steps
-        table = table[table.step.isin(_shared_steps(group))]
-    medians = table.groupby(["place", "task", "step"]).accuracy.median().reset_index()
-    medians["panel"] = medians.place.map(place_name)
-    y = share_axis("accuracy", "accuracy")
-    base = layered(
-        curve=medians, level=medians[["panel"]].drop_duplicates().assign(accuracy=MASTERY)
-    )
-    lines = only(base, "curve").mark_line(strokeWidth=1.5)
-    return (
-        alt.layer(
-            only(base, "level").mark_rule(color=GREY, strokeDash=[4, 3]).encode(y=y),
-            lines.encode(x=step_axis(_last_step(table)), y=y, color=colour("task", TASK_COLOURS)),
-        )
-        .properties(width=260, height=140)
-        .facet(alt.Facet("panel:N", sort=list(dict.fromkeys(medians.panel))), columns=3)
-    )
-
-
 def generalisation(group: Group) -> Chart:
-    table = _stacked([run[tables.ANSWERS] for run in group.runs[:MAX_LINES]])
-    lines = (
-        alt.Chart(table).mark_line(strokeWidth=1.2, opacity=0.8).properties(width=400, height=220)
-    )
-    lines = lines.encode(
-        x=step_axis(_last_step(table)),
-        detail="run:N",
+    table = _stacked(group, [run[tables.ANSWERS] for run in group.runs[:MAX_LINES]])
+    lines = alt.Chart(table.drop(columns="count"), width=400, height=220)
+    lines = lines.mark_line(strokeWidth=1.2, opacity=0.8).encode(
+        x=step_axis(last_step(table)),
+        detail="seed:N",
         color=colour("split", {"train": ORANGE, "test": BLUE}, "questions"),
     )
     return alt.hconcat(
@@ -137,13 +158,16 @@ def generalisation(group: Group) -> Chart:
 
 def sum9_visibility(group: Group) -> Chart:
     runs = group.runs[:MAX_LINES]
-    overall = _stacked([run[tables.CURVES][run[tables.CURVES].curve == MEAN] for run in runs])
-    alone = _stacked([cascade_loss(run[tables.HELDOUT]).reset_index(name="value") for run in runs])
+    means = [run[tables.CURVES][run[tables.CURVES].curve == MEAN] for run in runs]
+    overall = _stacked(group, [_as_loss(mean.drop(columns="curve")) for mean in means])
+    alone = _stacked(
+        group, [cascade_loss(r[tables.HELDOUT]).reset_index(name="loss") for r in runs]
+    )
 
     def panel(table: pd.DataFrame, title: str) -> alt.Chart:
         chart = alt.Chart(table, title=alt.Title(title, fontSize=12), width=400, height=200)
         return chart.mark_line(strokeWidth=1, opacity=0.6, color=BLUE).encode(
-            x=step_axis(_last_step(alone)), y=alt.Y("value:Q", title="loss"), detail="run:N"
+            x=step_axis(last_step(alone)), y="loss:Q", detail="seed:N"
         )
 
     return alt.hconcat(
@@ -151,12 +175,14 @@ def sum9_visibility(group: Group) -> Chart:
     )
 
 
-def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Runs are told apart by number, since Vega trips over a name such as "constructor"."""
-    return pd.concat([table.assign(run=number) for number, table in enumerate(tables)])
+def _stacked(group: Group, of_runs: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The tables of the group's first runs as one, with the column `seed`."""
+    # Vega trips over a name such as "constructor", but not if a space follows it.
+    seeds = [f"{label} " for label in seed_labels(group).values()]
+    return pd.concat(table.assign(seed=seed) for table, seed in zip(of_runs, seeds, strict=False))
 
 
-def _last_step(table: pd.DataFrame) -> float:
+def last_step(table: pd.DataFrame) -> float:
     """Rounded up a little, since a smoothed curve stops just short of a round last step."""
     last = float(table.step.max())
     return max(last, float(f"{last:.2g}"))

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from carrylens.claims.finding import Claim
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group
 from carrylens.reporting.style import Chart
+
+# The parts of the report in which a figure can stand. `outline.py` has their order and words.
+OPENING, LEARNING, COMPUTING, DETAILS = "opening", "learning", "computing", "details"
 
 
 @dataclass(frozen=True)
@@ -16,14 +20,32 @@ class Figure:
     caption: str
     content: Chart | pd.DataFrame
     more: tuple[tuple[str, Chart], ...] = ()  # the same for other seeds, folded away
+    section: str = DETAILS
+    claims: tuple[Claim, ...] = ()  # those whose cards link to it
 
 
-def mean_table(group: Group, table: Measurement, *by: str) -> pd.DataFrame:
-    """For display: counts as they are, and shares as percentages."""
-    means = pd.concat(run[table] for run in group.runs).groupby(list(by)).mean(numeric_only=True)
-    counts = means.columns.isin(["heads", "neurons", "dimensions", "count"])
-    text = means.loc[:, counts].map("{:.3g}".format).join(as_percent(means.loc[:, ~counts]))
-    return text.reset_index()
+@dataclass(frozen=True)
+class Placed:
+    """A recipe's figure, and the part of the page that it ended up in."""
+
+    figure: Figure
+    recipe: str
+    file: str  # the name of its chart in figures/
+    anchor: str
+    section: str
+
+    @property
+    def claims(self) -> set[str]:
+        return {claim.id for claim in self.figure.claims}
+
+
+def mean_table(group: Group, table: Measurement, *by: str, **headings: str) -> pd.DataFrame:
+    """For display: the columns that are given a heading, with shares as percentages."""
+    means = pd.concat(run[table] for run in group.runs).groupby(list(by))[list(headings)].mean()
+    text = as_percent(means)
+    for count in means.columns.intersection(["heads", "neurons", "dimensions", "set_size"]):
+        text[count] = means[count].map("{:,.1f}".format).str.removesuffix(".0").replace("nan", "")
+    return text.rename(columns=headings).reset_index()
 
 
 def as_percent(shares: pd.DataFrame) -> pd.DataFrame:

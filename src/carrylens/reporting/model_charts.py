@@ -8,7 +8,8 @@ from carrylens.circuits.ablation import ABLATIONS
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
-from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, share_axis
+from carrylens.reporting.phase_chart import layered, only
+from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, shade, share_axis
 
 _METHOD_NAMES = {
     ACTIVATION: "most active (the paper)",
@@ -24,12 +25,10 @@ def depth_accuracy(group: Group) -> Chart:
     base = alt.Chart(table).encode(
         x=alt.X("depth:O", title="carry depth", axis=alt.Axis(labelAngle=0)), y="place:O"
     )
-    shade = alt.Color("accuracy:Q", scale=alt.Scale(scheme="blues", domain=[0, 1]), legend=None)
-    ink = alt.when(alt.datum.accuracy > 0.6).then(alt.value("white")).otherwise(alt.value(INK))
     return alt.layer(
-        base.mark_rect(stroke="white").encode(color=shade),
-        base.mark_text(fontSize=11).encode(text=alt.Text("accuracy:Q", format=".1%"), color=ink),
-    ).properties(width=alt.Step(52), height=alt.Step(26))
+        base.mark_rect(color=RED, stroke="white").encode(opacity=shade("accuracy", [0.75, 0.06])),
+        base.mark_text(fontSize=11, color=INK).encode(text=alt.Text("accuracy:Q", format=".1%")),
+    ).properties(width=alt.Step(48), height=alt.Step(26))
 
 
 def attention(run: Results) -> Chart:
@@ -39,11 +38,12 @@ def attention(run: Results) -> Chart:
     signs = {"10": "+", "11": "="} if [s for s in slots if s.isdigit()] == ["10", "11"] else {}
     labels = [signs.get(slot, slot) for slot in slots]
     table = table[table.weight > 0.01].assign(panel=head_names)
+    table["token"] = [signs.get(slot, slot) for slot in table.slot]
     long = len(labels) > 24
     axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelAngle=-90 * long, labelFontSize=10)
     return (
-        alt.Chart(table[["panel", "position", "place", "weight"]])
-        .mark_rect()
+        alt.Chart(table[["panel", "position", "token", "place", "weight"]])
+        .mark_rect(color=BLUE)
         .encode(
             x=alt.X(
                 "position:O",
@@ -52,12 +52,8 @@ def attention(run: Results) -> Chart:
                 scale=alt.Scale(domain=list(range(len(labels)))),
             ),
             y=alt.Y("place:O", title="place predicted", sort="descending"),
-            color=alt.Color(
-                "weight:Q",
-                title="attention",
-                scale=alt.Scale(
-                    range=["#f7fafc", BLUE, INK], domain=[0, 0.5, 1], interpolate="rgb"
-                ),
+            opacity=shade("weight", [0, 1], max(table.weight, default=1)).legend(
+                title="attention", format=".0%", symbolType="square", symbolFillColor=BLUE
             ),
         )
         .properties(width=alt.Step(19 if long else 22), height=alt.Step(12 if long else 18))
@@ -71,25 +67,27 @@ def head_names(table: pd.DataFrame) -> "pd.Series[str]":
 
 
 def selectivity(group: Group) -> Chart:
-    table = pd.concat(run[tables.NEURONS] for run in group.runs).query(
+    table = pd.concat(run[tables.NEURONS].assign(run=run.name) for run in group.runs).query(
         "rank == 0 and surround == 'quiet'"
     )
     table = table.assign(
         method=table.method.map(_METHOD_NAMES),
         column=["all" if pd.isna(column) else str(int(column)) for column in table.column],
-    )[["task", "column", "method", "set_selectivity"]]
-    base = alt.Chart(table).encode(
+        selectivity=table.set_selectivity,
+    )[["task", "column", "method", "run", "selectivity"]]
+    means = table.groupby(["task", "column", "method"]).selectivity.mean().reset_index()
+    base = layered(seed=table, mean=means.assign(run="the mean")).encode(
         x=alt.X(
             "column:N", axis=alt.Axis(labelAngle=0), sort=[*map(str, range(group.digits)), "all"]
         ),
         xOffset=alt.XOffset("method:N", sort=list(_METHODS)),
         color=colour("method", _METHODS, "neurons chosen by"),
     )
-    y = alt.Y("set_selectivity:Q", title="selectivity", scale=alt.Scale(domain=[-1, 1]))
+    y = alt.Y("selectivity:Q", scale=alt.Scale(domain=[-1, 1]))
     return (
         alt.layer(
-            base.mark_bar(opacity=0.35).encode(y=y.aggregate("mean")),
-            base.mark_point(filled=True, size=14, opacity=0.8).encode(y=y),
+            only(base, "mean").mark_bar(opacity=0.35).encode(y=y),
+            only(base, "seed").mark_point(filled=True, size=14, opacity=0.8).encode(y=y),
         )
         .properties(width=260, height=200)
         .facet("task:N", columns=3)
@@ -107,7 +105,9 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
         method=table.method.map(_METHOD_NAMES), shallow_wrong=1 - table.shallow_right
     )
     means = table.groupby(["method", "ablation", "set_size"], as_index=False)[list(scores)].mean()
-    long = means.rename(columns=scores).melt(["method", "ablation", "set_size"], var_name="score")
+    long = means.rename(columns=scores).melt(
+        ["method", "ablation", "set_size"], var_name="score", value_name="share"
+    )
     return (
         alt.Chart(long)
         .mark_line(point=True)
@@ -117,7 +117,7 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
                 title="neurons removed, at most",
                 axis=alt.Axis(labelAngle=0, labelOverlap=True),
             ),
-            y=share_axis("value", None),
+            y=share_axis("share", None),
             color=colour("method", _METHODS, "neurons chosen by"),
         )
         .properties(width=255, height=125)
@@ -139,7 +139,11 @@ def mistakes(group: Group) -> Chart:
     def lines(table: pd.DataFrame, x: str, y: str, tint: alt.Color) -> alt.Chart:
         chart = alt.Chart(table, width=380, height=190).mark_line(point=True)
         return chart.encode(
-            x=alt.X(f"{x}:O", axis=alt.Axis(labelAngle=0)),
+            x=alt.X(
+                f"{x}:O",
+                title={"k": "look-back k", "depth": "carry depth"}[x],
+                axis=alt.Axis(labelAngle=0),
+            ),
             y=share_axis(y, y),
             color=tint,
         )

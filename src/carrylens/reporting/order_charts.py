@@ -11,7 +11,8 @@ from carrylens.learning.phases import main_changes
 from carrylens.learning.timeline import training_time
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.reporting.curve_charts import MAX_LINES
+from carrylens.reporting.curve_charts import MAX_LINES, place_scale
+from carrylens.reporting.mastery_charts import median_mastery
 from carrylens.reporting.style import (
     BLUE,
     GREY,
@@ -22,12 +23,13 @@ from carrylens.reporting.style import (
     step_axis,
 )
 
+MAX_ROWS = 2 * MAX_LINES
 _TASKS = {task: TASK_COLOURS[task] for task in DIGIT_TASKS}
 
 
 def digit_order(group: Group) -> Chart:
     """A row per seed, with each place at the midpoint of its largest change."""
-    runs = group.runs[: 2 * MAX_LINES]
+    runs = group.runs[:MAX_ROWS]
     table = pd.concat(
         main_changes(run[tables.CHANGES], group.digits)
         .reset_index(names="place")
@@ -35,8 +37,8 @@ def digit_order(group: Group) -> Chart:
         for run in runs
     ).dropna(subset="step")[["run", "place", "step", "onset", "end"]]
     y = alt.Y("run:N", title=None, sort=[run.name for run in runs], axis=alt.Axis(grid=True))
-    x = alt.X("step:Q", title="step", scale=alt.Scale(type="sqrt", nice=False))
-    tint = alt.Color("place:O", scale=alt.Scale(scheme="viridis"), legend=None)
+    x = step_axis(float(f"{1.1 * table.end.max():.2g}") if len(table) else group.steps)
+    tint = alt.Color("place:O", scale=place_scale(group.digits), legend=None)
     base = alt.Chart(table).encode(y=y, yOffset="place:O")  # staggered, so that ties stay legible
     return alt.layer(
         base.mark_rule(strokeWidth=4, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
@@ -52,15 +54,17 @@ def timeline(group: Group) -> Chart:
         for piece in schedule(group.digits)
         if piece.task in DIGIT_TASKS
     ).set_axis(["task", "place", "round", "accuracy"], axis=1)
-    measured = pd.concat(run[tables.MASTERY] for run in group.runs).query("task in @DIGIT_TASKS")
-    measured = measured.fillna({"step": float("inf")})
-    medians = measured.groupby(["place", "task"]).step.median().reset_index()
+    measured = pd.concat(run[tables.MASTERY].assign(run=run.name) for run in group.runs)
+    measured = measured[measured.task.isin(DIGIT_TASKS)].dropna(subset="step")
+    medians = median_mastery(group).dropna(subset="step").assign(run="the median")
     y = alt.Y("place:O", scale=alt.Scale(domain=list(range(group.digits + 1))))
     offset, tint = alt.YOffset("task:N", sort=list(DIGIT_TASKS)), colour("task", _TASKS)
     size = {"width": 390, "height": (45 if group.digits < 9 else 36) * (group.digits + 1)}
 
     pieces = alt.Chart(predicted).encode(
-        x=alt.X("round:O", axis=alt.Axis(labelAngle=0)), y=y, yOffset=offset
+        x=alt.X("round:O", title="round of the jigsaw", axis=alt.Axis(labelAngle=0)),
+        y=y,
+        yOffset=offset,
     )
     left = alt.layer(
         pieces.mark_point(filled=True, size=90, opacity=1).encode(color=tint),
@@ -71,14 +75,13 @@ def timeline(group: Group) -> Chart:
     x = step_axis(group.steps)
 
     def dots(table: pd.DataFrame, size: int, opacity: float) -> alt.Chart:
-        reached = alt.Chart(table[table.step < float("inf")])
-        marks = reached.mark_point(filled=True, size=size, opacity=opacity)
+        marks = alt.Chart(table).mark_point(filled=True, size=size, opacity=opacity)
         return marks.encode(x=x, y=y, yOffset=offset, color=tint)
 
     right = alt.layer(dots(measured, 18, 0.5), dots(medians, 90, 1))
     return alt.hconcat(
-        left.properties(title=alt.Title("Predicted", fontSize=12), **size),
-        right.properties(title=alt.Title("Measured", fontSize=12), **size),
+        left.properties(title=alt.Title("The paper predicts", fontSize=12), **size),
+        right.properties(title=alt.Title("We measured", fontSize=12), **size),
     )
 
 

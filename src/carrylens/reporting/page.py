@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -16,21 +16,21 @@ from carrylens.addition.questions import Questions, written
 from carrylens.claims.finding import Finding
 from carrylens.claims.order_study import is_order_study
 from carrylens.claims.own import SECTION as OWN_SECTION
-from carrylens.claims.parts import RANGES, VERDICTS, Part, shown
-from carrylens.claims.rule import SECTION as RULE_SECTION
+from carrylens.claims.parts import VERDICTS, shown
 from carrylens.files import write_atomic
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.order import drops
+from carrylens.reporting import cards, outline, story
 from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
-from carrylens.reporting.order_study.sections import QUESTIONS, figures_by_finding
-from carrylens.reporting.sections import figures, other_way
+from carrylens.reporting.glossary import glossary, linked
+from carrylens.reporting.order_study.sections import QUESTIONS, place_order_figures
+from carrylens.reporting.sections import figures
+from carrylens.reporting.seeds import seed_labels
 from carrylens.runs.lists import setting_text
 from carrylens.runs.settings import recipe_settings
 
 EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
-MAX_RECIPES_DRAWN = 6
 
 
 def write_report(
@@ -43,61 +43,76 @@ def write_report(
 ) -> None:
     """`formats` are those in which the figures are saved besides SVG, and `explored` is the
     model that the page runs."""
+    standard = [finding for finding in findings if finding.section != OWN_SECTION]
     with Drawer(path.parent / "figures", formats) as drawer:
-        page = _page(findings, groups, unfinished, explored, drawer)
+        templates = _templates(groups)
+        templates.globals.update(
+            unfinished=unfinished,
+            own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
+            draw=drawer.start,
+        )
+        if is_order_study(groups):
+            page = _order_page(templates, standard, groups)
+        else:
+            page = _main_page(templates, standard, groups, explored)
         write_atomic(path, drawer.filled_in(page))
 
 
-def _page(
-    findings: Sequence[Finding],
-    groups: Sequence[Group],
-    unfinished: Sequence[str],
-    explored: Mapping[str, Any] | None,
-    drawer: Drawer,
-) -> str:
-    environment = Environment(
+def _templates(groups: Sequence[Group]) -> Environment:
+    """With what both pages need."""
+    templates = Environment(
         loader=PackageLoader("carrylens.reporting", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
-    environment.globals.update(
+    terms = glossary(is_order_study(groups))
+    templates.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
+    templates.filters["linked"] = partial(linked, terms=terms)
+    templates.globals.update(
         groups=groups,
-        unfinished=unfinished,
+        terms=terms,
+        cards=cards,
+        shown=shown,
+        seed_labels={run: label for g in groups for run, label in seed_labels(g).items()},
         stale=sorted({table.name for group in groups for table in group.stale}),
-        own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
         version=version("carrylens"),
         setting_text=setting_text,
         settings=lambda group: recipe_settings(group.recipe),
-        svg=drawer.start,
-        shown=shown,
-        strip=_strip,
+        source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
     )
-    if is_order_study(groups):
-        return environment.get_template("order.html.jinja").render(
-            findings=[finding for finding in findings if finding.section != OWN_SECTION],
-            questions=QUESTIONS,
-            figures=figures_by_finding(groups),
-            level=drops.LEVEL,
-            leading_level=drops.LEADING_LEVEL,
-            window=drops.WINDOW,
-        )
-    of_paper = [f for f in findings if f.section not in (OWN_SECTION, RULE_SECTION)]
+    return templates
+
+
+def _order_page(
+    templates: Environment, findings: Sequence[Finding], groups: Sequence[Group]
+) -> str:
+    return templates.get_template("order.html.jinja").render(
+        findings=findings, questions=QUESTIONS, placed=place_order_figures(groups)
+    )
+
+
+def _main_page(
+    templates: Environment,
+    findings: Sequence[Finding],
+    groups: Sequence[Group],
+    explored: Mapping[str, Any] | None,
+) -> str:
+    ours = {section.claims for section in outline.SECTIONS}
+    of_paper = [finding for finding in findings if finding.section not in ours]
     counts = Counter(finding.verdict for finding in of_paper)
-    return environment.get_template("report.html.jinja").render(
-        findings=of_paper,
-        rule_findings=[finding for finding in findings if finding.section == RULE_SECTION],
+    return templates.get_template("report.html.jinja").render(
+        main=outline.main_first(groups)[0],
+        findings=findings,
+        of_paper=of_paper,
         counts={verdict: counts[verdict] for verdict in VERDICTS},
+        placed=outline.place_figures(groups, figures),
+        outline=outline,
+        story=story,
         scores=lambda run: run[tables.ACCURACY].iloc[0],
         example=_example(),
-        figures=lambda group: figures(group, groups),
         explorer=explorer_data(explored, groups),
-        source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
-        other_way=other_way,
-        median_accuracy=lambda g: np.median([run.accuracy for run in g.runs]),
-        max_drawn=MAX_RECIPES_DRAWN,
     )
 
 
@@ -108,23 +123,8 @@ def _example() -> dict[str, list[object]]:
     return {
         "place": list(range(5, -1, -1)),
         "a": ["", *a],
-        "b": ["", *b],
+        "b": ["+", *b],
         "answer": list(written(tasks.answer(question))[0]),
         "depth": tasks.depth(question)[0, ::-1].tolist(),
         "task": [tasks.DIGIT_TASKS[task] for task in tasks.digit_task(question)[0, ::-1]],
-    }
-
-
-def _strip(part: Part) -> dict[str, object]:
-    """Where a part's marks go on a line from 0 to 100."""
-    values = [part.low, part.high, part.threshold, *part.seeds.values()]
-    least, most = RANGES.get(part.unit, (min(0, *values), max(values)))
-
-    def at(value: float) -> float:
-        return round(100 * (value - least) / (most - least or 1), 1)
-
-    return {
-        "seeds": sorted({at(value) for value in part.seeds.values()}),
-        "passing": (at(part.threshold), 100) if part.at_least else (0, at(part.threshold)),
-        **{key: at(getattr(part, key)) for key in ("low", "high", "effect")},
     }

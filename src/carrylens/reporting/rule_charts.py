@@ -1,8 +1,11 @@
 """Charts of a model's rule: its votes, the mistakes that it predicts, and how it was learnt."""
 
+from collections.abc import Mapping
+
 import altair as alt
 import pandas as pd
 
+from carrylens.reporting.phase_chart import layered, only
 from carrylens.reporting.style import (
     BLUE,
     GREEN,
@@ -13,6 +16,7 @@ from carrylens.reporting.style import (
     SKY,
     Chart,
     colour,
+    own_step_axes,
     share_axis,
     step_axis,
 )
@@ -30,7 +34,9 @@ _PANELS_IN_A_ROW = 6
 def rule_chart(vote_table: pd.DataFrame, score_table: pd.DataFrame) -> Chart:
     """Of one model. A rule that fits badly has no votes to show."""
     panels = [votes(vote_table)] if len(vote_table) else []
-    return alt.vconcat(*panels, scores([score_table])).resolve_scale(color="independent")
+    return alt.vconcat(*panels, scores({"the model": score_table})).resolve_scale(
+        color="independent"
+    )
 
 
 def votes(table: pd.DataFrame) -> Chart:
@@ -48,18 +54,21 @@ def votes(table: pd.DataFrame) -> Chart:
             y=alt.Y("vote:Q", title="vote for a carry"),
             color=_by_column(table),
         )
-        .properties(width=150, height=190)
+        .properties(width=140, height=190)
         .facet(_by_place(table), columns=_PANELS_IN_A_ROW)
     )
 
 
-def scores(seeds: list[pd.DataFrame]) -> Chart:
-    table = pd.concat(seeds)
+def scores(by_run: Mapping[str, pd.DataFrame]) -> Chart:
+    table = pd.concat(own.assign(run=run) for run, own in by_run.items())
     table["explanation"] = table.explanation.str.replace(
         rf"{LOOK_BACK} \d+", f"closest {LOOK_BACK}", regex=True
     )
-    table = table.melt(["questions", "explanation"], ["recall", "precision"], "score", "share")
-    base = alt.Chart(table.assign(questions=table.questions + " questions")).encode(
+    table["questions"] += " questions"
+    keys = ["questions", "explanation"]
+    table = table.melt([*keys, "run"], ["recall", "precision"], "score", "share")
+    means = table.groupby([*keys, "score"]).share.mean().reset_index()
+    base = layered(seed=table, mean=means.assign(run="the mean")).encode(
         x=alt.X("score:N", title=None, sort=["recall", "precision"], axis=alt.Axis(labelAngle=0)),
         xOffset=alt.XOffset("explanation:N", scale=alt.Scale(domain=list(_EXPLANATIONS))),
         color=colour("explanation", _EXPLANATIONS),
@@ -67,8 +76,8 @@ def scores(seeds: list[pd.DataFrame]) -> Chart:
     y = share_axis("share", "wrong digits shared with the model")
     return (
         alt.layer(
-            base.mark_bar(opacity=0.35).encode(y=y.aggregate("mean")),
-            base.mark_point(filled=True, size=18, opacity=0.8).encode(y=y),
+            only(base, "mean").mark_bar(opacity=0.35).encode(y=y),
+            only(base, "seed").mark_point(filled=True, size=18, opacity=0.8).encode(y=y),
         )
         .properties(width=300, height=190)
         .facet(alt.Facet("questions:N", sort="descending"), columns=2)
@@ -83,7 +92,7 @@ def says(history: pd.DataFrame) -> Chart:
     )
     bar = base.mark_rule(color=GREY, strokeDash=[4, 3]).encode(y=alt.datum(HAS_A_SAY))
     panel = alt.layer(bar.transform_sample(1), lines).properties(width=270, height=120)
-    return panel.facet(_by_place(table), columns=3)
+    return own_step_axes(panel.facet(_by_place(table), columns=3))
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:

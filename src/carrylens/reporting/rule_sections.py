@@ -3,14 +3,33 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from carrylens.claims import rule
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import rule_charts
-from carrylens.reporting.figure import Figure, as_percent, mean_table
+from carrylens.reporting.figure import COMPUTING, Figure, as_percent, mean_table
+from carrylens.reporting.mistake_sections import scoring
+from carrylens.reporting.seeds import if_several, means
 from carrylens.rules.scoring import BAD, UNTESTED, fit_of
 
+_WIRING = {
+    "say": "say",
+    "head_share": "the head's share",
+    "steepness": "steepness",
+    "follows": "digit flips",
+    "stays": "digit stays",
+    "random": "flips: random direction",
+}
 
-def rule_figures(group: Group, seeds: int, scoring: str) -> Iterator[Figure]:
+
+def rule_figures(group: Group, seeds: int) -> Iterator[Figure]:
+    if group.has(tables.RULE_SCORES, tables.RULE_VOTES, tables.SCORING) and group.adding:
+        yield from _rule(group, seeds)
+    if group.has(tables.SMALL_CIRCUIT, tables.FREQUENCIES) and group.adding:
+        yield from _small_circuit(group)
+
+
+def _rule(group: Group, seeds: int) -> Iterator[Figure]:
     fits = {run.name: fit_of(run[tables.RULE_SCORES]) for run in group.runs}
     notes = {
         BAD: "The rule fits badly, and is no account of the model, in",
@@ -38,6 +57,8 @@ def rule_figures(group: Group, seeds: int, scoring: str) -> Iterator[Figure]:
             + (untested if fits[first.name] == UNTESTED else ""),
             rule_charts.votes(first[tables.RULE_VOTES]),
             tuple((run.name, rule_charts.votes(run[tables.RULE_VOTES])) for run in others),
+            section=COMPUTING,
+            claims=(rule.SAME_TERMS,),
         )
     if set(fits.values()) != {UNTESTED}:
         yield Figure(
@@ -45,12 +66,16 @@ def rule_figures(group: Group, seeds: int, scoring: str) -> Iterator[Figure]:
             "Is the rule wrong where the model is wrong?",
             "Recall is the share of the model's wrong digits that an explanation gives too, and "
             "precision the share of the explanation's wrong digits that the model gives. Look-back "
-            f"is the paper's algorithm, blind beyond some depth. {scoring.capitalize()}, on fresh "
-            "questions. A dot per seed, and a bar for the mean." + "".join(doubts),
-            rule_charts.scores([run[tables.RULE_SCORES] for run in group.runs]),
+            f"is the paper's algorithm, blind beyond some depth. {scoring(group).capitalize()}, "
+            "on fresh questions."
+            + if_several(group, "A dot is a seed, and the pale block is the mean.")
+            + "".join(doubts),
+            rule_charts.scores({run.name: run[tables.RULE_SCORES] for run in group.runs}),
+            section=COMPUTING,
+            claims=(rule.PREDICTS_MISTAKES,),
         )
     if drawn and group.has(tables.RULE_WIRING) and len(wiring := drawn[0][tables.RULE_WIRING]):
-        shares = ["say", "head_share", "steepness", "follows", "stays", "random"]
+        shares = as_percent(wiring[list(_WIRING)]).rename(columns=_WIRING)
         yield Figure(
             "rule-wiring",
             "Where each vote lives",
@@ -58,11 +83,10 @@ def rule_figures(group: Group, seeds: int, scoring: str) -> Iterator[Figure]:
             "the carry when the columns between sum to 9. Its vote has a direction in the residual "
             "stream, and a head that has the largest share of its effect. Steepness is 100% if "
             "what the heads write is a step at 9, and 25% for a straight line. When the stream is "
-            "moved along the direction, the digit follows where the rule says that it flips, and "
-            "stays elsewhere, this often. A random direction is the control.",
-            wiring[["place", "column", "head"]].join(as_percent(wiring[shares]))[
-                wiring.place > group.digits - 4
-            ],
+            "moved along the direction, the digit should flip where the rule says so, and "
+            "stay elsewhere. A random direction is the control.",
+            wiring[["place", "column", "head"]].join(shares)[wiring.place > group.digits - 4],
+            claims=(rule.IN_THE_WEIGHTS, rule.VOTES_ARE_STEPS, rule.CASCADES),
         )
     if group.has(tables.SAYS):
         first = group.runs[0]
@@ -74,10 +98,11 @@ def rule_figures(group: Group, seeds: int, scoring: str) -> Iterator[Figure]:
             "digit is that column's sum or 1 more, beyond chance. A term arrives when it passes "
             "the dashed line for good.",
             rule_charts.says(first[tables.SAYS]),
+            claims=(rule.ONE_TERM_PER_CHANGE,),
         )
 
 
-def small_circuit_figures(group: Group) -> Iterator[Figure]:
+def _small_circuit(group: Group) -> Iterator[Figure]:
     found = replace(group, runs=tuple(run for run in group.runs if len(run[tables.SMALL_CIRCUIT])))
     if not found.runs:
         return
@@ -85,10 +110,20 @@ def small_circuit_figures(group: Group) -> Iterator[Figure]:
         "small-circuit",
         "A small circuit: a few heads and directions",
         "Digits right when all other heads, and all other directions of the residual stream, take "
-        "their values from an unrelated question, beside as many random directions. The last "
-        "column is the share of right digits above a Sum9 column that stay right. Means over "
-        "seeds.",
-        mean_table(found, tables.SMALL_CIRCUIT, "place").drop(columns="count"),
+        "their values from an unrelated question, beside as many random directions. “Cascades "
+        "kept” is the share of right digits above a Sum9 column that stay right." + means(found),
+        mean_table(
+            found,
+            tables.SMALL_CIRCUIT,
+            "place",
+            dimensions="directions kept",
+            dimension_share="share of the stream",
+            intact="right: whole model",
+            circuit="right: circuit",
+            random="right: random directions",
+            cascades_kept="cascades kept",
+        ),
+        claims=(rule.SMALL_CIRCUIT,),
     )
     yield Figure(
         "frequencies",
@@ -96,7 +131,17 @@ def small_circuit_figures(group: Group) -> Iterator[Figure]:
         "With the ten digits on a dial, a frequency is a wave with that many peaks round it. The "
         "table has each wave's share of what the neurons read of the column's two digits, the "
         "neurons that mainly write it, and its share of the logits. Then come the digits right "
-        "with those neurons alone, and without them. Means over seeds, which may use different "
-        "frequencies.",
-        mean_table(found, tables.FREQUENCIES, "frequency"),
+        "with those neurons alone, and without them."
+        + means(found)
+        + if_several(found, "Seeds may use different frequencies."),
+        mean_table(
+            found,
+            tables.FREQUENCIES,
+            "frequency",
+            input_share="share of what is read",
+            neurons="neurons",
+            logit_share="share of the logits",
+            alone="right: these alone",
+            without="right: without them",
+        ),
     )

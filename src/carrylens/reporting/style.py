@@ -13,18 +13,22 @@ import vl_convert
 from carrylens.addition.tasks import CASES
 from carrylens.errors import InputError
 from carrylens.files import write_atomic
+from carrylens.reporting.svg import FONT, lightened
 
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
+Spec = dict[str, Any]  # a chart as Vega-Lite's JSON
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#56B4E9", "#D55E00"
-GREY, INK = "#8a8a8a", "#222222"
+# `charts.css` swaps white, black, these and the blue for the dark theme's.
+GREY, INK, FAINT_INK = "#8a8a8a", "#222222", "#666666"
 # Its blue is left out here: without blue cones, it looks like its green.
 TASK_COLOURS = dict(zip(CASES, (SKY, ORANGE, GREEN, RED), strict=True))
 
 _CONFIG = {
     "aria": False,  # labels on thousands of marks triple the size; the page has captions instead
-    "font": "Helvetica, Arial, sans-serif",
+    "font": FONT,
+    "mark": {"tooltip": True},  # in a notebook; the page has its own
     "view": {"stroke": None},
     "axis": {
         "gridColor": "#eeeeee",
@@ -43,7 +47,7 @@ _CONFIG = {
     },
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "title": None},
 }
-_WRITERS: dict[str, Callable[[dict[str, Any]], str | bytes]] = {
+_WRITERS: dict[str, Callable[[Spec], str | bytes]] = {
     ".svg": vl_convert.vegalite_to_svg,
     ".pdf": vl_convert.vegalite_to_pdf,
     ".png": partial(vl_convert.vegalite_to_png, ppi=300),
@@ -55,6 +59,12 @@ def colour(field: str, colours: dict[str, str], title: str | None = None) -> alt
     return alt.Color(f"{field}:N", scale=scale, title=title, legend=alt.Legend(symbolOpacity=1))
 
 
+def shade(field: str, opacities: list[float], most: float = 1) -> alt.Opacity:
+    """For values from 0 to `most`. Unlike a ramp of colours, it suits a dark page too."""
+    scale = alt.Scale(domain=[0, most], range=opacities)
+    return alt.Opacity(f"{field}:Q", scale=scale, legend=None)
+
+
 def share_axis(field: str, title: str | None) -> alt.Y:
     axis = alt.Axis(format="%", tickCount=5)
     return alt.Y(f"{field}:Q", title=title, axis=axis, scale=alt.Scale(domain=[0, 1]))
@@ -62,14 +72,25 @@ def share_axis(field: str, title: str | None) -> alt.Y:
 
 def step_axis(last: float) -> alt.X:
     """A square-root axis gives the early steps room without hiding step 0."""
-    ticks = [float(f"{last * share:.1g}") for share in (0, 0.02, 0.1, 0.3, 0.6)]
-    scale = alt.Scale(type="sqrt", domain=[0, max(last, 1)], nice=False)
-    return alt.X(
-        "step:Q",
-        title="step",
-        scale=scale,
-        axis=alt.Axis(values=[*ticks, last], format=",d", labelOverlap="greedy"),
-    )
+    last = max(last, 1)
+    scale = alt.Scale(type="sqrt", domain=[0, last], nice=False)
+    axis = alt.Axis(values=_step_ticks(last), format=",d", labelOverlap="greedy")
+    return alt.X("step:Q", title="training step", scale=scale, axis=axis)
+
+
+def _step_ticks(last: float) -> list[float]:
+    """Both ends, and between them the round numbers that have room for their labels."""
+    room = 0.14 * last**0.5
+    ticks = [last]
+    for step in (digit * 10**power for power in range(9, -1, -1) for digit in (5, 2, 1)):
+        if room <= step**0.5 <= ticks[0] ** 0.5 - 0.9 * room:
+            ticks.insert(0, step)
+    return [0, *ticks]
+
+
+def own_step_axes(panels: alt.FacetChart) -> alt.FacetChart:
+    """So that a step can be read off any panel, and not only off those of the last row."""
+    return panels.resolve_axis(x="independent")
 
 
 def figure_formats(names: str | Sequence[str]) -> list[str]:
@@ -82,7 +103,7 @@ def figure_formats(names: str | Sequence[str]) -> list[str]:
     return formats
 
 
-def chart_spec(chart: Chart) -> dict[str, Any]:
+def chart_spec(chart: Chart) -> Spec:
     with alt.data_transformers.enable("default", max_rows=None):
         return chart.to_dict(validate=False) | {"config": _CONFIG}
 
@@ -95,7 +116,7 @@ def standalone(chart: Chart) -> Chart:
     return copy
 
 
-def _name_the_data(chart: Any, spec: dict[str, Any]) -> None:
+def _name_the_data(chart: Any, spec: Spec) -> None:
     """In the chart and in all its panels, put a dataset's name in the place of each table."""
     chart.data = spec.get("data", alt.Undefined)
     if "spec" in spec:  # the one panel that a facet repeats
@@ -105,32 +126,14 @@ def _name_the_data(chart: Any, spec: dict[str, Any]) -> None:
             _name_the_data(panel, panel_spec)
 
 
-def save_chart(chart: Chart, path: Path) -> str | bytes:
-    """Write a chart as SVG, PDF or PNG, by the path's ending, and return what was written."""
+def save_chart(chart: Chart, path: Path) -> None:
+    """Write a chart as SVG, PDF or PNG, by the path's ending."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
-    return save_drawing(_WRITERS[path.suffix.lower()](chart_spec(chart)), path)
+    content = _WRITERS[path.suffix.lower()](chart_spec(chart))
+    write_atomic(path, lightened(content) if isinstance(content, str) else content)
 
 
-def start_drawing(executor: Executor, spec: dict[str, Any], path: Path) -> Future[str | bytes]:
-    """The first half of `save_chart`, in another process, which need import only the converter."""
-    return executor.submit(_WRITERS[path.suffix], spec)
-
-
-def save_drawing(content: str | bytes, path: Path) -> str | bytes:
-    if isinstance(content, str):
-        content = _with_rounded_coordinates(content)
-    write_atomic(path, content)
-    return content
-
-
-def _with_rounded_coordinates(svg: str) -> str:
-    """A tenth of a pixel is plenty. Text between tags may be a user's, and is left as it is."""
-
-    def round_attribute(attribute: re.Match[str]) -> str:
-        return re.sub(r"(\.\d)\d+", r"\1", attribute[0])
-
-    def round_tag(tag: re.Match[str]) -> str:
-        return re.sub(r' (d|transform)="[^"]*"', round_attribute, tag[0])
-
-    return re.sub(r"<[^>]*>", round_tag, svg)
+def start_drawing(executor: Executor, spec: Spec, ending: str) -> Future[str | bytes]:
+    """Draw in another process, which need import only the converter."""
+    return executor.submit(_WRITERS[ending], spec)

@@ -23,7 +23,7 @@ from carrylens.reporting.order_study.marks import (
     tints,
     winners_by_row,
 )
-from carrylens.reporting.style import Chart, share_axis
+from carrylens.reporting.style import BLUE, INK, Chart, shade, share_axis
 
 _TURNS = ("first", "second", "third", "fourth")
 _ROLES = ("the winner", "the other low places", "the top place")
@@ -55,15 +55,16 @@ def top_place(group: Group) -> Chart:
     nats = group.runs[0][tables.INFORMATION]
     if nats.empty:
         return timing
-    cells = alt.Chart(nats.assign(text=[f"{value:.2g}" for value in nats.nats])).encode(
+    cells = alt.Chart(nats.assign(_text=[f"{value:.2g}" for value in nats.nats])).encode(
         x=alt.X("place:O", sort="descending", axis=alt.Axis(labelAngle=0, orient="top")),
         y=alt.Y("trial:N", title=None, sort=None),
     )
-    shade = alt.Color("nats:Q", scale=alt.Scale(range=["#f6f6f6", "#8fc6e8"]), legend=None)
+    strength = shade("nats", [0.06, 0.5], nats.nats.max())
     exact = alt.layer(
-        cells.mark_rect(stroke="white").encode(color=shade), cells.mark_text().encode(text="text:N")
+        cells.mark_rect(color=BLUE, stroke="white").encode(opacity=strength),
+        cells.mark_text(color=INK).encode(text="_text:N"),
     )
-    return alt.vconcat(exact.properties(width=WIDTH, height=alt.Step(26)), timing)
+    return alt.vconcat(exact.properties(width=WIDTH, height=alt.Step(34)), timing)
 
 
 def no_hints(group: Group) -> Chart:

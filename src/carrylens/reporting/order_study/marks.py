@@ -22,26 +22,30 @@ def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], t
     """A dot for each seed's step, and a tick at the median. A note counts drops that never came."""
     records, notes = [], []
     for name, step_of in rows.items():
-        steps = [step for run in group.runs if not np.isnan(step := step_of(run))]
+        known = {run.name: step for run in group.runs if not np.isnan(step := step_of(run))}
+        steps = list(known.values())
         spread = np.linspace(0.15, 0.85, len(steps))  # so that equal seeds are not drawn as one
-        records += [(name, step, at) for step, at in zip(steps, spread, strict=True)]
+        records += [(name, *seed, at) for seed, at in zip(known.items(), spread, strict=True)]
         if missing := sum(np.isinf(steps)):
-            notes.append((name, f"{missing} of {len(steps)} had not dropped"))
-    table = pd.DataFrame(records, columns=["row", "step", "offset"])
-    medians = table.groupby("row").step.median().reset_index()
+            notes.append((name, f"{missing} of {len(steps)} had|not dropped"))
+    table = pd.DataFrame(records, columns=["row", "run", "step", "_offset"])
+    medians = table.groupby("row").step.median().reset_index().assign(run="the median")
     x = alt.X("step:Q", title=title, scale=alt.Scale(zero=True), axis=alt.Axis(tickCount=8))
     y = alt.Y("row:N", title=None, scale=alt.Scale(domain=[*rows]), axis=alt.Axis(labelLimit=340))
-    offset = alt.YOffset("offset:Q", scale=alt.Scale(domain=[0, 1]))
+    offset = alt.YOffset("_offset:Q", scale=alt.Scale(domain=[0, 1]))
     dots = alt.Chart(table[table.step < np.inf]).mark_circle(color=BLUE, size=28, opacity=0.55)
-    ticks = alt.Chart(medians[medians.step < np.inf]).mark_tick(color=INK, thickness=2, size=26)
+    middles = alt.Chart(medians[medians.step < np.inf]).encode(x=x, y=y)
     texts = alt.Chart(pd.DataFrame(notes, columns=["row", "note"])).mark_text(
-        align="left", color=RED
+        align="left", color=RED, lineBreak="|", dy=-6, x=alt.expr("width + 8")
     )
     return alt.layer(
         dots.encode(x=x, y=y, yOffset=offset),
-        ticks.encode(x=x, y=y),
-        texts.encode(x=alt.value(WIDTH + 8), y=y, text="note:N"),
-    ).properties(width=WIDTH, height=36 * len(rows))
+        middles.mark_tick(color=INK, thickness=2, size=22),
+        middles.mark_text(color=INK, align="left", dx=4, dy=-9, fontWeight="bold").encode(
+            text=alt.Text("step:Q", format=",.0f")
+        ),
+        texts.encode(y=y, text="note:N"),
+    ).properties(width=WIDTH, height=40 * len(rows))
 
 
 def winners_by_row(group: Group, rows: Mapping[str, Callable[[Results], int | None]]) -> Chart:

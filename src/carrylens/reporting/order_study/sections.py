@@ -9,7 +9,7 @@ from carrylens.claims.order_study.common import having
 from carrylens.claims.over_seeds import MIN_SEEDS
 from carrylens.measurements.results import Group
 from carrylens.order.steering import ONE_PLACE, STAIRCASE
-from carrylens.reporting.figure import Figure
+from carrylens.reporting.figure import DETAILS, Figure, Placed
 from carrylens.reporting.order_study import charts
 from carrylens.reporting.style import Chart
 
@@ -25,7 +25,7 @@ QUESTIONS = {
 
 # Room for long labels in a wider font than the one that they were measured in.
 _PADDING = {"left": 40, "right": 30, "top": 5, "bottom": 5}
-_DOTS = "A dot is a seed, and the tick is the median."
+_DOTS = "A dot is a seed, and the tick with its step number is the median."
 # The claim, its chart, and the chart's title and caption.
 _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
     (
@@ -115,13 +115,17 @@ def order_figures(group: Group) -> Iterator[Figure]:
     for claim, draw, title, caption in _FIGURES:
         tried = having(group, *claim.needs.tables)
         if len(tried.runs) >= MIN_SEEDS:
-            yield Figure(claim.id, title, caption, draw(tried).properties(padding=_PADDING))
+            chart = draw(tried).properties(padding=_PADDING)
+            yield Figure(claim.id, title, caption, chart, claims=(claim,))
 
 
-def figures_by_finding(groups: Sequence[Group]) -> dict[str, list[tuple[str, Figure]]]:
-    """Each figure with the name of its recipe."""
-    found: dict[str, list[tuple[str, Figure]]] = {}
-    for group in groups:
+def place_order_figures(groups: Sequence[Group]) -> list[Placed]:
+    """The first recipe that has a claim's figure shows it under that claim. The rest are folded."""
+    placed, told = [], set()
+    for number, group in enumerate(groups, 1):
         for figure in order_figures(group):
-            found.setdefault(figure.name, []).append((group.name, figure))
-    return found
+            file, anchor = f"{figure.name}-{group.name}", f"chart-{number}-{figure.name}"
+            section = DETAILS if figure.name in told else figure.name
+            placed.append(Placed(figure, group.name, file, anchor, section))
+            told.add(figure.name)
+    return placed

@@ -1,0 +1,239 @@
+"""The figures of what a recipe's heads and neurons do, and how to read them."""
+
+from collections.abc import Iterator
+
+from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
+from carrylens.circuits.circuit import no_better_than_random
+from carrylens.circuits.head_roles import shared_circuits
+from carrylens.circuits.neurons import TOP
+from carrylens.circuits.portraits import typical_place
+from carrylens.claims import mechanism, task_neurons
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
+from carrylens.reporting import circuit_charts, model_charts
+from carrylens.reporting.figure import COMPUTING, Figure, mean_table
+from carrylens.reporting.seeds import if_several, means
+
+_ABLATIONS = {
+    FORCE_CARRY: task_neurons.FORCECARRY_ABLATION,
+    USE_SUM9: task_neurons.USESUM9_ABLATION,
+}
+
+
+def circuit_figures(group: Group, seeds: int) -> Iterator[Figure]:
+    if group.has(tables.ATTENTION) and group.runs[0][tables.ATTENTION].weight.notna().any():
+        yield _attention(group, seeds)
+    if group.has(tables.ROLES, tables.ATTENTION, tables.NEURON_SETS):
+        yield _diagram(group, seeds)
+    if group.has(tables.ROLES, tables.ATTENTION):
+        yield from _head_roles(group)
+    if group.has(tables.HEAD_OUTPUTS):
+        yield _head_outputs(group)
+    if group.has(tables.NEURONS, tables.ABLATION):
+        yield from _neurons(group)
+    if group.has(tables.SWEEPS, tables.FAITHFULNESS, tables.DIGIT_MAPS):
+        yield from _neuron_sets(group)
+    if group.has(tables.INDEPENDENCE) and any(len(r[tables.INDEPENDENCE]) for r in group.runs):
+        yield _independence(group)
+    if group.has(tables.CARRY_SOURCES) and len(group.runs[0][tables.CARRY_SOURCES]):
+        yield _carry_sources(group)
+    if group.has(tables.PROBES):
+        yield _probes(group)
+
+
+def _attention(group: Group, seeds: int) -> Figure:
+    first, *others = group.runs[:seeds]
+    return Figure(
+        "attention",
+        "Where the heads look",
+        f"Mean attention of {first.name}. a2 and b2 are the digits of column 2, and c2 is the "
+        "answer digit at place 2. A staircase means that a head reads the column at a fixed "
+        "distance from the digit being predicted.",
+        model_charts.attention(first),
+        tuple((run.name, model_charts.attention(run)) for run in others),
+        section=COMPUTING,
+    )
+
+
+def _diagram(group: Group, seeds: int) -> Figure:
+    (first, *others), place = group.runs[:seeds], typical_place(group.digits)
+    return Figure(
+        "circuit",
+        f"The circuit behind place {place}",
+        f"Found in {first.name} by interchange: a part of the model is given its value from a "
+        "question that differs in one variable, and the percentage says how often the digit then "
+        "changes as the five tasks predict. Heads joined by + are needed together. Only the boxes "
+        "are measured; the lines between them are the five tasks' own wiring.",
+        circuit_charts.diagram(first, place),
+        tuple((run.name, circuit_charts.diagram(run, place)) for run in others),
+    )
+
+
+def _head_roles(group: Group) -> Iterator[Figure]:
+    first = group.runs[0]
+    yield Figure(
+        "head-roles",
+        "Each head's role at each place",
+        f"The main role of each head of {first.name}. “ForceCarry -1” is ForceCarry of the column "
+        "1 below the place. The percentage is the interchange accuracy of the head's group. A "
+        "blank means that no role was found.",
+        circuit_charts.roles(first, group.top_place),
+        claims=(mechanism.BASE_TASKS_CAUSAL,),
+    )
+    if len(group.runs) > 1:
+        casts = shared_circuits(
+            [run[tables.ROLES] for run in group.runs], range(group.top_place + 1)
+        )
+        yield Figure(
+            "shared-circuits",
+            "How often the same circuit appears",
+            "The commonest sets of roles at each place, whichever heads play them, and how many "
+            f"of the {len(group.runs)} seeds have each.",
+            casts.groupby("place").head(2),
+        )
+
+
+def _head_outputs(group: Group) -> Figure:
+    first, place = group.runs[0], typical_place(group.digits)
+    return Figure(
+        "head-outputs",
+        "What each head writes",
+        f"Each dot is a question: the output of a head of {first.name} at place {place}, on its "
+        "two main components, coloured by the task the digit needs. Colours that part show what "
+        "the head knows.",
+        circuit_charts.head_outputs(first),
+    )
+
+
+def _neurons(group: Group) -> Iterator[Figure]:
+    yield Figure(
+        "selectivity",
+        "Which neurons respond to a task",
+        f"The top {TOP} neurons for questions with the task in one column, or in all, scored on "
+        "held-out questions. At 1 they are silent on matched questions without the task; at 0 "
+        "they fire just as much."
+        + if_several(group, "A dot is a seed, and the pale block is the mean."),
+        model_charts.selectivity(group),
+        claims=(
+            task_neurons.FORCECARRY_NEURONS,
+            task_neurons.SUM9_NEURONS,
+            task_neurons.USESUM9_NEURONS,
+        ),
+    )
+    for task in (FORCE_CARRY, USE_SUM9) if group.top_place > 1 else (FORCE_CARRY,):
+        yield Figure(
+            f"ablation-{task.lower()}",
+            f"What happens without the {task} neurons",
+            "Neurons are set to zero (as in the paper), to their mean, or to their value on a "
+            "random other question. A carry is lost when the digit comes out exactly 1 too low. "
+            "If the paper is right, the top row rises to 100% while all below it stays at 0. The "
+            "questions are held out, their other columns are quiet, and the columns are averaged."
+            + means(group),
+            model_charts.ablation(group, task),
+            (("other columns uniform", model_charts.ablation(group, task, "uniform")),),
+            claims=(_ABLATIONS[task],),
+        )
+
+
+def _neuron_sets(group: Group) -> Iterator[Figure]:
+    first, place = group.runs[0], typical_place(group.digits)
+    yield Figure(
+        "neurons-or-directions",
+        "Does a task live in neurons or in a direction?",
+        "Interchange accuracy when only the best few neurons are patched, or only the main few "
+        "directions of the residual stream that the neurons read. The line of the neurons stops "
+        "at the set that was found. A line that rises early has found where the task lives. The "
+        "places that have a column are averaged." + means(group),
+        circuit_charts.sweeps(group),
+    )
+    yield Figure(
+        "faithfulness",
+        "Is the circuit enough?",
+        "Digits right when every head and neuron outside the circuit takes its value from an "
+        "unrelated question, beside a random circuit of the same size. The larger the circuit, "
+        "the less this proves. “Cascades kept” is the share of right digits that stay right, of "
+        "those that hinge on UseSum9." + means(group) + _weak_circuits(group),
+        mean_table(
+            group,
+            tables.FAITHFULNESS,
+            "place",
+            heads="heads kept",
+            neuron_share="neurons kept",
+            intact="right: whole model",
+            circuit="right: circuit",
+            random="right: random circuit",
+            cascades_kept="cascades kept",
+        ),
+        claims=(mechanism.TASKS_SUFFICIENT,),
+    )
+    if len(first[tables.DIGIT_MAPS]):
+        yield Figure(
+            "digit-maps",
+            "What the top neurons respond to",
+            f"The first neurons found for each task at place {place} of {first.name}: mean "
+            "activation by the two digits of a column, with a stronger colour for more. A stripe "
+            "along a diagonal is a fixed sum, and a filled corner is a threshold such as "
+            "ForceCarry.",
+            circuit_charts.digit_maps(first),
+        )
+
+
+def _weak_circuits(group: Group) -> str:
+    doubts = {run.name: no_better_than_random(run[tables.FAITHFULNESS]) for run in group.runs}
+    weak = [name for name, doubt in doubts.items() if doubt]
+    if not weak:
+        return ""
+    first = f" In {weak[0]}: {doubts[weak[0]]}"
+    return first if len(weak) == 1 else f"{first} So it is at some place in {len(weak) - 1} more."
+
+
+def _independence(group: Group) -> Figure:
+    return Figure(
+        "independence",
+        "Can one kind of carry be removed alone?",
+        "The best neurons found for each task are given the values that they have without the "
+        "carry. If the tasks are independent, that carry goes and the other kind survives."
+        + means(group),
+        mean_table(
+            group,
+            tables.INDEPENDENCE,
+            "task",
+            "place",
+            set_size="neurons",
+            removed="carries removed",
+            other_survives="the other kind survives",
+        ),
+        claims=(mechanism.COMPOUND_INDEPENDENT,),
+    )
+
+
+def _carry_sources(group: Group) -> Figure:
+    return Figure(
+        "carry-sources",
+        "Where the carry comes from",
+        "The paper has every carry worked out from the question. But the answer digits already "
+        "written can give it away, and a model may read it there. Here the two are made to "
+        "disagree, to see which one the digit follows." + means(group),
+        mean_table(
+            group,
+            tables.CARRY_SOURCES,
+            "task",
+            "place",
+            telling="the digits written give it away",
+            follows_question="follows the question",
+            follows_written="follows the digits written",
+        ),
+    )
+
+
+def _probes(group: Group) -> Figure:
+    return Figure(
+        "probes",
+        "When a variable appears, and when it is used",
+        "A probe shows whether the variable can be read from the model at a checkpoint. Its "
+        "controls are shuffled labels, and the untrained model at step 0. Interchange shows "
+        "whether the model acts on the variable. A probe that guesses gets 10% for BaseAdd and "
+        "50% for the others. The columns are averaged." + means(group),
+        circuit_charts.probes(group),
+        claims=(mechanism.STATE_BEFORE_USE,),
+    )

@@ -1,0 +1,67 @@
+"""The terms of `glossary.toml`, and links to them from a sentence."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from markupsafe import Markup, escape
+
+from carrylens.learning.timeline import HOLD, MASTERY
+from carrylens.order import drops
+from carrylens.order.rivals import LATE
+
+_OF_THE_ORDER, _OF_THE_RULE = "The order of the digits", "The rule"  # each page has one of these
+_NUMBERS = {
+    "mastery": MASTERY,
+    "hold": HOLD,
+    "late": LATE,
+    "window": drops.WINDOW,
+    "level": drops.LEVEL,
+    "leading_level": drops.LEADING_LEVEL,
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    topic: str
+    name: str
+    forms: re.Pattern[str]
+    meaning: str
+    is_common: bool
+
+    @property
+    def id(self) -> str:
+        return "term-" + re.sub(r"\W+", "-", self.name.lower())
+
+
+def glossary(of_order_study: bool) -> list[Term]:
+    topics = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    del topics[_OF_THE_RULE if of_order_study else _OF_THE_ORDER]
+    return [
+        Term(
+            topic,
+            name,
+            re.compile(rf"\b(?:{entry['forms']})\b", re.IGNORECASE),
+            entry["meaning"].format(**_NUMBERS),
+            entry.get("common", False),
+        )
+        for topic, entries in topics.items()
+        for name, entry in entries.items()
+    ]
+
+
+def linked(text: str, terms: Sequence[Term]) -> Markup:
+    """The text, escaped, with a link from the first use of each term."""
+    uses = []
+    for term in terms:
+        if not term.is_common and (use := term.forms.search(text)):
+            uses.append((use.start(), use.end(), term.id))
+    html, done = Markup(), 0
+    for start, end, id in sorted(uses):
+        if start >= done:
+            link = Markup('<a class="term" tabindex="-1" href="#{}">{}</a>')
+            html += escape(text[done:start]) + link.format(id, text[start:end])
+            done = end
+    return html + escape(text[done:])

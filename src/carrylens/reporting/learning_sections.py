@@ -1,0 +1,127 @@
+"""The figures of a recipe's training, and how to read them."""
+
+from collections.abc import Iterator, Sequence
+
+from carrylens.claims import digit_order, fifteen, grokking, task_order
+from carrylens.learning.timeline import HOLD, MASTERY
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group, with_curricula
+from carrylens.reporting import curve_charts, mastery_charts, order_charts
+from carrylens.reporting.curve_charts import MAX_LINES
+from carrylens.reporting.figure import LEARNING, OPENING, Figure
+from carrylens.reporting.seeds import if_several, one_each
+
+HISTORY = (tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS)
+
+
+def learning_figures(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Figure]:
+    if not group.has(*HISTORY):
+        return
+    yield from _digits(group, seeds)
+    yield from _tasks(group)
+    if group.recipe and group.recipe.train_size:
+        yield Figure(
+            "grokking",
+            "Memorising, then generalising",
+            f"The model sees the same {group.recipe.train_size:,} questions over and over, and "
+            "the test questions are new to it. It groks if the test line rises long after the "
+            "training line." + one_each(group, "pair of lines", MAX_LINES),
+            curve_charts.generalisation(group),
+            section=LEARNING,
+            claims=(grokking.GROKKING, grokking.MEMORISE_FIRST),
+        )
+    if forced := with_curricula(group, groups):
+        plans = "; ".join(f"{g.name} is {g.recipe.curriculum}" for g in forced if g.recipe)
+        yield Figure(
+            "curricula",
+            "Does forcing the order change the speed?",
+            "A curriculum feeds the model other questions until a given step, to hold a task back "
+            f"or push it first ({plans}). Lines join runs that share a seed. A run that never "
+            "masters the tasks has no dot.",
+            order_charts.curricula([group, *forced]),
+            claims=(task_order.ORDER_EFFICIENCY,),
+        )
+
+
+def _digits(group: Group, seeds: int) -> Iterator[Figure]:
+    first, *others = group.runs[:seeds]
+    loss = "Training loss" if group.recipe else "Held-out loss"
+    yield Figure(
+        "all-digits",
+        "The loss of each answer digit",
+        f"{loss} of {first.name}{if_several(group, '(the first seed)')}, smoothed. Lower is "
+        "better, and the step axis gives the early steps more room.",
+        curve_charts.all_digits(first, group.digits),
+        section=OPENING,
+    )
+    yield Figure(
+        "digit-loss",
+        "When each digit is learnt",
+        f"{loss} of {first.name}, with a panel for each place. A dot and its step number mark the "
+        "midpoint of a phase change. Its band runs from onset to end, and its colour is the task "
+        "whose loss fell most. A dashed shelf is the lowest loss on uniform questions for a model "
+        "that knows only that much. Both axes are square-root scaled.",
+        curve_charts.digit_losses(first, group.digits),
+        tuple((run.name, curve_charts.digit_losses(run, group.digits)) for run in others),
+        section=LEARNING,
+        claims=(digit_order.DIGIT_PHASES, fifteen.FIFTEEN_DIGITS, fifteen.BASEADD_AT_ONCE),
+    )
+    if any(len(run[tables.CHANGES]) for run in group.runs):
+        yield Figure(
+            "digit-order",
+            "The order of the digits",
+            "Each circle is a place, at the midpoint of its largest phase change, and its band "
+            "runs from onset to end."
+            + one_each(group, "row", order_charts.MAX_ROWS)
+            + if_several(group, "If the order were fixed, every row would read the same."),
+            order_charts.digit_order(group),
+            section=LEARNING,
+            claims=(digit_order.ORDER_UNSTABLE, digit_order.FIRST_TOKENS, digit_order.UNITS_FIRST),
+        )
+    yield Figure(
+        "task-loss",
+        "Each digit's loss, task by task",
+        f"Loss of {first.name} on held-out digits that need each task, with its phase changes and "
+        "shelves. A line that lingers at 0.69 is no better than a coin toss between two digits.",
+        curve_charts.task_losses(first, group.digits),
+    )
+
+
+def _tasks(group: Group) -> Iterator[Figure]:
+    yield Figure(
+        "task-accuracy",
+        "When each task is learnt",
+        "Each task is scored on its own work, on held-out digits, just as for the verdicts. "
+        "BaseAdd is forgiven a wrong carry. A carry task is scored only once the column's sum is "
+        "often right, and must also leave alone the digits that take no carry. A task is mastered "
+        f"when it stays over the dashed line at {MASTERY:.0%} for {HOLD} evaluations running, and "
+        "the dot and the number give that step."
+        + if_several(group, f"Lines and steps are medians over {len(group.runs)} seeds.")
+        + " The same chart for whole digits forgives nothing, so its lines can rise later.",
+        mastery_charts.task_mastery(group),
+        (("whole digits", mastery_charts.whole_digits(group)),),
+        section=LEARNING,
+        claims=(task_order.BASE_BEFORE_COMPOUND, task_order.ORDER_PER_DIGIT),
+    )
+    yield Figure(
+        "timeline",
+        "The paper's schedule against the measured order",
+        "The paper compares learning to a jigsaw, in which a piece can be placed once its "
+        "neighbours are. In the first panel, each task goes in the round after those that it "
+        "needs, beside the accuracy that its digit then has. The second has the step at which "
+        "each task was mastered, and no dot for one that never was."
+        + if_several(group, "A small dot is a seed, and a large one the median."),
+        order_charts.timeline(group),
+        section=LEARNING,
+        claims=(task_order.COLUMN_CHAIN,),
+    )
+    if group.top_place > 1:
+        yield Figure(
+            "sum9-visibility",
+            "Can UseSum9 be seen in the loss?",
+            "The first panel is the loss of all digits, in which UseSum9 counts only as often as "
+            "it is needed. The second has only the digits that hinge on it, and only their carry: "
+            "there, 0.69 is a coin toss." + one_each(group, "line", MAX_LINES),
+            curve_charts.sum9_visibility(group),
+            claims=(task_order.SUM9_INVISIBLE,),
+        )

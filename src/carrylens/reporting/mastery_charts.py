@@ -1,0 +1,88 @@
+"""Charts of each task's accuracy over training, at each place."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from carrylens.addition.shares import tasks_at
+from carrylens.addition.tasks import DIGIT_TASKS
+from carrylens.learning.phases import place_name
+from carrylens.learning.timeline import MASTERY, task_scores
+from carrylens.measurements import tables
+from carrylens.measurements.results import Group
+from carrylens.reporting.curve_charts import last_step
+from carrylens.reporting.phase_chart import layered, only
+from carrylens.reporting.style import (
+    GREY,
+    INK,
+    TASK_COLOURS,
+    Chart,
+    colour,
+    own_step_axes,
+    share_axis,
+    step_axis,
+)
+
+
+def median_mastery(group: Group) -> pd.DataFrame:
+    """`place`, `task` and `step`, which is NaN if half the seeds or more never master the task."""
+    table = pd.concat(run[tables.MASTERY] for run in group.runs)
+    table = table[table.task.isin(DIGIT_TASKS)].astype({"step": float}).fillna({"step": np.inf})
+    return table.groupby(["place", "task"]).step.median().replace(np.inf, np.nan).reset_index()
+
+
+def task_mastery(group: Group) -> Chart:
+    """The very scores that the verdicts on mastery read, and the steps that they give."""
+    scores = []
+    for run in group.runs:
+        heldout = run[tables.HELDOUT]
+        for place in range(heldout.place.max() + 1):
+            by_task = pd.DataFrame(task_scores(heldout, place))[tasks_at(group.digits, place)]
+            long = by_task.reset_index().melt("step", var_name="task", value_name="accuracy")
+            scores.append(long.assign(place=place))
+    mastered = median_mastery(group).assign(accuracy=MASTERY)
+    return _panels(group, pd.concat(scores), mastered)
+
+
+def whole_digits(group: Group) -> Chart:
+    """Plain accuracy on the digits that need each task."""
+    return _panels(group, pd.concat(run[tables.HELDOUT] for run in group.runs), None)
+
+
+def _panels(group: Group, scores: pd.DataFrame, mastered: pd.DataFrame | None) -> Chart:
+    if group.recipe is None:  # declared seeds need not have been scored at just the same steps
+        shared = set.intersection(*(set(run[tables.HELDOUT].step) for run in group.runs))
+        scores = scores[scores.step.isin(shared)]
+    medians = scores.groupby(["place", "task", "step"]).accuracy.median().reset_index()
+    drawn = {"curve": medians.round({"accuracy": 3})}
+    if mastered is not None:
+        drawn["mastered"] = _with_notes(mastered)
+    base = layered(**{name: _by_panel(table) for name, table in drawn.items()})
+    x, y = step_axis(last_step(scores)), share_axis("accuracy", "accuracy")
+    tint = colour("task", {t: c for t, c in TASK_COLOURS.items() if t in set(medians.task)})
+    layers = [only(base, "curve").mark_line(strokeWidth=1.5).encode(x=x, y=y, color=tint)]
+    if mastered is not None:
+        marks = only(base, "mastered")
+        layers += [
+            marks.transform_sample(1).mark_rule(color=GREY, strokeDash=[4, 3]).encode(y=y),
+            marks.mark_point(filled=True, size=60, opacity=1).encode(x=x, y=y, color=tint),
+            marks.mark_text(align="right", x="width", color=INK, fontSize=11).encode(
+                y="_height:Q", text="_note:N"
+            ),
+        ]
+    order = [place_name(place) for place in medians.place.unique()]
+    panel = alt.layer(*layers).properties(width=260, height=140)
+    return own_step_axes(panel.facet(alt.Facet("panel:N", sort=order), columns=3))
+
+
+def _with_notes(mastered: pd.DataFrame) -> pd.DataFrame:
+    """The steps in words, for the corner that a rising curve leaves empty."""
+    steps = ["not reached" if np.isnan(step) else f"{step:,.0f}" for step in mastered.step]
+    return mastered.assign(
+        _note=mastered.task + ": " + steps,
+        _height=[0.27 - 0.1 * DIGIT_TASKS.index(task) for task in mastered.task],
+    )
+
+
+def _by_panel(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(panel=table.place.map(place_name)).drop(columns="place")

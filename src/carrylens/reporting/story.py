@@ -1,0 +1,313 @@
+"""A study's results in plain sentences: the few that open the report, and those of its sections.
+
+A heading that says how models behave is chosen by a verdict, so that it cannot contradict a card.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from carrylens.circuits.carry_sources import read_off
+from carrylens.claims import (
+    CLAIMS,
+    digit_order,
+    grokking,
+    mechanism,
+    rule,
+    task_neurons,
+    task_order,
+)
+from carrylens.claims.finding import Claim, Finding, RecipeFinding, fragility
+from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, shown
+from carrylens.learning.phases import main_changes
+from carrylens.measurements import tables
+from carrylens.measurements.results import ADDS, Group
+from carrylens.reporting.figure import COMPUTING, LEARNING
+from carrylens.reporting.learning_sections import HISTORY
+
+CLEAR_GAP = 0.05  # in accuracy: several times the sampling error of one model at one depth
+
+
+@dataclass(frozen=True)
+class Statement:
+    heading: str
+    text: str
+    link: str = ""  # the id of the section or card that has the evidence
+
+
+@dataclass(frozen=True)
+class Headings:
+    """What to say of a claim after each verdict."""
+
+    claim: Claim
+    supported: str
+    refuted: str
+    question: str  # it follows "It is undecided whether"
+
+
+_OWN_DROPS = Headings(
+    digit_order.DIGIT_PHASES,
+    "Each digit of the answer is learnt in a sudden drop of its own.",
+    "The digits of the answer do not each have a drop of their own.",
+    "each digit of the answer has a drop of its own",
+)
+_GROKS = Headings(
+    grokking.GROKKING,
+    "It memorises its questions long before it generalises.",
+    "It does not grok.",
+    "it groks",
+)
+_RULE = Headings(
+    rule.PREDICTS_MISTAKES,
+    "A small rule predicts its mistakes.",
+    "Our rule does not predict its mistakes well enough.",
+    "a small rule predicts its mistakes",
+)
+_OF_LEARNING = (
+    Headings(
+        task_order.BASE_BEFORE_COMPOUND,
+        "A digit masters its column's sum first, then carries, then cascades.",
+        "The digits do not keep to the paper's order of tasks.",
+        "the digits keep to the paper's order of tasks",
+    ),
+    Headings(
+        digit_order.UNITS_FIRST,
+        "The units digit comes first, as the paper expects of the simplest digit.",
+        "The paper expects the simplest digit, the units, to come first. It does not.",
+        "the simplest digit, the units, comes first",
+    ),
+    Headings(
+        task_order.COLUMN_CHAIN,
+        "Carrying spreads from the low columns to the high ones, as the paper expects.",
+        "The paper expects carrying to spread from the low columns to the high ones. It does not.",
+        "carrying spreads from the low columns to the high ones",
+    ),
+    Headings(
+        digit_order.ORDER_UNSTABLE,
+        "The order is partly luck.",
+        "Most seeds agree on the order.",
+        "the order differs between seeds",
+    ),
+)
+_OF_COMPUTING = (
+    Headings(
+        mechanism.BASE_TASKS_CAUSAL,
+        "Heads fetch the paper's three facts about a column, and the answer depends on them.",
+        "Not all of the paper's three facts about a column can be traced to a few heads.",
+        "a few heads carry each of the paper's three facts about a column",
+    ),
+    Headings(
+        task_neurons.FORCECARRY_ABLATION,
+        "Switching off the carry neurons removes the carry.",
+        "Switching off the carry neurons does not cleanly remove the carry.",
+        "switching off the carry neurons removes the carry",
+    ),
+    Headings(
+        mechanism.TASKS_SUFFICIENT,
+        "The five tasks account for the model's answers.",
+        "The five tasks are not the whole story.",
+        "the five tasks are the whole story",
+    ),
+    Headings(
+        rule.PREDICTS_MISTAKES,
+        "The model errs as if the lower columns voted on each carry.",
+        "A vote of the lower columns on each carry does not explain the mistakes well enough.",
+        "the model errs as if the lower columns voted on each carry",
+    ),
+)
+
+
+def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
+    found = [
+        _accuracy(group),
+        _drops(group, findings),
+        _of_verdict(_GROKS, group, findings),
+        _long_carries(group),
+        _rule(group, findings),
+        _score(findings),
+    ]
+    return [statement for statement in found if statement]
+
+
+def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement]:
+    if not group.has(*HISTORY):
+        text = f"The study has no training history of {group.name}."
+        yield Statement("When its digits were learnt is unknown.", text)
+        return
+    if not group.adding:
+        yield Statement("It did not learn to add.", "The charts show how far it got.")
+        return
+    if _judged(_OWN_DROPS.claim, group, findings):
+        yield from _causes_of_drops(group)
+    yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_LEARNING))
+    yield Statement(
+        "What does set the order takes other experiments.",
+        "This study does not run them. The command “carrylens study --preset order” tests our "
+        "explanation: a digit is learnt when attention finds its column, and only the two "
+        "leftmost digits get a hint of where to look.",
+    )
+
+
+def of_computing(group: Group, findings: Sequence[Finding]) -> Iterator[Statement]:
+    if not group.adding:
+        text = "The charts show what is there, but are no evidence of how a model adds."
+        yield Statement("It does not add, so there is no algorithm to find.", text)
+    yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_COMPUTING))
+
+
+def other_way(group: Group) -> str:
+    """What to say first of models that do not carry as the paper describes."""
+    measured = [run for run in group.runs if run.has(tables.CARRY_SOURCES)]
+    by_run = [read_off(run[tables.CARRY_SOURCES]) for run in measured]
+    found = [rows for rows in by_run if not rows.empty]
+    if not found:
+        return ""
+    who = f"{len(found)} of the seeds of {group.name} read"
+    where = " and ".join(
+        f"{task} at place {', '.join(map(str, sorted(set(rows.place))))}"
+        for task, rows in pd.concat(found).groupby("task")
+    )
+    return (
+        f"{who if len(group.runs) > 1 else f'{group.name} reads'} carries off the answer digits "
+        f"already written ({where}), which is not the paper's algorithm. Read the verdicts on "
+        "those tasks with that in mind."
+    )
+
+
+def accuracy_in_words(group: Group) -> str:
+    accuracies, seeds = [run.accuracy for run in group.runs], len(group.runs)
+    least, median, most = (f"{share:.2%}" for share in np.quantile(accuracies, [0, 0.5, 1]))
+    right = f"{median} of whole {group.digits}-digit answers right"
+    if seeds == 1:
+        text = f"It gets {right}."
+    else:
+        text = f"The median seed gets {right}, and the {seeds} seeds range from {least} to {most}."
+    if diverged := sum(run.status == "diverged" for run in group.runs):
+        text += f" {diverged} diverged, and still count, measured at the last finite checkpoint."
+    return text
+
+
+def _judged(claim: Claim, group: Group, findings: Sequence[Finding]) -> RecipeFinding | None:
+    return next((own for own in _by_recipe(claim, findings) if own.recipe == group.name), None)
+
+
+def _by_recipe(claim: Claim, findings: Sequence[Finding]) -> tuple[RecipeFinding, ...]:
+    """A user's own claim may have the same id, but not the same section."""
+    same = (f for f in findings if (f.id, f.section) == (claim.id, claim.section))
+    return next((finding.recipes for finding in same), ())
+
+
+def _of_verdict(
+    told: Headings, group: Group, findings: Sequence[Finding], text: str = "", link: str = ""
+) -> Statement | None:
+    """With the claim's own sentence, unless given a `text`, and with any reason for doubt."""
+    own = _judged(told.claim, group, findings)
+    if own is None:
+        return None
+    headings = {
+        SUPPORTED: told.supported,
+        REFUTED: told.refuted,
+        INCONCLUSIVE: f"It is undecided whether {told.question}.",
+    }
+    sentences = [text or own.sentence, fragility(own.verdict_without)]
+    for verdict, phrase in ((SUPPORTED, "supported"), (REFUTED, "refuted")):
+        others = [r.recipe for r in _by_recipe(told.claim, findings) if r.verdict == verdict]
+        if others and verdict != own.verdict:
+            sentences.append(f"The claim is {phrase} in {', '.join(others)}.")
+    return Statement(
+        headings[own.verdict], " ".join(filter(None, sentences)), link or told.claim.id
+    )
+
+
+def _accuracy(group: Group) -> Statement:
+    adding, text = len(group.adding), accuracy_in_words(group)
+    if adding == len(group.runs):
+        return Statement("The model adds.", text)
+    if adding:
+        return Statement(f"Only {adding} of the {len(group.runs)} seeds learnt to add.", text)
+    text += f" Claims about how a model adds need {ADDS:.0%}, so they are not tested."
+    return Statement("The model does not add.", text)
+
+
+def _drops(group: Group, findings: Sequence[Finding]) -> Statement | None:
+    if not _judged(_OWN_DROPS.claim, group, findings):
+        return None
+    by_run = [main_changes(run[tables.CHANGES], group.digits).step.dropna() for run in group.runs]
+    steps = [own.astype(float) for own in by_run if len(own)]
+    if not steps:
+        return _of_verdict(_OWN_DROPS, group, findings, link=LEARNING)
+    first, last = np.median([(own.min(), own.max()) for own in steps], axis=0)
+    ((place, count),) = Counter(own.idxmin() for own in steps).most_common(1)
+    names = {0: "The units digit", group.digits: "The leftmost digit"}
+    text = f"The first drop comes at step {first:,.0f} and the last at step {last:,.0f}"
+    leader = f"{names.get(int(place), f'Place {place}')} is first"
+    if len(group.runs) > 1:
+        text += f", in the median. {leader} in {count} of {len(group.runs)} seeds."
+    else:
+        text += f". {leader}."
+    return _of_verdict(_OWN_DROPS, group, findings, text, LEARNING)
+
+
+def _causes_of_drops(group: Group) -> Iterator[Statement]:
+    changes = pd.concat(main_changes(run[tables.CHANGES], group.digits) for run in group.runs)
+    if len(counts := changes.task.value_counts()):
+        causes = [f"{task} in {count}" for task, count in counts.items()]
+        over = f" of all {len(group.runs)} seeds" if len(group.runs) > 1 else ""
+        yield Statement(
+            "A drop can be traced to the task whose loss falls most.",
+            f"Of the {counts.sum()} largest drops, one for each digit{over} that has any, that "
+            f"task is {' and '.join(causes)}.",
+        )
+
+
+def _long_carries(group: Group) -> Statement | None:
+    if not group.adding or not group.has(tables.DEPTHS) or tables.DEPTHS in group.stale:
+        return None
+    by_depth = pd.concat(run[tables.DEPTHS] for run in group.runs).groupby("depth").accuracy.mean()
+    deep = by_depth.loc[2:]
+    if deep.empty:
+        return None
+    short, worst = by_depth.loc[1], deep.min()
+    text = f"A digit is right {shown(short, 'share')} of the time when its carry comes from the "
+    if short - worst >= CLEAR_GAP:
+        text += f"next column, but {shown(worst, 'share')} when it travels {deep.idxmin()} columns."
+        return Statement("It fails on long carries.", text, COMPUTING)
+    text += f"next column, and at least {shown(worst, 'share')} when it travels further."
+    return Statement("Long carries give it no more trouble than short ones.", text, COMPUTING)
+
+
+def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:
+    own = _judged(_RULE.claim, group, findings)
+    if own is None:
+        return None
+    recall, precision = own.parts
+    text = (
+        f"If the lower columns vote on each carry, that gives {recall} of its wrong digits, and "
+        f"{precision} of the predicted ones happen."
+    )
+    if recall.control is not None:
+        text += f" The paper's algorithm gives {shown(recall.control, 'share')} of them."
+    return _of_verdict(_RULE, group, findings, text)
+
+
+def _score(findings: Sequence[Finding]) -> Statement | None:
+    of_paper = {(claim.id, claim.section) for claim in CLAIMS}
+    counts = Counter(f.verdict for f in findings if (f.id, f.section) in of_paper)
+    if not counts:
+        return None
+
+    def are(verdict: str) -> str:
+        return f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'}"
+
+    heading = (
+        f"Of the paper's {counts.total()} claims, {are(SUPPORTED)} supported and "
+        f"{are(REFUTED)} refuted."
+    )
+    rest = {INCONCLUSIVE: "inconclusive", NOT_TESTED: "not tested in this study"}
+    text = " and ".join(
+        f"{are(verdict)} {words}" for verdict, words in rest.items() if counts[verdict]
+    )
+    return Statement(heading, f"Of the rest, {text}." if text else "", "verdicts")
