@@ -9,7 +9,7 @@ from carrylens.measurements.results import Group
 from carrylens.model import handbuilt
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
-from carrylens.reporting.sections import other_way
+from carrylens.reporting.story import other_way
 from carrylens.runs.recipe import Recipe
 from carrylens.training.data import initial_model
 

@@ -63,7 +63,7 @@ def test_figures_come_as_pdf_and_png(cli, tiny_study, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "figures", lambda *groups: [next(figures(*groups))])
     assert cli("report", folder, "--figures", "jpg").status == 2
     assert cli("report", folder, "--figures", "PDF, .png").status == 0
-    stem = folder / "figures" / "1-quick-digit-loss"
+    stem = folder / "figures" / "1-quick-all-digits"
     assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
     assert stem.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
 

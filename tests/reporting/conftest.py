@@ -1,8 +1,18 @@
-"""Real Chromium. Its tests are skipped where there is none on the PATH."""
+"""Real Chromium, whose tests are skipped where there is none on the PATH; and a page to test."""
 
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+
+from carrylens.claims import CLAIMS, RULE_CLAIMS
+from carrylens.claims.finding import find
+from carrylens.measurements import tables
+from carrylens.reporting.page import write_report
+from carrylens.studies.explored import read_explored
+from carrylens.studies.stored_plan import read_plan
+from carrylens.studies.stored_results import read_groups
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -32,3 +42,30 @@ def visit(browser):
     yield go
     page.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def tiny_group(tiny_study):
+    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path))
+    return group
+
+
+@pytest.fixture(scope="session")
+def two_recipes(tiny_study, tiny_group, tmp_path_factory):
+    """A page of a recipe that does not add, and one that is said to, so that claims are judged.
+
+    The second has a name that holds HTML.
+    """
+    name, folder = '../"></script><blink x="1">a & b</blink>', tmp_path_factory.mktemp("two")
+
+    def adding(run, own_name):
+        stored = run.stored | {tables.ACCURACY: run[tables.ACCURACY].assign(accuracy=0.9)}
+        return replace(run, name=own_name, stored=stored)
+
+    runs = tuple(map(adding, tiny_group.runs, [name, "other"]))
+    failed = tiny_group.only([tables.ACCURACY, tables.DEPTHS, tables.SCORING])
+    groups = [failed, replace(tiny_group, name=name, runs=runs)]
+    findings = [find(claim, groups) for claim in (*CLAIMS, *RULE_CLAIMS)]
+    report, explored = folder / "study" / "report.html", read_explored(tiny_study.path)
+    write_report(report, findings, groups, [name], (), explored | {"run": name})
+    return SimpleNamespace(report=report, findings=findings, name=name, folder=folder)

@@ -1,28 +1,51 @@
 """Charts drawn in a second process."""
 
+import base64
+import gzip
 import os
+import re
 
 import altair as alt
 import pandas as pd
 import pytest
 
 from carrylens.errors import StudyError
+from carrylens.reporting.chart_data import as_csv
 from carrylens.reporting.drawing import Drawer
-from carrylens.reporting.style import save_chart
+from carrylens.reporting.style import chart_spec, save_chart
+from carrylens.reporting.svg import lightened
 
 
 def chart(title):
     return alt.Chart(pd.DataFrame({"x": [1, 2]}), title=title).mark_point().encode(x="x:Q")
 
 
+def unpacked(kind, html):
+    (packed,) = re.findall(f'class="packed-{kind}">(.*?)<', html)
+    return gzip.decompress(base64.b64decode(packed)).decode()
+
+
 def test_each_chart_lands_at_its_marker_and_in_its_files(tmp_path):
     with Drawer(tmp_path, ["svg", "pdf"]) as drawer:
-        first, second = (drawer.start(chart(name), "1", name) for name in ("one", "two"))
-        page = drawer.filled_in(f"{second}|{first}")
-    one, two = (save_chart(chart(name), tmp_path / "alone.svg") for name in ("one", "two"))
-    assert page == f"{two}|{one}"
-    assert (tmp_path / "1-one.svg").read_text() == one
-    assert (tmp_path / "1-two.pdf").read_bytes().startswith(b"%PDF")
+        first, second = (drawer.start(chart(name), name, name == "two") for name in ("one", "two"))
+        folded, shown = drawer.filled_in(f"{second}@{first}").split("@")
+    assert shown.count(">one</text>") == 2  # once more for phones
+    assert "<svg" not in folded
+    assert ">two</text>" in unpacked("picture", folded)
+    save_chart(chart("one"), tmp_path / "alone.svg")
+    assert (tmp_path / "one.svg").read_text() == (tmp_path / "alone.svg").read_text()
+    assert (tmp_path / "two.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_charts_data_keeps_whole_steps_and_runs_no_formula():
+    table = pd.DataFrame({"run": ["=1+1", "a,b"], "step": [123456.2, 0.123456]})
+    spec = chart_spec(alt.Chart(table).mark_point().encode(x="step:Q"))
+    assert as_csv(spec) == 'run,step\n\'=1+1,123456\n"a,b",0.1235\n'
+
+
+def test_lightening_leaves_a_users_text_alone():
+    text = ' class="a" d="0.123" opacity="1"'
+    assert text in lightened(f'<svg ><text class="b">{text}</text></svg>')
 
 
 def test_a_killed_process_is_told_of_plainly(tmp_path):

@@ -1,14 +1,6 @@
 import re
-from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
-
-from carrylens.claims import CLAIMS
-from carrylens.claims.finding import find
-from carrylens.reporting.page import write_report
-from carrylens.studies.explored import read_explored
-from carrylens.studies.stored_plan import read_plan
-from carrylens.studies.stored_results import read_groups
 
 
 class Page(HTMLParser):
@@ -28,23 +20,34 @@ class Page(HTMLParser):
         return [attrs[name] for _, attrs in self.tags for name in names if name in attrs]
 
 
-def test_the_page_fetches_nothing_and_its_links_lead_somewhere(tiny_study):
-    page = Page(tiny_study.report)
+def test_the_page_fetches_nothing_and_its_links_lead_somewhere(two_recipes):
+    page = Page(two_recipes.report)
     links = page.values("href", "src", "xlink:href") + re.findall(r"url\((.*?)\)", page.source)
     assert {link for link in links if not link.startswith("data:")} <= {
         f"#{id}" for id in page.values("id")
     }
     assert "#verdicts" in links
+    assert len(set(page.values("id"))) == len(page.values("id"))
     assert not {tag for tag, _ in page.tags} & {"iframe", "object"}
     assert "@import" not in page.source
 
 
-def test_every_finding_comes_before_the_charts(tiny_study):
-    page = Page(tiny_study.report)
-    tags = page.tags[: [tag for tag, _ in page.tags].index("figure")]
-    shown = {attrs["id"]: attrs["class"] for tag, attrs in tags if tag == "article"}
-    assert shown == {finding.id: finding.verdict for finding in tiny_study.findings}
-    assert all(finding.sentence in page.text for finding in tiny_study.findings)
+def test_the_page_opens_with_a_chart_and_tells_its_story_before_the_scorecard(tiny_study):
+    ids = Page(tiny_study.report).values("id")
+    order = ["chart-1-all-digits", "learning", "computing", "verdicts", "explorer", "details"]
+    assert [id for id in ids if id in order] == order
+
+
+def test_every_finding_has_a_card_and_every_tested_one_links_to_its_chart(two_recipes):
+    page = Page(two_recipes.report)
+    shown = {attrs["id"]: attrs["class"] for tag, attrs in page.tags if tag == "article"}
+    assert shown == {finding.id: finding.verdict for finding in two_recipes.findings}
+    assert all(finding.sentence in page.text for finding in two_recipes.findings)
+    tested = [
+        card for card in re.findall("(?s)<article.*?</article>", page.source) if "We found" in card
+    ]
+    assert len(tested) == sum(bool(finding.recipes) for finding in two_recipes.findings) > 5
+    assert all('href="#chart-' in card for card in tested)
 
 
 def test_settings_that_are_0_or_false_are_shown(tiny_study):
@@ -55,18 +58,12 @@ def test_settings_that_are_0_or_false_are_shown(tiny_study):
 
 def test_each_chart_is_saved_as_svg_too(tiny_study):
     page, files = Page(tiny_study.report), list((tiny_study.path / "figures").iterdir())
-    assert len(files) == page.values("class").count("scroll chart") > 0
+    assert len(files) == page.values("class").count("chart") > 0
     assert all(ElementTree.parse(file).getroot().tag.endswith("svg") for file in files)
 
 
-def test_a_name_that_holds_html_stays_text(tiny_study, tmp_path):
-    name = '../"></script><blink x="1">a & b</blink>'
-    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path))
-    groups = [replace(group, name=name, runs=(replace(group.runs[0], name=name),))]
-    path = tmp_path / "study" / "report.html"
-    explored = read_explored(tiny_study.path) | {"run": name}
-    write_report(path, [find(claim, groups) for claim in CLAIMS], groups, [name], (), explored)
-    page = Page(path)
-    assert name in page.text
+def test_a_name_that_holds_html_stays_text(two_recipes):
+    page = Page(two_recipes.report)
+    assert two_recipes.name in page.text
     assert "blink" not in {tag for tag, _ in page.tags}
-    assert {file.parent.name for file in tmp_path.rglob("*.svg")} == {"figures"}
+    assert {file.parent.name for file in two_recipes.folder.rglob("*.svg")} == {"figures"}

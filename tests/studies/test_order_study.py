@@ -62,7 +62,7 @@ def test_a_small_order_study(monkeypatch, tmp_path, capsys):
     assert [finding["id"] for finding in findings] == [claim.id for claim in ORDER_CLAIMS]
     assert "supported" not in {finding["verdict"] for finding in findings}  # it learnt nothing
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert page.count("<figure>") == len(ORDER_CLAIMS)
+    assert page.count("<figure ") == len(ORDER_CLAIMS)
 
     study = carrylens.load_study(tmp_path)
     assert set(study.table("forks").seed) == {2000, 2001, 2002}

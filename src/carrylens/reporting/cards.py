@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from carrylens.claims.finding import Finding, RecipeFinding
+from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
 from carrylens.claims.parts import INCONCLUSIVE, RANGES, REFUTED, SUPPORTED, Part, shown
 
 PILE_WIDTH = 2.5  # seeds this close on a strip of 100 would overlap, so they are piled up
@@ -60,18 +61,20 @@ def seed_values(part: Part, labels: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _listed(seeds: Sequence[str]) -> str:
-    """Such as "0-3, 5"."""
+    """Such as "seeds 0-3, 5"."""
     if not all(seed.isdecimal() for seed in seeds):
         return ", ".join(seeds)
     stretches = []
     for _, pairs in groupby(enumerate(sorted(map(int, seeds))), lambda pair: pair[1] - pair[0]):
         run = [str(seed) for _, seed in pairs]
         stretches += [f"{run[0]}\N{EN DASH}{run[-1]}"] if len(run) > 2 else run
-    return ", ".join(stretches)
+    return f"{'seed' if len(seeds) == 1 else 'seeds'} {', '.join(stretches)}"
 
 
 def leading_recipes(finding: Finding) -> list[RecipeFinding]:
     """Those that the finding's sentence speaks of: one, or one for each side if they disagree."""
+    if finding.section == ORDER_SECTION:  # there, the verdict is the first recipe's
+        return list(finding.recipes[:1])
     first = {recipe.verdict: recipe for recipe in reversed(finding.recipes)}
     if finding.verdict == INCONCLUSIVE and {SUPPORTED, REFUTED} <= first.keys():
         return [first[SUPPORTED], first[REFUTED]]

@@ -74,8 +74,8 @@ def _place_panels(
         line = line.encode(color=tint)
     layers = [
         shelf.mark_rule(color=GREY, strokeDash=[4, 3]),
-        shelf.mark_text(align="left", dx=3, dy=9, color=FAINT_INK, fontSize=10).encode(
-            x=alt.value(0), text="shelf:N"
+        shelf.mark_text(align="right", x="width", dy=-6, color=FAINT_INK, fontSize=10).encode(
+            text="shelf:N"
         ),
         line,
         *change_marks(only(base, "change").encode(color=tint), x, y),
@@ -98,24 +98,46 @@ def all_digits(run: Results, digits: int) -> Chart:
     changes = _as_loss(at_midpoints(main_changes(run[tables.CHANGES], digits)))
     changes = changes.assign(_place=changes.index, curve=changes.index.map(place_name))
     changes = changes[changes.curve.isin(curves.curve)].sort_values("step")
-    notes = {0: " (units)", digits: " (leading)"}
-    labels = {
-        place_name(place): f"place {place}{notes.get(place, '')}: "
-        + (f"step {step:,.0f}" if pd.notna(step) else "none found")
-        for place, step in zip(changes._place, changes.step, strict=True)
-    }
-    colours = {place_name(place): _place_colour(place) for place in changes._place}
-    tint = colour("curve", colours, "Each digit's largest phase change")
-    tint = tint.legend(labelExpr=f"{labels}[datum.value]", orient="bottom", symbolType="stroke")
     marks = changes.dropna(subset="step")[["curve", "_place", "task", "step", "loss"]]
-    base = layered(curve=curves, change=marks).encode(
-        x=step_axis(last_step(curves)), y=alt.Y("loss:Q", axis=alt.Axis(tickCount=5))
-    )
+    marks["_height"] = _clear_of_one_another(marks, last_step(curves), curves.loss.max())
+
+    tint = _key_with_steps(changes, digits)
+    base = layered(curve=curves, change=marks).encode(x=step_axis(last_step(curves)))
+    lines = only(base, "curve").encode(y=alt.Y("loss:Q", title="loss", axis=alt.Axis(tickCount=5)))
+    circles = only(base, "change").encode(y="_height:Q")
     return alt.layer(
-        only(base, "curve").mark_line(strokeWidth=1.8).encode(color=tint),
-        only(base, "change").mark_point(fill="white", size=260, opacity=1).encode(color=tint),
-        only(base, "change").mark_text(color=INK, fontSize=11).encode(text="_place:O"),
-    ).properties(width=500, height=270)
+        lines.mark_line(strokeWidth=1.8).encode(color=tint),
+        circles.mark_point(fill="white", size=260, opacity=1).encode(color=tint),
+        circles.mark_text(color=INK, fontSize=11).encode(text="_place:O"),
+    ).properties(width=490, height=280)
+
+
+def _key_with_steps(changes: pd.DataFrame, digits: int) -> alt.Color:
+    notes, labels, colours = {0: " (units)", digits: " (leading)"}, {}, {}
+    for place, step in zip(changes._place, changes.step, strict=True):
+        when = f"step {step:,.0f}" if pd.notna(step) else "none found"
+        labels[place_name(place)] = f"{place_name(place)}{notes.get(place, '')}: {when}"
+        colours[place_name(place)] = _place_colour(place)
+    return colour("curve", colours, "Each digit's main drop").legend(
+        labelExpr=f"{labels}[datum.value]",
+        orient="bottom",
+        direction="vertical",
+        columns=2,
+        symbolType="stroke",
+        symbolStrokeWidth=3,
+    )
+
+
+def _clear_of_one_another(marks: pd.DataFrame, last: float, top: float) -> list[float]:
+    """Heights for circles. One that would cover another moves up or down its drop, at its step."""
+    room = 0.07  # about a circle's width, as a share of an axis
+    spots: list[tuple[float, float]] = []
+    for x, y in zip((marks.step / last) ** 0.5, marks.loss / top, strict=True):
+        near = [other for at, other in spots if abs(at - x) < 0.8 * room]
+        choices = [y + shift * room for shift in (0, -1, 1, -2, 2, -3, 3)]
+        free = [h for h in choices if 0 < h < 1 and all(abs(h - other) >= room for other in near)]
+        spots.append((x, free[0] if free else y))
+    return [height * top for _, height in spots]
 
 
 def _place_colour(place: int) -> str:

@@ -97,7 +97,8 @@ def _finished(drawing: _Drawing) -> str:
 
 def _picture(kind: str, drawn: str) -> str:
     width, pointing = svg.width_of(drawn), svg.renamed(drawn, POINTER, "data-row")
-    return f'<div class="picture {kind}" style="--width:{width}px">{pointing}</div>'
+    attributes = f'class="picture {kind}" style="--width:{width}px" role="img" aria-label="Chart"'
+    return f"<div {attributes}>{pointing}</div>"
 
 
 def _packed(kind: str, text: str) -> str:

@@ -46,11 +46,14 @@ def learning_figures(group: Group, groups: Sequence[Group], seeds: int) -> Itera
 def _digits(group: Group, seeds: int) -> Iterator[Figure]:
     first, *others = group.runs[:seeds]
     loss = "Training loss" if group.recipe else "Held-out loss"
+    prior = ""
+    if group.top_place == group.digits:
+        prior = f" Place {group.digits} gets to 0.69 just by learning that it is 0 or 1."
     yield Figure(
         "all-digits",
         "The loss of each answer digit",
         f"{loss} of {first.name}{if_several(group, '(the first seed)')}, smoothed. Lower is "
-        "better, and the step axis gives the early steps more room.",
+        f"better, and early steps get more room. Place 0 is the units.{prior}",
         curve_charts.all_digits(first, group.digits),
         section=OPENING,
     )
@@ -66,18 +69,17 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
         section=LEARNING,
         claims=(digit_order.DIGIT_PHASES, fifteen.FIFTEEN_DIGITS, fifteen.BASEADD_AT_ONCE),
     )
-    if any(len(run[tables.CHANGES]) for run in group.runs):
-        yield Figure(
-            "digit-order",
-            "The order of the digits",
-            "Each circle is a place, at the midpoint of its largest phase change, and its band "
-            "runs from onset to end."
-            + one_each(group, "row", order_charts.MAX_ROWS)
-            + if_several(group, "If the order were fixed, every row would read the same."),
-            order_charts.digit_order(group),
-            section=LEARNING,
-            claims=(digit_order.ORDER_UNSTABLE, digit_order.FIRST_TOKENS, digit_order.UNITS_FIRST),
-        )
+    yield Figure(
+        "digit-order",
+        "The order of the digits",
+        "Each circle is a place, at the midpoint of its largest phase change, and its band "
+        "runs from onset to end."
+        + one_each(group, "row", order_charts.MAX_ROWS)
+        + if_several(group, "If the order were fixed, every row would read the same."),
+        order_charts.digit_order(group),
+        section=LEARNING,
+        claims=(digit_order.ORDER_UNSTABLE, digit_order.FIRST_TOKENS, digit_order.UNITS_FIRST),
+    )
     yield Figure(
         "task-loss",
         "Each digit's loss, task by task",
@@ -96,7 +98,7 @@ def _tasks(group: Group) -> Iterator[Figure]:
         "often right, and must also leave alone the digits that take no carry. A task is mastered "
         f"when it stays over the dashed line at {MASTERY:.0%} for {HOLD} evaluations running, and "
         "the dot and the number give that step."
-        + if_several(group, f"Lines and steps are medians over {len(group.runs)} seeds.")
+        + if_several(group, f"Lines and steps are what most of the {len(group.runs)} seeds reach.")
         + " The same chart for whole digits forgives nothing, so its lines can rise later.",
         mastery_charts.task_mastery(group),
         (("whole digits", mastery_charts.whole_digits(group)),),
@@ -110,7 +112,9 @@ def _tasks(group: Group) -> Iterator[Figure]:
         "neighbours are. In the first panel, each task goes in the round after those that it "
         "needs, beside the accuracy that its digit then has. The second has the step at which "
         "each task was mastered, and no dot for one that never was."
-        + if_several(group, "A small dot is a seed, and a large one the median."),
+        + if_several(
+            group, "A small dot is a seed. By the large one, most seeds have mastered it."
+        ),
         order_charts.timeline(group),
         section=LEARNING,
         claims=(task_order.COLUMN_CHAIN,),

@@ -24,11 +24,12 @@ from carrylens.reporting.style import (
 )
 
 
-def median_mastery(group: Group) -> pd.DataFrame:
-    """`place`, `task` and `step`, which is NaN if half the seeds or more never master the task."""
+def mastered_by_most(group: Group) -> pd.DataFrame:
+    """`place`, `task`, and the `step` by which over half the seeds have mastered it, or NaN."""
     table = pd.concat(run[tables.MASTERY] for run in group.runs)
     table = table[table.task.isin(DIGIT_TASKS)].astype({"step": float}).fillna({"step": np.inf})
-    return table.groupby(["place", "task"]).step.median().replace(np.inf, np.nan).reset_index()
+    steps = table.groupby(["place", "task"]).step.quantile(0.5, interpolation="higher")
+    return steps.replace(np.inf, np.nan).reset_index()
 
 
 def task_mastery(group: Group) -> Chart:
@@ -40,7 +41,7 @@ def task_mastery(group: Group) -> Chart:
             by_task = pd.DataFrame(task_scores(heldout, place))[tasks_at(group.digits, place)]
             long = by_task.reset_index().melt("step", var_name="task", value_name="accuracy")
             scores.append(long.assign(place=place))
-    mastered = median_mastery(group).assign(accuracy=MASTERY)
+    mastered = mastered_by_most(group).assign(accuracy=MASTERY)
     return _panels(group, pd.concat(scores), mastered)
 
 
@@ -53,7 +54,9 @@ def _panels(group: Group, scores: pd.DataFrame, mastered: pd.DataFrame | None) -
     if group.recipe is None:  # declared seeds need not have been scored at just the same steps
         shared = set.intersection(*(set(run[tables.HELDOUT].step) for run in group.runs))
         scores = scores[scores.step.isin(shared)]
-    medians = scores.groupby(["place", "task", "step"]).accuracy.median().reset_index()
+    # The score that over half the seeds reach, so that it meets the bar when most master the task.
+    by_step = scores.groupby(["place", "task", "step"]).accuracy
+    medians = by_step.quantile(0.5, interpolation="lower").reset_index()
     drawn = {"curve": medians.round({"accuracy": 3})}
     if mastered is not None:
         drawn["mastered"] = _with_notes(mastered)

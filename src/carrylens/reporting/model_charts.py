@@ -9,6 +9,7 @@ from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.reporting.phase_chart import layered, only
+from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, shade, share_axis
 
 _METHOD_NAMES = {
@@ -76,17 +77,19 @@ def selectivity(group: Group) -> Chart:
         selectivity=table.set_selectivity,
     )[["task", "column", "method", "run", "selectivity"]]
     means = table.groupby(["task", "column", "method"]).selectivity.mean().reset_index()
+    table["_offset"] = side_by_side(table.method, list(_METHODS), table.run)
+    means["_offset"] = side_by_side(means.method, list(_METHODS))
     base = layered(seed=table, mean=means.assign(run="the mean")).encode(
         x=alt.X(
             "column:N", axis=alt.Axis(labelAngle=0), sort=[*map(str, range(group.digits)), "all"]
         ),
-        xOffset=alt.XOffset("method:N", sort=list(_METHODS)),
+        xOffset=alt.XOffset("_offset:Q", scale=alt.Scale(domain=[0, 1])),
         color=colour("method", _METHODS, "neurons chosen by"),
     )
     y = alt.Y("selectivity:Q", scale=alt.Scale(domain=[-1, 1]))
     return (
         alt.layer(
-            only(base, "mean").mark_bar(opacity=0.35).encode(y=y),
+            only(base, "mean").mark_bar(opacity=0.35, size=65 / (group.digits + 1)).encode(y=y),
             only(base, "seed").mark_point(filled=True, size=14, opacity=0.8).encode(y=y),
         )
         .properties(width=260, height=200)

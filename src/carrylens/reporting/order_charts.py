@@ -12,7 +12,8 @@ from carrylens.learning.timeline import training_time
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting.curve_charts import MAX_LINES, place_scale
-from carrylens.reporting.mastery_charts import median_mastery
+from carrylens.reporting.mastery_charts import mastered_by_most
+from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import (
     BLUE,
     GREY,
@@ -37,6 +38,7 @@ def digit_order(group: Group) -> Chart:
         for run in runs
     ).dropna(subset="step")[["run", "place", "step", "onset", "end"]]
     y = alt.Y("run:N", title=None, sort=[run.name for run in runs], axis=alt.Axis(grid=True))
+    y = y.scale(paddingInner=0.3, paddingOuter=0.2)
     x = step_axis(float(f"{1.1 * table.end.max():.2g}") if len(table) else group.steps)
     tint = alt.Color("place:O", scale=place_scale(group.digits), legend=None)
     base = alt.Chart(table).encode(y=y, yOffset="place:O")  # staggered, so that ties stay legible
@@ -44,7 +46,7 @@ def digit_order(group: Group) -> Chart:
         base.mark_rule(strokeWidth=4, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
         base.mark_point(fill="white", size=200, opacity=0.9).encode(x=x, color=tint),
         base.mark_text(color=INK, fontSize=11).encode(x=x, text="place:O"),
-    ).properties(width=780, height=52 * len(runs))
+    ).properties(width=780, height=60 * len(runs))
 
 
 def timeline(group: Group) -> Chart:
@@ -56,9 +58,12 @@ def timeline(group: Group) -> Chart:
     ).set_axis(["task", "place", "round", "accuracy"], axis=1)
     measured = pd.concat(run[tables.MASTERY].assign(run=run.name) for run in group.runs)
     measured = measured[measured.task.isin(DIGIT_TASKS)].dropna(subset="step")
-    medians = median_mastery(group).dropna(subset="step").assign(run="the median")
+    medians = mastered_by_most(group).dropna(subset="step").assign(run="most seeds")
+    predicted["_offset"] = side_by_side(predicted.task, DIGIT_TASKS)
+    measured = measured.assign(_offset=side_by_side(measured.task, DIGIT_TASKS, measured.run))
+    medians["_offset"] = side_by_side(medians.task, DIGIT_TASKS)
     y = alt.Y("place:O", scale=alt.Scale(domain=list(range(group.digits + 1))))
-    offset, tint = alt.YOffset("task:N", sort=list(DIGIT_TASKS)), colour("task", _TASKS)
+    offset, tint = alt.YOffset("_offset:Q", scale=alt.Scale(domain=[0, 1])), colour("task", _TASKS)
     size = {"width": 390, "height": (45 if group.digits < 9 else 36) * (group.digits + 1)}
 
     pieces = alt.Chart(predicted).encode(

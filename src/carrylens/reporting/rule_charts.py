@@ -6,6 +6,7 @@ import altair as alt
 import pandas as pd
 
 from carrylens.reporting.phase_chart import layered, only
+from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import (
     BLUE,
     GREEN,
@@ -68,15 +69,17 @@ def scores(by_run: Mapping[str, pd.DataFrame]) -> Chart:
     keys = ["questions", "explanation"]
     table = table.melt([*keys, "run"], ["recall", "precision"], "score", "share")
     means = table.groupby([*keys, "score"]).share.mean().reset_index()
+    table["_offset"] = side_by_side(table.explanation, list(_EXPLANATIONS), table.run)
+    means["_offset"] = side_by_side(means.explanation, list(_EXPLANATIONS))
     base = layered(seed=table, mean=means.assign(run="the mean")).encode(
         x=alt.X("score:N", title=None, sort=["recall", "precision"], axis=alt.Axis(labelAngle=0)),
-        xOffset=alt.XOffset("explanation:N", scale=alt.Scale(domain=list(_EXPLANATIONS))),
+        xOffset=alt.XOffset("_offset:Q", scale=alt.Scale(domain=[0, 1])),
         color=colour("explanation", _EXPLANATIONS),
     )
     y = share_axis("share", "wrong digits shared with the model")
     return (
         alt.layer(
-            only(base, "mean").mark_bar(opacity=0.35).encode(y=y),
+            only(base, "mean").mark_bar(opacity=0.35, size=34).encode(y=y),
             only(base, "seed").mark_point(filled=True, size=18, opacity=0.8).encode(y=y),
         )
         .properties(width=300, height=190)

@@ -1,4 +1,10 @@
-"""How the page speaks of a recipe's runs, be they one model or many seeds."""
+"""How the page names and draws a recipe's runs, be they one model or many seeds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from carrylens.measurements.results import Group
 
@@ -24,3 +30,17 @@ def one_each(group: Group, mark: str, most: int) -> str:
     if len(group.runs) > most:
         return f" A {mark} for each of the first {most} of {len(group.runs)} seeds."
     return if_several(group, f"A {mark} for each seed.")
+
+
+def side_by_side(
+    kinds: "pd.Series[str]", order: Sequence[str], runs: "pd.Series[str] | None" = None
+) -> NDArray[np.float64]:
+    """Offsets from 0 to 1 within a band of a chart, which is shared out among some kinds of mark.
+
+    Within its kind's share, each run has a line of its own, so that equal seeds are not drawn as
+    one. Without `runs`, the marks are in the middle.
+    """
+    within: float | NDArray[np.float64] = 0.5
+    if runs is not None:
+        within = 0.15 + 0.7 * (runs.factorize()[0] + 0.5) / max(runs.nunique(), 1)
+    return (kinds.map(order.index).to_numpy(float) + within) / len(order)

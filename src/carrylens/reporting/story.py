@@ -27,6 +27,7 @@ from carrylens.measurements import tables
 from carrylens.measurements.results import ADDS, Group
 from carrylens.reporting.figure import COMPUTING, LEARNING
 from carrylens.reporting.learning_sections import HISTORY
+from carrylens.reporting.seeds import if_several
 
 CLEAR_GAP = 0.05  # in accuracy: several times the sampling error of one model at one depth
 
@@ -50,7 +51,7 @@ class Headings:
 
 _OWN_DROPS = Headings(
     digit_order.DIGIT_PHASES,
-    "Each digit of the answer is learnt in a sudden drop of its own.",
+    "Each digit of the answer is learnt in its own sudden drop in the loss.",
     "The digits of the answer do not each have a drop of their own.",
     "each digit of the answer has a drop of its own",
 )
@@ -62,7 +63,7 @@ _GROKS = Headings(
 )
 _RULE = Headings(
     rule.PREDICTS_MISTAKES,
-    "A small rule predicts its mistakes.",
+    "A small rule predicts most of its mistakes.",
     "Our rule does not predict its mistakes well enough.",
     "a small rule predicts its mistakes",
 )
@@ -123,7 +124,7 @@ _OF_COMPUTING = (
 def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
     found = [
         _accuracy(group),
-        _drops(group, findings),
+        _drops(group, findings) if group.has(*HISTORY) else _no_history(group),
         _of_verdict(_GROKS, group, findings),
         _long_carries(group),
         _rule(group, findings),
@@ -134,8 +135,7 @@ def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
 
 def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement]:
     if not group.has(*HISTORY):
-        text = f"The study has no training history of {group.name}."
-        yield Statement("When its digits were learnt is unknown.", text)
+        yield _no_history(group)
         return
     if not group.adding:
         yield Statement("It did not learn to add.", "The charts show how far it got.")
@@ -144,7 +144,7 @@ def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement
         yield from _causes_of_drops(group)
     yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_LEARNING))
     yield Statement(
-        "What does set the order takes other experiments.",
+        "Finding what does set the order takes other experiments.",
         "This study does not run them. The command “carrylens study --preset order” tests our "
         "explanation: a digit is learnt when attention finds its column, and only the two "
         "leftmost digits get a hint of where to look.",
@@ -232,6 +232,11 @@ def _accuracy(group: Group) -> Statement:
     return Statement("The model does not add.", text)
 
 
+def _no_history(group: Group) -> Statement:
+    text = f"The study has no training history of {group.name}, and so no chart of its loss."
+    return Statement("When its digits were learnt is unknown.", text)
+
+
 def _drops(group: Group, findings: Sequence[Finding]) -> Statement | None:
     if not _judged(_OWN_DROPS.claim, group, findings):
         return None
@@ -254,12 +259,11 @@ def _drops(group: Group, findings: Sequence[Finding]) -> Statement | None:
 def _causes_of_drops(group: Group) -> Iterator[Statement]:
     changes = pd.concat(main_changes(run[tables.CHANGES], group.digits) for run in group.runs)
     if len(counts := changes.task.value_counts()):
-        causes = [f"{task} in {count}" for task, count in counts.items()]
-        over = f" of all {len(group.runs)} seeds" if len(group.runs) > 1 else ""
+        causes = " and ".join(f"{task} for {count}" for task, count in counts.items())
+        over = if_several(group, f"in all {len(group.runs)} seeds")
         yield Statement(
-            "A drop can be traced to the task whose loss falls most.",
-            f"Of the {counts.sum()} largest drops, one for each digit{over} that has any, that "
-            f"task is {' and '.join(causes)}.",
+            "Each drop is put down to the task whose loss falls most.",
+            f"Of the digits' {counts.sum()} largest drops{over}, that is {causes}.",
         )
 
 
@@ -274,9 +278,9 @@ def _long_carries(group: Group) -> Statement | None:
     text = f"A digit is right {shown(short, 'share')} of the time when its carry comes from the "
     if short - worst >= CLEAR_GAP:
         text += f"next column, but {shown(worst, 'share')} when it travels {deep.idxmin()} columns."
-        return Statement("It fails on long carries.", text, COMPUTING)
+        return Statement("It makes more mistakes on long carries.", text, COMPUTING)
     text += f"next column, and at least {shown(worst, 'share')} when it travels further."
-    return Statement("Long carries give it no more trouble than short ones.", text, COMPUTING)
+    return Statement("It does nearly as well on long carries as on short ones.", text, COMPUTING)
 
 
 def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:
@@ -285,11 +289,12 @@ def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:
         return None
     recall, precision = own.parts
     text = (
-        f"If the lower columns vote on each carry, that gives {recall} of its wrong digits, and "
-        f"{precision} of the predicted ones happen."
+        f"In our rule, the lower columns vote on each carry. It predicts {recall} of the wrong "
+        f"digits, and {precision} of those it predicts do happen."
     )
     if recall.control is not None:
-        text += f" The paper's algorithm gives {shown(recall.control, 'share')} of them."
+        control = shown(recall.control, "share")
+        text += f" The paper's algorithm, cut off at some depth, predicts {control}."
     return _of_verdict(_RULE, group, findings, text)
 
 
