@@ -28,7 +28,8 @@ def unfold(page):
 
 def test_on_a_phone_nothing_is_cut_off_and_the_story_needs_no_scrolling(visit, two_recipes):
     page = visit(two_recipes.report)
-    assert page.locator(".picture.narrow").count() > 5
+    page.wait_for_function("!document.querySelector('.unpacking')")
+    assert page.locator(".picture.narrow:visible").count() > 5
     assert page.eval_on_selector_all(".picture", CUT_OFF, 360) == []
     unfold(page)
     assert page.eval_on_selector_all(".worked, .plain, .plain td, article", CUT_OFF, 360) == []

@@ -29,7 +29,8 @@ def test_each_chart_lands_at_its_marker_and_in_its_files(tmp_path):
     with Drawer(tmp_path, ["svg", "pdf"]) as drawer:
         first, second = (drawer.start(chart(name), name, name == "two") for name in ("one", "two"))
         folded, shown = drawer.filled_in(f"{second}@{first}").split("@")
-    assert shown.count(">one</text>") == 2  # once more for phones
+    assert ">one</text>" in shown
+    assert 'class="picture narrow"' in unpacked("picture", shown)
     assert "<svg" not in folded
     assert ">two</text>" in unpacked("picture", folded)
     save_chart(chart("one"), tmp_path / "alone.svg")

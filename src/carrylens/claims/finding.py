@@ -212,6 +212,9 @@ def _study_sentence(judged: Sequence[RecipeFinding], verdict: str, recipes: int)
     each = "; ".join(f"{recipe.recipe}: {recipe.verdict}" for recipe in judged)
     if {SUPPORTED, REFUTED} <= {recipe.verdict for recipe in judged}:
         return f"The recipes disagree ({each})."
+    if all(recipe.verdict == verdict for recipe in judged):
+        others = ", ".join(recipe.recipe for recipe in judged[1:])
+        return f"In {leading.recipe}: {leading.sentence} The verdict is the same in {others}."
     return f"In {leading.recipe}: {leading.sentence} By recipe, {each}."
 
 

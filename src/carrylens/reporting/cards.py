@@ -10,7 +10,7 @@ from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
 from carrylens.claims.parts import INCONCLUSIVE, RANGES, REFUTED, SUPPORTED, Part, shown
 
 PILE_WIDTH = 2.5  # seeds this close on a strip of 100 would overlap, so they are piled up
-MAX_PILE = 8  # a higher pile is cut off there, and has its count written beside it
+MAX_PILE = 8  # a higher pile is cut off there, and has its count written above it
 
 
 @dataclass(frozen=True)

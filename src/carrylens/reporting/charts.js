@@ -9,17 +9,18 @@
     return new Response(stream).text();
   }
 
+  async function unpackPicture(script) {
+    script.className = "unpacking";
+    const chart = script.parentElement;
+    script.outerHTML = await unpack(script);
+    chart.querySelectorAll(".picture").forEach((picture) => sizes.observe(picture));
+  }
+
   // Folds that print are unpacked beforehand, as printing does not wait.
   function unpackWhatCanBeSeen() {
-    for (const script of document.querySelectorAll("script.packed-picture")) {
-      if (script.closest("details:not([open], .prints)")) continue;
-      script.className = "unpacking";
-      unpack(script).then((picture) => {
-        const chart = script.parentElement;
-        script.outerHTML = picture;
-        sizes.observe(chart.querySelector(".picture"));
-      });
-    }
+    const packed = [...document.querySelectorAll("script.packed-picture")];
+    const wanted = packed.filter((script) => !script.closest("details:not([open], .prints)"));
+    return Promise.all(wanted.map(unpackPicture));
   }
 
   const sizes = new ResizeObserver((entries) => {
@@ -29,10 +30,11 @@
     }
   });
 
-  function goToAddress() {
+  async function goToAddress() {
     const target = document.getElementById(location.hash.slice(1));
     let fold;
     while ((fold = target?.closest("details:not([open])"))) fold.open = true;
+    await unpackWhatCanBeSeen(); // first, as it moves what is below
     target?.scrollIntoView();
   }
 
@@ -141,14 +143,14 @@
   }
 
   document.querySelectorAll(".chart").forEach(addDownloads);
-  document.querySelectorAll(".picture").forEach((picture) => sizes.observe(picture));
   for (const link of document.querySelectorAll("a.term")) {
     link.title = document.getElementById(link.hash.slice(1)).nextElementSibling.textContent;
   }
-  unpackWhatCanBeSeen();
   goToAddress();
   addEventListener("toggle", unpackWhatCanBeSeen, true);
   addEventListener("hashchange", goToAddress);
+  // A link to the address that the page already has changes nothing, but its fold may be shut.
+  addEventListener("click", ({ target }) => target.hash && target.hash === location.hash && goToAddress());
   addEventListener("beforeprint", openForPrint);
   addEventListener("pointermove", point);
   addEventListener("pointerdown", point);

@@ -79,7 +79,7 @@ class Drawer:
 
 
 def _finished(drawing: _Drawing) -> str:
-    """A chart that is folded away is stored compressed, at a tenth of its size."""
+    """A picture that is folded away, or is for phones, is packed to a tenth of its size."""
     for ending, export in drawing.exports.items():
         write_atomic(drawing.file.with_suffix(ending), export.result())
     wide = svg.lightened(str(drawing.wide.result()))
@@ -91,7 +91,7 @@ def _finished(drawing: _Drawing) -> str:
         pictures += f"<noscript>This chart is in figures/{name}.svg.</noscript>"
     else:
         for_phones = svg.lightened(str(drawing.narrow.result()))
-        pictures = _picture("wide", wide) + _picture("narrow", for_phones)
+        pictures = _picture("wide", wide) + _packed("picture", _picture("narrow", for_phones))
     return f'<div class="chart" data-file="{name}">{pictures}{_packed("data", drawing.csv)}</div>'
 
 

@@ -52,11 +52,13 @@ def glossary(of_order_study: bool) -> list[Term]:
     ]
 
 
-def linked(text: str, terms: Sequence[Term]) -> Markup:
-    """The text, escaped, with a link from the first use of each term."""
-    uses = []
+def linked(text: str, terms: Sequence[Term], names: Sequence[str] = ()) -> Markup:
+    """The text, escaped, with a link from the first use of each term, but none from `names`."""
+    uses, words = [], text
+    for name in names:
+        words = re.sub(rf"\b{re.escape(name)}\b", " " * len(name), words)
     for term in terms:
-        if not term.is_common and (use := term.forms.search(text)):
+        if not term.is_common and (use := term.forms.search(words)):
             uses.append((use.start(), use.end(), term.id))
     html, done = Markup(), 0
     for start, end, id in sorted(uses):

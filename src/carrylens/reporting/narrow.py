@@ -39,7 +39,7 @@ def _named_above(y: Spec) -> Spec:
         "labelAlign": "left",
         "labelBaseline": "bottom",
         "labelPadding": -4,
-        "labelOffset": {"expr": "-bandwidth('y') / 2"},
+        "labelOffset": -12,
         "labelLimit": WIDTH,
         "ticks": False,
     }

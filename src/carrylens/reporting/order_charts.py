@@ -46,7 +46,7 @@ def digit_order(group: Group) -> Chart:
         base.mark_rule(strokeWidth=4, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
         base.mark_point(fill="white", size=200, opacity=0.9).encode(x=x, color=tint),
         base.mark_text(color=INK, fontSize=11).encode(x=x, text="place:O"),
-    ).properties(width=780, height=60 * len(runs))
+    ).properties(width=780, height=max(60, 7 * group.digits) * len(runs))
 
 
 def timeline(group: Group) -> Chart:

@@ -1,6 +1,6 @@
 """What stands where in the report. To add a section, add it here and name it in its figures."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from carrylens.claims import (
@@ -55,23 +55,20 @@ def main_first(groups: Sequence[Group]) -> list[Group]:
 
 def place_figures(
     groups: Sequence[Group], figures_of: Callable[[Group, Sequence[Group]], Iterable[Figure]]
-) -> list[Placed]:
-    """A section has the main recipe's figures, and those that only another recipe can give. All
-    others go among the details."""
+) -> Iterator[Placed]:
+    """A section has the main recipe's figures, and those that only another recipe can give.
+
+    All others go among the details.
+    """
     numbers = {group.name: number for number, group in enumerate(groups, 1)}
-    ordered, placed, told = main_first(groups), [], set()
+    ordered, told = main_first(groups), set()
     for group in ordered[:MAX_RECIPES_DRAWN]:
-        number = numbers[group.name]
+        number, is_main = numbers[group.name], group is ordered[0]
         for figure in figures_of(group, ordered):
-            is_aside = figure.name in told or (
-                figure.section == OPENING and group is not ordered[0]
-            )
+            is_aside = figure.name in told or (figure.section == OPENING and not is_main)
             file, anchor = f"{number}-{group.name}-{figure.name}", f"chart-{number}-{figure.name}"
-            placed.append(
-                Placed(figure, group.name, file, anchor, DETAILS if is_aside else figure.section)
-            )
+            yield Placed(figure, group.name, file, anchor, DETAILS if is_aside else figure.section)
             told.add(figure.name)
-    return placed
 
 
 def by_topic(findings: Sequence[Finding]) -> dict[str, list[Finding]]:

@@ -1,7 +1,7 @@
 """The report: one HTML file with nothing to fetch, and its figures as SVG."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +23,7 @@ from carrylens.measurements.results import Group
 from carrylens.reporting import cards, outline, story
 from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
+from carrylens.reporting.figure import DETAILS, Placed
 from carrylens.reporting.glossary import glossary, linked
 from carrylens.reporting.order_study.sections import QUESTIONS, place_order_figures
 from carrylens.reporting.sections import figures
@@ -44,18 +45,38 @@ def write_report(
     """`formats` are those in which the figures are saved besides SVG, and `explored` is the
     model that the page runs."""
     standard = [finding for finding in findings if finding.section != OWN_SECTION]
+    of_order = is_order_study(groups)
+    to_place = place_order_figures(groups) if of_order else outline.place_figures(groups, figures)
     with Drawer(path.parent / "figures", formats) as drawer:
+        placed, charts = _start_drawing(to_place, drawer)
         templates = _templates(groups)
         templates.globals.update(
             unfinished=unfinished,
             own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
-            draw=drawer.start,
+            placed=placed,
+            charts=charts,
         )
-        if is_order_study(groups):
-            page = _order_page(templates, standard, groups)
+        if of_order:
+            order_page = templates.get_template("order.html.jinja")
+            page = order_page.render(findings=standard, questions=QUESTIONS)
         else:
             page = _main_page(templates, standard, groups, explored)
         write_atomic(path, drawer.filled_in(page))
+
+
+def _start_drawing(
+    to_place: Iterable[Placed], drawer: Drawer
+) -> tuple[list[Placed], dict[str, Markup]]:
+    """Each chart is drawn while the next is built. Gives the figures, and the markers by file."""
+    placed, markers = [], {}
+    for own in to_place:
+        placed.append(own)
+        if not isinstance(own.figure.content, pd.DataFrame):
+            markers[own.file] = drawer.start(own.figure.content, own.file, own.section == DETAILS)
+        for label, chart in own.figure.more:
+            file = f"{own.file}-{label}"
+            markers[file] = drawer.start(chart, file, True)
+    return placed, markers
 
 
 def _templates(groups: Sequence[Group]) -> Environment:
@@ -69,7 +90,9 @@ def _templates(groups: Sequence[Group]) -> Environment:
     )
     terms = glossary(is_order_study(groups))
     templates.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
-    templates.filters["linked"] = partial(linked, terms=terms)
+    templates.filters["linked"] = partial(
+        linked, terms=terms, names=[group.name for group in groups]
+    )
     templates.globals.update(
         groups=groups,
         terms=terms,
@@ -83,14 +106,6 @@ def _templates(groups: Sequence[Group]) -> Environment:
         source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
     )
     return templates
-
-
-def _order_page(
-    templates: Environment, findings: Sequence[Finding], groups: Sequence[Group]
-) -> str:
-    return templates.get_template("order.html.jinja").render(
-        findings=findings, questions=QUESTIONS, placed=place_order_figures(groups)
-    )
 
 
 def _main_page(
@@ -107,7 +122,6 @@ def _main_page(
         findings=findings,
         of_paper=of_paper,
         counts={verdict: counts[verdict] for verdict in VERDICTS},
-        placed=outline.place_figures(groups, figures),
         outline=outline,
         story=story,
         scores=lambda run: run[tables.ACCURACY].iloc[0],

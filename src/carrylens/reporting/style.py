@@ -29,7 +29,6 @@ _CONFIG = {
     "aria": False,  # labels on thousands of marks triple the size; the page has captions instead
     "font": FONT,
     "mark": {"tooltip": True},  # in a notebook; the page has its own
-    "title": {"aria": False},
     "view": {"stroke": None},
     "axis": {
         "gridColor": "#eeeeee",

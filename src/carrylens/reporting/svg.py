@@ -10,6 +10,7 @@ _UNPAINTED = re.compile(r'<path class="(?:back|fore)ground"(?![^>]* (?:fill|stro
 _IDLE = re.compile(
     r' (?:class|role|aria-roledescription|aria-hidden|pointer-events|font-family)="[^"]*"'
     r'| (?:opacity="1"|font-weight="normal"|transform="translate\(0,0\)")'
+    r'| aria-label="[A-Z][^"]*"'  # Vega's own repeat a title's text; ours are row numbers
 )
 
 
@@ -19,7 +20,8 @@ def lightened(svg: str) -> str:
 
 
 def _lightened_tag(tag: re.Match[str]) -> str:
-    return re.sub(r' (d|transform)="[^"]*"', _rounded, _IDLE.sub("", tag[0]))
+    short = re.sub(r'( opacity="0\.\d\d)\d+', r"\1", _IDLE.sub("", tag[0]))
+    return re.sub(r' (d|transform)="[^"]*"', _rounded, short)
 
 
 def _rounded(attribute: re.Match[str]) -> str:

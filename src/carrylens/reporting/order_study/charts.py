@@ -64,7 +64,7 @@ def top_place(group: Group) -> Chart:
         cells.mark_rect(color=BLUE, stroke="white").encode(opacity=strength),
         cells.mark_text(color=INK).encode(text="_text:N"),
     )
-    return alt.vconcat(exact.properties(width=WIDTH, height=alt.Step(34)), timing)
+    return alt.vconcat(exact.properties(width=WIDTH, height=36 * nats.trial.nunique()), timing)
 
 
 def no_hints(group: Group) -> Chart:

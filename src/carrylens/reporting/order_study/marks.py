@@ -19,33 +19,38 @@ def tints(field: str, names: Sequence[str], title: str | None = None) -> alt.Col
 
 
 def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], title: str) -> Chart:
-    """A dot for each seed's step, and a tick at the median. A note counts drops that never came."""
+    """A dot for each seed's step, and a tick at the median. A note ends each row."""
     records, notes = [], []
     for name, step_of in rows.items():
-        known = {run.name: step for run in group.runs if not np.isnan(step := step_of(run))}
-        steps = list(known.values())
+        steps = {run.name: step for run in group.runs if not np.isnan(step := step_of(run))}
         spread = np.linspace(0.15, 0.85, len(steps))  # so that equal seeds are not drawn as one
-        records += [(name, *seed, at) for seed, at in zip(known.items(), spread, strict=True)]
-        if missing := sum(np.isinf(steps)):
-            notes.append((name, f"{missing} of {len(steps)} had|not dropped"))
+        records += [(name, *seed, at) for seed, at in zip(steps.items(), spread, strict=True)]
+        notes.append((name, _note(list(steps.values()))))
     table = pd.DataFrame(records, columns=["row", "run", "step", "_offset"])
     medians = table.groupby("row").step.median().reset_index().assign(run="the median")
     x = alt.X("step:Q", title=title, scale=alt.Scale(zero=True), axis=alt.Axis(tickCount=8))
     y = alt.Y("row:N", title=None, scale=alt.Scale(domain=[*rows]), axis=alt.Axis(labelLimit=340))
     offset = alt.YOffset("_offset:Q", scale=alt.Scale(domain=[0, 1]))
     dots = alt.Chart(table[table.step < np.inf]).mark_circle(color=BLUE, size=28, opacity=0.55)
-    middles = alt.Chart(medians[medians.step < np.inf]).encode(x=x, y=y)
+    ticks = alt.Chart(medians[medians.step < np.inf]).mark_tick(color=INK, thickness=2, size=22)
     texts = alt.Chart(pd.DataFrame(notes, columns=["row", "note"])).mark_text(
-        align="left", color=RED, lineBreak="|", dy=-6, x=alt.expr("width + 8")
+        align="left", color=INK, lineBreak="|", x="width", dx=8
     )
     return alt.layer(
         dots.encode(x=x, y=y, yOffset=offset),
-        middles.mark_tick(color=INK, thickness=2, size=22),
-        middles.mark_text(color=INK, align="left", dx=4, dy=-9, fontWeight="bold").encode(
-            text=alt.Text("step:Q", format=",.0f")
-        ),
+        ticks.encode(x=x, y=y),
         texts.encode(y=y, text="note:N"),
     ).properties(width=WIDTH, height=40 * len(rows))
+
+
+def _note(steps: Sequence[float]) -> str:
+    """The median step, and a count of the drops that never came."""
+    lines = []
+    if steps and np.isfinite(median := np.median(steps)):
+        lines.append(f"median {median:,.0f}")
+    if missing := sum(np.isinf(steps)):
+        lines.append(f"no drop in {missing} of {len(steps)}")
+    return "|".join(lines)
 
 
 def winners_by_row(group: Group, rows: Mapping[str, Callable[[Results], int | None]]) -> Chart:

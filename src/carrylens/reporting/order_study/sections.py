@@ -25,7 +25,7 @@ QUESTIONS = {
 
 # Room for long labels in a wider font than the one that they were measured in.
 _PADDING = {"left": 40, "right": 30, "top": 5, "bottom": 5}
-_DOTS = "A dot is a seed, and the tick with its step number is the median."
+_DOTS = "A dot is a seed, and the tick is the median."
 # The claim, its chart, and the chart's title and caption.
 _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
     (
@@ -119,13 +119,12 @@ def order_figures(group: Group) -> Iterator[Figure]:
             yield Figure(claim.id, title, caption, chart, claims=(claim,))
 
 
-def place_order_figures(groups: Sequence[Group]) -> list[Placed]:
+def place_order_figures(groups: Sequence[Group]) -> Iterator[Placed]:
     """The first recipe that has a claim's figure shows it under that claim. The rest are folded."""
-    placed, told = [], set()
+    told = set()
     for number, group in enumerate(groups, 1):
         for figure in order_figures(group):
             file, anchor = f"{figure.name}-{group.name}", f"chart-{number}-{figure.name}"
             section = DETAILS if figure.name in told else figure.name
-            placed.append(Placed(figure, group.name, file, anchor, section))
+            yield Placed(figure, group.name, file, anchor, section)
             told.add(figure.name)
-    return placed
