@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from carrylens.addition.tasks import FORCE_CARRY, USE_SUM9
 from carrylens.circuits.circuit import no_better_than_random
 from carrylens.circuits.head_roles import shared_circuits
 from carrylens.circuits.neurons import TOP
@@ -13,6 +12,7 @@ from carrylens.measurements.results import Group
 from carrylens.reporting import circuit_charts, model_charts
 from carrylens.reporting.figure import COMPUTING, Figure, mean_table
 from carrylens.reporting.seeds import if_several, means
+from carrylens.tasks import FORCE_CARRY, USE_SUM9
 
 _ABLATIONS = {
     FORCE_CARRY: task_neurons.FORCECARRY_ABLATION,

@@ -6,7 +6,6 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.shares import loss_shelves
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.curves.phases import Phases
 from carrylens.learning.phases import MEAN, main_changes, place_name
 from carrylens.learning.timeline import cascade_loss
@@ -35,6 +34,7 @@ from carrylens.reporting.style import (
     own_step_axes,
     step_axis,
 )
+from carrylens.tasks import DIGIT_TASKS
 
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 # Paul Tol's bright palette, so that no place has the colour of a task.

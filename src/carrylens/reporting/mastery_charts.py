@@ -1,11 +1,11 @@
 """Charts of each task's accuracy over training, at each place."""
 
+from itertools import product
+
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.shares import tasks_at
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.learning.phases import place_name
 from carrylens.learning.timeline import MASTERY, task_scores
 from carrylens.measurements import tables
@@ -22,6 +22,7 @@ from carrylens.reporting.style import (
     share_axis,
     step_axis,
 )
+from carrylens.tasks import DIGIT_TASKS
 
 
 def mastered_by_most(group: Group) -> pd.DataFrame:
@@ -34,14 +35,12 @@ def mastered_by_most(group: Group) -> pd.DataFrame:
 
 def task_mastery(group: Group) -> Chart:
     """The very scores that the verdicts on mastery read, and the steps that they give."""
-    scores = []
-    for run in group.runs:
-        heldout = run[tables.HELDOUT]
-        for place in range(heldout.place.max() + 1):
-            by_task = pd.DataFrame(task_scores(heldout, place))[tasks_at(group.digits, place)]
-            long = by_task.reset_index().melt("step", var_name="task", value_name="accuracy")
-            scores.append(long.assign(place=place))
-    mastered = mastered_by_most(group).assign(accuracy=MASTERY)
+    mastered, scores = mastered_by_most(group).assign(accuracy=MASTERY), []
+    for run, place in product(group.runs, mastered.place.unique().tolist()):
+        shares = group.operation.case_shares(group.digits, place)
+        by_task = pd.DataFrame(task_scores(run[tables.HELDOUT], place, shares))
+        own = by_task[mastered.task[mastered.place == place]].reset_index()
+        scores.append(own.melt("step", var_name="task", value_name="accuracy").assign(place=place))
     return _panels(group, pd.concat(scores), mastered)
 
 

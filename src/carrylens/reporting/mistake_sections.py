@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from carrylens.addition.shares import case_shares
-from carrylens.addition.tasks import DIGIT_TASKS
 from carrylens.claims import mechanism, shares
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import model_charts
 from carrylens.reporting.figure import COMPUTING, Figure, mean_table
 from carrylens.reporting.seeds import means
+from carrylens.tasks import DIGIT_TASKS
 
 
 def mistake_figures(group: Group) -> Iterator[Figure]:

@@ -3,7 +3,6 @@
 import altair as alt
 import pandas as pd
 
-from carrylens.addition.tasks import NEAR_MISS, USE_SUM9
 from carrylens.circuits.ablation import ABLATIONS
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.measurements import tables
@@ -11,6 +10,7 @@ from carrylens.measurements.results import Group, Results
 from carrylens.reporting.phase_chart import layered, only
 from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, shade, share_axis
+from carrylens.tasks import NEAR_MISS, USE_SUM9
 
 _METHOD_NAMES = {
     ACTIVATION: "most active (the paper)",

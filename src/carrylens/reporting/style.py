@@ -10,10 +10,10 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from carrylens.addition.tasks import CASES
 from carrylens.errors import InputError
 from carrylens.files import write_atomic
 from carrylens.reporting.svg import FONT, lightened
+from carrylens.tasks import CASES
 
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart | alt.HConcatChart | alt.VConcatChart
 Spec = dict[str, Any]  # a chart as Vega-Lite's JSON

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
+from carrylens import tasks
 from carrylens.addition import samplers
-from carrylens.addition.questions import Integers, Questions, join
-from carrylens.addition.streams import Stream
 from carrylens.circuits.accuracy import predictions
 from carrylens.model.transformer import Model
+from carrylens.questions import Integers, Questions, join
 from carrylens.rules.form import BY_SUM, LOOK_UPS, PlaceRule, carry_free
 from carrylens.rules.questions import decided_by
+from carrylens.streams import Stream
 
 TWINS = 100
 REACH = 5  # a model's say is measured this far below a place
@@ -25,6 +26,7 @@ HAS_A_SAY = 0.5
 
 TERM_COLUMNS = ["place", "column", "weight", "say", "model_say"]
 VOTE_COLUMNS = ["place", "column", "column_sum", "vote"]
+PARAMETER_COLUMNS = ["place", "column", "kind", "entry", "value"]
 
 
 def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
@@ -55,6 +57,17 @@ def vote_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=VOTE_COLUMNS)
 
 
+def parameter_table(rules: Sequence[PlaceRule]) -> pd.DataFrame:
+    """Every number of the rule, a row each, so that it can be run from a study's tables."""
+    rows = [
+        [rule.place, column, kind, entry, value]
+        for rule in rules
+        for (column, kind), entries in rule.tables.items()
+        for entry, value in enumerate(entries)
+    ]
+    return pd.DataFrame(rows, columns=PARAMETER_COLUMNS)
+
+
 def says(model: Model, place: int) -> dict[int, float]:
     """The say of the columns below a place. That of its own column is how much more often than by
     chance the digit is the column's sum or 1 more. The leading place has no column of its own."""
@@ -79,7 +92,7 @@ def _twins(digits: int, place: int, column: int) -> Questions:
     """Questions in which the column is quiet, and then the same with it forcing."""
     rng = default_rng([Stream.RULE_TERMS, place, column, 1])
     questions, where = decided_by(rng, TWINS, digits, place, column), np.arange(digits) == column
-    kinds = (samplers.QUIET, samplers.FORCED)
+    kinds = (tasks.QUIET, tasks.FORCED)
     return join([samplers.redraw(rng, questions, where, kind) for kind in kinds])
 
 
