@@ -26,7 +26,7 @@ def as_csv(spec: Spec) -> str:
     return as_text(table).to_csv(index=False, lineterminator="\n", float_format=_shortened)
 
 
-def _shortened(value: float) -> str:
+def _shortened(value: Any) -> str:
     """Four significant digits, but every digit of a step."""
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 

@@ -21,6 +21,7 @@ from carrylens.claims import (
     task_order,
 )
 from carrylens.claims.finding import Claim, Finding, RecipeFinding, fragility
+from carrylens.claims.needs import not_ordinary
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, shown
 from carrylens.learning.phases import main_changes
 from carrylens.measurements import tables
@@ -140,6 +141,9 @@ def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement
     if not group.adding:
         yield Statement("It did not learn to add.", "The charts show how far it got.")
         return
+    if reason := not_ordinary(group):
+        yield Statement(f"The paper's order of learning is not tested in {group.name}.", reason)
+        return
     if _judged(_OWN_DROPS.claim, group, findings):
         yield from _causes_of_drops(group)
     yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_LEARNING))
@@ -212,7 +216,12 @@ def _of_verdict(
         REFUTED: told.refuted,
         INCONCLUSIVE: f"It is undecided whether {told.question}.",
     }
-    sentences = [text or own.sentence, fragility(own.verdict_without)]
+    sentences = [text or own.sentence]
+    if own.verdict == INCONCLUSIVE and any(
+        p.verdict == INCONCLUSIVE for p in own.parts if p.decides
+    ):
+        sentences.append("The margin of error allows either answer.")
+    sentences.append(fragility(own.verdict_without))
     for verdict, phrase in ((SUPPORTED, "supported"), (REFUTED, "refuted")):
         others = [r.recipe for r in _by_recipe(told.claim, findings) if r.verdict == verdict]
         if others and verdict != own.verdict:
@@ -246,9 +255,9 @@ def _drops(group: Group, findings: Sequence[Finding]) -> Statement | None:
         return _of_verdict(_OWN_DROPS, group, findings, link=LEARNING)
     first, last = np.median([(own.min(), own.max()) for own in steps], axis=0)
     ((place, count),) = Counter(own.idxmin() for own in steps).most_common(1)
-    names = {0: "The units digit", group.digits: "The leftmost digit"}
+    names: dict[object, str] = {0: "The units digit", group.digits: "The leftmost digit"}
     text = f"The first drop comes at step {first:,.0f} and the last at step {last:,.0f}"
-    leader = f"{names.get(int(place), f'Place {place}')} is first"
+    leader = f"{names.get(place, f'Place {place}')} is first"
     if len(group.runs) > 1:
         text += f", in the median. {leader} in {count} of {len(group.runs)} seeds."
     else:
