@@ -11,8 +11,8 @@ from carrylens.reporting.glossary import glossary, linked
 SOURCE = Path(carrylens.__file__).parent
 PLAIN = set((Path(__file__).parent / "plain_words.txt").read_text("utf-8").split())
 ENDINGS = ("", "s", "es", "d", "ed", "ing", "ly", "r", "er", "st", "est")
-# These hold no words for the reader. The explorer explains its own terms where it uses them.
-WORDLESS = ("svg", "drawing", "chart_data", "narrow", "style", "glossary", "explorer")
+# These hold no words for the reader.
+WORDLESS = ("svg", "drawing", "chart_data", "narrow", "style", "glossary")
 
 
 def sentences_in(file):
