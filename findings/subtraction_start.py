@@ -28,7 +28,7 @@ NEW, FROM_ADDER, FROM_NOISE = "new", "adder", "noise"
 
 def steps_to_subtract(out, seed, start, **settings):
     """When half of the whole answers are first right, or infinity if that is not by step LAST."""
-    settings |= {"cooldown": 0, "evaluations": 12, "checkpoints": 1, "threads": 1}
+    settings |= {"cooldown": 0, "evaluations": 60, "checkpoints": 1, "threads": 1}
     begun = carrylens.load_run(out).recipe.steps if (out / MANIFEST).exists() else STRIDE
     for steps in range(begun, LAST + 1, STRIDE):
         run = carrylens.train(

@@ -1,6 +1,6 @@
 """Charts of a model's rule: its votes, the mistakes that it predicts, and how it was learnt."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import altair as alt
 import pandas as pd
@@ -8,6 +8,8 @@ import pandas as pd
 from carrylens.operations.adding import ADDITION
 from carrylens.operations.operation import Operation
 from carrylens.operations.tables import ANSWER_SIGN, own_rows
+from carrylens.reporting.phase_chart import layered, only
+from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import (
     BLUE,
     GREEN,
@@ -18,6 +20,7 @@ from carrylens.reporting.style import (
     SKY,
     Chart,
     colour,
+    own_step_axes,
     share_axis,
     step_axis,
 )
@@ -40,7 +43,7 @@ def rule_chart(
     for operation in operations:
         own_votes = own_rows(vote_table, operation)
         own = [votes(own_votes, operation)] if len(own_votes) else []
-        own.append(scores([own_rows(score_table, operation)]))
+        own.append(scores({"the model": own_rows(score_table, operation)}))
         if len(operations) > 1:
             own[0] = own[0].properties(title=operation.title.capitalize())
         panels += own
@@ -67,28 +70,33 @@ def votes(table: pd.DataFrame, operation: Operation = ADDITION) -> Chart:
             y=alt.Y("vote:Q", title=f"vote for a {operation.carry}"),
             color=_by_column(table),
         )
-        .properties(width=150, height=190)
+        .properties(width=140, height=190)
         .facet(_by_place(table), columns=_PANELS_IN_A_ROW)
     )
 
 
-def scores(seeds: list[pd.DataFrame]) -> Chart:
-    table = pd.concat(seeds)
+def scores(by_run: Mapping[str, pd.DataFrame]) -> Chart:
+    table = pd.concat(own.assign(run=run) for run, own in by_run.items())
     table["explanation"] = table.explanation.str.replace(
         rf"{LOOK_BACK} \d+", f"closest {LOOK_BACK}", regex=True
     )
     explanations = _EXPLANATIONS | {table.explanation.iloc[-1]: GREY}  # the true answer comes last
-    table = table.melt(["questions", "explanation"], ["recall", "precision"], "score", "share")
-    base = alt.Chart(table.assign(questions=table.questions + " questions")).encode(
+    table["questions"] += " questions"
+    keys = ["questions", "explanation"]
+    table = table.melt([*keys, "run"], ["recall", "precision"], "score", "share")
+    means = table.groupby([*keys, "score"]).share.mean().reset_index()
+    table["_offset"] = side_by_side(table.explanation, list(explanations), table.run)
+    means["_offset"] = side_by_side(means.explanation, list(explanations))
+    base = layered(seed=table, mean=means.assign(run="the mean")).encode(
         x=alt.X("score:N", title=None, sort=["recall", "precision"], axis=alt.Axis(labelAngle=0)),
-        xOffset=alt.XOffset("explanation:N", scale=alt.Scale(domain=list(explanations))),
+        xOffset=alt.XOffset("_offset:Q", scale=alt.Scale(domain=[0, 1])),
         color=colour("explanation", explanations),
     )
     y = share_axis("share", "wrong digits shared with the model")
     return (
         alt.layer(
-            base.mark_bar(opacity=0.35).encode(y=y.aggregate("mean")),
-            base.mark_point(filled=True, size=18, opacity=0.8).encode(y=y),
+            only(base, "mean").mark_bar(opacity=0.35, size=34).encode(y=y),
+            only(base, "seed").mark_point(filled=True, size=18, opacity=0.8).encode(y=y),
         )
         .properties(width=300, height=190)
         .facet(alt.Facet("questions:N", sort="descending"), columns=2)
@@ -103,7 +111,7 @@ def says(history: pd.DataFrame) -> Chart:
     )
     bar = base.mark_rule(color=GREY, strokeDash=[4, 3]).encode(y=alt.datum(HAS_A_SAY))
     panel = alt.layer(bar.transform_sample(1), lines).properties(width=270, height=120)
-    return panel.facet(_by_place(table), columns=3)
+    return own_step_axes(panel.facet(_by_place(table), columns=3))
 
 
 def _distances(table: pd.DataFrame) -> "pd.Series[int]":
