@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The install compiles nothing, so each module must be free to cache its bytecode when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: study findings order install test test-lens3 lint benchmark
+.PHONY: study findings order subtraction install test test-lens3 lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
@@ -19,6 +19,21 @@ findings: install
 order: install
 	$(BIN)/carrylens study --preset order --out out/order
 	$(BIN)/python findings/publish_order.py out/order
+
+# The figures and findings of docs/subtraction.md, which it prints.
+subtraction: install
+	for run in subtract-1 subtract-2 subtract-3 mixed-1 mixed-2 mixed-3; do \
+		$(BIN)/carrylens train --preset $${run%-*} --seed $${run#*-} --threads 1 --out out/$$run || exit; \
+	done
+	for run in out/subtract-[123]; do \
+		$(BIN)/carrylens evaluate $$run --distribution enriched --questions 1000000 || exit; \
+	done
+	for run in out/mixed-[123]; do \
+		$(BIN)/carrylens evaluate $$run --distribution enriched --questions 2000000 || exit; \
+	done
+	$(BIN)/python findings/subtraction_order.py out/subtraction-order
+	$(BIN)/python findings/subtraction_sharing.py out/subtraction-sharing out/mixed-[123]
+	$(BIN)/python findings/subtraction_start.py out/subtraction-start
 
 install: .venv/.installed
 

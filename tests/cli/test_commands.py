@@ -138,7 +138,7 @@ def test_ablate(removed, cli, cli_json, adder_run):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("ask RUN 12-3", "not a sum"),
+        ("ask RUN 12-3", "is a difference, and this model only adds"),
         ("ask RUN 1.5+2", "not a sum"),
         ("ask RUN 1234+1", "has 4 digits"),
         ("ask RUN 1+1 --step 7", "no checkpoint at step 7"),

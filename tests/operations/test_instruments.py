@@ -1,7 +1,9 @@
 """The instruments on a subtractor whose circuit and blind spot were planted."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from carrylens.runs.saving import save_model
 from carrylens.training.data import initial_model
 
 pytestmark = pytest.mark.usefixtures("few_questions")
+INTERFACE = Path(__file__).parents[1] / "fixtures" / "interface.txt"
 EVERY = [f"{a}-{b}" for a in range(100) for b in range(100)]
 
 
@@ -87,12 +90,26 @@ def stored(subtractor, tmp_path_factory):
     return save_model(subtractor(), "planted", tmp_path_factory.mktemp("subtractor")).path
 
 
+def command(*words):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main([str(word) for word in words])
+
+
+def test_evaluate_prints_the_promised_keys(stored, capsys):
+    command("evaluate", stored, "--questions", 100, "--json")
+    printed = json.loads(capsys.readouterr().out)
+    promised = re.findall(r"signed-json evaluate\.operations\.(\w+)", INTERFACE.read_text("utf-8"))
+    assert sorted(printed["operations"][0]) == promised
+    sign = printed["places"][-1]
+    assert (sign["operation"], sign["by_depth"]) == ("subtract", {"0": 1, "1": 1, "2": 1})
+
+
 def test_ask_gives_the_sign_and_shows_the_borrows(stored, capsys):
-    main(["ask", str(stored), "18", "-", "42", "--json"])
+    command("ask", stored, "18", "-", "42", "--json")
     said = json.loads(capsys.readouterr().out)
     assert (said["question"], said["answer"], said["expected"]) == ("18-42", "-024", "-024")
     assert [place["task"] for place in said["places"]][1::2] == ["UseForceBorrow"] * 2
-    main(["ask", str(stored), "18-42"])
+    command("ask", stored, "18-42")
     assert "    42\n-   18\n    1   borrows\n" in capsys.readouterr().out
     assert carrylens.ask(stored, "7-7").answer == "+000"
 

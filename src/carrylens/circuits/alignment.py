@@ -10,7 +10,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.addition.carries import answer
 from carrylens.addition.own_variables import OwnVariable
 from carrylens.circuits.accuracy import predictions, scored
 from carrylens.circuits.direction_search import learn_directions, random_directions
@@ -23,6 +22,7 @@ from carrylens.model.editing import make_edit
 from carrylens.model.interventions import Intervention
 from carrylens.model.scrambling import scrambled
 from carrylens.model.transformer import Model, is_at_every_position
+from carrylens.operations.choices import answer
 from carrylens.questions import half
 
 PAIRS = 2000  # to test on; a search has as many again

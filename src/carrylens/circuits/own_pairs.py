@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from carrylens.addition import samplers
-from carrylens.addition.carries import sum9
 from carrylens.addition.own_variables import OwnVariable, draw_changes, settles, spliced
 from carrylens.circuits.interchange import MIN_PAIRS, Pairs
 from carrylens.errors import InputError
 from carrylens.model.layout import Layout
-from carrylens.questions import Mask, Questions, distinct, keys
+from carrylens.operations.adding import ADDITION
+from carrylens.questions import Mask, Questions, distinct, join, keys
+from carrylens.tasks import SUM9
 
 DRAWS = 100_000  # some layouts leak in 99 changes of 100
 _MOST_DRAWS = 1_000_000
@@ -62,7 +62,7 @@ def draw_trials(
     widths = _widths(variable)[::-1]
     pairs = _deciding_pairs(rng, layout, variable, place, widths, 2 * count, count // 2)
     recipients, changed = pairs.recipients, pairs.donors
-    unrelated = samplers.enriched(rng, len(pairs), layout.digits)
+    unrelated = layout.only_operation.enriched(rng, len(pairs), layout.digits)
     donors = spliced(unrelated, changed, variable.reads)
     controls = variable.with_values(rng, variable.of(recipients))
     # The donor's own written digits must not show the change either.
@@ -97,7 +97,9 @@ def lost_cascades(variable: OwnVariable, pairs: Pairs) -> str | None:
     below = pairs.place - 1
     if not any(column < below for column in variable.columns) or below not in variable.columns:
         return None
-    if any(sum9(questions)[:, below].any() for questions in (pairs.recipients, pairs.donors)):
+    if ADDITION.base_task(join([pairs.recipients, pairs.donors]), SUM9, pairs.place)[
+        :, below
+    ].any():
         return None
     return (
         f"In no leak-free pair does column {below} sum to 9, so no carry from further down is "
