@@ -8,6 +8,8 @@ from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.results import ADDS, Group
 
+ONLY_PLAIN_ADDITION = "It is about plain addition, and this model subtracts or writes a sign."
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -112,7 +114,7 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 
 def _why_untestable(needs: Needs, group: Group) -> str | None:
     if group.is_labelled and needs.plain_addition:
-        return "It is about plain addition, and this model subtracts or writes a sign."
+        return ONLY_PLAIN_ADDITION
     if reason := needs.why_untestable(group):
         return reason
     if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):

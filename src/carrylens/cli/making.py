@@ -3,7 +3,7 @@
 import textwrap
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -25,6 +25,9 @@ from carrylens.cli.options import (
 )
 from carrylens.cli.output import print_json, print_run
 from carrylens.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def study(
@@ -173,6 +176,7 @@ def _print_proof(run: "carrylens.Run") -> None:
 
 
 def _print_study(done: "carrylens.Study", as_json: bool) -> None:
+    from carrylens.claims.finding import ONLY_PLAIN_ADDITION
     from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
     from carrylens.claims.own import SECTION as OWN_SECTION
     from carrylens.claims.rule import SECTION as RULE_SECTION
@@ -186,7 +190,13 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
         RULE_SECTION: "Our claims on what the model computes",
         OWN_SECTION: "Your own claims",
     }
-    for finding in done.findings:
+    findings = [finding for finding in done.findings if finding.sentence != ONLY_PLAIN_ADDITION]
+    if left_out := len(done.findings) - len(findings):
+        print(
+            f"The {left_out} claims of the paper and of carrylens are not tested: they are about "
+            "plain addition, and these answers have a sign."
+        )
+    for finding in findings:
         if heading := headings.pop(finding.section, None):
             print(f"\n{heading}, which are not the paper's:")
         start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
@@ -196,8 +206,21 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
     if done.findings[0].section != ORDER_SECTION:  # that study's runs stop long before they add
         for recipe, runs in done.runs.groupby("recipe", sort=False):
             kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
-            print(f"{recipe}: {runs.accuracy.median():.2%} of whole answers right ({kind})")
+            print(f"{recipe}: {_accuracy(runs)} right ({kind})")
     print(f"Report: {done.report}")
+
+
+def _accuracy(runs: "pd.DataFrame") -> str:
+    """By operation for a mixed recipe, in which a mean would hide the worse one."""
+    from carrylens.operations.choices import CHOICES, MIXED
+
+    medians = runs.filter(like="accuracy").median().dropna()
+    by_operation = [
+        f"{medians[column]:.2%} of {operation.noun}s"
+        for operation in CHOICES[MIXED]
+        if (column := f"{operation.name}_accuracy") in medians
+    ]
+    return " and ".join(by_operation) or f"{medians['accuracy']:.2%} of whole answers"
 
 
 def _missed_bar(finding: "carrylens.Finding") -> str:

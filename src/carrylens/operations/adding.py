@@ -50,6 +50,9 @@ class Addition(Operation):
             return 0.0
         return math.log(2 if place == digits else 10)
 
+    def loss_shelves(self, digits: int, place: int) -> dict[str, float]:
+        return shares.loss_shelves(digits, place) if place <= digits else {}
+
     def posed(self, sums: Questions) -> Questions:
         return sums
 

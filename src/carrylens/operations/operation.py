@@ -110,6 +110,10 @@ class Operation(ABC):
     def guessing_loss(self, digits: int, place: int) -> float:
         """Of a model that knows how often each digit occurs at a place, and no more."""
 
+    def loss_shelves(self, digits: int, place: int) -> dict[str, float]:
+        """The lowest loss for a model that knows only so much, where that is known exactly."""
+        return {}
+
     # Questions.
 
     @abstractmethod

@@ -5,7 +5,6 @@ answers have a sign, its tables are then given each operation's own names and a 
 Those of a plain adder stay as they are.
 """
 
-import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -59,12 +58,3 @@ def _renamed(table: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
     cells = {column: dict(names) for column in _NAMING_TASKS if column in table}
     columns = {f"fall_{old}": f"fall_{new}" for old, new in names.items()}
     return (table.replace(cells) if cells else table).rename(columns=columns)
-
-
-def in_own_words(text: str, operation: Operation) -> str:
-    """A sentence of ours about addition's tasks and carries, as it reads for this operation."""
-    if operation.carry == "carry":
-        return text
-    words = {"carry": operation.carry, "carries": f"{operation.carry}s", **operation.task_names}
-    words |= {"sum": operation.noun, "sums": f"{operation.noun}s"}
-    return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)

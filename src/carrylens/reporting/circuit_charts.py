@@ -1,11 +1,15 @@
 """Charts of the circuit: its diagram, its units, and its arrival over training."""
 
+from collections.abc import Sequence
+
 import altair as alt
 import pandas as pd
 
 from carrylens.circuits.head_roles import role_names
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
+from carrylens.operations.operation import Operation
+from carrylens.reporting import naming
 from carrylens.reporting.model_charts import head_names
 from carrylens.reporting.style import (
     BLUE,
@@ -28,19 +32,20 @@ _BASE_COLOURS = {
 _BOX = (0.7, 0.72)  # width and height, where columns and rows are 1 apart
 
 
-def diagram(run: Results, place: int) -> Chart:
+def diagram(run: Results, place: int, operation: Operation) -> Chart:
     """Columns feed head groups, which feed the neuron sets of the tasks that need them."""
+    names = operation.task_names
     roles = run[tables.ROLES][run[tables.ROLES].place == place].drop_duplicates(["task", "column"])
     roles = roles.sort_values(["column", "task"], ascending=[False, True])
     sets = run[tables.NEURON_SETS].query("place == @place and set_size > 0")
     nodes = {f"column {c}": (0, f"column {c}|a{c} and b{c}", GREY) for c in roles.column.unique()}
     nodes["answer"], edges = (3, f"place {place}|answer digit", GREY), []
     for row in sets.to_dict("records"):
-        text = f"{row['task']}|{row['set_size']} neurons, {row['interchange_accuracy']:.0%}"
+        text = f"{names[row['task']]}|{row['set_size']} neurons, {row['interchange_accuracy']:.0%}"
         nodes[row["task"]] = (2, text, TASK_COLOURS[row["task"]])
         edges.append((row["task"], "answer"))
     for row in roles.to_dict("records"):
-        name = f"{row['task']} of column {row['column']}"
+        name = f"{names[row['task']]} of column {row['column']}"
         heads = (
             row["group"]
             if run[tables.ATTENTION].layer.any()
@@ -94,14 +99,16 @@ def _users(task: str, distance: int) -> tuple[str, ...]:
     return (USE_FORCE_CARRY,) if distance == 1 and task == BASE_TASKS[1] else (USE_SUM9,)
 
 
-def roles(run: Results, digits: int) -> Chart:
+def roles(run: Results, group: Group) -> Chart:
     table = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
+    table = naming.with_own_tasks(table, group.operation)
+    tints = {group.operation.task_names[task]: tint for task, tint in _BASE_COLOURS.items()}
     everyone = run[tables.ATTENTION].drop_duplicates(["layer", "head"])[["layer", "head"]]
     everyone = everyone.assign(name=head_names)
     scores = table.interchange_accuracy.map("|{:.0%}".format).astype(str)
-    table = table.assign(_text=role_names(table) + scores).merge(
-        everyone.astype(table[["layer", "head"]].dtypes)
-    )
+    table = table.assign(
+        _text=role_names(naming.beside_columns(table, group.digits)) + scores
+    ).merge(everyone.astype(table[["layer", "head"]].dtypes))
     base = alt.Chart(
         table[["place", "name", "task", "column", "interchange_accuracy", "_text"]]
     ).encode(
@@ -111,11 +118,15 @@ def roles(run: Results, digits: int) -> Chart:
             scale=alt.Scale(domain=everyone.name.tolist()),
             axis=alt.Axis(labelAngle=0, orient="top"),
         ),
-        y=alt.Y("place:O", scale=alt.Scale(domain=list(range(digits, -1, -1)))),
+        y=alt.Y(
+            "place:O",
+            scale=alt.Scale(domain=naming.places(group)[::-1]),
+            axis=naming.place_axis(group),
+        ),
     )
     return alt.layer(
         base.mark_rect(stroke="white", strokeWidth=2, opacity=0.3).encode(
-            color=colour("task", _BASE_COLOURS).legend(None)
+            color=colour("task", tints).legend(None)
         ),
         base.mark_text(lineBreak="|", dy=-6, fontSize=11, color=INK).encode(text="_text:N"),
     ).properties(width=alt.Step(min(120, max(880 // len(everyone), 80))), height=alt.Step(36))
@@ -126,7 +137,7 @@ def sweeps(group: Group) -> Chart:
     table = table[table.place < group.digits].astype({"interchange_accuracy": float})
     means = table.groupby(["task", "basis", "set_size"]).interchange_accuracy.mean().reset_index()
     return (
-        alt.Chart(means)
+        alt.Chart(naming.with_own_tasks(means, group.operation))
         .mark_line(point=True)
         .encode(
             x=alt.X(
@@ -138,12 +149,16 @@ def sweeps(group: Group) -> Chart:
             color=colour("basis", {"directions": ORANGE, "neurons": BLUE}),
         )
         .properties(width=260, height=160)
-        .facet(alt.Facet("task:N", sort=list(DIGIT_TASKS)), columns=3)
+        .facet(_by_task(DIGIT_TASKS, group.operation), columns=3)
     )
 
 
-def digit_maps(run: Results) -> Chart:
-    table = run[tables.DIGIT_MAPS]
+def _by_task(tasks: Sequence[str], operation: Operation) -> alt.Facet:
+    return alt.Facet("task:N", sort=[operation.task_names[task] for task in tasks])
+
+
+def digit_maps(run: Results, operation: Operation) -> Chart:
+    table = naming.with_own_tasks(run[tables.DIGIT_MAPS], operation)
     names = (table.layer.astype(str) + "." if table.layer.any() else "") + table.neuron.astype(str)
     peak = table.groupby(["task", "rank"]).activation.transform("max").clip(lower=1e-9)
     table = table.assign(
@@ -172,8 +187,8 @@ def digit_maps(run: Results) -> Chart:
     return alt.vconcat(*rows)
 
 
-def head_outputs(run: Results) -> Chart:
-    table = run[tables.HEAD_OUTPUTS].assign(panel=head_names)
+def head_outputs(run: Results, operation: Operation) -> Chart:
+    table = naming.with_own_tasks(run[tables.HEAD_OUTPUTS], operation).assign(panel=head_names)
     bare = alt.Axis(labels=False, ticks=False, grid=False)
     return (
         alt.Chart(table[["panel", "task", "x", "y"]])
@@ -181,7 +196,7 @@ def head_outputs(run: Results) -> Chart:
         .encode(
             x=alt.X("x:Q", title="component 1", axis=bare),
             y=alt.Y("y:Q", title="component 2", axis=bare),
-            color=colour("task", TASK_COLOURS),
+            color=colour("task", naming.task_colours(TASK_COLOURS, operation)),
         )
         .properties(width=195, height=170)
         .facet(alt.Facet("panel:N", sort=table.panel.unique().tolist()), columns=4)
@@ -195,6 +210,7 @@ def probes(group: Group) -> Chart:
         "interchange_accuracy": "interchange",
     }
     table = pd.concat(run[tables.PROBES] for run in group.runs)
+    table = naming.with_own_tasks(table, group.operation)
     means = (
         table.groupby(["task", "step"], as_index=False)[list(names)].mean().rename(columns=names)
     )
@@ -207,5 +223,5 @@ def probes(group: Group) -> Chart:
             color=colour("test", dict(zip(names.values(), (BLUE, GREY, ORANGE), strict=True))),
         )
         .properties(width=260, height=170)
-        .facet(alt.Facet("task:N", sort=list(BASE_TASKS)), columns=3)
+        .facet(_by_task(BASE_TASKS, group.operation), columns=3)
     )

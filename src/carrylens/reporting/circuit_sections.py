@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from carrylens.circuits.circuit import no_better_than_random
 from carrylens.circuits.head_roles import shared_circuits
 from carrylens.circuits.neurons import TOP
@@ -9,10 +11,12 @@ from carrylens.circuits.portraits import typical_place
 from carrylens.claims import mechanism, task_neurons
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.reporting import circuit_charts, model_charts
+from carrylens.reporting import circuit_charts, model_charts, naming
+from carrylens.reporting.curve_charts import SIGN_MARK
 from carrylens.reporting.figure import COMPUTING, Figure, mean_table
+from carrylens.reporting.naming import for_reading, in_own_words
 from carrylens.reporting.seeds import if_several, means
-from carrylens.tasks import FORCE_CARRY, USE_SUM9
+from carrylens.tasks import BASE_ADD, FORCE_CARRY, USE_SUM9
 
 _ABLATIONS = {
     FORCE_CARRY: task_neurons.FORCECARRY_ABLATION,
@@ -21,13 +25,17 @@ _ABLATIONS = {
 
 
 def circuit_figures(group: Group, seeds: int) -> Iterator[Figure]:
+    # With one digit, the typical place is the leading one, which in a difference is always 0.
+    has_typical = typical_place(group.digits) in naming.varying_places(
+        group.digits, group.operation
+    )
     if group.has(tables.ATTENTION) and group.runs[0][tables.ATTENTION].weight.notna().any():
         yield _attention(group, seeds)
-    if group.has(tables.ROLES, tables.ATTENTION, tables.NEURON_SETS):
+    if group.has(tables.ROLES, tables.ATTENTION, tables.NEURON_SETS) and has_typical:
         yield _diagram(group, seeds)
     if group.has(tables.ROLES, tables.ATTENTION):
         yield from _head_roles(group)
-    if group.has(tables.HEAD_OUTPUTS):
+    if group.has(tables.HEAD_OUTPUTS) and has_typical:
         yield _head_outputs(group)
     if group.has(tables.NEURONS, tables.ABLATION):
         yield from _neurons(group)
@@ -48,9 +56,10 @@ def _attention(group: Group, seeds: int) -> Figure:
         "Where the heads look",
         f"Mean attention of {first.name}. a2 and b2 are the digits of column 2, and c2 is the "
         "answer digit at place 2. A staircase means that a head reads the column at a fixed "
-        "distance from the digit being predicted.",
-        model_charts.attention(first),
-        tuple((run.name, model_charts.attention(run)) for run in others),
+        "distance from the digit being predicted."
+        + (f" The token {SIGN_MARK} is the answer's sign." if group.has_sign else ""),
+        model_charts.attention(first, group),
+        tuple((run.name, model_charts.attention(run, group)) for run in others),
         section=COMPUTING,
     )
 
@@ -64,33 +73,43 @@ def _diagram(group: Group, seeds: int) -> Figure:
         "question that differs in one variable, and the percentage says how often the digit then "
         "changes as the five tasks predict. Heads joined by + are needed together. Only the boxes "
         "are measured; the lines between them are the five tasks' own wiring.",
-        circuit_charts.diagram(first, place),
-        tuple((run.name, circuit_charts.diagram(run, place)) for run in others),
+        circuit_charts.diagram(first, place, group.operation),
+        tuple((run.name, circuit_charts.diagram(run, place, group.operation)) for run in others),
     )
 
 
 def _head_roles(group: Group) -> Iterator[Figure]:
-    first = group.runs[0]
+    first, task = group.runs[0], group.operation.task_names[FORCE_CARRY]
+    of_sign = " The sign lies 1 above the top column." if _sign_varies(group) else ""
     yield Figure(
         "head-roles",
         "Each head's role at each place",
-        f"The main role of each head of {first.name}. “ForceCarry -1” is ForceCarry of the column "
-        "1 below the place. The percentage is the interchange accuracy of the head's group. A "
-        "blank means that no role was found.",
-        circuit_charts.roles(first, group.top_place),
+        f"The main role of each head of {first.name}. “{task} -1” is {task} of the column "
+        f"1 below the place.{of_sign} The percentage is the interchange accuracy of the head's "
+        "group. A blank means that no role was found.",
+        circuit_charts.roles(first, group),
         claims=(mechanism.BASE_TASKS_CAUSAL,),
     )
     if len(group.runs) > 1:
-        casts = shared_circuits(
-            [run[tables.ROLES] for run in group.runs], range(group.top_place + 1)
-        )
         yield Figure(
             "shared-circuits",
             "How often the same circuit appears",
             "The commonest sets of roles at each place, whichever heads play them, and how many "
             f"of the {len(group.runs)} seeds have each.",
-            casts.groupby("place").head(2),
+            for_reading(_casts(group).groupby("place").head(2), group),
         )
+
+
+def _sign_varies(group: Group) -> bool:
+    return len(group.operation.signs) > 1
+
+
+def _casts(group: Group) -> pd.DataFrame:
+    roles = [naming.with_own_tasks(run[tables.ROLES], group.operation) for run in group.runs]
+    places = naming.places(group)
+    beside = [naming.beside_columns(table, group.digits) for table in roles]
+    casts = shared_circuits(beside, range(len(places)))
+    return casts.assign(place=[places[place] for place in casts.place])
 
 
 def _head_outputs(group: Group) -> Figure:
@@ -101,7 +120,7 @@ def _head_outputs(group: Group) -> Figure:
         f"Each dot is a question: the output of a head of {first.name} at place {place}, on its "
         "two main components, coloured by the task the digit needs. Colours that part show what "
         "the head knows.",
-        circuit_charts.head_outputs(first),
+        circuit_charts.head_outputs(first, group.operation),
     )
 
 
@@ -120,14 +139,19 @@ def _neurons(group: Group) -> Iterator[Figure]:
             task_neurons.USESUM9_NEURONS,
         ),
     )
-    for task in (FORCE_CARRY, USE_SUM9) if group.top_place > 1 else (FORCE_CARRY,):
+    for task in (FORCE_CARRY, USE_SUM9) if naming.has_cascades(group) else (FORCE_CARRY,):
+        name = group.operation.task_names[task]
         yield Figure(
             f"ablation-{task.lower()}",
-            f"What happens without the {task} neurons",
-            "Neurons are set to zero (as in the paper), to their mean, or to their value on a "
-            "random other question. A carry is lost when the digit comes out exactly 1 too low. "
-            "If the paper is right, the top row rises to 100% while all below it stays at 0. The "
-            "questions are held out, their other columns are quiet, and the columns are averaged."
+            f"What happens without the {name} neurons",
+            in_own_words(
+                "Neurons are set to zero (as in the paper), to their mean, or to their value on a "
+                "random other question. A carry is lost when the digit comes out exactly 1 too "
+                "low. If the paper is right, the top row rises to 100% while all below it stays at "
+                "0. The questions are held out, their other columns are quiet, and the columns are "
+                "averaged.",
+                group.operation,
+            )
             + means(group),
             model_charts.ablation(group, task),
             (("other columns uniform", model_charts.ablation(group, task, "uniform")),),
@@ -152,7 +176,9 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
         "Digits right when every head and neuron outside the circuit takes its value from an "
         "unrelated question, beside a random circuit of the same size. The larger the circuit, "
         "the less this proves. “Cascades kept” is the share of right digits that stay right, of "
-        "those that hinge on UseSum9." + means(group) + _weak_circuits(group),
+        f"those that hinge on {group.operation.task_names[USE_SUM9]}."
+        + means(group)
+        + _weak_circuits(group),
         mean_table(
             group,
             tables.FAITHFULNESS,
@@ -167,32 +193,40 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
         claims=(mechanism.TASKS_SUFFICIENT,),
     )
     if len(first[tables.DIGIT_MAPS]):
+        both_signs = (
+            " Positive and negative answers are averaged, though a and b swap parts in the second."
+        )
         yield Figure(
             "digit-maps",
             "What the top neurons respond to",
             f"The first neurons found for each task at place {place} of {first.name}: mean "
             "activation by the two digits of a column, with a stronger colour for more. A stripe "
-            "along a diagonal is a fixed sum, and a filled corner is a threshold such as "
-            "ForceCarry.",
-            circuit_charts.digit_maps(first),
+            f"along a diagonal is a fixed {group.operation.noun}, and a filled corner is a "
+            f"threshold such as {group.operation.task_names[FORCE_CARRY]}."
+            + (both_signs if _sign_varies(group) else ""),
+            circuit_charts.digit_maps(first, group.operation),
         )
 
 
 def _weak_circuits(group: Group) -> str:
-    doubts = {run.name: no_better_than_random(run[tables.FAITHFULNESS]) for run in group.runs}
+    doubts = {
+        run.name: no_better_than_random(for_reading(run[tables.FAITHFULNESS], group))
+        for run in group.runs
+    }
     weak = [name for name, doubt in doubts.items() if doubt]
     if not weak:
         return ""
-    first = f" In {weak[0]}: {doubts[weak[0]]}"
+    first = f" In {weak[0]}: {doubts[weak[0]].replace('place sign', 'the sign')}"
     return first if len(weak) == 1 else f"{first} So it is at some place in {len(weak) - 1} more."
 
 
 def _independence(group: Group) -> Figure:
+    carry = group.operation.carry
     return Figure(
         "independence",
-        "Can one kind of carry be removed alone?",
+        f"Can one kind of {carry} be removed alone?",
         "The best neurons found for each task are given the values that they have without the "
-        "carry. If the tasks are independent, that carry goes and the other kind survives."
+        f"{carry}. If the tasks are independent, that {carry} goes and the other kind survives."
         + means(group),
         mean_table(
             group,
@@ -200,7 +234,7 @@ def _independence(group: Group) -> Figure:
             "task",
             "place",
             set_size="neurons",
-            removed="carries removed",
+            removed=in_own_words("carries removed", group.operation),
             other_survives="the other kind survives",
         ),
         claims=(mechanism.COMPOUND_INDEPENDENT,),
@@ -210,10 +244,14 @@ def _independence(group: Group) -> Figure:
 def _carry_sources(group: Group) -> Figure:
     return Figure(
         "carry-sources",
-        "Where the carry comes from",
-        "The paper has every carry worked out from the question. But the answer digits already "
-        "written can give it away, and a model may read it there. Here the two are made to "
-        "disagree, to see which one the digit follows." + means(group),
+        f"Where the {group.operation.carry} comes from",
+        in_own_words(
+            "The paper has every carry worked out from the question. But the answer digits already "
+            "written can give it away, and a model may read it there. Here the two are made to "
+            "disagree, to see which one the digit follows.",
+            group.operation,
+        )
+        + means(group),
         mean_table(
             group,
             tables.CARRY_SOURCES,
@@ -232,8 +270,9 @@ def _probes(group: Group) -> Figure:
         "When a variable appears, and when it is used",
         "A probe shows whether the variable can be read from the model at a checkpoint. Its "
         "controls are shuffled labels, and the untrained model at step 0. Interchange shows "
-        "whether the model acts on the variable. A probe that guesses gets 10% for BaseAdd and "
-        "50% for the others. The columns are averaged." + means(group),
+        "whether the model acts on the variable. A probe that guesses gets 10% for "
+        f"{group.operation.task_names[BASE_ADD]} and 50% for the others. The columns are averaged."
+        + means(group),
         circuit_charts.probes(group),
         claims=(mechanism.STATE_BEFORE_USE,),
     )

@@ -1,16 +1,19 @@
 """Charts of our own runs' loss and accuracy over training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import altair as alt
 import pandas as pd
 
-from carrylens.addition.shares import loss_shelves
 from carrylens.curves.phases import Phases
 from carrylens.learning.phases import MEAN, main_changes, place_name
 from carrylens.learning.timeline import cascade_loss
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
+from carrylens.operations.adding import ADDITION
+from carrylens.operations.operation import Operation
+from carrylens.operations.tables import operations_of, own_rows
+from carrylens.reporting import naming
 from carrylens.reporting.phase_chart import (
     at_midpoints,
     change_marks,
@@ -28,7 +31,6 @@ from carrylens.reporting.style import (
     GREY,
     INK,
     ORANGE,
-    TASK_COLOURS,
     Chart,
     colour,
     own_step_axes,
@@ -36,38 +38,57 @@ from carrylens.reporting.style import (
 )
 from carrylens.tasks import DIGIT_TASKS
 
+SIGN_MARK = "±"
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 # Paul Tol's bright palette, so that no place has the colour of a task.
 _PLACE_COLOURS = ("#4477AA", "#EE6677", "#228833", "#B8A626", "#33BBEE", "#BB4499", "#999999")
 
 
 def run_chart(phases: Phases, digits: int) -> Chart:
-    """A run's places, with their spikes and setbacks too, and a key."""
-    chart = _place_panels(phases.curves, phases.changes, digits, **troubles(phases))
-    return chart.properties(title=key(phases))
+    """A run's places, with their spikes and setbacks too, and a key. A mixed run has two charts."""
+    operations = operations_of(phases.curves)
+    found = {"curve": phases.curves, "change": phases.changes} | troubles(phases)
+    if not operations:
+        return _place_panels(found, digits, ADDITION).properties(title=key(phases))
+    charts = []
+    for operation in operations:
+        own = {layer: _own_curves(table, operation) for layer, table in found.items()}
+        title = alt.Title(operation.title.capitalize(), fontSize=14)
+        charts.append(_place_panels(own, digits, operation).properties(title=title))
+    return alt.vconcat(*charts, title=key(phases)).resolve_scale(color="independent")
+
+
+def _own_curves(table: pd.DataFrame, operation: Operation) -> pd.DataFrame:
+    own = own_rows(table, operation)
+    return own.assign(curve=[name.removeprefix(f"{operation.name} - ") for name in own.curve])
 
 
 def _place_panels(
-    curves: pd.DataFrame, changes: pd.DataFrame, digits: int, **trouble_layers: pd.DataFrame
+    found: Mapping[str, pd.DataFrame], digits: int, operation: Operation
 ) -> alt.FacetChart:
-    """A panel per curve, with the shelves on which its loss may rest and its changes by task."""
-    names = list(dict.fromkeys(curves.curve))
+    """A panel per curve, with the shelves on which its loss may rest and its changes by task.
+
+    `found` has the tables "curve" and "change", and perhaps those of `troubles`.
+    """
+    curves, changes = found["curve"], found["change"]
+    titles = _panel_titles(list(dict.fromkeys(curves.curve)), digits, operation)
     shelves = pd.DataFrame(
         [
-            {"curve": place_name(place), "shelf": shelf, "value": loss}
+            (place_name(place), shelf, loss)
             for place in range(digits + 1)
-            if place_name(place) in names
-            for shelf, loss in loss_shelves(digits, place).items()
-        ]
+            for shelf, loss in operation.loss_shelves(digits, place).items()
+        ],
+        columns=["curve", "shelf", "value"],
     )
     # Every row of a layered table carries every column, so unused ones make drawing slow.
     marks = at_midpoints(changes)[["curve", "task", "step", "onset", "end", "value"]]
+    trouble_layers = {name: found[name] for name in found if name not in ("curve", "change")}
     drawn = {"curve": curves, "shelf": shelves, "change": marks, **trouble_layers}
-    base = layered(**{name: _as_loss(table) for name, table in drawn.items()})
+    base = layered(**{name: _renamed(table, titles, operation) for name, table in drawn.items()})
     x = step_axis(last_step(curves))
     y = alt.Y("loss:Q", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
     tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
-    tint = colour("task", {task: TASK_COLOURS.get(task, GREY) for task in tasks}, "task")
+    tint = colour("task", naming.task_colours(tasks, operation), "task")
     shelf = only(base, "shelf").encode(y=y)
     line = only(base, "curve").mark_line(color=INK, strokeWidth=1).encode(x=x, y=y)
     if "task" in curves:
@@ -85,20 +106,49 @@ def _place_panels(
     ]
     if trouble_layers:
         layers += trouble_marks(base, x, y)
-    return own_step_axes(panels(layers, alt.Facet("curve:N", sort=names), len(names)))
+    facet = alt.Facet("curve:N", sort=list(titles.values()))
+    return own_step_axes(panels(layers, facet, len(titles)))
+
+
+def _panel_titles(curves: Sequence[str], digits: int, operation: Operation) -> dict[str, str]:
+    """By curve. A place that never varies is said to be so."""
+    varying, titles = naming.varying_places(digits, operation), {}
+    for place in range(digits + 2):
+        note = "" if place in varying else " (never varies)"
+        titles[place_name(place)] = naming.place_title(place, digits) + note
+    return {curve: titles.get(curve, curve) for curve in curves}
+
+
+def _renamed(table: pd.DataFrame, titles: Mapping[str, str], operation: Operation) -> pd.DataFrame:
+    table = _as_loss(table[table.curve.isin(list(titles))])
+    table = table.assign(curve=table.curve.map(titles))
+    return naming.with_own_tasks(table, operation) if "task" in table else table
 
 
 def _as_loss(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns={"value": "loss"})
 
 
-def all_digits(run: Results, digits: int) -> Chart:
+def largest_changes(run: Results, group: Group) -> pd.DataFrame:
+    """`main_changes`, of the places that vary."""
+    return main_changes(run[tables.CHANGES], group.top_place).loc[naming.places(group)]
+
+
+def place_mark(place: int, digits: int) -> int | str:
+    """What fits in a circle."""
+    return SIGN_MARK if place > digits else place
+
+
+def all_digits(run: Results, group: Group) -> Chart:
     """Every place's loss in one panel. The key gives the step of each one's largest change."""
-    curves = _as_loss(run[tables.CURVES][run[tables.CURVES].curve != MEAN])
-    changes = _as_loss(at_midpoints(main_changes(run[tables.CHANGES], digits)))
+    digits, curves = group.digits, naming.varying_curves(run[tables.CURVES], group)
+    titles = _panel_titles(curves.curve.unique().tolist(), digits, group.operation)
+    curves = _renamed(curves, titles, group.operation)
+    changes = at_midpoints(largest_changes(run, group))
     changes = changes.assign(_place=changes.index, curve=changes.index.map(place_name))
-    changes = changes[changes.curve.isin(curves.curve)].sort_values("step")
+    changes = _renamed(changes, titles, group.operation).sort_values("step")
     marks = changes.dropna(subset="step")[["curve", "_place", "task", "step", "loss"]]
+    marks["_place"] = [place_mark(place, digits) for place in marks._place]
     marks["_height"] = _clear_of_one_another(marks, last_step(curves), curves.loss.max())
 
     tint = _key_with_steps(changes, digits)
@@ -113,11 +163,16 @@ def all_digits(run: Results, digits: int) -> Chart:
 
 
 def _key_with_steps(changes: pd.DataFrame, digits: int) -> alt.Color:
-    notes, labels, colours = {0: " (units)", digits: " (leading)"}, {}, {}
+    notes, labels, colours = (
+        {0: " (units)", digits: " (leading)", digits + 1: f" ({SIGN_MARK})"},
+        {},
+        {},
+    )
     for place, step in zip(changes._place, changes.step, strict=True):
         when = f"step {step:,.0f}" if pd.notna(step) else "none found"
-        labels[place_name(place)] = f"{place_name(place)}{notes.get(place, '')}: {when}"
-        colours[place_name(place)] = _place_colour(place)
+        title = naming.place_title(place, digits)
+        labels[title] = f"{title}{notes.get(place, '')}: {when}"
+        colours[title] = _place_colour(place)
     return colour("curve", colours, "Each digit's main drop").legend(
         labelExpr=f"{labels}[datum.value]",
         orient="bottom",
@@ -145,23 +200,26 @@ def _place_colour(place: int) -> str:
     return _PLACE_COLOURS[place % len(_PLACE_COLOURS)]
 
 
-def place_scale(digits: int) -> alt.Scale:
-    places = range(digits + 1)
+def place_scale(places: Sequence[int]) -> alt.Scale:
     return alt.Scale(domain=list(places), range=[_place_colour(place) for place in places])
 
 
-def digit_losses(run: Results, digits: int) -> Chart:
-    curves, changes = (
-        run[name][run[name].curve != MEAN] for name in (tables.CURVES, tables.CHANGES)
-    )
-    return _place_panels(curves, changes, digits)
+def digit_losses(run: Results, group: Group) -> Chart:
+    return _with_changes(run[tables.CURVES], run, group)
 
 
-def task_losses(run: Results, digits: int) -> Chart:
-    heldout, changes = run[tables.HELDOUT], run[tables.CHANGES]
+def task_losses(run: Results, group: Group) -> Chart:
+    heldout = run[tables.HELDOUT]
     curves = heldout.assign(curve=heldout.place.map(place_name), value=heldout.loss)
-    curves = curves[["curve", "task", "step", "value"]]
-    return _place_panels(curves, changes[changes.curve != MEAN], digits)
+    return _with_changes(curves[["curve", "task", "step", "value"]], run, group)
+
+
+def _with_changes(curves: pd.DataFrame, run: Results, group: Group) -> Chart:
+    found = {
+        "curve": naming.varying_curves(curves, group),
+        "change": naming.varying_curves(run[tables.CHANGES], group),
+    }
+    return _place_panels(found, group.digits, group.operation)
 
 
 def generalisation(group: Group) -> Chart:
@@ -192,9 +250,8 @@ def sum9_visibility(group: Group) -> Chart:
             x=step_axis(last_step(alone)), y="loss:Q", detail="seed:N"
         )
 
-    return alt.hconcat(
-        panel(overall, "All digits"), panel(alone, "The carry on UseSum9 digits and near misses")
-    )
+    title = naming.in_own_words("The carry on UseSum9 digits and near misses", group.operation)
+    return alt.hconcat(panel(overall, "All digits"), panel(alone, title))
 
 
 def _stacked(group: Group, of_runs: Sequence[pd.DataFrame]) -> pd.DataFrame:

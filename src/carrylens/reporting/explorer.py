@@ -12,7 +12,10 @@ from carrylens.measurements.results import ADDS, Group, Results
 from carrylens.model.layout import Layout
 from carrylens.operations.choices import ADD
 from carrylens.operations.operation import Operation
+from carrylens.operations.tables import ANSWER_SIGN
+from carrylens.reporting.naming import beside_columns, in_own_words, with_own_tasks
 from carrylens.rules.scoring import BAD, GOOD_FIT, UNTESTED, deciding_score, fit_of
+from carrylens.rules.target import SIGN_NAMES
 
 _NOT_KEPT = (
     "The study has no copy of a model's weights for it (explorer.json). Running the same study "
@@ -34,7 +37,6 @@ def explorer_data(explored: Mapping[str, Any] | None, groups: Sequence[Group]) -
     hidden_places = tuple(config.get("hidden_places", ()))
     layout = Layout(tuple(config["layout"]), hidden_places, config.get("operation", ADD))
     steps = [checkpoint["step"] for checkpoint in checkpoints]
-    no_rule = _why_no_rule(run, layout)
     return {
         "absent": "",
         "run": run.name,
@@ -42,27 +44,31 @@ def explorer_data(explored: Mapping[str, Any] | None, groups: Sequence[Group]) -
         "checkpoints": checkpoints,
         "run_checkpoints": explored.get("run_checkpoints"),
         "operations": [
-            _for_operation(operation, run.for_operation(operation), steps)
+            _for_operation(operation, run.for_operation(operation), layout, steps)
             for operation in layout.operations
         ],
         "has_neurons": run.has(tables.SET_MEMBERS),
-        "rule": None if no_rule else _rule(run),
-        "no_rule": no_rule,
     }
 
 
-def _for_operation(operation: Operation, run: Results, steps: Sequence[int]) -> dict[str, Any]:
+def _for_operation(
+    operation: Operation, run: Results, layout: Layout, steps: Sequence[int]
+) -> dict[str, Any]:
     """Its words, and what was found on its questions. `run` holds only this operation's rows."""
+    no_rule = _why_no_rule(run, layout)
     return {
         "name": operation.name,
         "symbol": operation.symbol,
         "noun": operation.noun,
         "carry": operation.carry,
+        "has_both_signs": len(operation.signs) > 1,
         "task_names": dict(operation.task_names),
         "scores": {step: _score(run, step, steps[-1]) for step in steps},
-        "roles": _roles(run, operation),
+        "roles": _roles(run, operation, layout.digits),
         "neurons": _neurons(run),
         "failure": _failure(run),
+        "rule": None if no_rule else _rule(run),
+        "no_rule": no_rule and in_own_words(no_rule, operation),
     }
 
 
@@ -81,11 +87,11 @@ def _score(run: Results, step: int, last_step: int) -> dict[str, Any] | None:
     return {"step": int(nearest.step), "accuracy": accuracy, "competent": accuracy >= ADDS}
 
 
-def _roles(run: Results, operation: Operation) -> list[Any]:
+def _roles(run: Results, operation: Operation, digits: int) -> list[Any]:
     if not run.has(tables.ROLES):
         return []
     main = run[tables.ROLES][run[tables.ROLES].main.astype(bool)]
-    names = role_names(main.assign(task=main.task.map(dict(operation.task_names))))
+    names = role_names(beside_columns(with_own_tasks(main, operation), digits))
     return main.assign(role=names)[["place", "layer", "head", "role"]].to_dict("records")
 
 
@@ -107,8 +113,6 @@ def _failure(run: Results) -> str | None:
 
 
 def _why_no_rule(run: Results, layout: Layout) -> str | None:
-    if layout.has_sign:
-        return "The page shows it only for a model whose answers have no sign."
     needed = (tables.RULE_SCORES, tables.RULE_PARAMETERS)
     if not run.has(*needed) or run.stale.intersection(needed):
         return "The study does not hold its numbers. Running the same study again adds them."
@@ -128,13 +132,16 @@ def _why_no_rule(run: Results, layout: Layout) -> str | None:
 def _rule(run: Results) -> dict[str, Any]:
     score = deciding_score(run[tables.RULE_SCORES])
     assert score is not None  # or the fit would be untested
-    by_table = run[tables.RULE_PARAMETERS].groupby(["place", "column", "kind"])
+    parameters = run[tables.RULE_PARAMETERS]
+    if ANSWER_SIGN not in parameters:
+        parameters = parameters.assign(**{ANSWER_SIGN: SIGN_NAMES[None]})
+    keys = ["place", ANSWER_SIGN, "column", "kind"]
     return {
         "questions": score["questions"],
         "recall": float(score["recall"]),
         "precision": float(score["precision"]),
         "tables": [
-            {"place": place, "column": column, "kind": kind, "entries": rows.value.tolist()}
-            for (place, column, kind), rows in by_table
+            dict(zip(keys, key, strict=True)) | {"entries": rows.value.tolist()}
+            for key, rows in parameters.groupby(keys)
         ],
     }

@@ -7,6 +7,8 @@ import pandas as pd
 from carrylens.claims.finding import Claim
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group
+from carrylens.operations.operation import Operation
+from carrylens.reporting.naming import for_reading
 from carrylens.reporting.style import Chart
 
 # The parts of the report in which a figure can stand. `outline.py` has their order and words.
@@ -22,6 +24,11 @@ class Figure:
     more: tuple[tuple[str, Chart], ...] = ()  # the same for other seeds, folded away
     section: str = DETAILS
     claims: tuple[Claim, ...] = ()  # those whose cards link to it
+    operation: Operation | None = None  # whose questions it is of, if the recipe has several
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}-{self.operation.name}" if self.operation else self.name
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,8 @@ def mean_table(group: Group, table: Measurement, *by: str, **headings: str) -> p
     text = as_percent(means)
     for count in means.columns.intersection(["heads", "neurons", "dimensions", "set_size"]):
         text[count] = means[count].map("{:,.1f}".format).str.removesuffix(".0").replace("nan", "")
-    return text.rename(columns=headings).reset_index()
+    rows = text.rename(columns=headings).reset_index()
+    return for_reading(rows, group) if "place" in by else rows
 
 
 def as_percent(shares: pd.DataFrame) -> pd.DataFrame:

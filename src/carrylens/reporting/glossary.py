@@ -13,6 +13,7 @@ from carrylens.order import drops
 from carrylens.order.rivals import LATE
 
 _OF_THE_ORDER, _OF_THE_RULE = "The order of the digits", "The rule"  # each page has one of these
+_OF_SIGNS = "Differences and signs"
 _NUMBERS = {
     "mastery": MASTERY,
     "hold": HOLD,
@@ -36,9 +37,15 @@ class Term:
         return "term-" + re.sub(r"\W+", "-", self.name.lower())
 
 
-def glossary(of_order_study: bool) -> list[Term]:
+def glossary(of_order_study: bool, with_signs: bool = False) -> list[Term]:
     topics = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     del topics[_OF_THE_RULE if of_order_study else _OF_THE_ORDER]
+    of_signs = topics.pop(_OF_SIGNS)
+    if with_signs:
+        for entries in topics.values():
+            entries |= {name: of_signs.pop(name) for name in entries if name in of_signs}
+        first, *others = topics.items()
+        topics = dict([first, (_OF_SIGNS, of_signs), *others])
     return [
         Term(
             topic,

@@ -5,16 +5,19 @@ from collections.abc import Iterator, Sequence
 from carrylens.claims import digit_order, fifteen, grokking, task_order
 from carrylens.learning.timeline import HOLD, MASTERY
 from carrylens.measurements import tables
-from carrylens.measurements.results import Group, with_curricula
-from carrylens.reporting import curve_charts, mastery_charts, order_charts
-from carrylens.reporting.curve_charts import MAX_LINES
+from carrylens.measurements.results import Group
+from carrylens.operations.choices import operations_named
+from carrylens.reporting import curve_charts, mastery_charts, naming, order_charts
+from carrylens.reporting.curve_charts import MAX_LINES, SIGN_MARK
 from carrylens.reporting.figure import LEARNING, OPENING, Figure
+from carrylens.reporting.naming import in_own_words
 from carrylens.reporting.seeds import if_several, one_each
 
 HISTORY = (tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS)
 
 
-def learning_figures(group: Group, groups: Sequence[Group], seeds: int) -> Iterator[Figure]:
+def learning_figures(group: Group, forced: Sequence[Group], seeds: int) -> Iterator[Figure]:
+    """`forced` are the groups whose recipe is this one's but for a curriculum."""
     if not group.has(*HISTORY):
         return
     yield from _digits(group, seeds)
@@ -30,7 +33,7 @@ def learning_figures(group: Group, groups: Sequence[Group], seeds: int) -> Itera
             section=LEARNING,
             claims=(grokking.GROKKING, grokking.MEMORISE_FIRST),
         )
-    if forced := with_curricula(group, groups):
+    if forced:
         plans = "; ".join(f"{g.name} is {g.recipe.curriculum}" for g in forced if g.recipe)
         yield Figure(
             "curricula",
@@ -45,16 +48,21 @@ def learning_figures(group: Group, groups: Sequence[Group], seeds: int) -> Itera
 
 def _digits(group: Group, seeds: int) -> Iterator[Figure]:
     first, *others = group.runs[:seeds]
-    loss = "Training loss" if group.recipe else "Held-out loss"
-    prior = ""
-    if group.top_place == group.digits:
-        prior = f" Place {group.digits} gets to 0.69 just by learning that it is 0 or 1."
+    loss, has_shelves = _loss_drawn(group), bool(group.operation.loss_shelves(group.digits, 0))
+    shelves = (
+        "A dashed shelf is the lowest loss on uniform questions for a model that knows only that "
+        "much."
+    )
+    if not has_shelves:
+        shelves = (
+            f"No shelves are drawn, as those of a sum do not hold for a {group.operation.noun}."
+        )
     yield Figure(
         "all-digits",
         "The loss of each answer digit",
         f"{loss} of {first.name}{if_several(group, '(the first seed)')}, smoothed. Lower is "
-        f"better, and early steps get more room. Place 0 is the units.{prior}",
-        curve_charts.all_digits(first, group.digits),
+        f"better, and early steps get more room. Place 0 is the units.{_leftmost(group)}",
+        curve_charts.all_digits(first, group),
         section=OPENING,
     )
     yield Figure(
@@ -62,10 +70,9 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
         "When each digit is learnt",
         f"{loss} of {first.name}, with a panel for each place. A dot and its step number mark the "
         "midpoint of a phase change. Its band runs from onset to end, and its colour is the task "
-        "whose loss fell most. A dashed shelf is the lowest loss on uniform questions for a model "
-        "that knows only that much. Both axes are square-root scaled.",
-        curve_charts.digit_losses(first, group.digits),
-        tuple((run.name, curve_charts.digit_losses(run, group.digits)) for run in others),
+        f"whose loss fell most. {shelves} Both axes are square-root scaled.",
+        curve_charts.digit_losses(first, group),
+        tuple((run.name, curve_charts.digit_losses(run, group)) for run in others),
         section=LEARNING,
         claims=(digit_order.DIGIT_PHASES, fifteen.FIFTEEN_DIGITS, fifteen.BASEADD_AT_ONCE),
     )
@@ -74,6 +81,7 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
         "The order of the digits",
         "Each circle is a place, at the midpoint of its largest phase change, and its band "
         "runs from onset to end."
+        + (f" The sign is marked {SIGN_MARK}." if max(naming.places(group)) > group.digits else "")
         + one_each(group, "row", order_charts.MAX_ROWS)
         + if_several(group, "If the order were fixed, every row would read the same."),
         order_charts.digit_order(group),
@@ -83,21 +91,52 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
     yield Figure(
         "task-loss",
         "Each digit's loss, task by task",
-        f"Loss of {first.name} on held-out digits that need each task, with its phase changes and "
-        "shelves. A line that lingers at 0.69 is no better than a coin toss between two digits.",
-        curve_charts.task_losses(first, group.digits),
+        f"Loss of {first.name} on held-out digits that need each task, with its phase changes"
+        f"{' and shelves' if has_shelves else ''}. A line that lingers at 0.69 is no better than "
+        "a coin toss between two digits.",
+        curve_charts.task_losses(first, group),
     )
+
+
+def _loss_drawn(group: Group) -> str:
+    """A batch that holds two operations gives no training loss of either."""
+    recipe = group.recipe
+    if recipe is None or len(operations_named(recipe.operation)) > 1:
+        return "Held-out loss"
+    if group.has_sign and recipe.start_step is not None:  # it may have begun with both
+        return "Loss"
+    return "Training loss"
+
+
+def _leftmost(group: Group) -> str:
+    """What a reader must know of the leading digit and the sign."""
+    top = max(naming.places(group))
+    if top > group.digits:
+        return (
+            " The sign gets to 0.69 just by learning that it is + or -. "
+            f"Place {group.digits} is always 0, and is left out of every chart."
+        )
+    if top < group.digits:
+        return ""
+    prior = f" Place {top} gets to 0.69 just by learning that it is 0 or 1."
+    if group.has_sign:
+        return f"{prior} The sign is always +, and is left out of every chart."
+    return prior
 
 
 def _tasks(group: Group) -> Iterator[Figure]:
     yield Figure(
         "task-accuracy",
         "When each task is learnt",
-        "Each task is scored on its own work, on held-out digits, just as for the verdicts. "
-        "BaseAdd is forgiven a wrong carry. A carry task is scored only once the column's sum is "
-        "often right, and must also leave alone the digits that take no carry. A task is mastered "
-        f"when it stays over the dashed line at {MASTERY:.0%} for {HOLD} evaluations running, and "
-        "the dot and the number give that step."
+        "Each task is scored on its own work, on held-out digits"
+        + (". " if group.has_sign else ", just as for the verdicts. ")
+        + in_own_words(
+            "BaseAdd is forgiven a wrong carry. A carry task is scored only once the column's sum "
+            "is often right, and must also leave alone the digits that take no carry. A task is "
+            f"mastered when it stays over the dashed line at {MASTERY:.0%} for {HOLD} evaluations "
+            "running, and the dot and the number give that step.",
+            group.operation,
+        )
         + if_several(group, f"Lines and steps are what most of the {len(group.runs)} seeds reach.")
         + " The same chart for whole digits forgives nothing, so its lines can rise later.",
         mastery_charts.task_mastery(group),
@@ -105,7 +144,14 @@ def _tasks(group: Group) -> Iterator[Figure]:
         section=LEARNING,
         claims=(task_order.BASE_BEFORE_COMPOUND, task_order.ORDER_PER_DIGIT),
     )
-    yield Figure(
+    if not group.has_sign:
+        yield _timeline(group)
+    if naming.has_cascades(group):
+        yield _sum9_visibility(group)
+
+
+def _timeline(group: Group) -> Figure:
+    return Figure(
         "timeline",
         "The paper's schedule against the measured order",
         "The paper compares learning to a jigsaw, in which a piece can be placed once its "
@@ -119,13 +165,19 @@ def _tasks(group: Group) -> Iterator[Figure]:
         section=LEARNING,
         claims=(task_order.COLUMN_CHAIN,),
     )
-    if group.top_place > 1:
-        yield Figure(
-            "sum9-visibility",
-            "Can UseSum9 be seen in the loss?",
+
+
+def _sum9_visibility(group: Group) -> Figure:
+    return Figure(
+        "sum9-visibility",
+        in_own_words("Can UseSum9 be seen in the loss?", group.operation),
+        in_own_words(
             "The first panel is the loss of all digits, in which UseSum9 counts only as often as "
             "it is needed. The second has only the digits that hinge on it, and only their carry: "
-            "there, 0.69 is a coin toss." + one_each(group, "line", MAX_LINES),
-            curve_charts.sum9_visibility(group),
-            claims=(task_order.SUM9_INVISIBLE,),
+            "there, 0.69 is a coin toss.",
+            group.operation,
         )
+        + one_each(group, "line", MAX_LINES),
+        curve_charts.sum9_visibility(group),
+        claims=(task_order.SUM9_INVISIBLE,),
+    )

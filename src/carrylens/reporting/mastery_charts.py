@@ -6,10 +6,10 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from carrylens.learning.phases import place_name
 from carrylens.learning.timeline import MASTERY, task_scores
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
+from carrylens.reporting import naming
 from carrylens.reporting.curve_charts import last_step
 from carrylens.reporting.phase_chart import layered, only
 from carrylens.reporting.style import (
@@ -46,7 +46,8 @@ def task_mastery(group: Group) -> Chart:
 
 def whole_digits(group: Group) -> Chart:
     """Plain accuracy on the digits that need each task."""
-    return _panels(group, pd.concat(run[tables.HELDOUT] for run in group.runs), None)
+    heldout = pd.concat(run[tables.HELDOUT] for run in group.runs)
+    return _panels(group, naming.where_varying(heldout, group), None)
 
 
 def _panels(group: Group, scores: pd.DataFrame, mastered: pd.DataFrame | None) -> Chart:
@@ -58,10 +59,11 @@ def _panels(group: Group, scores: pd.DataFrame, mastered: pd.DataFrame | None) -
     medians = by_step.quantile(0.5, interpolation="lower").reset_index()
     drawn = {"curve": medians.round({"accuracy": 3})}
     if mastered is not None:
-        drawn["mastered"] = _with_notes(mastered)
-    base = layered(**{name: _by_panel(table) for name, table in drawn.items()})
+        drawn["mastered"] = _with_notes(mastered, group)
+    base = layered(**{name: _by_panel(table, group) for name, table in drawn.items()})
     x, y = step_axis(last_step(scores)), share_axis("accuracy", "accuracy")
-    tint = colour("task", {t: c for t, c in TASK_COLOURS.items() if t in set(medians.task)})
+    tasks = [task for task in TASK_COLOURS if task in set(medians.task)]
+    tint = colour("task", naming.task_colours(tasks, group.operation))
     layers = [only(base, "curve").mark_line(strokeWidth=1.5).encode(x=x, y=y, color=tint)]
     if mastered is not None:
         marks = only(base, "mastered")
@@ -72,19 +74,20 @@ def _panels(group: Group, scores: pd.DataFrame, mastered: pd.DataFrame | None) -
                 y="_height:Q", text="_note:N"
             ),
         ]
-    order = [place_name(place) for place in medians.place.unique()]
+    order = [naming.place_title(place, group.digits) for place in medians.place.unique()]
     panel = alt.layer(*layers).properties(width=260, height=140)
     return own_step_axes(panel.facet(alt.Facet("panel:N", sort=order), columns=3))
 
 
-def _with_notes(mastered: pd.DataFrame) -> pd.DataFrame:
+def _with_notes(mastered: pd.DataFrame, group: Group) -> pd.DataFrame:
     """The steps in words, for the corner that a rising curve leaves empty."""
     steps = ["not reached" if np.isnan(step) else f"{step:,.0f}" for step in mastered.step]
     return mastered.assign(
-        _note=mastered.task + ": " + steps,
+        _note=naming.with_own_tasks(mastered, group.operation).task + ": " + steps,
         _height=[0.27 - 0.1 * DIGIT_TASKS.index(task) for task in mastered.task],
     )
 
 
-def _by_panel(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(panel=table.place.map(place_name)).drop(columns="place")
+def _by_panel(table: pd.DataFrame, group: Group) -> pd.DataFrame:
+    panels = [naming.place_title(place, group.digits) for place in table.place]
+    return naming.with_own_tasks(table, group.operation).assign(panel=panels).drop(columns="place")

@@ -1,15 +1,15 @@
-"""The figures of which sums a recipe's finished models get wrong, and how to read them."""
+"""The figures of which questions a recipe's finished models get wrong, and how to read them."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from carrylens.addition.shares import case_shares
 from carrylens.claims import mechanism, shares
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import model_charts
 from carrylens.reporting.figure import COMPUTING, Figure, mean_table
+from carrylens.reporting.naming import in_own_words
 from carrylens.reporting.seeds import means
 from carrylens.tasks import DIGIT_TASKS
 
@@ -18,16 +18,16 @@ def mistake_figures(group: Group) -> Iterator[Figure]:
     if group.has(tables.DEPTHS, tables.SCORING):
         yield Figure(
             "depth-accuracy",
-            "How far a carry can travel",
-            f"{scoring(group).capitalize()} accuracy by place and carry depth. A stronger colour "
-            f"means more mistakes.{means(group)} {_rarity(group)}",
+            f"How far a {group.operation.carry} can travel",
+            f"{scoring(group).capitalize()} accuracy by place and {group.operation.carry} depth. "
+            f"A stronger colour means more mistakes.{means(group)} {_rarity(group)}",
             model_charts.depth_accuracy(group),
             section=COMPUTING,
         )
     if group.has(tables.CASES, tables.LOOK_BACK, tables.SCORING, tables.SIMPLEST):
         yield from _mistakes(group)
     if group.digits > 1:
-        yield _task_shares(group.digits)
+        yield _task_shares(group)
 
 
 def scoring(group: Group) -> str:
@@ -38,11 +38,11 @@ def scoring(group: Group) -> str:
 
 def _rarity(group: Group) -> str:
     rarity = "On uniform questions, each depth after 1 is ten times rarer than the one before."
-    recipe = group.recipe
+    recipe, carries = group.recipe, in_own_words("carries", group.operation)
     if recipe is None:
         return rarity
     if recipe.sum9_spread or (recipe.sum9_batches and recipe.sum9_columns):
-        return f"{rarity} This recipe trains on enriched ones, where deep carries are commoner."
+        return f"{rarity} This recipe trains on enriched ones, where deep {carries} are commoner."
     if recipe.curriculum:
         return f"{rarity} This recipe's curriculum trains on other questions."
     return rarity
@@ -51,10 +51,13 @@ def _rarity(group: Group) -> str:
 def _mistakes(group: Group) -> Iterator[Figure]:
     yield Figure(
         "mistakes",
-        "Are its mistakes those of the paper's algorithm?",
-        f"The first panel has {scoring(group)} accuracy by carry depth, beside the near misses "
-        "with the same Sum9 columns. The second compares the model with look-back k, which is the "
-        "five tasks blind to carries deeper than k, on questions rich in Sum9 columns."
+        in_own_words("Are its mistakes those of the paper's algorithm?", group.operation),
+        in_own_words(
+            f"The first panel has {scoring(group)} accuracy by carry depth, beside the near misses "
+            "with the same Sum9 columns. The second compares the model with look-back k, which is "
+            "the five tasks blind to carries deeper than k, on questions rich in Sum9 columns.",
+            group.operation,
+        )
         + means(group),
         model_charts.mistakes(group),
         claims=(mechanism.TASKS_SUFFICIENT,),
@@ -70,21 +73,22 @@ def _mistakes(group: Group) -> Iterator[Figure]:
     if len(simplest := group.runs[0][tables.SIMPLEST]):
         yield Figure(
             "simplest",
-            "The simplest sums it gets wrong",
+            f"The simplest {group.operation.noun}s it gets wrong",
             f"Failures of {group.runs[0].name}, made plainer for as long as they still fail.",
             simplest.head(5),
         )
 
 
-def _task_shares(digits: int) -> Figure:
-    rows = [
-        (place, *(f"{float(100 * case_shares(place)[task]):.4g}%" for task in DIGIT_TASKS))
-        for place in range(digits)
-    ]
+def _task_shares(group: Group) -> Figure:
+    rows = []
+    for place in range(group.digits):
+        exact = group.operation.case_shares(group.digits, place)
+        rows.append((place, *(f"{float(100 * exact[task]):.4g}%" for task in DIGIT_TASKS)))
+    names = [group.operation.task_names[task] for task in DIGIT_TASKS]
     return Figure(
         "task-shares",
         "How often each task is needed",
         "The exact share of digits that each task settles, on uniform questions.",
-        pd.DataFrame(rows, columns=["place", *DIGIT_TASKS]),
+        pd.DataFrame(rows, columns=["place", *names]),
         claims=(shares.TASK_SHARES,),
     )

@@ -7,6 +7,10 @@ from carrylens.circuits.ablation import ABLATIONS
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
+from carrylens.model.layout import OP, SIGN
+from carrylens.operations.families import FAMILY_TASKS
+from carrylens.reporting import naming
+from carrylens.reporting.curve_charts import SIGN_MARK
 from carrylens.reporting.phase_chart import layered, only
 from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, shade, share_axis
@@ -18,13 +22,19 @@ _METHOD_NAMES = {
     RANDOM: "random",
 }
 _METHODS = dict(zip(_METHOD_NAMES.values(), (ORANGE, BLUE, GREY), strict=True))
+# What the ids stand for in the standard layouts, without a sign and with. Others keep their ids.
+_STANDARD_TOKENS: dict[tuple[str, ...], dict[str, str]] = {
+    ("10", "11"): {"10": "+", "11": "="},
+    (OP, "12"): {"12": "="},
+}
 
 
 def depth_accuracy(group: Group) -> Chart:
-    table = pd.concat(run[tables.DEPTHS] for run in group.runs)
+    table = naming.where_varying(pd.concat(run[tables.DEPTHS] for run in group.runs), group)
     table = table.groupby(["place", "depth"]).accuracy.mean().reset_index()
     base = alt.Chart(table).encode(
-        x=alt.X("depth:O", title="carry depth", axis=alt.Axis(labelAngle=0)), y="place:O"
+        x=alt.X("depth:O", title=f"{group.operation.carry} depth", axis=alt.Axis(labelAngle=0)),
+        y=alt.Y("place:O", axis=naming.place_axis(group)),
     )
     return alt.layer(
         base.mark_rect(color=RED, stroke="white").encode(opacity=shade("accuracy", [0.75, 0.06])),
@@ -32,13 +42,13 @@ def depth_accuracy(group: Group) -> Chart:
     ).properties(width=alt.Step(48), height=alt.Step(26))
 
 
-def attention(run: Results) -> Chart:
+def attention(run: Results, group: Group) -> Chart:
     table = run[tables.ATTENTION].astype({"slot": str})
     slots = table.drop_duplicates("position").sort_values("position").slot
-    # Ids 10 and 11 are + and = in the standard layout. Other layouts keep their ids.
-    signs = {"10": "+", "11": "="} if [s for s in slots if s.isdigit()] == ["10", "11"] else {}
+    fixed = tuple(slot for slot in slots if slot.isdigit() or slot == OP)
+    signs = {OP: group.operation.symbol, SIGN: SIGN_MARK} | _STANDARD_TOKENS.get(fixed, {})
     labels = [signs.get(slot, slot) for slot in slots]
-    table = table[table.weight > 0.01].assign(panel=head_names)
+    table = naming.where_varying(table[table.weight > 0.01], group).assign(panel=head_names)
     table["token"] = [signs.get(slot, slot) for slot in table.slot]
     long = len(labels) > 24
     axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelAngle=-90 * long, labelFontSize=10)
@@ -52,7 +62,9 @@ def attention(run: Results) -> Chart:
                 axis=axis,
                 scale=alt.Scale(domain=list(range(len(labels)))),
             ),
-            y=alt.Y("place:O", title="place predicted", sort="descending"),
+            y=alt.Y(
+                "place:O", title="place predicted", sort="descending", axis=naming.place_axis(group)
+            ),
             opacity=shade("weight", [0, 1], max(table.weight, default=1)).legend(
                 title="attention", format=".0%", symbolType="square", symbolFillColor=BLUE
             ),
@@ -71,7 +83,7 @@ def selectivity(group: Group) -> Chart:
     table = pd.concat(run[tables.NEURONS].assign(run=run.name) for run in group.runs).query(
         "rank == 0 and surround == 'quiet'"
     )
-    table = table.assign(
+    table = naming.with_own_tasks(table, group.operation).assign(
         method=table.method.map(_METHOD_NAMES),
         column=["all" if pd.isna(column) else str(int(column)) for column in table.column],
         selectivity=table.set_selectivity,
@@ -87,21 +99,22 @@ def selectivity(group: Group) -> Chart:
         color=colour("method", _METHODS, "neurons chosen by"),
     )
     y = alt.Y("selectivity:Q", scale=alt.Scale(domain=[-1, 1]))
+    tasks = [group.operation.task_names[task] for task in FAMILY_TASKS]
     return (
         alt.layer(
             only(base, "mean").mark_bar(opacity=0.35, size=65 / (group.digits + 1)).encode(y=y),
             only(base, "seed").mark_point(filled=True, size=14, opacity=0.8).encode(y=y),
         )
         .properties(width=260, height=200)
-        .facet("task:N", columns=3)
+        .facet(alt.Facet("task:N", sort=tasks), columns=3)
     )
 
 
 def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
     """Effect and damage against the number of neurons, averaged over columns and seeds."""
-    scores = {"too_low": "carry lost", "damage": "controls wrong"}
+    scores = {"too_low": f"{group.operation.carry} lost", "damage": "controls wrong"}
     if task == USE_SUM9:
-        scores["shallow_wrong"] = "depth-1 carries wrong"
+        scores["shallow_wrong"] = naming.in_own_words("depth-1 carries wrong", group.operation)
     table = pd.concat(run[tables.ABLATION] for run in group.runs).dropna(subset="column")
     table = table[(table.task == task) & (table.surround == surround)]
     table = table.assign(
@@ -144,7 +157,7 @@ def mistakes(group: Group) -> Chart:
         return chart.encode(
             x=alt.X(
                 f"{x}:O",
-                title={"k": "look-back k", "depth": "carry depth"}[x],
+                title={"k": "look-back k", "depth": f"{group.operation.carry} depth"}[x],
                 axis=alt.Axis(labelAngle=0),
             ),
             y=share_axis(y, y),

@@ -12,12 +12,15 @@ from carrylens.reporting.style import Chart, standalone
 
 
 def charts_by_name(group: Group, groups: Sequence[Group]) -> dict[str, Chart]:
-    """Those that the page folds away, as for further seeds, are named like `attention/quick-3`."""
+    """Those that the page folds away, as for further seeds, are named like `attention/quick-3`.
+
+    A mixed recipe has two of each, as in `attention-add` and `attention-subtract`.
+    """
     others = [other for other in groups if other is not group]
     charts = {}
     drawn = order_figures(group) if is_order_study(groups) else figures(group, [group, *others])
     for figure in drawn:
         if not isinstance(figure.content, pd.DataFrame):
-            charts[figure.name] = figure.content
-        charts |= {f"{figure.name}/{label}": chart for label, chart in figure.more}
+            charts[figure.full_name] = figure.content
+        charts |= {f"{figure.full_name}/{label}": chart for label, chart in figure.more}
     return {name: standalone(chart) for name, chart in charts.items()}

@@ -6,11 +6,11 @@ import altair as alt
 import pandas as pd
 
 from carrylens.addition.schedule import schedule
-from carrylens.learning.phases import main_changes
 from carrylens.learning.timeline import training_time
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.reporting.curve_charts import MAX_LINES, place_scale
+from carrylens.reporting import naming
+from carrylens.reporting.curve_charts import MAX_LINES, SIGN_MARK, largest_changes, place_scale
 from carrylens.reporting.mastery_charts import mastered_by_most
 from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import (
@@ -32,20 +32,19 @@ def digit_order(group: Group) -> Chart:
     """A row per seed, with each place at the midpoint of its largest change."""
     runs = group.runs[:MAX_ROWS]
     table = pd.concat(
-        main_changes(run[tables.CHANGES], group.digits)
-        .reset_index(names="place")
-        .assign(run=run.name)
-        for run in runs
+        largest_changes(run, group).reset_index(names="place").assign(run=run.name) for run in runs
     ).dropna(subset="step")[["run", "place", "step", "onset", "end"]]
     y = alt.Y("run:N", title=None, sort=[run.name for run in runs], axis=alt.Axis(grid=True))
     y = y.scale(paddingInner=0.3, paddingOuter=0.2)
     x = step_axis(float(f"{1.1 * table.end.max():.2g}") if len(table) else group.steps)
-    tint = alt.Color("place:O", scale=place_scale(group.digits), legend=None)
+    tint = alt.Color("place:O", scale=place_scale(naming.places(group)), legend=None)
     base = alt.Chart(table).encode(y=y, yOffset="place:O")  # staggered, so that ties stay legible
     return alt.layer(
         base.mark_rule(strokeWidth=4, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
         base.mark_point(fill="white", size=200, opacity=0.9).encode(x=x, color=tint),
-        base.mark_text(color=INK, fontSize=11).encode(x=x, text="place:O"),
+        base.transform_calculate(mark=f"datum.place > {group.digits} ? '{SIGN_MARK}' : datum.place")
+        .mark_text(color=INK, fontSize=11)
+        .encode(x=x, text="mark:N"),
     ).properties(width=780, height=max(60, 7 * group.digits) * len(runs))
 
 

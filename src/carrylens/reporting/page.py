@@ -11,8 +11,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from carrylens import tasks
-from carrylens.addition import carries
 from carrylens.claims.finding import Finding
 from carrylens.claims.order_study import is_order_study
 from carrylens.claims.own import SECTION as OWN_SECTION
@@ -20,8 +18,8 @@ from carrylens.claims.parts import VERDICTS, shown
 from carrylens.files import write_atomic
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.questions import Questions, written
-from carrylens.reporting import cards, outline, story
+from carrylens.operations.choices import CHOICES, MIXED
+from carrylens.reporting import cards, naming, outline, story
 from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.figure import DETAILS, Placed
@@ -29,10 +27,9 @@ from carrylens.reporting.glossary import glossary, linked
 from carrylens.reporting.order_study.sections import QUESTIONS, place_order_figures
 from carrylens.reporting.sections import figures
 from carrylens.reporting.seeds import seed_labels
+from carrylens.reporting.worked import worked_rows
 from carrylens.runs.lists import setting_text
 from carrylens.runs.settings import recipe_settings
-
-EXAMPLE = "24652+24349"  # every task shows, and a cascade of two
 
 
 def write_report(
@@ -45,7 +42,6 @@ def write_report(
 ) -> None:
     """`formats` are those in which the figures are saved besides SVG, and `explored` is the
     model that the page runs."""
-    standard = [finding for finding in findings if finding.section != OWN_SECTION]
     of_order = is_order_study(groups)
     to_place = place_order_figures(groups) if of_order else outline.place_figures(groups, figures)
     with Drawer(path.parent / "figures", formats) as drawer:
@@ -58,10 +54,11 @@ def write_report(
             charts=charts,
         )
         if of_order:
+            standard = [finding for finding in findings if finding.section != OWN_SECTION]
             order_page = templates.get_template("order.html.jinja")
             page = order_page.render(findings=standard, questions=QUESTIONS)
         else:
-            page = _main_page(templates, standard, groups, explored)
+            page = _main_page(templates, findings, groups, explored)
         write_atomic(path, drawer.filled_in(page))
 
 
@@ -89,7 +86,7 @@ def _templates(groups: Sequence[Group]) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    terms = glossary(is_order_study(groups))
+    terms = glossary(is_order_study(groups), any(group.is_labelled for group in groups))
     templates.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
     templates.filters["linked"] = partial(
         linked, terms=terms, names=[group.name for group in groups]
@@ -115,31 +112,24 @@ def _main_page(
     groups: Sequence[Group],
     explored: Mapping[str, Any] | None,
 ) -> str:
-    ours = {section.claims for section in outline.SECTIONS}
-    of_paper = [finding for finding in findings if finding.section not in ours]
+    not_papers = {OWN_SECTION, *(section.claims for section in outline.SECTIONS)}
+    of_paper = [finding for finding in findings if finding.section not in not_papers]
+    plain = [group for group in groups if not group.is_labelled]
+    if not plain:  # no claim but a user's could be tested, which one sentence says
+        findings = [finding for finding in findings if finding.section == OWN_SECTION]
+    done = {operation for group in groups for operation in naming.operations(group)}
+    operations = [operation for operation in CHOICES[MIXED] if operation in done]
     counts = Counter(finding.verdict for finding in of_paper)
     return templates.get_template("report.html.jinja").render(
         main=outline.main_first(groups)[0],
         findings=findings,
         of_paper=of_paper,
+        plain=plain,
+        operations=operations,
         counts={verdict: counts[verdict] for verdict in VERDICTS},
         outline=outline,
         story=story,
-        scores=lambda run: run[tables.ACCURACY].iloc[0],
-        example=_example(),
+        scores=lambda run: run[tables.ACCURACY].to_dict("records"),
+        examples={operation.noun: worked_rows(operation) for operation in operations},
         explorer=explorer_data(explored, groups),
     )
-
-
-def _example() -> dict[str, list[object]]:
-    """The rows of a worked sum, high place first."""
-    question = Questions.parse(EXAMPLE, 5)
-    a, b = EXAMPLE.split("+")
-    return {
-        "place": list(range(5, -1, -1)),
-        "a": ["", *a],
-        "b": ["+", *b],
-        "answer": list(written(carries.answer(question))[0]),
-        "depth": carries.depth(question)[0, ::-1].tolist(),
-        "task": [tasks.DIGIT_TASKS[task] for task in carries.digit_task(question)[0, ::-1]],
-    }

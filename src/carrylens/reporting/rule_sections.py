@@ -3,15 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import pandas as pd
+
 from carrylens.claims import rule
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
+from carrylens.operations.tables import ANSWER_SIGN
 from carrylens.reporting import rule_charts
 from carrylens.reporting.figure import COMPUTING, Figure, as_percent, mean_table
 from carrylens.reporting.mistake_sections import scoring
+from carrylens.reporting.naming import for_reading, in_own_words
 from carrylens.reporting.seeds import if_several, means
 from carrylens.rules.scoring import BAD, UNTESTED, fit_of
+from carrylens.tasks import SUM9
 
+_BY_SIGN = (
+    " A digit has one rule for positive answers and one for negative, and its columns are those of "
+    "the larger number less the smaller. The sign's columns are as written, and it is a minus if "
+    "they vote for a borrow."
+)
 _WIRING = {
     "say": "say",
     "head_share": "the head's share",
@@ -30,6 +40,7 @@ def rule_figures(group: Group, seeds: int) -> Iterator[Figure]:
 
 
 def _rule(group: Group, seeds: int) -> Iterator[Figure]:
+    operation = group.operation
     fits = {run.name: fit_of(run[tables.RULE_SCORES]) for run in group.runs}
     notes = {
         BAD: "The rule fits badly, and is no account of the model, in",
@@ -48,15 +59,22 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
         )
         yield Figure(
             "rule-votes",
-            "The rule: the lower columns vote on the carry",
-            f"Fitted to the answers of {first.name}. A digit is its column's sum, plus 1 if the "
-            "votes of the lower columns add up to a threshold near 0. A column that sums to 9 "
-            "votes about 0, and so leaves the decision to those further down. Where their votes "
-            "are too faint, the model errs. Answers cannot show how large a vote is that always "
-            "wins, so such a vote is drawn flat."
+            f"The rule: the lower columns vote on the {operation.carry}",
+            f"Fitted to the answers of {first.name}. "
+            + in_own_words(
+                "A digit is its column's sum, plus 1 if the votes of the lower columns add up to a "
+                "threshold near 0. A column that sums to 9 votes about 0, and so leaves the "
+                "decision to those further down. Where their votes are too faint, the model errs. "
+                "Answers cannot show how large a vote is that always wins, so such a vote is drawn "
+                "flat.",
+                operation,
+            )
+            + (_BY_SIGN if len(operation.signs) > 1 else "")
             + (untested if fits[first.name] == UNTESTED else ""),
-            rule_charts.votes(first[tables.RULE_VOTES]),
-            tuple((run.name, rule_charts.votes(run[tables.RULE_VOTES])) for run in others),
+            rule_charts.votes(first[tables.RULE_VOTES], operation),
+            tuple(
+                (run.name, rule_charts.votes(run[tables.RULE_VOTES], operation)) for run in others
+            ),
             section=COMPUTING,
             claims=(rule.SAME_TERMS,),
         )
@@ -66,8 +84,8 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
             "Is the rule wrong where the model is wrong?",
             "Recall is the share of the model's wrong digits that an explanation gives too, and "
             "precision the share of the explanation's wrong digits that the model gives. Look-back "
-            f"is the paper's algorithm, blind beyond some depth. {scoring(group).capitalize()}, "
-            "on fresh questions."
+            + in_own_words("is the paper's algorithm, blind beyond some depth. ", operation)
+            + f"{scoring(group).capitalize()}, on fresh questions."
             + if_several(group, "A dot is a seed, and the pale block is the mean.")
             + "".join(doubts),
             rule_charts.scores({run.name: run[tables.RULE_SCORES] for run in group.runs}),
@@ -75,17 +93,20 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
             claims=(rule.PREDICTS_MISTAKES,),
         )
     if drawn and group.has(tables.RULE_WIRING) and len(wiring := drawn[0][tables.RULE_WIRING]):
-        shares = as_percent(wiring[list(_WIRING)]).rename(columns=_WIRING)
         yield Figure(
             "rule-wiring",
             "Where each vote lives",
-            f"In {drawn[0].name}, at its highest places. A column's say is how often it decides "
-            "the carry when the columns between sum to 9. Its vote has a direction in the residual "
-            "stream, and a head that has the largest share of its effect. Steepness is 100% if "
-            "what the heads write is a step at 9, and 25% for a straight line. When the stream is "
-            "moved along the direction, the digit should flip where the rule says so, and "
-            "stay elsewhere. A random direction is the control.",
-            wiring[["place", "column", "head"]].join(shares)[wiring.place > group.digits - 4],
+            f"In {drawn[0].name}, at its highest places. "
+            + in_own_words(
+                "A column's say is how often it decides the carry when the columns between sum to "
+                "9. Its vote has a direction in the residual stream, and a head that has the "
+                "largest share of its effect. Steepness is 100% if what the heads write is a step "
+                "at 9, and 25% for a straight line. When the stream is moved along the direction, "
+                "the digit should flip where the rule says so, and stay elsewhere. A random "
+                "direction is the control.",
+                operation,
+            ),
+            _wiring_table(wiring, group),
             claims=(rule.IN_THE_WEIGHTS, rule.VOTES_ARE_STEPS, rule.CASCADES),
         )
     if group.has(tables.SAYS):
@@ -93,13 +114,23 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
         yield Figure(
             "rule-says",
             "When each term of the rule arrives",
-            f"At each checkpoint of {first.name}: how often a lower column decides the carry, when "
-            "the columns between sum to 9. The line of a place's own column shows how often the "
-            "digit is that column's sum or 1 more, beyond chance. A term arrives when it passes "
-            "the dashed line for good.",
+            f"At each checkpoint of {first.name}: "
+            + in_own_words(
+                "how often a lower column decides the carry, when the columns between sum to 9. "
+                "The line of a place's own column shows how often the digit is that column's sum "
+                "or 1 more, beyond chance. A term arrives when it passes the dashed line for good.",
+                operation,
+            ),
             rule_charts.says(first[tables.SAYS]),
             claims=(rule.ONE_TERM_PER_CHANGE,),
         )
+
+
+def _wiring_table(wiring: pd.DataFrame, group: Group) -> pd.DataFrame:
+    shares = as_percent(wiring[list(_WIRING)]).rename(columns=_WIRING)
+    rows = wiring.filter(["place", ANSWER_SIGN, "column", "head"]).join(shares)
+    rows = rows[wiring.place > group.digits - 4].rename(columns={ANSWER_SIGN: "answer's sign"})
+    return for_reading(rows, group)
 
 
 def _small_circuit(group: Group) -> Iterator[Figure]:
@@ -111,7 +142,8 @@ def _small_circuit(group: Group) -> Iterator[Figure]:
         "A small circuit: a few heads and directions",
         "Digits right when all other heads, and all other directions of the residual stream, take "
         "their values from an unrelated question, beside as many random directions. “Cascades "
-        "kept” is the share of right digits above a Sum9 column that stay right." + means(found),
+        f"kept” is the share of right digits above a {group.operation.task_names[SUM9]} column "
+        "that stay right." + means(found),
         mean_table(
             found,
             tables.SMALL_CIRCUIT,
@@ -127,7 +159,7 @@ def _small_circuit(group: Group) -> Iterator[Figure]:
     )
     yield Figure(
         "frequencies",
-        "How the neurons turn a sum into a digit",
+        f"How the neurons turn a {group.operation.noun} into a digit",
         "With the ten digits on a dial, a frequency is a wave with that many peaks round it. The "
         "table has each wave's share of what the neurons read of the column's two digits, the "
         "neurons that mainly write it, and its share of the logits. Then come the digits right "

@@ -1,10 +1,12 @@
 """Every figure that a recipe gets. Each says in which part of the report it stands."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 
 import pandas as pd
 
-from carrylens.measurements.results import Group
+from carrylens.measurements.results import Group, with_curricula
 from carrylens.reporting.circuit_sections import circuit_figures
 from carrylens.reporting.figure import COMPUTING, Figure
 from carrylens.reporting.learning_sections import learning_figures
@@ -16,12 +18,28 @@ MAX_SEEDS_DRAWN = 8  # charts of single seeds, for the first recipe; the others 
 
 def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     seeds = MAX_SEEDS_DRAWN if group is groups[0] else 1
-    yield from learning_figures(group, groups, seeds)
-    yield from mistake_figures(group)
-    yield from circuit_figures(group, seeds)
-    yield from rule_figures(group, seeds)
+    parts = group.by_operation()
+    forced = [part for other in with_curricula(group, groups) for part in other.by_operation()]
+    if len(parts) == 1:
+        yield from _of_one_operation(parts[0], forced, seeds)
+    else:
+        # The two charts of a kind stand together, to be compared.
+        by_name: dict[str, list[Figure]] = {}
+        for part in parts:
+            for figure in _of_one_operation(part, forced, max(seeds // len(parts), 1)):
+                labelled = replace(figure, operation=part.operation)
+                by_name.setdefault(figure.name, []).append(labelled)
+        yield from chain.from_iterable(by_name.values())
     if group.unmeasured:
         yield _unmeasured(group)
+
+
+def _of_one_operation(part: Group, forced: Sequence[Group], seeds: int) -> Iterator[Figure]:
+    alike = [other for other in forced if other.operation is part.operation]
+    yield from learning_figures(part, alike, seeds)
+    yield from mistake_figures(part)
+    yield from circuit_figures(part, seeds)
+    yield from rule_figures(part, seeds)
 
 
 def _unmeasured(group: Group) -> Figure:

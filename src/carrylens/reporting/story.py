@@ -1,6 +1,7 @@
 """A study's results in plain sentences: the few that open the report, and those of its sections.
 
 A heading that says how models behave is chosen by a verdict, so that it cannot contradict a card.
+A model whose answers have a sign gets no verdicts, and is told of in `signed_story.py`.
 """
 
 from collections import Counter
@@ -25,7 +26,9 @@ from carrylens.claims.needs import not_ordinary
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, shown
 from carrylens.learning.phases import main_changes
 from carrylens.measurements import tables
+from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import ADDS, Group
+from carrylens.reporting import naming
 from carrylens.reporting.figure import COMPUTING, LEARNING
 from carrylens.reporting.learning_sections import HISTORY
 from carrylens.reporting.seeds import if_several
@@ -124,19 +127,19 @@ _OF_COMPUTING = (
 
 def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
     found = [
-        _accuracy(group),
-        _drops(group, findings) if group.has(*HISTORY) else _no_history(group),
+        accuracy(group),
+        _drops(group, findings) if group.has(*HISTORY) else no_history(group),
         _of_verdict(_GROKS, group, findings),
-        _long_carries(group),
+        long_carries(group),
         _rule(group, findings),
-        _score(findings),
+        score(findings),
     ]
     return [statement for statement in found if statement]
 
 
 def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement]:
     if not group.has(*HISTORY):
-        yield _no_history(group)
+        yield no_history(group)
         return
     if not group.adding:
         yield Statement("It did not learn to add.", "The charts show how far it got.")
@@ -157,13 +160,27 @@ def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement
 
 def of_computing(group: Group, findings: Sequence[Finding]) -> Iterator[Statement]:
     if not group.adding:
-        text = "The charts show what is there, but are no evidence of how a model adds."
-        yield Statement("It does not add, so there is no algorithm to find.", text)
+        yield no_algorithm(group)
     yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_COMPUTING))
 
 
-def other_way(group: Group) -> str:
+def parts_with(group: Group, *wanted: Measurement) -> list[Group]:
+    """A group for each operation. Splitting every table would take seconds."""
+    return group.only([tables.ACCURACY, *wanted]).by_operation()
+
+
+def no_algorithm(group: Group) -> Statement:
+    verb = group.operation.name
+    text = f"The charts show what is there, but are no evidence of how a model {verb}s."
+    return Statement(f"It does not {verb}, so there is no algorithm to find.", text)
+
+
+def other_ways(group: Group) -> list[str]:
     """What to say first of models that do not carry as the paper describes."""
+    return list(filter(None, map(_other_way, parts_with(group, tables.CARRY_SOURCES))))
+
+
+def _other_way(group: Group) -> str:
     measured = [run for run in group.runs if run.has(tables.CARRY_SOURCES)]
     by_run = [read_off(run[tables.CARRY_SOURCES]) for run in measured]
     found = [rows for rows in by_run if not rows.empty]
@@ -171,20 +188,28 @@ def other_way(group: Group) -> str:
         return ""
     who = f"{len(found)} of the seeds of {group.name} read"
     where = " and ".join(
-        f"{task} at place {', '.join(map(str, sorted(set(rows.place))))}"
-        for task, rows in pd.concat(found).groupby("task")
+        f"{task} at place {', '.join(dict.fromkeys(rows.place))}"
+        for task, rows in naming.for_reading(pd.concat(found).sort_values("place"), group).groupby(
+            "task"
+        )
     )
-    return (
-        f"{who if len(group.runs) > 1 else f'{group.name} reads'} carries off the answer digits "
-        f"already written ({where}), which is not the paper's algorithm. Read the verdicts on "
-        "those tasks with that in mind."
+    return f"{who if len(group.runs) > 1 else f'{group.name} reads'} " + naming.in_own_words(
+        f"carries off the answer digits already written ({where}), which is not the paper's "
+        f"algorithm. Read the {'charts' if group.has_sign else 'verdicts'} on those tasks with "
+        "that in mind.",
+        group.operation,
     )
 
 
 def accuracy_in_words(group: Group) -> str:
+    return " ".join(map(_accuracy_in_words, parts_with(group)))
+
+
+def _accuracy_in_words(group: Group) -> str:
     accuracies, seeds = [run.accuracy for run in group.runs], len(group.runs)
     least, median, most = (f"{share:.2%}" for share in np.quantile(accuracies, [0, 0.5, 1]))
-    right = f"{median} of whole {group.digits}-digit answers right"
+    noun = group.operation.noun if group.has_sign else "answer"
+    right = f"{median} of whole {group.digits}-digit {noun}s right"
     if seeds == 1:
         text = f"It gets {right}."
     else:
@@ -231,17 +256,20 @@ def _of_verdict(
     )
 
 
-def _accuracy(group: Group) -> Statement:
-    adding, text = len(group.adding), accuracy_in_words(group)
+def accuracy(group: Group) -> Statement:
+    adding, text, verb = len(group.adding), _accuracy_in_words(group), group.operation.name
     if adding == len(group.runs):
-        return Statement("The model adds.", text)
+        return Statement(f"The model {verb}s.", text)
     if adding:
-        return Statement(f"Only {adding} of the {len(group.runs)} seeds learnt to add.", text)
-    text += f" Claims about how a model adds need {ADDS:.0%}, so they are not tested."
-    return Statement("The model does not add.", text)
+        return Statement(f"Only {adding} of the {len(group.runs)} seeds learnt to {verb}.", text)
+    if group.has_sign:
+        text += f" We say that a model {verb}s if it gets {ADDS:.0%}."
+    else:
+        text += f" Claims about how a model adds need {ADDS:.0%}, so they are not tested."
+    return Statement(f"The model does not {verb}.", text)
 
 
-def _no_history(group: Group) -> Statement:
+def no_history(group: Group) -> Statement:
     text = f"The study has no training history of {group.name}, and so no chart of its loss."
     return Statement("When its digits were learnt is unknown.", text)
 
@@ -276,7 +304,7 @@ def _causes_of_drops(group: Group) -> Iterator[Statement]:
         )
 
 
-def _long_carries(group: Group) -> Statement | None:
+def long_carries(group: Group) -> Statement | None:
     if not group.adding or not group.has(tables.DEPTHS) or tables.DEPTHS in group.stale:
         return None
     by_depth = pd.concat(run[tables.DEPTHS] for run in group.runs).groupby("depth").accuracy.mean()
@@ -284,12 +312,13 @@ def _long_carries(group: Group) -> Statement | None:
     if deep.empty:
         return None
     short, worst = by_depth.loc[1], deep.min()
-    text = f"A digit is right {shown(short, 'share')} of the time when its carry comes from the "
+    carry, carries = group.operation.carry, naming.in_own_words("carries", group.operation)
+    text = f"A digit is right {shown(short, 'share')} of the time when its {carry} comes from the "
     if short - worst >= CLEAR_GAP:
         text += f"next column, but {shown(worst, 'share')} when it travels {deep.idxmin()} columns."
-        return Statement("It makes more mistakes on long carries.", text, COMPUTING)
+        return Statement(f"It makes more mistakes on long {carries}.", text, COMPUTING)
     text += f"next column, and at least {shown(worst, 'share')} when it travels further."
-    return Statement("It does nearly as well on long carries as on short ones.", text, COMPUTING)
+    return Statement(f"It does nearly as well on long {carries} as on short ones.", text, COMPUTING)
 
 
 def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:
@@ -307,7 +336,7 @@ def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:
     return _of_verdict(_RULE, group, findings, text)
 
 
-def _score(findings: Sequence[Finding]) -> Statement | None:
+def score(findings: Sequence[Finding]) -> Statement | None:
     of_paper = {(claim.id, claim.section) for claim in CLAIMS}
     counts = Counter(f.verdict for f in findings if (f.id, f.section) in of_paper)
     if not counts:

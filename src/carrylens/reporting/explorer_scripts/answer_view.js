@@ -68,7 +68,7 @@ const answerView = (() => {
     ];
     // A probability is never quite 1, though the arithmetic may round it to that.
     rows.push(row("how sure", "small sure", (p) => percent(Math.min(passes[p].confidence, 0.999))));
-    if (!rule.whyNot(state)) rows.push(marked("rule", range(DIGITS + 1).map((place) => rule.at(question, place).digit)));
+    if (!rule.whyNot(state, operation)) rows.push(marked("rule", range(PLACES.length).map((place) => rule.at(question, place).digit)));
     rows.push(row("task needed", "small task", (p) => taskNeeded(operation, truth[p], p)));
     find("sum").tBodies[0].replaceChildren(...rows);
     find("negative").hidden = truth[SIGN_PLACE]?.digit !== MINUS;

@@ -47,13 +47,22 @@ const arithmetic = (() => {
     return [...digits, fixedPlace(0), sign];
   }
 
+  // As `Operation.twins`: the columns that decide a place, and the sum whose carries run as their borrows do.
+  function differenceColumns(a, b, at) {
+    const isSwapped = at !== SIGN_PLACE && subtract(a, b)[SIGN_PLACE].digit === MINUS;
+    const [top, bottom] = isSwapped ? [b, a] : [a, b];
+    return { top, bottom, twin: { a: top.map((digit) => 9 - digit), b: bottom } };
+  }
+
   const BY_OPERATION = {
     // Halved digits come to at most 4 + 4, and swapped ones have the larger on top.
-    add: { solve: add, quietened: (x, y) => [Math.floor(x / 2), Math.floor(y / 2)] },
-    subtract: { solve: subtract, quietened: (x, y) => [y, x] },
+    add: { solve: add, columns: (a, b) => ({ top: a, bottom: b, twin: { a, b } }), quietened: (x, y) => [Math.floor(x / 2), Math.floor(y / 2)] },
+    subtract: { solve: subtract, columns: differenceColumns, quietened: (x, y) => [y, x] },
   };
 
   const solve = ({ operation, a, b }) => BY_OPERATION[operation.name].solve(a, b).slice(0, PLACES.length);
+
+  const columnsFor = ({ operation, a, b }, at) => BY_OPERATION[operation.name].columns(a, b, at);
 
   // The same question, but the column that starts the place's carry no longer does.
   function withoutCarry(question, at) {
@@ -64,5 +73,5 @@ const arithmetic = (() => {
     return { operation, a: a.with(source, x), b: b.with(source, y) };
   }
 
-  return { solve, withoutCarry };
+  return { solve, columnsFor, withoutCarry };
 })();

@@ -72,5 +72,5 @@ window.explorer = {
   answer: (text, options) => answering.answer(parsing.parse(text), options),
   solve: (text) => arithmetic.solve(parsing.parse(text)),
   withoutCarry: (text, place) => arithmetic.withoutCarry(parsing.parse(text), place),
-  rule: (text) => range(DIGITS + 1).map((place) => rule.at(parsing.parse(text), place)),
+  rule: (text) => range(PLACES.length).map((place) => rule.at(parsing.parse(text), place)),
 };

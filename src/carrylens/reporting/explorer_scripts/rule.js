@@ -16,10 +16,10 @@ const rule = (() => {
 
   // A column's `term` is its vote, or its part of the threshold. Its `gate` is the factor on the
   // votes from further down.
-  function lookUp(question, place, column) {
-    const a = question.a[column] ?? 0, b = question.b[column] ?? 0;
+  function lookUp(tables, twin, column) {
+    const a = twin.a[column] ?? 0, b = twin.b[column] ?? 0;
     let term = 0, gate = 1;
-    for (const table of data.rule.tables.filter((table) => table.place === place && table.column === column)) {
+    for (const table of tables.filter((table) => table.column === column)) {
       for (const entry of LOOK_UPS[table.kind](a, b)) {
         if (table.kind === "gate") gate += table.entries[entry];
         else term += table.entries[entry];
@@ -29,25 +29,31 @@ const rule = (() => {
   }
 
   // The votes come nearest column first, each as it arrives through the gates above it.
+  // A digit of a difference has a rule for each sign, and the true sign chooses.
   function at(question, place) {
+    const truth = arithmetic.solve(question), { plain, carried } = truth[place];
+    if (carried === null) return { votes: [], signal: 0, threshold: 0, carries: false, digit: plain };
+    const signs = ["either", truth[SIGN_PLACE]?.digit === MINUS ? "negative" : "positive"];
+    const tables = question.operation.rule.tables.filter((table) => table.place === place && signs.includes(table.sign));
+    const { twin } = arithmetic.columnsFor(question, place);
+    const own = Math.min(place, DIGITS); // the sign lies just above the top column
     const votes = [];
     let signal = 0, gain = 1;
-    for (const column of range(place).reverse()) {
-      const { term, gate } = lookUp(question, place, column);
+    for (const column of range(own).reverse()) {
+      const { term, gate } = lookUp(tables, twin, column);
       votes.push({ column, vote: gain * term });
       signal += gain * term;
       gain *= gate;
     }
     let threshold = 0;
-    for (let column = place; column <= DIGITS; column++) threshold += lookUp(question, place, column).term;
-    const carries = place > 0 && signal >= threshold;
-    const { plain } = arithmetic.solve(question)[place];
-    return { votes, signal, threshold, carries, digit: carries ? (plain + 1) % 10 : plain };
+    for (let column = own; column <= DIGITS; column++) threshold += lookUp(tables, twin, column).term;
+    const carries = signal >= threshold;
+    return { votes, signal, threshold, carries, digit: carries ? carried : plain };
   }
 
   // Why the rule is no account of this view, or null if it is one.
-  function whyNot({ step, off }) {
-    if (!data.rule) return data.no_rule;
+  function whyNot({ step, off }, operation) {
+    if (!operation.rule) return operation.no_rule;
     if (step !== LAST_STEP) return `It was fitted to the model at ${namedStep(LAST_STEP)}, and says nothing about ${namedStep(step)}.`;
     if (off.length) return "It was fitted to the whole model, and says nothing about one with parts switched off.";
     return null;

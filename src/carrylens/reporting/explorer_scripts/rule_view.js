@@ -1,8 +1,8 @@
 // The rule at work at the picked place: its votes, their sum and the threshold, on one scale.
 const ruleView = (() => {
-  function columnKind(sum) {
-    if (sum > 9) return "forces a carry";
-    return sum === 9 ? "Sum9" : "quiet";
+  function columnKind(operation, twinSum) {
+    if (twinSum > 9) return `forces a ${operation.carry}`;
+    return twinSum === 9 ? operation.task_names.Sum9 : "quiet";
   }
 
   // Two decimals, or as many more as it takes to show which of the two is larger.
@@ -32,29 +32,36 @@ const ruleView = (() => {
 
   function draw(view) {
     const { state, question } = view;
-    const whyNot = rule.whyNot(state);
-    find("rule-details").hidden = Boolean(whyNot) || state.place === 0;
+    const { operation } = question;
+    const whyNot = rule.whyNot(state, operation);
+    const hasVotes = view.truth[state.place].carried !== null;
+    find("rule-details").hidden = Boolean(whyNot) || !hasVotes;
     find("votes").replaceChildren();
     if (whyNot) return showSentences(find("rule"), ["No rule is shown.", whyNot]);
 
     const { votes, signal, threshold, carries, digit } = rule.at(question, state.place);
     const comparison = comparedWithModel(view, state.place, digit);
-    if (state.place === 0) return showSentences(find("rule"), [`No column lies below the units, so nothing votes, and the rule gives ${digit}.`, comparison]);
+    const given = shownToken(digit, state.place);
+    if (!hasVotes) {
+      const why = state.place === 0 ? "No column lies below the units" : "This place never varies";
+      return showSentences(find("rule"), [`${why}, so nothing votes, and the rule gives ${given}.`, comparison]);
+    }
 
     const decimals = decimalsToTellApart(signal, threshold);
     const format = new Intl.NumberFormat("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay: "exceptZero" });
     const signed = (value) => format.format(value).replace("-", "−");
     const largest = Math.max(1e-9, ...[signal, threshold, ...votes.map(({ vote }) => vote)].map(Math.abs));
     const row = (title, value, className) => tableRow(title, [cell(signed(value), "figure"), bar(value, largest)], className);
+    const { top, bottom, twin } = arithmetic.columnsFor(question, state.place);
     for (const { column, vote } of votes) {
-      const a = question.a[column], b = question.b[column];
-      find("votes").append(row(`column ${column}: ${a}+${b}, ${columnKind(a + b)}`, vote));
+      const kind = columnKind(operation, twin.a[column] + twin.b[column]);
+      find("votes").append(row(`column ${column}: ${top[column]}${operation.symbol}${bottom[column]}, ${kind}`, vote));
     }
     find("votes").append(row("signal, the sum of the votes", signal, "total"), row("threshold", threshold, "threshold"));
     const decision = carries ? "reaches the threshold" : "is under the threshold";
-    const outcome = carries ? "adds a carry" : "adds no carry";
+    const outcome = `${operation.symbol === "+" ? "adds" : "takes"} ${carries ? "a" : "no"} ${operation.carry}`;
     showSentences(find("rule"), [
-      `The signal, ${signed(signal)}, ${decision}, ${signed(threshold)}. So the rule ${outcome} and gives ${digit}.`,
+      `The signal, ${signed(signal)}, ${decision}, ${signed(threshold)}. So the rule ${outcome} and gives ${given}.`,
       comparison,
     ]);
   }
