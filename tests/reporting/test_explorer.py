@@ -12,13 +12,17 @@ from carrylens import Intervention
 from carrylens.exchange.formats import completed
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
+from carrylens.model.by_operation import config_for
 from carrylens.model.config import weight_shapes
 from carrylens.model.forward import LOGITS, generate, read
 from carrylens.model.layout import Layout
 from carrylens.operations.tables import labelled
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.page import write_report
+from carrylens.rules.form import LOOK_UPS, PlaceRule, rule_answer, tables_of
 from carrylens.rules.questions import cascade_rich
+from carrylens.rules.scoring import RULE
+from carrylens.rules.target import targets_at
 from carrylens.rules.terms import parameter_table
 from carrylens.runs.saving import save_model
 from carrylens.studies.explored import explored_document
@@ -243,9 +247,21 @@ def test_the_rule_is_pythons_and_is_shown_only_where_it_applies(
         "lower digits first": (explored | {"config": units_first}, results),
     }
     for reason, (document, changed) in refusals.items():
-        data = explorer_data(document, groups_of(run, changed))
+        (data,) = explorer_data(document, groups_of(run, changed))["operations"]
         assert data["rule"] is None
         assert reason in data["no_rule"]
+
+
+def noise_rules(config, operation):
+    """A rule of random numbers for each place and sign, the same at every call."""
+    config, rng = config_for(operation, config), np.random.default_rng(0)
+    return [
+        PlaceRule(
+            target, {key: rng.normal(size=LOOK_UPS[key[1]].shape[1]) for key in tables_of(target)}
+        )
+        for place in config.places
+        for target in targets_at(config, place)
+    ]
 
 
 def signed_page(operation, tiny_run, results_of, folder):
@@ -262,7 +278,16 @@ def signed_page(operation, tiny_run, results_of, folder):
         each: pd.DataFrame([{"accuracy": 0.25 * (n + 1), "low": 0.0, "high": 1.0, "loss": 1.0}])
         for n, each in enumerate(sets)
     }
-    results = results_of("model", {"set_members": labelled(sets), "accuracy": labelled(scores)})
+    fits = {"questions": "uniform", "explanation": RULE, "model_wrong": 999, "its_wrong": 999}
+    stored = {
+        "set_members": sets,
+        "accuracy": scores,
+        "rule_parameters": {
+            each: parameter_table(each, noise_rules(config, each)) for each in sets
+        },
+        "rule_scores": dict.fromkeys(sets, pd.DataFrame([fits | {"recall": 1, "precision": 1}])),
+    }
+    results = results_of("model", {name: labelled(own) for name, own in stored.items()})
     return run, page_of(run, folder, results)
 
 
@@ -278,6 +303,10 @@ def test_a_mixed_model_is_worked_and_run_as_in_python(visit, tiny_run, results_o
             "plain": operation.answer_given(questions, False),
         }.items():
             assert [[place[key] for place in one] for one in solved] == expected.tolist()
+
+        ruled = page.evaluate("texts => texts.map(explorer.rule)", questions.texts())
+        expected = rule_answer(operation, noise_rules(run.config, operation), questions)
+        assert [[place["digit"] for place in one] for one in ruled] == expected.tolist()
 
         # Without its carry or borrow a place has its plain digit, so the sign cannot have turned.
         for place in layout.places:
@@ -306,7 +335,7 @@ def test_a_mixed_model_is_worked_and_run_as_in_python(visit, tiny_run, results_o
     assert page.is_visible("#explorer-negative")
     assert "50% of test differences" in page.inner_text("#explorer-when")
     assert "carry" not in page.inner_text("#explorer-form").lower()
-    assert "No rule is shown" in page.inner_text("#explorer-rule")
+    assert "column 0: 6-3, quiet" in page.inner_text("#explorer-votes")  # as in 456-123
 
 
 def test_a_model_that_only_subtracts_refuses_a_sum(visit, tiny_run, results_of, tmp_path):

@@ -37,11 +37,13 @@ def text_of_page(of_order_study):
     own = [f for f in files if "order_study" in f.parts or f.name == "order.html.jinja"]
     shared = [f for f in files if f.name.split(".")[0] in ("base", "cards", "figures", "finding")]
     chosen = own + shared if of_order_study else [file for file in files if file not in own]
-    return " ".join([*map(sentences_in, chosen), *(t.meaning for t in glossary(of_order_study))])
+    terms = [*glossary(of_order_study), *glossary(of_order_study, with_signs=not of_order_study)]
+    return " ".join([*map(sentences_in, chosen), *(term.meaning for term in terms)])
 
 
 def undefined(text, of_order_study):
-    spans = [use.span() for term in glossary(of_order_study) for use in term.forms.finditer(text)]
+    terms = glossary(of_order_study, with_signs=not of_order_study)
+    spans = [use.span() for term in terms for use in term.forms.finditer(text)]
     covered = {at for start, end in spans for at in range(start, end)}
     words = {w[0].lower() for w in re.finditer(r"[A-Za-z]\w+", text) if w.start() not in covered}
     return sorted(w for w in words if not any(w.removesuffix(end) in PLAIN for end in ENDINGS))

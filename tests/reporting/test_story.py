@@ -59,7 +59,7 @@ def test_of_a_model_that_does_not_add_nothing_more_is_claimed(tiny_group, tiny_s
     ("deepest", "words"), [(0.6, "but 60% when it travels 2 columns"), (0.99, "nearly as well")]
 )
 def test_a_bare_model_is_told_of_without_a_history(results_of, deepest, words):
-    depths = pd.DataFrame({"depth": [0, 1, 2], "accuracy": [1, 1, deepest]})
+    depths = pd.DataFrame({"place": 2, "depth": [0, 1, 2], "accuracy": [1, 1, deepest]})
     text = said(story.main_results(Group("m", 2, None, (results_of("m", {"depths": depths}),)), []))
     assert "no training history of m" in text
     assert words in text

@@ -90,7 +90,9 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
             judged.append(found)
 
     if not judged:
-        sentence = " ".join(dict.fromkeys([*not_adding, *reasons]))
+        # In a study that has a plain adder, what matters is why that one cannot test it.
+        telling = [why for why in [*not_adding, *reasons] if why != ONLY_PLAIN_ADDITION]
+        sentence = " ".join(dict.fromkeys(telling or reasons))
         return Finding(
             claim.id, NOT_TESTED, claim.section, claim.statement, sentence, claim.rule, ()
         )

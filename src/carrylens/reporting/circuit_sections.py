@@ -80,7 +80,7 @@ def _diagram(group: Group, seeds: int) -> Figure:
 
 def _head_roles(group: Group) -> Iterator[Figure]:
     first, task = group.runs[0], group.operation.task_names[FORCE_CARRY]
-    of_sign = " The sign lies 1 above the top column." if _sign_varies(group) else ""
+    of_sign = " The sign lies 1 above the top column." if naming.sign_varies(group) else ""
     yield Figure(
         "head-roles",
         "Each head's role at each place",
@@ -98,10 +98,6 @@ def _head_roles(group: Group) -> Iterator[Figure]:
             f"of the {len(group.runs)} seeds have each.",
             for_reading(_casts(group).groupby("place").head(2), group),
         )
-
-
-def _sign_varies(group: Group) -> bool:
-    return len(group.operation.signs) > 1
 
 
 def _casts(group: Group) -> pd.DataFrame:
@@ -194,7 +190,7 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
     )
     if len(first[tables.DIGIT_MAPS]):
         both_signs = (
-            " Positive and negative answers are averaged, though a and b swap parts in the second."
+            " Positive and negative answers are averaged, though a negative one is worked as b - a."
         )
         yield Figure(
             "digit-maps",
@@ -203,7 +199,7 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
             "activation by the two digits of a column, with a stronger colour for more. A stripe "
             f"along a diagonal is a fixed {group.operation.noun}, and a filled corner is a "
             f"threshold such as {group.operation.task_names[FORCE_CARRY]}."
-            + (both_signs if _sign_varies(group) else ""),
+            + (both_signs if naming.sign_varies(group) else ""),
             circuit_charts.digit_maps(first, group.operation),
         )
 

@@ -81,7 +81,7 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
         "The order of the digits",
         "Each circle is a place, at the midpoint of its largest phase change, and its band "
         "runs from onset to end."
-        + (f" The sign is marked {SIGN_MARK}." if max(naming.places(group)) > group.digits else "")
+        + (f" The sign is marked {SIGN_MARK}." if naming.sign_varies(group) else "")
         + one_each(group, "row", order_charts.MAX_ROWS)
         + if_several(group, "If the order were fixed, every row would read the same."),
         order_charts.digit_order(group),
@@ -111,16 +111,16 @@ def _loss_drawn(group: Group) -> str:
 def _leftmost(group: Group) -> str:
     """What a reader must know of the leading digit and the sign."""
     top = max(naming.places(group))
-    if top > group.digits:
+    if naming.sign_varies(group):
         return (
             " The sign gets to 0.69 just by learning that it is + or -. "
-            f"Place {group.digits} is always 0, and is left out of every chart."
+            f"Place {group.digits} is always 0, so the charts of differences leave it out."
         )
     if top < group.digits:
         return ""
     prior = f" Place {top} gets to 0.69 just by learning that it is 0 or 1."
     if group.has_sign:
-        return f"{prior} The sign is always +, and is left out of every chart."
+        return f"{prior} The sign is always +, so the charts of sums leave it out."
     return prior
 
 

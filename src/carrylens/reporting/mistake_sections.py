@@ -9,7 +9,7 @@ from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import model_charts
 from carrylens.reporting.figure import COMPUTING, Figure, mean_table
-from carrylens.reporting.naming import in_own_words
+from carrylens.reporting.naming import in_own_words, sign_varies
 from carrylens.reporting.seeds import means
 from carrylens.tasks import DIGIT_TASKS
 
@@ -49,6 +49,10 @@ def _rarity(group: Group) -> str:
 
 
 def _mistakes(group: Group) -> Iterator[Figure]:
+    of_sign = (
+        f" The sign counts as a digit, and it alone can have depth {group.digits}. So it weighs "
+        "more at each greater depth."
+    )
     yield Figure(
         "mistakes",
         in_own_words("Are its mistakes those of the paper's algorithm?", group.operation),
@@ -58,6 +62,7 @@ def _mistakes(group: Group) -> Iterator[Figure]:
             "the five tasks blind to carries deeper than k, on questions rich in Sum9 columns.",
             group.operation,
         )
+        + (of_sign if sign_varies(group) else "")
         + means(group),
         model_charts.mistakes(group),
         claims=(mechanism.TASKS_SUFFICIENT,),

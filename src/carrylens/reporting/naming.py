@@ -86,6 +86,10 @@ def places(group: Group) -> list[int]:
     return [place for place in varying if place <= group.top_place]
 
 
+def sign_varies(group: Group) -> bool:
+    return len(group.operation.signs) > 1
+
+
 def has_cascades(group: Group) -> bool:
     return USE_SUM9 in group.operation.tasks_at(group.digits, max(places(group)))
 

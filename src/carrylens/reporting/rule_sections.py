@@ -12,7 +12,7 @@ from carrylens.operations.tables import ANSWER_SIGN
 from carrylens.reporting import rule_charts
 from carrylens.reporting.figure import COMPUTING, Figure, as_percent, mean_table
 from carrylens.reporting.mistake_sections import scoring
-from carrylens.reporting.naming import for_reading, in_own_words
+from carrylens.reporting.naming import for_reading, in_own_words, sign_varies
 from carrylens.reporting.seeds import if_several, means
 from carrylens.rules.scoring import BAD, UNTESTED, fit_of
 from carrylens.tasks import SUM9
@@ -69,7 +69,7 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
                 "flat.",
                 operation,
             )
-            + (_BY_SIGN if len(operation.signs) > 1 else "")
+            + (_BY_SIGN if sign_varies(group) else "")
             + (untested if fits[first.name] == UNTESTED else ""),
             rule_charts.votes(first[tables.RULE_VOTES], operation),
             tuple(

@@ -22,7 +22,7 @@ from carrylens.reporting.figure import LEARNING
 from carrylens.reporting.learning_sections import HISTORY
 from carrylens.reporting.seeds import if_several
 from carrylens.reporting.story import Statement
-from carrylens.rules.scoring import BAD, GOOD, GOOD_FIT, deciding_score, fit_of
+from carrylens.rules.scoring import GOOD, GOOD_FIT, UNTESTED, deciding_score, fit_of
 
 
 def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
@@ -82,7 +82,7 @@ def _drops(part: Group) -> Statement | None:
         return Statement(f"{_in(part)}, no sudden drop in the loss was found.", _coarse(part))
     first, last = (f"{s:,.0f}" for s in np.median([(own.min(), own.max()) for own in steps], 0))
     when = f"at step {first}" if first == last else f"between steps {first} and {last}"
-    heading = f"{_in(part)}, the main drops in the loss come {when}."
+    heading = f"{_in(part)}, the places' largest drops in the loss come {when}."
     ((leader, count),) = Counter(int(own.idxmin()) for own in steps).most_common(1)
     text = f"The first is that of {_named(leader, part.digits)}"
     if len(part.runs) > 1:
@@ -118,23 +118,23 @@ def _causes_of_drops(part: Group) -> Iterator[Statement]:
 
 def _rule(part: Group) -> Statement:
     scores = [run[tables.RULE_SCORES] for run in part.runs]
-    fits = Counter(map(fit_of, scores))
+    fits, nouns = Counter(map(fit_of, scores)), f"{part.operation.noun}s"
     text = f"In our rule, the lower columns vote on each {part.operation.carry}."
-    if not fits[GOOD] and not fits[BAD]:
-        return Statement(f"{_in(part)}, it makes too few mistakes to test a rule on.", text)
+    if fits[UNTESTED] == len(scores):
+        return Statement(f"It gets too few {nouns} wrong to test a rule on.", text)
     if len(part.runs) > 1:
-        heading = f"our rule fits the mistakes of {fits[GOOD]} of the {len(part.runs)} seeds"
-        text += f" It fits {fits[BAD]} badly"
-        text += f", and {len(scores) - fits[GOOD] - fits[BAD]} make too few mistakes to test it on."
+        heading = f"Our rule fits the mistakes on {nouns} in {fits[GOOD]} of {len(scores)} seeds."
+        if fits[UNTESTED]:
+            text += f" In {fits[UNTESTED]}, there are too few mistakes to test it on."
     else:
-        heading = f"our rule {'fits' if fits[GOOD] else 'does not fit'} its mistakes"
+        heading = f"Our rule {'fits' if fits[GOOD] else 'does not fit'} its mistakes on {nouns}."
         score = deciding_score(scores[0])
         assert score is not None  # or the fit would be untested
         recall, precision = (shown(score[name], "share") for name in ("recall", "precision"))
         text += f" On {score['questions']} questions, its recall is {recall} and its precision "
         text += f"{precision}."
-    bar = f"To fit, its recall and its precision must both reach {GOOD_FIT:.0%}."
-    return Statement(f"{_in(part)}, {heading}.", f"{text} {bar}")
+    bar = f"To fit, recall and precision must both reach {GOOD_FIT:.0%}."
+    return Statement(heading, f"{text} {bar}")
 
 
 def _own_score(findings: Sequence[Finding]) -> Statement | None:

@@ -307,18 +307,31 @@ def _causes_of_drops(group: Group) -> Iterator[Statement]:
 def long_carries(group: Group) -> Statement | None:
     if not group.adding or not group.has(tables.DEPTHS) or tables.DEPTHS in group.stale:
         return None
-    by_depth = pd.concat(run[tables.DEPTHS] for run in group.runs).groupby("depth").accuracy.mean()
-    deep = by_depth.loc[2:]
-    if deep.empty:
+    depths = pd.concat(run[tables.DEPTHS] for run in group.runs)
+    # The sign has the deepest borrows, and would hide how the digits do on theirs.
+    is_sign = depths.place > group.digits
+    sentences, is_worse = [], False
+    for who, rows in {"A digit": depths[~is_sign], "The sign": depths[is_sign]}.items():
+        by_depth = rows.groupby("depth").accuracy.mean()
+        deep = by_depth[by_depth.index >= 2]
+        if deep.empty:
+            continue
+        short, worst = by_depth.loc[1], deep.min()
+        if short - worst >= CLEAR_GAP:
+            is_worse = True
+            long = f"but {shown(worst, 'share')} when it travels {deep.idxmin()} columns"
+        else:
+            long = f"and at least {shown(worst, 'share')} when it travels further"
+        sentences.append(
+            f"{who} is right {shown(short, 'share')} of the time when its {group.operation.carry} "
+            f"comes from the next column, {long}."
+        )
+    if not sentences:
         return None
-    short, worst = by_depth.loc[1], deep.min()
-    carry, carries = group.operation.carry, naming.in_own_words("carries", group.operation)
-    text = f"A digit is right {shown(short, 'share')} of the time when its {carry} comes from the "
-    if short - worst >= CLEAR_GAP:
-        text += f"next column, but {shown(worst, 'share')} when it travels {deep.idxmin()} columns."
-        return Statement(f"It makes more mistakes on long {carries}.", text, COMPUTING)
-    text += f"next column, and at least {shown(worst, 'share')} when it travels further."
-    return Statement(f"It does nearly as well on long {carries} as on short ones.", text, COMPUTING)
+    heading = "It does nearly as well on long carries as on short ones."
+    if is_worse:
+        heading = "It makes more mistakes on long carries."
+    return Statement(naming.in_own_words(heading, group.operation), " ".join(sentences), COMPUTING)
 
 
 def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from carrylens.curves.phases import with_places
 from carrylens.errors import InputError, InputWarning, UnmeasurableError
+from carrylens.operations.choices import ADD
 from carrylens.operations.tables import OPERATION
 from carrylens.runs.lists import plain_value
 from carrylens.runs.run import DIVERGED, Run
@@ -131,6 +132,8 @@ def stored_table(folder: Path, members: Sequence[Member], name: str) -> pd.DataF
         ]
         raise InputError(": ".join([f"no run of this study has the table {name}", *reasons[:1]]))
     table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+    if OPERATION in table:  # a plain adder's rows, beside those of other recipes, have none
+        table[OPERATION] = table[OPERATION].fillna(ADD)
     keys = ["run", "recipe", "seed"]
     columns = table.columns.drop(keys) if OPERATION in table else measurement.columns
     table = table[[*keys, *columns]]
