@@ -15,6 +15,7 @@ from carrylens.operations.subtracting import SUBTRACTION
 from carrylens.operations.tables import labelled
 from carrylens.reporting import outline
 from carrylens.reporting.worked import worked_rows
+from carrylens.studies.summary import summarise
 
 ADDITIONS_WORDS = re.compile(r"(?i)carr(?:y|ies)\b|sum9|baseadd|column's sum|paper's algorithm")
 
@@ -91,6 +92,20 @@ def test_an_adder_leads_and_a_subtractor_beside_it_is_named(signed, results_of):
     assert [group.name for group in outline.main_first(groups)] == ["a", "carry", "b"]
     assert said(groups).startswith("The model adds.")
     assert "The recipe carry is for subtraction. It gets 90.00%" in said(groups)
+
+
+def test_a_summary_by_operation_misses_only_what_a_recipe_should_have():
+    runs = pd.DataFrame({"run": ["a", "s", "m"], "recipe": ["a", "s", "m"], "seed": 0})
+    runs = runs.assign(add_accuracy=[None, None, 0.9], subtract_accuracy=[None, None, 0.1])
+    steps = pd.DataFrame({"run": runs.run, "operation": ["add", "subtract", "add"], "step": 5})
+    with pytest.warns(carrylens.InputWarning, match="some seeds have no step"):
+        found = summarise(runs, steps, "step", ["operation"], None)
+    assert found[["recipe", "operation", "missing"]].to_numpy().tolist() == [
+        ["a", "add", 0],
+        ["s", "subtract", 0],
+        ["m", "add", 0],
+        ["m", "subtract", 1],
+    ]
 
 
 def test_the_worked_difference_shows_every_task():

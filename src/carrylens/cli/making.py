@@ -213,12 +213,13 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
 def _accuracy(runs: "pd.DataFrame") -> str:
     """By operation for a mixed recipe, in which a mean would hide the worse one."""
     from carrylens.operations.choices import CHOICES, MIXED
+    from carrylens.studies.table import accuracy_column
 
     medians = runs.filter(like="accuracy").median().dropna()
     by_operation = [
         f"{medians[column]:.2%} of {operation.noun}s"
         for operation in CHOICES[MIXED]
-        if (column := f"{operation.name}_accuracy") in medians
+        if (column := accuracy_column(operation)) in medians
     ]
     return " and ".join(by_operation) or f"{medians['accuracy']:.2%} of whole answers"
 

@@ -6,7 +6,7 @@ import altair as alt
 import pandas as pd
 
 from carrylens.curves.phases import Phases
-from carrylens.learning.phases import MEAN, main_changes, place_name
+from carrylens.learning.phases import MEAN, PRIOR_STEPS, main_changes, place_name
 from carrylens.learning.timeline import cascade_loss
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -39,6 +39,10 @@ from carrylens.reporting.style import (
 from carrylens.tasks import DIGIT_TASKS
 
 SIGN_MARK = "±"
+# Of a mixed run's curves, which `learning/phases.py` caps for the detector.
+CAPPED = (
+    f"Before step {PRIOR_STEPS}, a loss above that of a blind guess is drawn at the guess's level."
+)
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 # Paul Tol's bright palette, so that no place has the colour of a task.
 _PLACE_COLOURS = ("#4477AA", "#EE6677", "#228833", "#B8A626", "#33BBEE", "#BB4499", "#999999")
@@ -55,7 +59,8 @@ def run_chart(phases: Phases, digits: int) -> Chart:
         own = {layer: _own_curves(table, operation) for layer, table in found.items()}
         title = alt.Title(operation.title.capitalize(), fontSize=14)
         charts.append(_place_panels(own, digits, operation).properties(title=title))
-    return alt.vconcat(*charts, title=key(phases)).resolve_scale(color="independent")
+    notes = [f"Held-out loss. {CAPPED}"] if phases.runs else []  # a mixed run has one per operation
+    return alt.vconcat(*charts, title=key(phases, notes)).resolve_scale(color="independent")
 
 
 def _own_curves(table: pd.DataFrame, operation: Operation) -> pd.DataFrame:
@@ -86,7 +91,7 @@ def _place_panels(
     drawn = {"curve": curves, "shelf": shelves, "change": marks, **trouble_layers}
     base = layered(**{name: _renamed(table, titles, operation) for name, table in drawn.items()})
     x = step_axis(last_step(curves))
-    y = alt.Y("loss:Q", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
+    y = alt.Y("loss:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
     tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
     tint = colour("task", naming.task_colours(tasks, operation), "task")
     shelf = only(base, "shelf").encode(y=y)

@@ -6,9 +6,8 @@ from carrylens.claims import digit_order, fifteen, grokking, task_order
 from carrylens.learning.timeline import HOLD, MASTERY
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.operations.choices import operations_named
 from carrylens.reporting import curve_charts, mastery_charts, naming, order_charts
-from carrylens.reporting.curve_charts import MAX_LINES, SIGN_MARK
+from carrylens.reporting.curve_charts import CAPPED, MAX_LINES, SIGN_MARK
 from carrylens.reporting.figure import LEARNING, OPENING, Figure
 from carrylens.reporting.naming import in_own_words
 from carrylens.reporting.seeds import if_several, one_each
@@ -16,11 +15,13 @@ from carrylens.reporting.seeds import if_several, one_each
 HISTORY = (tables.CURVES, tables.CHANGES, tables.HELDOUT, tables.MASTERY, tables.ANSWERS)
 
 
-def learning_figures(group: Group, forced: Sequence[Group], seeds: int) -> Iterator[Figure]:
+def learning_figures(
+    group: Group, forced: Sequence[Group], seeds: int, is_mixed: bool
+) -> Iterator[Figure]:
     """`forced` are the groups whose recipe is this one's but for a curriculum."""
     if not group.has(*HISTORY):
         return
-    yield from _digits(group, seeds)
+    yield from _digits(group, seeds, is_mixed)
     yield from _tasks(group)
     if group.recipe and group.recipe.train_size:
         yield Figure(
@@ -46,9 +47,11 @@ def learning_figures(group: Group, forced: Sequence[Group], seeds: int) -> Itera
         )
 
 
-def _digits(group: Group, seeds: int) -> Iterator[Figure]:
+def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
     first, *others = group.runs[:seeds]
-    loss, has_shelves = _loss_drawn(group), bool(group.operation.loss_shelves(group.digits, 0))
+    loss = _loss_drawn(group, is_mixed)
+    smoothed, capped = ("", f" {CAPPED}") if is_mixed else (", smoothed", "")
+    has_shelves = bool(group.operation.loss_shelves(group.digits, 0))
     shelves = (
         "A dashed shelf is the lowest loss on uniform questions for a model that knows only that "
         "much."
@@ -60,8 +63,8 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
     yield Figure(
         "all-digits",
         "The loss of each answer digit",
-        f"{loss} of {first.name}{if_several(group, '(the first seed)')}, smoothed. Lower is "
-        f"better, and early steps get more room. Place 0 is the units.{_leftmost(group)}",
+        f"{loss} of {first.name}{if_several(group, '(the first seed)')}{smoothed}. Lower is "
+        f"better, and early steps get more room. Place 0 is the units.{_leftmost(group)}{capped}",
         curve_charts.all_digits(first, group),
         section=OPENING,
     )
@@ -70,7 +73,7 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
         "When each digit is learnt",
         f"{loss} of {first.name}, with a panel for each place. A dot and its step number mark the "
         "midpoint of a phase change. Its band runs from onset to end, and its colour is the task "
-        f"whose loss fell most. {shelves} Both axes are square-root scaled.",
+        f"whose loss fell most. {shelves} Both axes are square-root scaled.{capped}",
         curve_charts.digit_losses(first, group),
         tuple((run.name, curve_charts.digit_losses(run, group)) for run in others),
         section=LEARNING,
@@ -98,10 +101,10 @@ def _digits(group: Group, seeds: int) -> Iterator[Figure]:
     )
 
 
-def _loss_drawn(group: Group) -> str:
+def _loss_drawn(group: Group, is_mixed: bool) -> str:
     """A batch that holds two operations gives no training loss of either."""
     recipe = group.recipe
-    if recipe is None or len(operations_named(recipe.operation)) > 1:
+    if recipe is None or is_mixed:
         return "Held-out loss"
     if group.has_sign and recipe.start_step is not None:  # it may have begun with both
         return "Loss"

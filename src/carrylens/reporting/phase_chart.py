@@ -118,11 +118,12 @@ def panels(layers: Sequence[alt.Chart], facet: alt.Facet, count: int) -> alt.Fac
     return alt.layer(*layers).properties(**size).facet(facet, columns=3)
 
 
-def key(phases: Phases) -> alt.Title:
+def key(phases: Phases, notes: Sequence[str] = ()) -> alt.Title:
     """For a chart that stands alone, with no caption from the report."""
     lines = [
         "Dot: a phase change's midpoint. Band: its onset to its end. "
-        "Red square: a setback. Triangle: a spike."
+        "Red square: a setback. Triangle: a spike.",
+        *notes,
     ]
     if phases.skipped:
         lines.append(

@@ -21,12 +21,12 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     parts = group.by_operation()
     forced = [part for other in with_curricula(group, groups) for part in other.by_operation()]
     if len(parts) == 1:
-        yield from _of_one_operation(parts[0], forced, seeds)
+        yield from _of_one_operation(parts[0], forced, seeds, is_mixed=False)
     else:
         # The two charts of a kind stand together, to be compared.
         by_name: dict[str, list[Figure]] = {}
         for part in parts:
-            for figure in _of_one_operation(part, forced, max(seeds // len(parts), 1)):
+            for figure in _of_one_operation(part, forced, max(seeds // 2, 1), is_mixed=True):
                 labelled = replace(figure, operation=part.operation)
                 by_name.setdefault(figure.name, []).append(labelled)
         yield from chain.from_iterable(by_name.values())
@@ -34,9 +34,11 @@ def figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
         yield _unmeasured(group)
 
 
-def _of_one_operation(part: Group, forced: Sequence[Group], seeds: int) -> Iterator[Figure]:
+def _of_one_operation(
+    part: Group, forced: Sequence[Group], seeds: int, is_mixed: bool
+) -> Iterator[Figure]:
     alike = [other for other in forced if other.operation is part.operation]
-    yield from learning_figures(part, alike, seeds)
+    yield from learning_figures(part, alike, seeds, is_mixed)
     yield from mistake_figures(part)
     yield from circuit_figures(part, seeds)
     yield from rule_figures(part, seeds)

@@ -8,7 +8,10 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from carrylens.errors import InputError, InputWarning
+from carrylens.operations.choices import CHOICES, MIXED
+from carrylens.operations.tables import OPERATION
 from carrylens.statistics import Estimate, Reading, across_seeds, proportion
+from carrylens.studies.table import accuracy_column
 
 _RESULT = ["mean", "low", "high", "seeds", "missing"]
 
@@ -76,12 +79,23 @@ def _of_every_seed(
     runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[str]
 ) -> pd.DataFrame:
     """A seed with no row where another run has one is there too, with NaN."""
-    runs = runs[["run", "recipe", "seed"]]
+    all_columns, runs = runs, runs[["run", "recipe", "seed"]]
     given = table[["run", *by]].assign(_value=table[column].astype(float))
     wanted = runs[runs.recipe.isin(runs.recipe[runs.run.isin(given.run)])]
     if by:
         wanted = wanted.merge(given[list(by)].drop_duplicates(), how="cross")
+    if OPERATION in by:
+        wanted = wanted.merge(_operations_by_recipe(all_columns, given), on=["recipe", OPERATION])
     return wanted.merge(given, on=["run", *by], how="left")
+
+
+def _operations_by_recipe(runs: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
+    """An adder's seeds are not missing from the rows of subtraction, but a mixed model's can be."""
+    pairs = [given[["run", OPERATION]].merge(runs[["run", "recipe"]])]
+    for operation in CHOICES[MIXED]:
+        if (column := accuracy_column(operation)) in runs:
+            pairs.append(runs.dropna(subset=column).assign(**{OPERATION: operation.name}))
+    return pd.concat(rows[["recipe", OPERATION]] for rows in pairs).drop_duplicates()
 
 
 def _less_baseline(values: pd.DataFrame, baseline: str, by: Sequence[str]) -> pd.DataFrame:

@@ -10,6 +10,8 @@ from carrylens.learning.timeline import mastered_everywhere
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.operations.adding import ADDITION
+from carrylens.operations.choices import CHOICES, MIXED
+from carrylens.operations.operation import Operation
 from carrylens.operations.tables import operations_of
 from carrylens.runs.lists import setting_text
 from carrylens.statistics import proportion
@@ -27,6 +29,9 @@ def run_table(groups: Sequence[Group]) -> pd.DataFrame:
         for group in groups
         for run in group.runs
     )
+    # Recipes with different operations each bring columns of their own.
+    steps = [_step_column(each, task) for each in CHOICES[MIXED] for task in DIGIT_TASKS]
+    table = pd.concat([table.drop(columns=steps, errors="ignore"), table.filter(steps)], axis=1)
     # A blank would turn these whole numbers into floats.
     whole = [name for name in ("seed", "data_seed", "start_step") if name in table]
     table = table.astype(dict.fromkeys(whole, "Int64"))
@@ -52,10 +57,19 @@ def _outcome(run: Results) -> dict[str, float]:
     for operation in operations or [ADDITION]:
         own = run.for_operation(operation)
         if len(operations) > 1:
-            outcome[f"{operation.name}_accuracy"] = own.accuracy
+            outcome[accuracy_column(operation)] = own.accuracy
         for task in DIGIT_TASKS:
-            outcome[f"{operation.task_names[task].lower()}_step"] = _mastered(own, task)
+            outcome[_step_column(operation, task)] = _mastered(own, task)
     return outcome
+
+
+def accuracy_column(operation: Operation) -> str:
+    """Only a mixed run has a value in it."""
+    return f"{operation.name}_accuracy"
+
+
+def _step_column(operation: Operation, task: str) -> str:
+    return f"{operation.task_names[task].lower()}_step"
 
 
 def _mastered(run: Results, task: str) -> float:
