@@ -26,7 +26,9 @@ def sentences_in(file):
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     values = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
     return " ".join(
-        v for v in values if isinstance(v, str) and " " in v and not re.search("[=<>] |[][]", v)
+        v
+        for v in values
+        if isinstance(v, str) and " " in v and not re.search("[=<>] |[][]|datum", v)
     )
 
 

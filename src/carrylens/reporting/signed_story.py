@@ -83,14 +83,14 @@ def _drops(part: Group) -> Statement | None:
     first, last = (f"{s:,.0f}" for s in np.median([(own.min(), own.max()) for own in steps], 0))
     when = f"at step {first}" if first == last else f"between steps {first} and {last}"
     heading = f"{_in(part)}, the places' largest drops in the loss come {when}."
-    ((leader, count),) = Counter(int(own.idxmin()) for own in steps).most_common(1)
+    ((leader, count),) = Counter(own.sort_values().index[0] for own in steps).most_common(1)
     text = f"The first is that of {_named(leader, part.digits)}"
     if len(part.runs) > 1:
         text = f"These steps are medians. {text} in {count} of {len(part.runs)} seeds"
     sentences = [f"{text}."]
     if lacking := sorted({place for own in by_run for place in own.index[own.isna()]}):
         names = ", ".join(_named(place, part.digits) for place in lacking)
-        sentences.append(f"None was found for {names}{if_several(part, 'in some or all seeds')}.")
+        sentences.append(f"None was found for {names}{if_several(part, 'in at least one seed')}.")
     return Statement(heading, " ".join(filter(None, [*sentences, _coarse(part)])), LEARNING)
 
 

@@ -263,7 +263,7 @@ def accuracy(group: Group) -> Statement:
     if adding:
         return Statement(f"Only {adding} of the {len(group.runs)} seeds learnt to {verb}.", text)
     if group.has_sign:
-        text += f" We say that a model {verb}s if it gets {ADDS:.0%}."
+        text += f" We say that a model {verb}s if it gets at least {ADDS:.0%}."
     else:
         text += f" Claims about how a model adds need {ADDS:.0%}, so they are not tested."
     return Statement(f"The model does not {verb}.", text)
