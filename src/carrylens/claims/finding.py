@@ -8,6 +8,8 @@ from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.results import ADDS, Group
 
+ONLY_PLAIN_ADDITION = "It is about plain addition, and this model subtracts or writes a sign."
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -88,7 +90,9 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
             judged.append(found)
 
     if not judged:
-        sentence = " ".join(dict.fromkeys([*not_adding, *reasons]))
+        # In a study that has a plain adder, what matters is why that one cannot test it.
+        telling = [why for why in [*not_adding, *reasons] if why != ONLY_PLAIN_ADDITION]
+        sentence = " ".join(dict.fromkeys(telling or reasons))
         return Finding(
             claim.id, NOT_TESTED, claim.section, claim.statement, sentence, claim.rule, ()
         )
@@ -112,7 +116,7 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
 
 def _why_untestable(needs: Needs, group: Group) -> str | None:
     if group.is_labelled and needs.plain_addition:
-        return "It is about plain addition, and this model subtracts or writes a sign."
+        return ONLY_PLAIN_ADDITION
     if reason := needs.why_untestable(group):
         return reason
     if group.unusual_start and any(m.requires is not Requires.MODEL for m in needs.tables):
