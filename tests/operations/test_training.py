@@ -45,6 +45,15 @@ def test_a_mixed_runs_phase_changes_are_by_operation(mixed_run):
     assert carrylens.phases(mixed_run, column="subtract - mean").names == ("subtract - mean",)
 
 
+def test_a_fall_with_too_few_points_for_a_phase_change_is_told_of(mixed_run, tmp_path):
+    settings = {"digits": 1, "d_model": 32, "d_mlp": 128, "checkpoints": 1, "operation": "mixed"}
+    run = carrylens.train(out=tmp_path, steps=1000, evaluations=9, lr=1e-3, **settings)
+    with pytest.warns(carrylens.InputWarning, match="the loss falls in .*subtract - place 0"):
+        carrylens.phases(run)
+    first = carrylens.phases(mixed_run).curves.groupby("curve").value.first()
+    assert first["subtract - place 2"] > 1  # as measured, though a guess of the sign costs 0.69
+
+
 def test_an_intervention_for_each_question_stays_with_it(mixed_run):
     questions = carrylens.sample(40, digits=1, operation="mixed")
     own = carrylens.activations(mixed_run, questions, "mlp.post")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from carrylens.curves.cells import is_list
 from carrylens.curves.formats import is_run
-from carrylens.curves.names import place_of
+from carrylens.curves.names import listed, place_of
 from carrylens.curves.phases import Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputError, InputWarning
@@ -84,7 +84,12 @@ def _curve_phases(source: object, patterns: Sequence[str]) -> Phases:
 
 def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
     from carrylens.api.arguments import open_run
-    from carrylens.learning.phases import TOO_COARSE, may_hide_changes, phases_by_operation
+    from carrylens.learning.phases import (
+        TOO_COARSE,
+        may_hide_changes,
+        phases_by_operation,
+        unexplained_falls,
+    )
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):
@@ -93,6 +98,12 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
     if run.recipe is None and may_hide_changes(found.curves, found.changes, run.config.digits):
         advice = ". A Tracker's checkpoints are its scorings, which `every` sets"
         message = f"the {TOO_COARSE}{advice if run.tracked_steps else ''}"
+        warnings.warn(message, InputWarning, stacklevel=3)
+    elif len(run.config.layout.operations) > 1 and (missed := unexplained_falls(found)):
+        message = (
+            f"the loss falls in {listed(missed)}, but no phase change is found there. A mixed run's "
+            "curves have a point for each evaluation, which may be too few: train with more"
+        )
         warnings.warn(message, InputWarning, stacklevel=3)
     return found
 

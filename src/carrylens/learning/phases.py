@@ -24,6 +24,7 @@ TOO_COARSE = "checkpoints are too few or too far apart to show every phase chang
 MEAN = "mean"  # the curve of all places together
 PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
 NEAR_GUESSING = 3.0  # a loss; a blind guess among ten digits has 2.3
+CLEAR_FALL = 0.35  # half the loss of guessing a sign, which is the least that a place can learn
 _OF_CURVES = ("changes", "spikes", "curves", "setbacks")  # the tables that name a curve
 
 
@@ -36,10 +37,12 @@ def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     curves = _loss_curves(own_losses(run))
     if run.tracked_steps:
         curves = [_from_guessing_on(curve, _guesses(run.config)[curve.name]) for curve in curves]
-    if is_mixed(run):
-        curves = [_without_prior(curve, _guesses(run.config)[curve.name]) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
-    phases = curve_phases([curve for curve in curves if curve.name in wanted])
+    curves = [curve for curve in curves if curve.name in wanted]
+    phases = curve_phases(curves)
+    if is_mixed(run):
+        levelled = [_without_prior(curve, _guesses(run.config)[curve.name]) for curve in curves]
+        phases = replace(phases, changes=curve_phases(levelled).changes)
     splits = [
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
         for split, rows in own_answers(run).dropna().groupby("split")
@@ -169,6 +172,13 @@ def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -
         if len(curve) < MIN_POINTS or (jumps and name not in set(changes.curve)):
             return True
     return False
+
+
+def unexplained_falls(phases: Phases) -> list[str]:
+    """The curves that clearly fall after the opening, and yet show no phase change."""
+    later = phases.curves[phases.curves.step >= PRIOR_STEPS].groupby("curve", sort=False).value
+    fell = later.last() < later.first() - CLEAR_FALL
+    return [str(name) for name in fell.index[fell] if name not in set(phases.changes.curve)]
 
 
 def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:

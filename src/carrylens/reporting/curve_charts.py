@@ -6,7 +6,7 @@ import altair as alt
 import pandas as pd
 
 from carrylens.curves.phases import Phases
-from carrylens.learning.phases import MEAN, PRIOR_STEPS, main_changes, place_name
+from carrylens.learning.phases import MEAN, main_changes, place_name
 from carrylens.learning.timeline import cascade_loss
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -40,9 +40,6 @@ from carrylens.tasks import DIGIT_TASKS
 
 SIGN_MARK = "±"
 # Of a mixed run's curves, which `learning/phases.py` caps for the detector.
-CAPPED = (
-    f"Before step {PRIOR_STEPS}, a loss above that of a blind guess is drawn at the guess's level."
-)
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 # Paul Tol's bright palette, so that no place has the colour of a task.
 _PLACE_COLOURS = ("#4477AA", "#EE6677", "#228833", "#B8A626", "#33BBEE", "#BB4499", "#999999")
@@ -59,7 +56,7 @@ def run_chart(phases: Phases, digits: int) -> Chart:
         own = {layer: _own_curves(table, operation) for layer, table in found.items()}
         title = alt.Title(operation.title.capitalize(), fontSize=14)
         charts.append(_place_panels(own, digits, operation).properties(title=title))
-    notes = [f"Held-out loss. {CAPPED}"] if phases.runs else []  # a mixed run has one per operation
+    notes = ["Held-out loss."] if phases.runs else []  # a mixed run has one per operation
     return alt.vconcat(*charts, title=key(phases, notes)).resolve_scale(color="independent")
 
 

@@ -7,7 +7,7 @@ from carrylens.learning.timeline import HOLD, MASTERY
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import curve_charts, mastery_charts, naming, order_charts
-from carrylens.reporting.curve_charts import CAPPED, MAX_LINES, SIGN_MARK
+from carrylens.reporting.curve_charts import MAX_LINES, SIGN_MARK
 from carrylens.reporting.figure import LEARNING, OPENING, Figure
 from carrylens.reporting.naming import in_own_words
 from carrylens.reporting.seeds import if_several, one_each
@@ -50,7 +50,7 @@ def learning_figures(
 def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
     first, *others = group.runs[:seeds]
     loss = _loss_drawn(group, is_mixed)
-    smoothed, capped = ("", f" {CAPPED}") if is_mixed else (", smoothed", "")
+    smoothed = "" if is_mixed else ", smoothed"
     has_shelves = bool(group.operation.loss_shelves(group.digits, 0))
     shelves = (
         "A dashed shelf is the lowest loss on uniform questions for a model that knows only that "
@@ -64,7 +64,7 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
         "all-digits",
         "The loss of each answer digit",
         f"{loss} of {first.name}{if_several(group, '(the first seed)')}{smoothed}. Lower is "
-        f"better, and early steps get more room. Place 0 is the units.{_leftmost(group)}{capped}",
+        f"better, and early steps get more room. Place 0 is the units.{_leftmost(group)}",
         curve_charts.all_digits(first, group),
         section=OPENING,
     )
@@ -73,7 +73,7 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
         "When each digit is learnt",
         f"{loss} of {first.name}, with a panel for each place. A dot and its step number mark the "
         "midpoint of a phase change. Its band runs from onset to end, and its colour is the task "
-        f"whose loss fell most. {shelves} Both axes are square-root scaled.{capped}",
+        f"whose loss fell most. {shelves} Both axes are square-root scaled.",
         curve_charts.digit_losses(first, group),
         tuple((run.name, curve_charts.digit_losses(run, group)) for run in others),
         section=LEARNING,

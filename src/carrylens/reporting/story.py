@@ -69,7 +69,7 @@ _RULE = Headings(
     rule.PREDICTS_MISTAKES,
     "A small rule predicts most of its mistakes.",
     "Our rule does not predict its mistakes well enough.",
-    "a small rule predicts its mistakes",
+    f"a small rule predicts as many as {rule.PREDICTS.threshold:.0%} of its mistakes",
 )
 _OF_LEARNING = (
     Headings(

@@ -54,7 +54,8 @@ PRESETS = {
         heads=8, sum9_spread=0.9, steps=14_000, batch_size=128, cooldown=0.5, repairs=8
     ),
     "subtract": replace(_DEEP, operation="subtract"),
-    "mixed": replace(_DEEP, operation="mixed", steps=24_000),
+    # Each operation's loss curves are made of the evaluations, so it has more of those.
+    "mixed": replace(_DEEP, operation="mixed", steps=24_000, evaluations=400),
     # The quick recipe with the order of the tasks forced: as in the paper, and with the last first.
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
     "sum9-first": replace(_QUICK, curriculum="cascades:1000"),
