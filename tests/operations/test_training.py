@@ -1,11 +1,13 @@
 """Training on differences, by itself and from an adder."""
 
+import re
 from dataclasses import replace
 
 import pytest
 import torch
 
 import carrylens
+from carrylens.cli import main
 from carrylens.errors import InputError
 from carrylens.model.folded import folded_forward
 from carrylens.model.handbuilt import build_adder
@@ -13,14 +15,18 @@ from carrylens.model.signing import for_operation
 from carrylens.model.transformer import plain_forward
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import fingerprint
+from carrylens.studies.plan import plan_forks
 from carrylens.training import data
+from carrylens.training.forks import plan_fork
+
+SHAPE = {"d_model": 32, "d_mlp": 128}
 
 
 @pytest.fixture(scope="module")
 def mixed_run(tmp_path_factory):
     """One digit, which it learns."""
-    out, shape = tmp_path_factory.mktemp("mixed"), {"d_model": 32, "d_mlp": 128}
-    settings = {"digits": 1, "steps": 1500, "evaluations": 60, "checkpoints": 2, **shape}
+    out = tmp_path_factory.mktemp("mixed")
+    settings = {"digits": 1, "steps": 1500, "evaluations": 60, "checkpoints": 2, **SHAPE}
     return carrylens.train(out=out, operation="Mixed", progress=False, **settings)
 
 
@@ -117,6 +123,44 @@ def test_an_adder_is_a_start_for_subtraction(tiny_run, tmp_path, how):
     assert fingerprint(again.model()) == fingerprint(run.model())
 
 
+def test_a_preset_alone_never_turns_a_model_back_to_addition(mixed_run):
+    with pytest.raises(InputError, match="trained from the preset quick, not deep"):
+        plan_fork(mixed_run, "deep", None, {})
+    assert plan_fork(mixed_run.model(), "paper-order", None, SHAPE).recipe.operation == "mixed"
+    assert plan_fork(mixed_run, "deep", None, {"operation": "add"}).recipe.operation == "add"
+
+
+def test_adders_of_one_recipe_start_seeds_of_one_recipe(tiny_settings, tmp_path):
+    settings = tiny_settings | {"place_weights": [4, 1, 1], "checkpoints": [10]}
+    adders = [carrylens.train(seed=s, out=tmp_path / str(s), **settings) for s in (0, 1)]
+    members = plan_forks(adders, None, {"operation": "subtract", "start_step": 10}, {})
+    assert [(m.group, m.seed) for m in members] == [("quick start_step=10", s) for s in (0, 1)]
+    assert members[0].recipe.place_weights == (4, 1, 1, 1)
+    assert "given weights" in members[0].unusual_start
+    # Forks of one adder are not independent, so the second must not join the first.
+    sibling = carrylens.train(start=adders[0], start_step=10, seed=5, out=tmp_path / "sibling")
+    kin = plan_forks([adders[0], sibling], None, {"operation": "subtract"}, {})
+    assert kin[0].group != kin[1].group
+
+
+def test_commands_count_each_neuron_once_and_say_which_place_is_the_sign(mixed_run, capsys):
+    def printed(*arguments):
+        with pytest.raises(SystemExit):
+            main([arguments[0], str(mixed_run.path), *arguments[1:]])
+        return capsys.readouterr().out
+
+    assert "of 128 neurons" in printed("knockouts", "--questions", "20")
+    assert "Place 2 is the sign." in printed("mistakes")
+    assert re.search("subtract +ForceBorrow", printed("neurons"))
+
+
+def test_what_never_varies_is_given_no_task(mixed_run):
+    tasks = {q: carrylens.ask(mixed_run, q).places.task.tolist() for q in ("1+2", "2-1", "1-2")}
+    assert tasks["1+2"] == ["BaseAdd", "BaseAdd", "none"]
+    assert tasks["2-1"] == ["BaseSub", "none", "none"]
+    assert tasks["1-2"] == ["BaseSub", "none", "UseForceBorrow"]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -124,6 +168,7 @@ def test_an_adder_is_a_start_for_subtraction(tiny_run, tmp_path, how):
         ({"operation": "subtract", "repairs": 1}, "repairs end in a proof"),
         ({"operation": "subtract", "place_weights": [1] * 6}, "needs 7 numbers.* the sign last"),
         ({"operation": "mixed", "layout": "mingpt"}, "lacks sign, lacks op"),
+        ({"operation": "mixed", "digits": 1, "train_size": 150}, "under 100, which is half"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused(settings, message, tmp_path):

@@ -252,10 +252,18 @@ def ask(model: Model, text: str, interventions: Interventions = ()) -> Answer:
         {
             "place": own,
             "depth": depths,
-            "task": [operation.task_names[tasks.DIGIT_TASKS[min(d, 2)]] for d in depths],
+            "task": [_task(operation, question.digits, place, depths[place]) for place in own],
             "expected": list(expected[::-1]),
             "answer": list(answer[::-1]),
             "confidence": confidence[0],
         }
     )
     return Answer(question.texts()[0], answer, expected, places)
+
+
+def _task(operation: Operation, digits: int, place: int, depth: int) -> str:
+    """A plus sign and a difference's leading 0 need no task."""
+    is_constant = not operation.tasks_at(digits, place)
+    if depth == 0 and (place > digits or is_constant):
+        return "none"
+    return operation.task_names[tasks.DIGIT_TASKS[min(depth, 2)]]

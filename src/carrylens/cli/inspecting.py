@@ -13,6 +13,7 @@ from carrylens.cli.options import Csv, Device, Json, RunPath, Step
 from carrylens.cli.output import (
     print_json,
     print_paragraph,
+    print_place_of_sign,
     print_table,
     print_tables_as_json,
     records,
@@ -73,8 +74,7 @@ def evaluate(
     print("\nDigits right, teacher-forced. Each depth has questions of its own:")
     table = scores.places[[*keys, "accuracy"]].join(by_depth.add_prefix("depth "))
     print_table(table, percent=table.columns[len(keys) :])
-    if has_sign:
-        print(f"Place {scores.places.place.max()} is the sign.")
+    print_place_of_sign(run)
 
 
 def _errors(scores: Mapping[str, Any]) -> str:
@@ -157,6 +157,8 @@ def ask(
     if not said.expected[0].isdigit():
         places.iloc[0, 0] = "sign"
     print_table(places, percent=["confidence"])
+    if said.expected.startswith("-"):
+        print("The sign's depth and task are those of the question as it is written.")
     if said.answer != said.expected:
         print_paragraph(said.why or "No rule that fits this model was found to make this mistake.")
 
@@ -278,5 +280,6 @@ def mistakes(
     print_table(found.look_back, percent=["its_uniform_accuracy", "agreement", "explained"])
     print("\nDigits right after the true digits, and after the model's own:")
     print_table(found.scoring, percent=["teacher_forced", "free_running"])
+    print_place_of_sign(run)
     print("\nThe simplest failing questions found:")
     print_table(found.simplest)

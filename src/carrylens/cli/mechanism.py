@@ -6,7 +6,7 @@ from typer import Option
 
 import carrylens
 from carrylens.cli.options import Column, Csv, Device, Json, RunPath, Step
-from carrylens.cli.output import print_table, print_tables_as_json, save_tables
+from carrylens.cli.output import print_place_of_sign, print_table, print_tables_as_json, save_tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,8 @@ def neurons(
         return
     names = table.neuron.astype(str)
     table["neurons"] = table.layer.astype(str) + "." + names if table.layer.any() else names
-    sets = _labelled(table).groupby(["task", "column", "surround", "method"], sort=False)
+    keys = [key for key in ("operation", "task", "column", "surround", "method") if key in table]
+    sets = _labelled(table).groupby(keys, sort=False)
     print("Selectivity on held-out questions: 1 is silent on matched controls, 0 just as active.")
     summary = sets.agg(selectivity=("set_selectivity", "first"), neurons=("neurons", " ".join))
     print_table(summary.reset_index())
@@ -103,7 +104,8 @@ def knockouts(
     if as_json:
         print_tables_as_json({"knockouts": table})
         return
-    print(f"The most missed of {len(table):,} neurons, teacher-forced.")
+    count = len(table.drop_duplicates(["layer", "neuron"]))  # a mixed model lists each twice
+    print(f"The most missed of {count:,} neurons, teacher-forced.")
     print_table(table.nlargest(15, "loss_rise"), percent=["digit_accuracy"])
 
 
@@ -130,6 +132,7 @@ def circuit(
         _print_neurons(found, shares)
     print("\nWhere the digits written tell of a carry, and the question disagrees: which wins?")
     print_table(found.carry_sources, percent=["telling", "follows_question", "follows_written"])
+    print_place_of_sign(run)
     print("\ndocs/circuits.md explains the columns.")
 
 
@@ -155,6 +158,7 @@ def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv
     last = found.probes[found.probes.step == found.probes.step.max()].drop(columns="step")
     shares = ["probe", "shuffled", "interchange_accuracy"]
     print_table(found.appearances.merge(last), percent=shares)
+    print_place_of_sign(run)
 
 
 def _labelled(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -57,6 +57,13 @@ def print_run(run: "carrylens.Run", as_json: bool) -> None:
         )
 
 
+def print_place_of_sign(run: Path) -> None:
+    """Tables give the sign as a place, which reads like one more digit."""
+    config = carrylens.load_run(run).config
+    if config.layout.has_sign:
+        print(f"Place {config.digits + 1} is the sign.")
+
+
 def save_tables(
     folder: Path | None,
     command: str,

@@ -1,7 +1,8 @@
 """Give a trained adder the tokens, position and outputs that subtraction needs.
 
-The new ones start as copies of their nearest relatives, so that it adds much as it did. It is not
-quite the same function, as every later position has one more token to look at.
+The new ones start as copies of their nearest relatives, so that it gives a sum's digits much as it
+did. It is not quite the same function, as every later position has one more token to look at. It
+cannot write a sign yet: there it writes its first digit, so every whole answer starts out wrong.
 """
 
 from dataclasses import replace

@@ -11,7 +11,7 @@ from carrylens.claims import CLAIMS
 from carrylens.errors import InputError, require_count
 from carrylens.runs.held import is_wrapped
 from carrylens.runs.identity import identity
-from carrylens.runs.lineage import Stage
+from carrylens.runs.lineage import Stage, Start
 from carrylens.runs.lists import plain_value, setting_text
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import TRAINING, Run
@@ -133,7 +133,7 @@ def plan_forks(
         for group in _grouped(forks):
             recipe = group[0].recipe
             data.train_set(recipe, 0)
-            shown = {"start_step": recipe.start_step} | point
+            shown = {"start_step": _source(group[0]).step} | point
             label = _unused(_label(group[0].origin, shown, recipe), stems)
             stems[label] = _unused(run_stem(label), stems.values())
             members += [_forked(f"{stems[label]}-{fork.seed}", label, fork) for fork in group]
@@ -142,19 +142,25 @@ def plan_forks(
 
 def _grouped(forks: Sequence[Fork]) -> list[list[Fork]]:
     groups: dict[int, list[Fork]] = {}
-    for fork, number in zip(forks, group_numbers([_lineage(f) for f in forks]), strict=True):
+    lineages = [_lineage(fork, _source(fork)) for fork in forks]
+    for fork, number in zip(forks, group_numbers(lineages), strict=True):
         groups.setdefault(number, []).append(fork)
     return list(groups.values())
 
 
-def _lineage(fork: Fork) -> Lineage:
+def _source(fork: Fork) -> Start:
+    """Its parent and the parent's step, even if the fork keeps no history of them."""
+    return fork.weights_from or fork.start
+
+
+def _lineage(fork: Fork, start: Start) -> Lineage:
     """The stages that it will have, as far as they can be known beforehand."""
-    return (*fork.start.stages, Stage(fork.recipe, fork.seed, 1, 0, {}))
+    return (*start.stages, Stage(fork.recipe, fork.seed, 1, 0, {}))
 
 
 def _forked(name: str, group: str, fork: Fork) -> Member:
     plain = Member(name, group, fork.recipe.digits, fork.recipe, fork.seed)
-    unusual = unusual_start(_lineage(fork))
+    unusual = unusual_start(_lineage(fork, fork.start))
     return replace(plain, start=fork.start.fingerprint, unusual_start=unusual, fork=fork)
 
 

@@ -15,10 +15,11 @@ from torch import Tensor
 
 from carrylens.addition import samplers
 from carrylens.addition.mixes import MIXES, parse_curriculum
+from carrylens.errors import InputError
 from carrylens.model.batch import teacher_forced
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
-from carrylens.operations.choices import operations_named, posed
+from carrylens.operations.choices import MIXED, operations_named, posed
 from carrylens.questions import Questions, join
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
@@ -57,6 +58,11 @@ def random_model(
 def train_set(recipe: Recipe, seed: int) -> Questions:
     """The fixed questions; none when the recipe draws fresh ones."""
     rng = default_rng([recipe.seed_of_questions(seed), Stream.FIXED_SET])
+    if recipe.operation == MIXED and recipe.train_size >= 100**recipe.digits:
+        raise InputError(
+            f"a mixed model's train_size must be under {100**recipe.digits:,}, which is half of "
+            f"its {recipe.digits}-digit questions"
+        )
     sums = samplers.fixed_set(rng, recipe.train_size, recipe.digits)
     return posed(rng, operations_named(recipe.operation), sums)
 

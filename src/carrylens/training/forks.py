@@ -16,7 +16,7 @@ from carrylens.model.config import ModelConfig
 from carrylens.model.signing import for_operation
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import require_weights
-from carrylens.operations.choices import operations_named
+from carrylens.operations.choices import ADD, operations_named
 from carrylens.runs.held import held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
@@ -42,6 +42,8 @@ class Fork:
     config: ModelConfig
     start: Start
     parent: Parent | None  # None if it is gone, which a fork that has begun can do without
+    # Only in a fork to another operation, whose own `start` is bare weights at step 0.
+    weights_from: Start | None = None
 
 
 def plan_fork(
@@ -61,6 +63,7 @@ def plan_fork(
         if (operation := _new_operation(parent, preset, stated)) is not None:
             return _plan_other_operation(parent, operation, preset, seed, stated, asked_step)
         start = _start_of(parent, asked_step)
+        _warn_of_earlier_settings(parent, start)
         config, origin = parent.config, _origin(parent, start, preset)
     except InputError:
         # A fork that has begun knows all that it needs of a parent that is gone or damaged.
@@ -82,12 +85,16 @@ def plan_fork(
 
 
 def _new_operation(parent: Parent, preset: str | None, stated: Mapping[str, Any]) -> str | None:
-    """The operation that is asked for, by name or by a preset, unless it is the parent's own."""
+    """The operation that is asked for, by name or by a preset, unless it is the parent's own.
+
+    Addition must be asked for by name: a preset has it by default, and is chosen for other reasons.
+    """
     own = asked = parent.config.layout.operation
     if "operation" in stated:
         asked = checked_setting("operation", stated["operation"])
-    elif preset is not None and preset not in ("quick", getattr(parent, "origin", None)):
-        asked = named_recipe(preset).operation
+    elif preset is not None and preset != getattr(parent, "origin", None):
+        of_preset = named_recipe(preset).operation
+        asked = own if of_preset == ADD else of_preset
     return None if asked == own else asked
 
 
@@ -102,15 +109,18 @@ def _plan_other_operation(
     """The parent's history is of other questions, so only its weights are taken, to step 0."""
     operations_named(operation)
     trained = parent if isinstance(parent, Run) and parent.recipe else None
+    source = _start_of(parent, step)
     model = for_operation(parent.model(step) if isinstance(parent, Run) else parent, operation)
     origin = preset or (trained.origin.split()[0] if trained else "quick")
     base = trained.recipe if trained and trained.recipe and not preset else named_recipe(origin)
     inherited = _in_the_shape_of(model.config, replace(base, repairs=0), _SHAPE)
+    if inherited.place_weights and not parent.config.layout.has_sign:
+        inherited = replace(inherited, place_weights=(*inherited.place_weights, 1.0))  # the sign's
     recipe = _changed(inherited, stated, 0, model.config)
     config = replace(model.config, layout=recipe.model_config().layout)
     start = Start(None, 0, fingerprint(model), ())
     seed = trained.seed if trained and seed is None else seed
-    fork = Fork(recipe, _seed(start, seed, recipe), origin, config, start, model)
+    fork = Fork(recipe, _seed(start, seed, recipe), origin, config, start, model, source)
     _require_changes_to_matter(fork, inherited)
     return fork
 
@@ -161,7 +171,12 @@ def _start_of(parent: Parent, step: int | None) -> Start:
     mark = fingerprint(parent.model(step))
     step = parent.checkpoints[-1] if step is None else step
     stages = tuple(stage for stage in parent.stages if stage.first_step <= step)
-    if len(stages) < len(parent.stages):
+    return Start(parent.path.resolve(), step, mark, stages)
+
+
+def _warn_of_earlier_settings(parent: Parent, start: Start) -> None:
+    stages = start.stages
+    if isinstance(parent, Run) and len(stages) < len(parent.stages):
         warnings.warn(
             f"{parent.path} was forked or trained further at step "
             f"{parent.stages[len(stages)].first_step}. This fork begins before that, so it "
@@ -169,7 +184,6 @@ def _start_of(parent: Parent, step: int | None) -> Start:
             InputWarning,
             stacklevel=4,
         )
-    return Start(parent.path.resolve(), step, mark, stages)
 
 
 def _origin(relative: Parent, start: Start, preset: str | None) -> str:
