@@ -101,8 +101,8 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
         warnings.warn(message, InputWarning, stacklevel=3)
     elif len(run.config.layout.operations) > 1 and (missed := unexplained_falls(found)):
         message = (
-            f"the loss falls in {listed(missed)}, but no phase change is found there. A mixed run's "
-            "curves have a point for each evaluation, which may be too few: train with more"
+            f"the loss falls in {listed(missed)}, but no phase change is found there. A mixed "
+            "run's curves have a point for each evaluation, which may be too few: train with more"
         )
         warnings.warn(message, InputWarning, stacklevel=3)
     return found
