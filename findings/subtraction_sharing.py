@@ -6,9 +6,11 @@ sums alone, and must then move the borrow in differences; and the other way roun
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 import carrylens
@@ -64,11 +66,23 @@ def judge(study):
     )
 
 
+def by_seed(runs):
+    """Also on the operation that they were found on, which shows what transfer could reach."""
+    rows = {}
+    for run in runs:
+        model = run.model()
+        for found_on, tried_on in product(model.config.layout.operations, repeat=2):
+            for unit, obeyed in transfer(model, found_on, tried_on).items():
+                rows.setdefault((unit, found_on.carry, tried_on.carry), {})[run.name] = (
+                    obeyed.mean()
+                )
+    return pd.DataFrame(rows).T.rename_axis(["", "found on", "tried on"]).sort_index()
+
+
 if __name__ == "__main__":
     runs = [carrylens.load_run(path) for path in sys.argv[2:]]
     members = plan_given(runs)
     given = {member.name: run for member, run in zip(members, runs, strict=True)}
     finding = judge(lean_study(Path(sys.argv[1]), members, given=given))
     print(f"{finding.id}: {finding.verdict}. {finding.sentence}")
-    for part in finding.recipes[0].parts:
-        print(f"  {part.name}: {part}")
+    print(by_seed(runs).to_string(float_format="{:.0%}".format))

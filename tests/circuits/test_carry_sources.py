@@ -9,7 +9,7 @@ from carrylens.measurements.results import Group
 from carrylens.model import handbuilt
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
-from carrylens.reporting.story import other_way
+from carrylens.reporting.story import other_ways
 from carrylens.runs.recipe import Recipe
 from carrylens.training.data import initial_model
 
@@ -49,4 +49,4 @@ def test_a_planted_reader_is_found_and_named(reader, results_of):
     group = Group("reader", 3, None, (results_of("reader", tables),))
     (claim,) = (claim for claim in CLAIMS if claim.id == "tasks-sufficient")
     assert find(claim, [group]).verdict == "refuted"
-    assert "UseSum9 at place 2, 3" in other_way(group)
+    assert "UseSum9 at place 2, 3" in other_ways(group)[0]

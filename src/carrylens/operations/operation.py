@@ -31,6 +31,9 @@ class Operation(ABC):
     task_names: Mapping[str, str]  # its own names, by the name in addition
     plain_pairs: Digits  # [pair, operand]: the simplest digits for each value of a column
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
     # The places.
 
     @abstractmethod
