@@ -74,7 +74,9 @@ def run_of(tmp_path_factory):
         )[0]
         if digits == 15:  # a quarter of the questions, as there are many places and stages
             cases = [{case: q[:32] for case, q in own.items()} for own in questions.cases]
-            questions = heldout.Heldout(cases, {"test": questions.splits["test"][:32]})
+            questions = replace(
+                questions, cases=cases, splits={"test": questions.splits["test"][:32]}
+            )
         batch = samplers.uniform(rng, 256, digits)
         starts, losses, cases, answers = sorted(stages), [], [], []
         for start, end in zip(starts, [*starts[1:], STEPS + 1], strict=True):
