@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from carrylens.model.handbuilt import build_adder
 from carrylens.model.signing import for_operation
 from carrylens.model.transformer import plain_forward
 from carrylens.runs.recipe import Recipe
-from carrylens.runs.run import fingerprint
+from carrylens.runs.run import damaged_files, fingerprint
 from carrylens.studies.plan import plan_forks
 from carrylens.training import data
 from carrylens.training.forks import plan_fork
@@ -175,3 +176,12 @@ def test_settings_that_do_not_fit_are_refused(settings, message, tmp_path):
     with pytest.raises(InputError, match=message):
         carrylens.train(out=tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_stored_mixed_run_of_format_1_opens_whole():
+    run = carrylens.load_run(Path(__file__).parents[1] / "fixtures" / "mixed-run-format-1")
+    assert (run.recipe.operation, damaged_files(run)) == ("mixed", [])
+    assert fingerprint(run.model()).startswith("1ae96fc73b16399d")
+    signs = carrylens.logits(run, ["3-9", "3+9"])[:, -1, 10:].flatten().tolist()
+    assert signs == pytest.approx([-0.14117, 0.44400, -0.13337, 0.41463], abs=1e-4)
+    assert set(run.heldout().operation) == {"add", "subtract"}
