@@ -11,6 +11,7 @@ from carrylens import tasks
 from carrylens.addition import carries
 from carrylens.addition.schedule import dependencies, schedule
 from carrylens.addition.shares import case_shares, depth_shares, look_back_accuracy, loss_shelves
+from carrylens.operations.adding import ADDITION
 
 
 def share(mask):
@@ -45,7 +46,7 @@ def test_shares_match_a_count_of_every_question(every_question, digits):
         assert depth_shares(place) == [share(depths[:, place] == d) for d in range(place + 1)]
         assert case_shares(place) == {case: share(mask[:, place]) for case, mask in cases.items()}
     for k in range(digits + 1):
-        right = (carries.look_back(questions, k) == true).all(1)
+        right = (ADDITION.look_back(questions, k)[:, :-1] == true).all(1)
         assert look_back_accuracy(digits, k) == share(right)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from carrylens.addition import carries
 from carrylens.errors import InputError
+from carrylens.operations.adding import ADDITION
 from carrylens.questions import Questions, keys, written
 
 
@@ -78,7 +79,7 @@ def test_look_back_adds_only_the_columns_in_view(rng, k):
         [(column_sum(a, b, p) + window_carries(a, b, p, k)) % 10 for p in range(7)]
         for a, b in pairs
     ]
-    assert carries.look_back(parse(pairs, 6), k).tolist() == expected
+    assert ADDITION.look_back(parse(pairs, 6), k)[:, :-1].tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from carrylens.model.forward import generate, logits, read
 from carrylens.model.handbuilt import DECOY, MAX_DIGITS, build_adder
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import plain_forward
+from carrylens.operations.adding import ADDITION
 from carrylens.questions import Questions
 
 
@@ -59,7 +60,7 @@ def test_long_cascades_at_the_digit_limit():
 
 def test_without_usesum9_it_looks_back_one_column(patterns):
     model = build_adder("no-usesum9").model
-    assert np.array_equal(said(model, patterns), carries.look_back(patterns, 1))
+    assert np.array_equal(said(model, patterns), ADDITION.look_back(patterns, 1)[:, :-1])
 
 
 @pytest.mark.parametrize("variant", ["plain", "shuffled"])

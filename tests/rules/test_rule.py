@@ -19,6 +19,7 @@ from carrylens.model.layout import Layout
 from carrylens.model.narrowing import in_basis
 from carrylens.model.one_layer import Activations, digits_from
 from carrylens.model.transformer import Model
+from carrylens.operations.adding import ADDITION
 from carrylens.rules.explaining import why_wrong
 from carrylens.rules.frequencies import frequency_table
 from carrylens.rules.rule import find_rule
@@ -56,14 +57,14 @@ def weighted_sum(questions):
     """Carries where the columns below, weighted 1 : 0.1 : 0.04, come to 10.27 or more."""
     sums = np.pad(questions.a + questions.b, ((0, 0), (3, 1)), constant_values=9)
     carried = sums[:, 2:-1] + 0.1 * sums[:, 1:-2] + 0.04 * sums[:, :-3] >= 10.27
-    return (carries.look_back(questions, 0) + carried) % 10
+    return (ADDITION.look_back(questions, 0)[:, :-1] + carried) % 10
 
 
 def erratic(questions):
     """True addition, but that a hash of all the digits upsets one carry in 23."""
     digits = np.hstack([questions.a, questions.b])
     upset = (digits**2 @ np.arange(3, 3 + digits.shape[1]) + digits.prod(1)) % 23 == 0
-    answer, plain = carries.answer(questions), carries.look_back(questions, 0)
+    answer, plain = carries.answer(questions), ADDITION.look_back(questions, 0)[:, :-1]
     answer[upset, 2] = np.where(answer == plain, (plain + 1) % 10, plain)[upset, 2]
     return answer
 
@@ -79,7 +80,7 @@ def test_recall_and_precision_count_only_the_same_wrong_digit():
 def test_it_recovers_a_hand_built_adder_and_its_blind_spot(variant, reach):
     built = build_adder(variant, digits=3)
     found, questions = carrylens.rule(built.model), cascades(20_000, 3)
-    assert (found.answer(questions).numpy() == carries.look_back(questions, reach)).all()
+    assert (found.answer(questions).numpy() == ADDITION.look_back(questions, reach)[:, :-1]).all()
     heard = found.terms.place - found.terms.column <= reach
     assert (
         found.terms.say.tolist() == found.terms.model_say.tolist() == heard.astype(float).tolist()
@@ -105,11 +106,11 @@ def test_five_digits_take_under_a_thousand_numbers_and_need_only_hard_answers(
     reach, oracle, monkeypatch
 ):
     monkeypatch.setattr("carrylens.rules.fitting.PER_ROUND", 5000)
-    found = find_rule(oracle(lambda questions: carries.look_back(questions, reach), 5))
+    found = find_rule(oracle(lambda questions: ADDITION.look_back(questions, reach)[:, :-1], 5))
     columns = [column for place in found.parameters.values() for column in place.values()]
     assert sum(len(table) for column in columns for table in column.values()) <= 1000
     questions = cascades(50_000, 5)
-    assert (found.answer(questions).numpy() == carries.look_back(questions, reach)).all()
+    assert (found.answer(questions).numpy() == ADDITION.look_back(questions, reach)[:, :-1]).all()
     assert found.wiring.empty
     assert "only in a model that has one layer" in found.caveats[-1]
 
@@ -172,7 +173,7 @@ def test_a_model_that_writes_the_units_first_is_not_said_to_vote(oracle):
 
 
 def test_answer_takes_text_and_refuses_other_lengths(oracle):
-    found = find_rule(oracle(lambda questions: carries.look_back(questions, 1), 2))
+    found = find_rule(oracle(lambda questions: ADDITION.look_back(questions, 1)[:, :-1], 2))
     assert found.answer(["55+45", "7+8"]).tolist() == [[0, 0, 0], [5, 1, 0]]
     assert found.answer("7+8").dtype == carrylens.expected("7+8").dtype
     with pytest.raises(carrylens.InputError, match="adds 2 digits, not 3"):
@@ -246,11 +247,11 @@ def test_ask_explains_a_missed_carry_and_a_false_one(voting_adder):
 
 def test_ask_explains_nothing_that_the_rule_does_not_do_or_where_it_fits_badly(oracle):
     def mostly_not_carries(questions):
-        answer = carries.look_back(questions, 1)
+        answer = ADDITION.look_back(questions, 1)[:, :-1]
         answer[:, 2] = (answer[:, 2] + 5 * (questions.a[:, 2] > 7)) % 10
         return answer
 
-    blind = oracle(lambda questions: carries.look_back(questions, 1), 3)
+    blind = oracle(lambda questions: ADDITION.look_back(questions, 1)[:, :-1], 3)
     assert why_wrong(blind, "055+045", "0000")
     assert why_wrong(blind, "011+011", "0122") is None  # a carry that the rule does not add
     assert why_wrong(blind, "055+045", "0?00") is None
@@ -259,7 +260,7 @@ def test_ask_explains_nothing_that_the_rule_does_not_do_or_where_it_fits_badly(o
 
 def test_ask_names_the_real_cause_when_the_votes_are_not_it(oracle):
     def never_carries(questions):
-        return carries.look_back(questions, 0)
+        return ADDITION.look_back(questions, 0)[:, :-1]
 
     def slips_on_three_and_three(questions):
         answer = carries.answer(questions)
@@ -274,7 +275,7 @@ def test_ask_names_the_real_cause_when_the_votes_are_not_it(oracle):
 
 
 def test_ask_gives_no_mechanism_where_the_carry_may_be_read_off_the_answer(oracle, monkeypatch):
-    blind = oracle(lambda questions: carries.look_back(questions, 1), 3)
+    blind = oracle(lambda questions: ADDITION.look_back(questions, 1)[:, :-1], 3)
     monkeypatch.setattr(type(blind.config.layout), "visible_places", lambda _, place: range(place))
     assert why_wrong(blind, "055+045", "0000") is None
 

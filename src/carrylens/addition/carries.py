@@ -1,4 +1,4 @@
-"""The five tasks in a sum, carry depth, and the algorithm that they make up.
+"""The five tasks in a sum, carry depth, and the true answer.
 
 Base tasks are `[question, column]`. Everything about answer digits is `[question, place]`, with
 one more place than there are columns.
@@ -49,15 +49,8 @@ def is_case(questions: Questions, case: str) -> Mask:
     return np.asarray(digit_task(questions) == DIGIT_TASKS.index(case))
 
 
-def look_back(questions: Questions, k: int) -> Digits:
-    """The five-task algorithm's answer, blind to carries deeper than k."""
-    depths = depth(questions)
-    carried = (depths >= 1) & (depths <= k)
-    return ((np.pad(base_add(questions), ((0, 0), (0, 1))) + carried) % 10).astype(np.int8)
-
-
 def answer(questions: Questions) -> Digits:
-    """As `look_back` with no limit, but by the school method, which is several times faster."""
+    """By the school method, which is several times faster than going by `depth`."""
     sums = np.zeros((questions.digits + 1, len(questions)), np.int8)  # [place, question]
     sums[:-1] = (questions.a + questions.b).T
     for place in range(questions.digits):

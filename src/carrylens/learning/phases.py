@@ -34,14 +34,14 @@ def place_name(place: int) -> str:
 
 def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
-    curves = _loss_curves(own_losses(run))
+    curves, guesses = _loss_curves(own_losses(run)), _guesses(run.config)
     if run.tracked_steps:
-        curves = [_from_guessing_on(curve, _guesses(run.config)[curve.name]) for curve in curves]
+        curves = [_from_guessing_on(curve, guesses[curve.name]) for curve in curves]
     wanted = select([curve.name for curve in curves], patterns)
     curves = [curve for curve in curves if curve.name in wanted]
     phases = curve_phases(curves)
     if is_mixed(run):
-        levelled = [_without_prior(curve, _guesses(run.config)[curve.name]) for curve in curves]
+        levelled = [_without_prior(curve, guesses[curve.name]) for curve in curves]
         phases = replace(phases, changes=curve_phases(levelled).changes)
     splits = [
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
