@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy._core.multiarray import _reconstruct, scalar
+from torch.torch_version import TorchVersion
 
 from carrylens.errors import InputError
 from carrylens.files import require_file
 
 MAX_BYTES = 2**30
+SAFE_TORCH = (2, 10)  # before it, a file can run code despite `weights_only` (CVE-2026-24747)
 
 # What a pickled NumPy array of numbers needs, under the module names of NumPy 1 and 2.
 _NUMPY_NUMBERS: list[Any] = [
@@ -30,6 +32,13 @@ _NUMPY_NUMBERS: list[Any] = [
 def load_torch(path: Path) -> object:
     """Read a file written by `torch.save` onto the CPU, without running any code from it."""
     require_file(path, MAX_BYTES)
+    # pip lets another package install an older PyTorch over ours, with only a warning.
+    if TorchVersion(torch.__version__) < SAFE_TORCH:
+        safe = "{}.{}".format(*SAFE_TORCH)
+        raise InputError(
+            f"{path} was not opened: with PyTorch {torch.__version__}, a crafted file could run "
+            f"code (CVE-2026-24747). Upgrade with: pip install 'torch>={safe}'"
+        )
     try:
         with torch.serialization.safe_globals(_NUMPY_NUMBERS):
             return torch.load(path, map_location="cpu", weights_only=True)
