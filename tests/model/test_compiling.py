@@ -3,6 +3,7 @@
 import errno
 import importlib
 import importlib.util
+import os
 import sys
 import threading
 from unittest import mock
@@ -29,6 +30,7 @@ def imported(tmp_path, monkeypatch):
     def fresh(number):
         (tmp_path / "callee.py").write_text(CALLEE.format(number))
         compiling._source_hash.cache_clear()
+        compiling._say_once.cache_clear()
         importlib.invalidate_caches()
         forget()
         return importlib.import_module("caller").outer
@@ -51,7 +53,6 @@ def test_code_is_kept_until_a_callee_in_another_file_changes(imported):
 
 def test_the_user_is_told_of_compiling_and_not_of_loading(imported, caplog):
     for told in (1, 0):
-        compiling._announce.cache_clear()
         caplog.clear()
         imported(1)()
         assert caplog.text.count("Compiling the test.") == told
@@ -68,28 +69,64 @@ def test_a_process_waits_while_another_compiles(imported, tmp_path):
     assert results == [4]
 
 
-def test_a_damaged_cache_is_compiled_again(imported, tmp_path):
-    imported(1)()
-    stored = list(tmp_path.glob("__pycache__/*.nb?"))
-    assert stored
-    for path in stored:
-        path.write_bytes(path.read_bytes()[:10])
-    assert imported(1)() == 1
+def zeros_in_the_machine_code(stored):
+    """It still unpickles, so Numba alone would run it."""
+    start = max(stored.find(b"\x7fELF"), 0) + 64
+    return stored[:start] + bytes(200) + stored[start + 200 :]
 
 
 @pytest.mark.parametrize(
-    ("kind", "method", "code"),
-    [
-        (caching._CacheLocator, "ensure_cache_path", errno.EROFS),
-        (caching.IndexDataCacheFile, "save", errno.ENOSPC),
-    ],
+    "damage", [zeros_in_the_machine_code, lambda stored: stored[:10], lambda stored: b""]
 )
-def test_it_works_with_nowhere_to_keep_the_code(imported, monkeypatch, kind, method, code):
-    def refuse(*_):
-        raise OSError(code, "refused")
+def test_damaged_code_is_noticed_and_compiled_again_once(imported, tmp_path, caplog, damage):
+    imported(1)()
+    (path,) = tmp_path.glob("__pycache__/*.nb?")
+    path.write_bytes(damage(path.read_bytes()))
+    for is_damaged in (True, False):
+        caplog.clear()
+        function = imported(1)
+        assert function() == 1
+        assert (f"{path.parent} is damaged" in caplog.text) == is_damaged
+        assert sum(function.stats.cache_hits.values()) == (not is_damaged)
 
-    monkeypatch.setattr(kind, method, refuse)
+
+def test_only_its_own_files_are_replaced(imported, tmp_path):
+    imported(1)()
+    (own,) = tmp_path.glob("__pycache__/*.nb?")
+    others = [own.with_name(name) for name in ("mine.nbc", "mine.nbi", f"{own.name}.partial")]
+    for path in [own, *others]:
+        path.write_text("mine")
+    assert imported(1)() == 1
+    assert [path.read_text() for path in others] == ["mine"] * 3
+
+
+def refusing(code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    return refuse
+
+
+def test_with_no_folder_for_the_code_it_works_and_names_the_remedy(imported, monkeypatch, caplog):
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refusing(errno.EROFS))
     assert imported(3)() == 3
+    assert "Every command will do so again" in caplog.text
+    assert "NUMBA_CACHE_DIR" in caplog.text
+
+
+def test_the_remedy_keeps_the_code(imported, monkeypatch, tmp_path):
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path / "elsewhere"))
+    imported(3)()
+    assert list(tmp_path.glob("elsewhere/*/*.nbc"))
+    assert not (tmp_path / "__pycache__").exists()
+
+
+def test_a_full_disk_is_named_and_leaves_no_stale_code_to_run(imported, monkeypatch, caplog):
+    imported(1)()
+    monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refusing(errno.ENOSPC))
+    assert [imported(2)(), imported(2)()] == [2, 2]
+    assert os.strerror(errno.ENOSPC) in caplog.text
+    assert "NUMBA_CACHE_DIR" in caplog.text
 
 
 def test_a_compiled_function_shares_no_callee_with_another(tmp_path):
