@@ -172,6 +172,14 @@ def test_a_model_that_writes_the_units_first_is_not_said_to_vote(oracle):
     assert "may read a carry off them" in found.caveats[1]
 
 
+def test_a_rule_that_fits_such_a_model_predicts_its_failures_but_has_no_terms(oracle):
+    found = find_rule(oracle(lambda asked: ADDITION.look_back(asked, 1)[:, :-1], 2, "mingpt"))
+    assert found.fit == "good"
+    assert found.failures.confirmed.tolist() == [True] * 100
+    assert found.terms.empty
+    assert found.votes.empty
+
+
 def test_answer_takes_text_and_refuses_other_lengths(oracle):
     found = find_rule(oracle(lambda questions: ADDITION.look_back(questions, 1)[:, :-1], 2))
     assert found.answer(["55+45", "7+8"]).tolist() == [[0, 0, 0], [5, 1, 0]]

@@ -160,7 +160,7 @@ def ablate_units(
     rows = []
     for family in families:
         rng = family_rng(family)
-        trial = _trial(rng, family, *halves(family, rng)[1])
+        trial = _trial(rng, family, *halves(model.config.layout, family, rng)[1])
         for ablation in ["none", *ablations]:
             changes = [
                 Intervention(

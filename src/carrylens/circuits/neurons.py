@@ -13,13 +13,15 @@ import pandas as pd
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
-from carrylens.errors import InputError
+from carrylens.errors import InputError, UnmeasurableError
+from carrylens.model.layout import LOWER_DIGITS_TELL, Layout
 from carrylens.model.patching import Neurons, neuron_activations
 from carrylens.model.transformer import Model
 from carrylens.operations.families import FAMILY_TASKS, SURROUNDS, Family
+from carrylens.operations.operation import MINUS, PLUS
 from carrylens.questions import Questions, half
 from carrylens.streams import Stream
-from carrylens.tasks import SUM9
+from carrylens.tasks import FORCE_CARRY, SUM9
 
 ACTIVATION, CONTRAST, RANDOM = "activation", "contrast", "random"
 QUESTIONS = 1000
@@ -50,15 +52,36 @@ def labels(family: Family) -> dict[str, object]:
     return {"task": family.task, "column": family.column, "surround": family.surround}
 
 
-def halves(family: Family, rng: Generator) -> list[tuple[Questions, Questions]]:
+def halves(layout: Layout, family: Family, rng: Generator) -> list[tuple[Questions, Questions]]:
     """Questions with their controls: some to choose neurons on, and others to test them on."""
     questions, controls = family.sample(rng, 2 * QUESTIONS)
+    if layout.sees_lower_digits(*family.places) and _can_share_digits(family):
+        controls = _ten_less(rng, family, questions)
     first = half(rng, questions)
     return [(questions[half], controls[half]) for half in (first, ~first)]
 
 
+def _can_share_digits(family: Family) -> bool:
+    """Whether controls can have the family's own lower answer digits.
+
+    A Sum9 column's 9 or 0 cannot be matched, nor can the digits of a difference of the other sign.
+    """
+    return family.task == FORCE_CARRY and max(family.places) <= family.digits
+
+
+def _ten_less(rng: Generator, family: Family, questions: Questions) -> Questions:
+    """Controls whose column sums to 3 where the family's sums to 13: the same digit, no carry."""
+    operation, twins = family.operation, family.operation.twins(questions, family.places[0])
+    own = np.array([family.column in (None, column) for column in range(family.digits)])
+    sums = (twins.a + twins.b) % 10
+    first = rng.integers(0, sums + 1, dtype=sums.dtype)
+    quiet = twins.with_columns(Questions(first, sums - first), own)
+    positive, negative = (operation.from_twins(quiet, sign) for sign in (PLUS, MINUS))
+    return positive.with_columns(negative, operation.answer(questions)[:, -1:] == MINUS)
+
+
 def select(model: Model, family: Family, rng: Generator) -> Selection:
-    chosen_on, held_out = halves(family, rng)
+    chosen_on, held_out = halves(model.config.layout, family, rng)
     firing, controls_firing = _against_controls(model, family, rng, *chosen_on)
     on, off = firing.mean(0), np.max([control.mean(0) for control in controls_firing], axis=0)
     rankings = {
@@ -74,11 +97,16 @@ def neuron_table(model: Model, families: Sequence[Family], top: int = TOP) -> pd
 
     `selectivity` is the share of a neuron's activation that is gone on the controls.
     `set_selectivity` is the same for the top neurons together, and `set_error` its standard error.
+    A family has no rows if a neuron could tell it from its controls by a lower answer digit alone.
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
+    sees_lower_digits = model.config.layout.sees_lower_digits
+    matched = [f for f in families if _can_share_digits(f) or not sees_lower_digits(*f.places)]
+    if not matched:
+        raise UnmeasurableError(f"{LOWER_DIGITS_TELL}, so a neuron may respond to those alone")
     rows = []
-    for family in families:
+    for family in matched:
         rng = family_rng(family)
         selection = select(model, family, rng)
         on, offs = _against_controls(model, family, rng, *selection.held_out)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from carrylens.claims.finding import Claim, Evidence
-from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS, few_seeds
+from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS, few_seeds, unless_lower_digits_seen
 from carrylens.claims.over_seeds import (
     MIN_SEEDS,
     Outcome,
@@ -181,7 +181,9 @@ FIRST_TOKENS = Claim(
     "Tokens 0 and 1, the two leftmost answer digits, tend to be learnt first.",
     "In most seeds, each of the two is among the first two places by the midpoint of its largest "
     f"change. {UNDATED}",
-    SEVERAL_SEEDS,
+    unless_lower_digits_seen(
+        SEVERAL_SEEDS, "It is about answers that are written from the left, and these are not."
+    ),
     _first_tokens,
 )
 UNITS_FIRST = Claim(

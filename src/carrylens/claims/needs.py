@@ -3,6 +3,8 @@
 Each check gives its reason as a sentence, or None if the group will do.
 """
 
+from dataclasses import replace
+
 from carrylens.claims.finding import Needs
 from carrylens.claims.over_seeds import MIN_SEEDS
 from carrylens.learning.phases import TOO_COARSE, may_hide_changes
@@ -59,6 +61,21 @@ def no_leading_digit(group: Group) -> str | None:
     if group.top_place < group.digits:
         return "It is about all the answer's digits, and this layout lacks the leading one."
     return None
+
+
+def sees_lower_digits(group: Group) -> bool:
+    """The seeds of a recipe share their layout, so any one can speak for it."""
+    first = group.runs[0]
+    return first.has(tables.ANSWER_ORDER) and first[tables.ANSWER_ORDER].sees_lower_digits.any()
+
+
+def unless_lower_digits_seen(needs: Needs, reason: str) -> Needs:
+    """The same needs, and a layout in which no place sees a lower answer digit."""
+
+    def why_untestable(group: Group) -> str | None:
+        return reason if sees_lower_digits(group) else needs.why_untestable(group)
+
+    return replace(needs, why_untestable=why_untestable)
 
 
 def _steers_learning(group: Group) -> bool:

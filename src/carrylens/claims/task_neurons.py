@@ -9,7 +9,7 @@ import pandas as pd
 
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
 from carrylens.claims.finding import Claim, Evidence
-from carrylens.claims.needs import any_model
+from carrylens.claims.needs import any_model, unless_lower_digits_seen
 from carrylens.claims.over_seeds import mean_part
 from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part
 from carrylens.measurements import tables
@@ -127,6 +127,12 @@ def _neuron_claim(id: str, task: str, statement: str, controls: str) -> Claim:
         "controls differ in that column alone."
     )
     needs = any_model(tables.NEURONS, digits=FEWEST_DIGITS[task])
+    if task != FORCE_CARRY:
+        reason = (
+            f"In this layout, the answer digit of a Sum9 column gives {task} away, so a neuron may "
+            "respond to that digit alone."
+        )
+        needs = unless_lower_digits_seen(needs, reason)
     return Claim(id, "2.8", statement, rule, needs, partial(_neurons, task))
 
 

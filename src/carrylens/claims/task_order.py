@@ -9,7 +9,13 @@ from itertools import combinations, pairwise
 import pandas as pd
 
 from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.needs import HISTORY, PHASE_CHANGES, no_history, training
+from carrylens.claims.needs import (
+    HISTORY,
+    PHASE_CHANGES,
+    no_history,
+    training,
+    unless_lower_digits_seen,
+)
 from carrylens.claims.over_seeds import MIN_SEEDS, Outcome, count_part, mean_part, share_part, tally
 from carrylens.claims.parts import INCONCLUSIVE, NEARLY_ALL, SUPPORTED, Bar, Part
 from carrylens.curves.detector import MIN_POINTS
@@ -38,6 +44,14 @@ UNORDERED = (
 TWO_IN_THREE = Bar(2 / 3)  # twice as many pairs in the claimed order as against it
 AGREEMENT = Bar(1 / 3, unit="index")  # the same, as Kendall's tau
 SPEED_FACTOR = 1.1
+
+
+def _dating_usesum9(needs: Needs) -> Needs:
+    reason = (
+        "It needs the step at which UseSum9 is mastered, and in this layout the lower answer "
+        "digits already written give that carry away."
+    )
+    return unless_lower_digits_seen(needs, reason)
 
 
 def _comes_before(first: float, then: float) -> Outcome:
@@ -248,7 +262,7 @@ BASE_BEFORE_COMPOUND = Claim(
     "BaseAdd is learnt first, then UseForceCarry, then UseSum9.",
     "In at least 90% of cases, a place masters a task before it masters the next. "
     f"{MASTERED} {UNORDERED}",
-    training(tables.MASTERY, digits=3),
+    _dating_usesum9(training(tables.MASTERY, digits=3)),
     _base_before_compound,
 )
 COLUMN_CHAIN = Claim(
@@ -257,7 +271,7 @@ COLUMN_CHAIN = Claim(
     "The carry tasks spread from the low columns to the high ones.",
     "For both carry tasks, the lower of two places masters it first in at least two pairs of "
     f"three, as the schedule of section 2.6 has it. {MASTERED} {UNORDERED}",
-    training(tables.MASTERY, digits=3),
+    _dating_usesum9(training(tables.MASTERY, digits=3)),
     _column_chain,
 )
 SUM9_INVISIBLE = Claim(
@@ -268,7 +282,9 @@ SUM9_INVISIBLE = Claim(
     "change in the mean training loss. The curve is searched from where UseForceCarry is mastered "
     "everywhere: at full scale, all that UseSum9 is worth lies under the detector's smallest drop. "
     "A seed that never gets there counts for neither side.",
-    replace(PHASE_CHANGES, tables=(*HISTORY, tables.CASCADE_CHANGES, tables.LATE_CHANGES)),
+    _dating_usesum9(
+        replace(PHASE_CHANGES, tables=(*HISTORY, tables.CASCADE_CHANGES, tables.LATE_CHANGES))
+    ),
     _sum9_invisible,
 )
 ORDER_PER_DIGIT = Claim(
@@ -277,7 +293,7 @@ ORDER_PER_DIGIT = Claim(
     "Within one run, digits learn their tasks in different orders.",
     "In most seeds, there are two tasks that one place masters in one order and another place in "
     f"the opposite order. {MASTERED} {UNORDERED}",
-    training(tables.MASTERY, digits=3),
+    _dating_usesum9(training(tables.MASTERY, digits=3)),
     _order_per_digit,
 )
 ORDER_EFFICIENCY = Claim(
@@ -289,6 +305,6 @@ ORDER_EFFICIENCY = Claim(
     "done when it has mastered BaseAdd and UseForceCarry everywhere and UseSum9 at half the "
     "places. One that never is needs more than all its steps: that can show a curriculum to "
     "matter, but never that it does not.",
-    Needs(("quick", "paper-order", "sum9-first"), HISTORY, no_history),
+    _dating_usesum9(Needs(("quick", "paper-order", "sum9-first"), HISTORY, no_history)),
     _order_efficiency,
 )

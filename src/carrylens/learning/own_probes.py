@@ -18,15 +18,18 @@ from carrylens.circuits.own_pairs import (
     probe_questions,
 )
 from carrylens.errors import InputError, InputWarning, UnmeasurableError
-from carrylens.learning.probes import class_recalls, stream_features
+from carrylens.learning.probes import class_recalls, probe_accuracy, stream_features
 from carrylens.model.interventions import require_every_layer
+from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
+from carrylens.operations.choices import answer
 from carrylens.questions import Questions, half
 from carrylens.runs.run import Run
 from carrylens.statistics import Z, mean_of_shares, proportion
 
 QUESTIONS = 3000  # two thirds to fit on, the rest to score
 _FEWEST = 10  # questions of a value, to fit it and score it
+_TELLING = 0.1  # a lead over chance that is well beyond a probe's margin of error
 _USE = ("interchange_accuracy", "interchange_low", "interchange_high")
 
 
@@ -76,7 +79,25 @@ def _labelled(
             stacklevel=4,
         )
     usable = np.isin(labels, common)
-    return questions[usable], labels[usable]
+    questions, labels = questions[usable], labels[usable]
+    # Leak-free changes may reach only some values from each: a sum of 3 has the digit of 13 alone.
+    told, chance = _from_the_written(model.config.layout, questions, labels, place), 1 / len(common)
+    if leak_free and told > chance + _TELLING:
+        warnings.warn(
+            f"The digits written before place {place} tell part of the variable. A probe of those "
+            f"alone gets {told:.0%}, where chance is {chance:.0%}.",
+            InputWarning,
+            stacklevel=4,
+        )
+    return questions, labels
+
+
+def _from_the_written(layout: Layout, questions: Questions, labels: Values, place: int) -> float:
+    """The accuracy of a probe that reads the answer digits in view, and nothing else."""
+    written = answer(questions)[:, layout.visible_places(place)]
+    if not written.size:
+        return 0.0
+    return probe_accuracy(np.eye(10)[written].reshape(len(questions), -1), labels)
 
 
 def _pairs_and_heads(

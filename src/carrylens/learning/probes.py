@@ -13,9 +13,9 @@ from torch import Tensor
 
 from carrylens import tasks
 from carrylens.circuits.head_roles import HeadGroup, head_pairs, model_variables
-from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs
+from carrylens.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
 from carrylens.errors import UnmeasurableError
-from carrylens.model.by_operation import model_for, varying_places
+from carrylens.model.by_operation import model_for
 from carrylens.model.config import ModelConfig
 from carrylens.model.forward import Site, read
 from carrylens.model.interventions import has_site
@@ -49,10 +49,11 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup] | None) -> p
 
     Interchange patches the heads that carry the variable in the final model, or all heads if none
     do. With no `groups`, it is left out. The checkpoint at step 0 is the untrained control.
+    A variable that the digits already written give away has no rows.
     """
     config = final.config
-    probed = model_variables(config, reach=1)
-    questions = {place: _questions(config, place) for place in varying_places(config)}
+    probed = [each for each in model_variables(config, reach=1) if not _given_away(config, each)]
+    questions = {place: _questions(config, place) for place in {each.place for each in probed}}
     labelled = {
         variable: _labels(config, questions[variable.place], variable) for variable in probed
     }
@@ -63,7 +64,7 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup] | None) -> p
         model = model_for(config.operation, run.model(step)).to(final.device)
         basis = stream_basis(model)
         narrow = model if basis is None else in_basis(model, basis)
-        for place, asked in questions.items():
+        for place, asked in sorted(questions.items()):
             features = _features(_streams(model, narrow, basis, asked, place))
             for variable in (variable for variable in probed if variable.place == place):
                 labels, usable = labelled[variable]
@@ -190,8 +191,25 @@ def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:
     return np.concatenate(parts, 1)
 
 
+def _given_away(config: ModelConfig, variable: Variable) -> bool:
+    """Whether the lower digits would tell a probe the variable, however its questions were chosen.
+
+    A Sum9 column shows as a 9 or a 0. A change of sign changes the digits of a difference.
+    """
+    if not config.layout.sees_lower_digits(variable.place):
+        return False
+    return variable.task == tasks.SUM9 or variable.place > config.digits
+
+
 def _questions(config: ModelConfig, place: int) -> Questions:
-    """The column below is quiet, Sum9 or forced equally often."""
+    """The column below is quiet, Sum9 or forced equally often.
+
+    If its digit may be in view, it is quiet or forced, and each digit is as likely with either.
+    """
+    if config.layout.sees_lower_digits(place):
+        # One pair in twelve has the same digit with and without the carry.
+        pairs, _ = halves(config, Variable(place, tasks.FORCE_CARRY, place - 1), 15 * QUESTIONS)
+        return pairs.leak_free(config.layout).recipients[:QUESTIONS]
     rng = default_rng([Stream.PROBE_QUESTIONS, place])
     kinds = tasks.pattern(QUESTIONS, config.digits, tasks.ANY)
     if below := config.operation.columns_below(config.digits, place):

@@ -12,6 +12,7 @@ from carrylens.circuits.head_roles import role_table, variable_table
 from carrylens.circuits.independence import independence
 from carrylens.circuits.neurons import neuron_table
 from carrylens.circuits.portraits import digit_maps, head_outputs
+from carrylens.errors import UnmeasurableError
 from carrylens.learning.generalisation import recall
 from carrylens.learning.history import own_answers, own_heldout
 from carrylens.learning.phases import cascade_phases, late_changes
@@ -20,12 +21,15 @@ from carrylens.learning.terms import say_history
 from carrylens.learning.timeline import mastery
 from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.subject import Subject
+from carrylens.model.by_operation import varying_places
+from carrylens.model.layout import LOWER_DIGITS_TELL
 from carrylens.model.narrowing import narrowed
 from carrylens.model.wrapped.config import require_weights
 from carrylens.operations.families import carrying_families, families
 from carrylens.operations.operation import Operation
 from carrylens.rules.rule import Rule
 from carrylens.rules.terms import parameter_table
+from carrylens.tasks import USE_SUM9
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -37,10 +41,45 @@ def _questions_of(subject: Subject) -> tuple[int, bool, Operation]:
     return config.digits, config.layout.has_leading_digit, config.operation
 
 
+def _high_digits_first(subject: Subject) -> Subject:
+    """For a table that would credit the model with a carry that it was shown."""
+    config = subject.run.config
+    if config.layout.sees_lower_digits(*varying_places(config)):
+        raise UnmeasurableError(LOWER_DIGITS_TELL)
+    return subject
+
+
+def _answer_order(subject: Subject) -> pd.DataFrame:
+    layout = subject.run.config.layout
+    rows = [
+        (place, layout.positions[place], layout.sees_lower_digits(place))
+        for place in varying_places(subject.run.config)
+    ]
+    return pd.DataFrame(rows, columns=["place", "position", "sees_lower_digits"])
+
+
+def _mastery(subject: Subject) -> pd.DataFrame:
+    """A place that is shown a Sum9 column's digit gets UseSum9 right with no carry crossing it."""
+    config = subject.run.config
+    table = mastery(own_heldout(subject.run), config.digits, config.operation)
+    shown = table.place.map(config.layout.sees_lower_digits) & (table.task == USE_SUM9)
+    return table[~shown].reset_index(drop=True)
+
+
 _CHANGE = (
     "curve step onset end before after step_low step_high onset_low onset_high end_low end_high"
 )
 _CAUSE = "task fall_BaseAdd fall_UseForceCarry fall_UseSum9"
+
+# What each place is shown. Claims read it, as a run from elsewhere has no recipe to tell them.
+
+ANSWER_ORDER = Measurement(
+    "answer_order",
+    _names("place position sees_lower_digits"),
+    version=1,
+    requires=Requires.MODEL,
+    compute=_answer_order,
+)
 
 # How well the finished model adds.
 
@@ -109,7 +148,7 @@ NEURONS = Measurement(
         "task column surround method rank layer neuron activation control selectivity "
         "set_selectivity set_error"
     ),
-    version=2,
+    version=3,
     requires=Requires.MODEL,
     compute=lambda subject: neuron_table(
         narrowed(subject.model),
@@ -122,7 +161,7 @@ ABLATION = Measurement(
         "task column surround method ablation set_size neurons best count right too_low "
         "damage shallow_right"
     ),
-    version=2,
+    version=3,
     requires=Requires.MODEL,
     compute=lambda subject: ablation_table(
         narrowed(subject.model),
@@ -221,14 +260,14 @@ RULE_SCORES = Measurement(
 RULE_TERMS = Measurement(
     "rule_terms",
     _names("place column weight say model_say"),
-    version=1,
+    version=2,
     requires=Requires.MODEL,
-    compute=lambda subject: subject.rule.terms,
+    compute=lambda subject: _high_digits_first(subject).rule.terms,
 )
 RULE_VOTES = Measurement(
     "rule_votes",
     _names("place column column_sum vote"),
-    version=1,
+    version=2,
     requires=Requires.MODEL,
     compute=lambda subject: subject.rule.votes,
 )
@@ -263,9 +302,11 @@ FREQUENCIES = Measurement(
 SAYS = Measurement(
     "says",
     _names("step place column say"),
-    version=1,
+    version=2,
     requires=Requires.HISTORY,
-    compute=lambda subject: say_history(with_checkpoints(subject.run), subject.model.device),
+    compute=lambda subject: say_history(
+        with_checkpoints(_high_digits_first(subject).run), subject.model.device
+    ),
 )
 
 # How it was learnt.
@@ -308,23 +349,21 @@ LATE_CHANGES = Measurement(
 CASCADE_CHANGES = Measurement(
     "cascade_changes",
     _names(_CHANGE),
-    version=3,
+    version=4,
     requires=Requires.HISTORY,
-    compute=lambda subject: cascade_phases(own_heldout(subject.run)).changes,
+    compute=lambda subject: cascade_phases(own_heldout(_high_digits_first(subject).run)).changes,
 )
 MASTERY = Measurement(
     "mastery",
     _names("place task step"),
-    version=2,
+    version=3,
     requires=Requires.HISTORY,
-    compute=lambda subject: mastery(
-        own_heldout(subject.run), subject.run.config.digits, subject.run.config.operation
-    ),
+    compute=_mastery,
 )
 PROBES = Measurement(
     "probes",
     _names("step place task column interchange_accuracy probe shuffled"),
-    version=1,
+    version=2,
     requires=Requires.HISTORY,
     compute=lambda subject: probe_table(
         with_checkpoints(subject.run), subject.model, subject.head_groups

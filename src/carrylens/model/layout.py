@@ -31,6 +31,8 @@ SIGNED_LAYOUTS = {
     "reversed": "~a op ~b 12 sign ~c",
     "quanta-maths": "a op b 12 sign c",
 }
+# Why something cannot be measured where `sees_lower_digits`.
+LOWER_DIGITS_TELL = "in this layout, the lower answer digits already written give the carry away"
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,14 @@ class Layout:
         """The answer digits that the position which predicts this place can see."""
         read = self.slots_as_read[: self.positions[place] + 1]
         return [other for other in self.places if self.slot_of(other) in read]
+
+    def sees_lower_digits(self, *places: int) -> bool:
+        """Whether any of these places is predicted with a lower answer digit in view.
+
+        Under teacher forcing that digit is true, and tells of the carry: a Sum9 column comes out
+        as 0 if it passes one on, and as 9 if not.
+        """
+        return any(seen < place for place in places for seen in self.visible_places(place))
 
     def tokens(self, questions: Questions, answers: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
         """`[question, position]` token ids, with `answers` in the answer's slots."""

@@ -145,6 +145,8 @@ def find_rule(model: Model) -> Rule:
     traceable = not closed and not leak
     # With no mistakes to predict, only the weights can speak for the rule.
     trusted = rules if fit == scoring.GOOD or (fit == scoring.UNTESTED and traceable) else ()
+    # A column would seem to vote if the model did no more than read the digit that it gave.
+    voting = () if leak else trusted
 
     circuit, subspaces = pd.DataFrame(columns=CIRCUIT_COLUMNS), list[Tensor]()
     frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
@@ -172,8 +174,8 @@ def find_rule(model: Model) -> Rule:
         layout=config.layout,
         places=rules,
         scores=scores,
-        terms=term_table(narrow, trusted),
-        votes=vote_table(config.operation, trusted),
+        terms=term_table(narrow, voting),
+        votes=vote_table(config.operation, voting),
         failures=scoring.predicted_failures(narrow, trusted),
         wiring=wiring,
         directions=directions,
@@ -220,12 +222,11 @@ def _why_no_circuit(scores: pd.DataFrame, operation: Operation) -> str | None:
 
 
 def why_the_carry_may_leak(model: Model) -> str | None:
-    layout, places = model.config.layout, varying_places(model.config)
-    if any(seen < place for place in places for seen in layout.visible_places(place)):
+    if model.config.layout.sees_lower_digits(*varying_places(model.config)):
         return (
             f"This model writes lower digits first, and may read a {model.config.operation.carry} "
             "off them. The rule reads only the question, so it can say what the model answers, but "
-            "not how."
+            "not how. So no terms or votes are given."
         )
     return None
 
