@@ -1,10 +1,11 @@
 PYTHON ?= python3
 OUT ?= out/quick
 BIN := .venv/bin
+OLDEST := .venv-oldest
 # The install compiles nothing, so each module must be free to cache its bytecode when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: study findings order subtraction install test test-lens3 lint benchmark
+.PHONY: study findings order subtraction install test test-oldest test-lens3 lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
@@ -51,6 +52,18 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A small study, up to its report, from a wheel on the oldest dependencies that we allow.
+test-oldest: export OMP_NUM_THREADS = 1
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(PYTHON) .ci/oldest.py > $(OLDEST)/oldest.txt
+	$(OLDEST)/bin/python -m pip wheel --quiet --no-deps --wheel-dir $(OLDEST) .
+	$(OLDEST)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt \
+		--constraint $(OLDEST)/oldest.txt $(OLDEST)/carrylens-*.whl
+	$(OLDEST)/bin/carrylens study --digits 2 --steps 1000 --set d_model=32 --set d_mlp=64 \
+		--seeds 2 --jobs 1 --out $(OLDEST)/study > $(OLDEST)/study.txt
+	test -s $(OLDEST)/study/report.html
 
 # `make test` has TransformerLens 4. Version 3.9 needs an environment of its own.
 test-lens3: .venv-benchmark/.installed

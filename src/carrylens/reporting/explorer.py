@@ -3,8 +3,10 @@
 `explorer.html.jinja` lays it out, and lists the scripts of `explorer_scripts/` with their jobs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import pandas as pd
 
 from carrylens.circuits.head_roles import role_names
 from carrylens.measurements import tables
@@ -100,9 +102,15 @@ def _neurons(run: Results) -> list[dict[str, Any]]:
     if not run.has(tables.SET_MEMBERS):
         return []
     return [
-        {"place": place, "task": task, "members": members[["layer", "neuron"]].to_numpy().tolist()}
-        for (place, task), members in run[tables.SET_MEMBERS].groupby(["place", "task"])
+        shared | {"members": members[["layer", "neuron"]].to_numpy().tolist()}
+        for shared, members in _grouped(run[tables.SET_MEMBERS], ["place", "task"])
     ]
+
+
+def _grouped(table: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each group's keys and rows. Those of `groupby` can be NumPy's numbers, which JSON refuses."""
+    for _, rows in table.groupby(keys):
+        yield {key: rows[key].tolist()[0] for key in keys}, rows
 
 
 def _failure(run: Results) -> str | None:
@@ -141,7 +149,6 @@ def _rule(run: Results) -> dict[str, Any]:
         "recall": float(score["recall"]),
         "precision": float(score["precision"]),
         "tables": [
-            dict(zip(keys, key, strict=True)) | {"entries": rows.value.tolist()}
-            for key, rows in parameters.groupby(keys)
+            shared | {"entries": rows.value.tolist()} for shared, rows in _grouped(parameters, keys)
         ],
     }
