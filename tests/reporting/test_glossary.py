@@ -37,7 +37,8 @@ def text_of_page(of_order_study):
     files += SOURCE.glob("reporting/*.jinja")
     files = [file for file in files if not file.name.startswith(WORDLESS)]
     own = [f for f in files if "order_study" in f.parts or f.name == "order.html.jinja"]
-    shared = [f for f in files if f.name.split(".")[0] in ("base", "cards", "figures", "finding")]
+    of_both = ("base", "cards", "figures", "finding", "notes")
+    shared = [f for f in files if f.name.split(".")[0] in of_both]
     chosen = own + shared if of_order_study else [file for file in files if file not in own]
     terms = [*glossary(of_order_study), *glossary(of_order_study, with_signs=not of_order_study)]
     return " ".join([*map(sentences_in, chosen), *(term.meaning for term in terms)])

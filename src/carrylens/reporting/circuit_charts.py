@@ -1,6 +1,7 @@
 """Charts of the circuit: its diagram, its units, and its arrival over training."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import altair as alt
 import pandas as pd
@@ -11,6 +12,7 @@ from carrylens.measurements.results import Group, Results
 from carrylens.operations.operation import Operation
 from carrylens.reporting import naming
 from carrylens.reporting.model_charts import head_names
+from carrylens.reporting.notes import noted, of_run, of_seeds
 from carrylens.reporting.style import (
     BLUE,
     GREY,
@@ -82,7 +84,7 @@ def diagram(run: Results, place: int, operation: Operation) -> Chart:
     x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[-0.4, 3.4], nice=False))
     y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[reach, -reach], nice=False))
     tint = {"fill": alt.Fill("tint:N", scale=None), "stroke": alt.Stroke("tint:N", scale=None)}
-    return alt.layer(
+    chart = alt.layer(
         alt.Chart(lines).mark_rule(color=GREY).encode(x=x, y=y, x2="x2:Q", y2="y2:Q"),
         alt.Chart(outlines)
         .mark_rect(fillOpacity=0.15, cornerRadius=6, tooltip=False)
@@ -91,6 +93,12 @@ def diagram(run: Results, place: int, operation: Operation) -> Chart:
         .mark_text(lineBreak="|", dy=-7, fontSize=12, color=INK)
         .encode(x=x, y=y, text="text:N"),
     ).properties(width=900, height=120 * reach)
+    return noted(
+        chart,
+        "A percentage is the interchange accuracy of all the heads or neurons in its box together.",
+        "The lines are the five tasks' own wiring, and were not measured.",
+        of_run(run),
+    )
 
 
 def _users(task: str, distance: int) -> tuple[str, ...]:
@@ -105,12 +113,13 @@ def roles(run: Results, group: Group) -> Chart:
     tints = {group.operation.task_names[task]: tint for task, tint in _BASE_COLOURS.items()}
     everyone = run[tables.ATTENTION].drop_duplicates(["layer", "head"])[["layer", "head"]]
     everyone = everyone.assign(name=head_names)
-    scores = table.interchange_accuracy.map("|{:.0%}".format).astype(str)
+    names = role_names(naming.beside_columns(table, group.digits))
+    scores = [_group_score(role, everyone.layer.any()) for role in table.to_dict("records")]
     table = table.assign(
-        _text=role_names(naming.beside_columns(table, group.digits)) + scores
+        _text=[f"{name}|{score}" for name, score in zip(names, scores, strict=True)]
     ).merge(everyone.astype(table[["layer", "head"]].dtypes))
     base = alt.Chart(
-        table[["place", "name", "task", "column", "interchange_accuracy", "_text"]]
+        table[["place", "name", "task", "column", "group", "interchange_accuracy", "_text"]]
     ).encode(
         x=alt.X(
             "name:N",
@@ -124,25 +133,43 @@ def roles(run: Results, group: Group) -> Chart:
             axis=naming.place_axis(group),
         ),
     )
-    return alt.layer(
+    chart = alt.layer(
         base.mark_rect(stroke="white", strokeWidth=2, opacity=0.3).encode(
             color=colour("task", tints).legend(None)
         ),
         base.mark_text(lineBreak="|", dy=-6, fontSize=11, color=INK).encode(text="_text:N"),
-    ).properties(width=alt.Step(min(120, max(880 // len(everyone), 80))), height=alt.Step(36))
+    ).properties(width=alt.Step(min(120, max(880 // len(everyone), 110))), height=alt.Step(36))
+    return noted(
+        chart,
+        "Each head's main role, and the interchange accuracy of all the heads that share it.",
+        "-1 is the column 1 below the place. A blank means that no role was found.",
+        of_run(run),
+    )
+
+
+def _group_score(role: Mapping[Hashable, Any], has_layers: bool) -> str:
+    """A group's score is never given as that of one of its heads."""
+    partners = role["group"].split("+")
+    partners.remove(f"L{role['layer']}H{role['head']}")
+    score = f"{role['interchange_accuracy']:.0%}"
+    if not partners:
+        return f"alone: {score}"
+    if len(partners) == 1 and not has_layers:
+        return f"with {partners[0].replace('L0H', 'head ')}: {score}"
+    return f"with {len(partners)} more: {score}"
 
 
 def sweeps(group: Group) -> Chart:
     table = pd.concat(run[tables.SWEEPS] for run in group.runs)
     table = table[table.place < group.digits].astype({"interchange_accuracy": float})
     means = table.groupby(["task", "basis", "set_size"]).interchange_accuracy.mean().reset_index()
-    return (
+    chart = (
         alt.Chart(naming.with_own_tasks(means, group.operation))
         .mark_line(point=True)
         .encode(
             x=alt.X(
                 "set_size:O",
-                title="neurons or directions patched",
+                title="neurons or directions patched, at most",
                 axis=alt.Axis(labelAngle=0, labelOverlap=True),
             ),
             y=share_axis("interchange_accuracy", "interchange accuracy"),
@@ -151,13 +178,18 @@ def sweeps(group: Group) -> Chart:
         .properties(width=260, height=160)
         .facet(_by_task(DIGIT_TASKS, group.operation), columns=3)
     )
+    return noted(
+        chart,
+        "No more neurons are patched than the set that was found. The places are averaged.",
+        of_seeds(group, "Means over"),
+    )
 
 
 def _by_task(tasks: Sequence[str], operation: Operation) -> alt.Facet:
     return alt.Facet("task:N", sort=[operation.task_names[task] for task in tasks])
 
 
-def digit_maps(run: Results, operation: Operation) -> Chart:
+def digit_maps(run: Results, place: int, operation: Operation) -> Chart:
     table = naming.with_own_tasks(run[tables.DIGIT_MAPS], operation)
     names = (table.layer.astype(str) + "." if table.layer.any() else "") + table.neuron.astype(str)
     peak = table.groupby(["task", "rank"]).activation.transform("max").clip(lower=1e-9)
@@ -184,13 +216,17 @@ def digit_maps(run: Results, operation: Operation) -> Chart:
         )
         for task, maps in table.groupby("task", sort=False)
     ]
-    return alt.vconcat(*rows)
+    return noted(
+        alt.vconcat(*rows),
+        f"Mean activation at place {place}. The strongest colour is each neuron's own peak.",
+        of_run(run),
+    )
 
 
-def head_outputs(run: Results, operation: Operation) -> Chart:
+def head_outputs(run: Results, place: int, operation: Operation) -> Chart:
     table = naming.with_own_tasks(run[tables.HEAD_OUTPUTS], operation).assign(panel=head_names)
     bare = alt.Axis(labels=False, ticks=False, grid=False)
-    return (
+    chart = (
         alt.Chart(table[["panel", "task", "x", "y"]])
         .mark_point(filled=True, size=20, opacity=0.6)
         .encode(
@@ -200,6 +236,12 @@ def head_outputs(run: Results, operation: Operation) -> Chart:
         )
         .properties(width=195, height=170)
         .facet(alt.Facet("panel:N", sort=table.panel.unique().tolist()), columns=4)
+    )
+    return noted(
+        chart,
+        f"A dot is a head's output for one question at place {place}, on its own main components.",
+        "The colour is the task that the digit needs.",
+        of_run(run),
     )
 
 
@@ -214,7 +256,7 @@ def probes(group: Group) -> Chart:
     means = (
         table.groupby(["task", "step"], as_index=False)[list(names)].mean().rename(columns=names)
     )
-    return own_step_axes(
+    chart = own_step_axes(
         alt.Chart(means.melt(["task", "step"], var_name="test", value_name="accuracy"))
         .mark_line(point=alt.OverlayMarkDef(size=14))
         .encode(
@@ -224,4 +266,10 @@ def probes(group: Group) -> Chart:
         )
         .properties(width=260, height=170)
         .facet(_by_task(BASE_TASKS, group.operation), columns=3)
+    )
+    base_add = group.operation.task_names[BASE_ADD]
+    return noted(
+        chart,
+        f"A guess gets 10% for {base_add} and 50% for the others. The columns are averaged.",
+        of_seeds(group, "Means over"),
     )

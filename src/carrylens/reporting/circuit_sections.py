@@ -85,8 +85,8 @@ def _head_roles(group: Group) -> Iterator[Figure]:
         "head-roles",
         "Each head's role at each place",
         f"The main role of each head of {first.name}. “{task} -1” is {task} of the column "
-        f"1 below the place.{of_sign} The percentage is the interchange accuracy of the head's "
-        "group. A blank means that no role was found.",
+        f"1 below the place.{of_sign} The percentage is the interchange accuracy of all the "
+        "heads with that role together. A blank means that no role was found.",
         circuit_charts.roles(first, group),
         claims=(mechanism.BASE_TASKS_CAUSAL,),
     )
@@ -116,7 +116,7 @@ def _head_outputs(group: Group) -> Figure:
         f"Each dot is a question: the output of a head of {first.name} at place {place}, on its "
         "two main components, coloured by the task the digit needs. Colours that part show what "
         "the head knows.",
-        circuit_charts.head_outputs(first, group.operation),
+        circuit_charts.head_outputs(first, place, group.operation),
     )
 
 
@@ -125,8 +125,8 @@ def _neurons(group: Group) -> Iterator[Figure]:
         "selectivity",
         "Which neurons respond to a task",
         f"The top {TOP} neurons for questions with the task in one column, or in all, scored on "
-        "held-out questions. At 1 they are silent on matched questions without the task; at 0 "
-        "they fire just as much."
+        "other questions than chose them. At 1 they are silent on matched questions without the "
+        "task; at 0 they fire just as much."
         + if_several(group, "A dot is a seed, and the pale block is the mean."),
         model_charts.selectivity(group),
         claims=(
@@ -144,8 +144,8 @@ def _neurons(group: Group) -> Iterator[Figure]:
                 "Neurons are set to zero (as in the paper), to their mean, or to their value on a "
                 "random other question. A carry is lost when the digit comes out exactly 1 too "
                 "low. If the paper is right, the top row rises to 100% while all below it stays at "
-                "0. The questions are held out, their other columns are quiet, and the columns are "
-                "averaged.",
+                "0. The questions are not those that chose the neurons, their other columns are "
+                "quiet, and the columns are averaged.",
                 group.operation,
             )
             + means(group),
@@ -161,9 +161,9 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
         "neurons-or-directions",
         "Does a task live in neurons or in a direction?",
         "Interchange accuracy when only the best few neurons are patched, or only the main few "
-        "directions of the residual stream that the neurons read. The line of the neurons stops "
-        "at the set that was found. A line that rises early has found where the task lives. The "
-        "places that have a column are averaged." + means(group),
+        "directions of the residual stream that the neurons read. The line of the neurons is "
+        "level once the set that was found is used up. A line that rises early has found where "
+        "the task lives. The places that have a column are averaged." + means(group),
         circuit_charts.sweeps(group),
     )
     yield Figure(
@@ -200,7 +200,7 @@ def _neuron_sets(group: Group) -> Iterator[Figure]:
             f"along a diagonal is a fixed {group.operation.noun}, and a filled corner is a "
             f"threshold such as {group.operation.task_names[FORCE_CARRY]}."
             + (both_signs if naming.sign_varies(group) else ""),
-            circuit_charts.digit_maps(first, group.operation),
+            circuit_charts.digit_maps(first, place, group.operation),
         )
 
 

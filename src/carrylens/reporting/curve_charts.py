@@ -14,6 +14,7 @@ from carrylens.operations.adding import ADDITION
 from carrylens.operations.operation import Operation
 from carrylens.operations.tables import operations_of, own_rows
 from carrylens.reporting import naming
+from carrylens.reporting.notes import noted, of_run, of_seeds
 from carrylens.reporting.phase_chart import (
     at_midpoints,
     change_marks,
@@ -56,7 +57,7 @@ def run_chart(phases: Phases, digits: int) -> Chart:
         own = {layer: _own_curves(table, operation) for layer, table in found.items()}
         title = alt.Title(operation.title.capitalize(), fontSize=14)
         charts.append(_place_panels(own, digits, operation).properties(title=title))
-    notes = ["Held-out loss."] if phases.runs else []  # a mixed run has one per operation
+    notes = ["Loss on test questions."] if phases.runs else []  # a mixed run has one per operation
     return alt.vconcat(*charts, title=key(phases, notes)).resolve_scale(color="independent")
 
 
@@ -141,7 +142,7 @@ def place_mark(place: int, digits: int) -> int | str:
     return SIGN_MARK if place > digits else place
 
 
-def all_digits(run: Results, group: Group) -> Chart:
+def all_digits(run: Results, group: Group, loss: str) -> Chart:
     """Every place's loss in one panel. The key gives the step of each one's largest change."""
     digits, curves = group.digits, naming.varying_curves(run[tables.CURVES], group)
     titles = _panel_titles(curves.curve.unique().tolist(), digits, group.operation)
@@ -157,11 +158,12 @@ def all_digits(run: Results, group: Group) -> Chart:
     base = layered(curve=curves, change=marks).encode(x=step_axis(last_step(curves)))
     lines = only(base, "curve").encode(y=alt.Y("loss:Q", title="loss", axis=alt.Axis(tickCount=5)))
     circles = only(base, "change").encode(y="_height:Q")
-    return alt.layer(
+    chart = alt.layer(
         lines.mark_line(strokeWidth=1.8).encode(color=tint),
         circles.mark_point(fill="white", size=260, opacity=1).encode(color=tint),
         circles.mark_text(color=INK, fontSize=11).encode(text="_place:O"),
     ).properties(width=490, height=280)
+    return noted(chart, f"{loss}.", of_run(run))
 
 
 def _key_with_steps(changes: pd.DataFrame, digits: int) -> alt.Color:
@@ -206,22 +208,29 @@ def place_scale(places: Sequence[int]) -> alt.Scale:
     return alt.Scale(domain=list(places), range=[_place_colour(place) for place in places])
 
 
-def digit_losses(run: Results, group: Group) -> Chart:
-    return _with_changes(run[tables.CURVES], run, group)
+def digit_losses(run: Results, group: Group, loss: str) -> Chart:
+    return _with_changes(run[tables.CURVES], run, group, loss)
 
 
 def task_losses(run: Results, group: Group) -> Chart:
     heldout = run[tables.HELDOUT]
     curves = heldout.assign(curve=heldout.place.map(place_name), value=heldout.loss)
-    return _with_changes(curves[["curve", "task", "step", "value"]], run, group)
+    loss = "Loss on test digits that need each task"
+    return _with_changes(curves[["curve", "task", "step", "value"]], run, group, loss)
 
 
-def _with_changes(curves: pd.DataFrame, run: Results, group: Group) -> Chart:
+def _with_changes(curves: pd.DataFrame, run: Results, group: Group, loss: str) -> Chart:
     found = {
         "curve": naming.varying_curves(curves, group),
         "change": naming.varying_curves(run[tables.CHANGES], group),
     }
-    return _place_panels(found, group.digits, group.operation)
+    shelves = "A dashed shelf is the lowest loss on uniform questions with only those tasks."
+    return noted(
+        _place_panels(found, group.digits, group.operation),
+        f"{loss}. A dot is a phase change of the place, in the colour of the task that fell most.",
+        shelves if group.operation.loss_shelves(group.digits, 0) else "",
+        of_run(run),
+    )
 
 
 def generalisation(group: Group) -> Chart:
@@ -232,10 +241,11 @@ def generalisation(group: Group) -> Chart:
         detail="seed:N",
         color=colour("split", {"train": ORANGE, "test": BLUE}, "questions"),
     )
-    return alt.hconcat(
+    chart = alt.hconcat(
         lines.encode(y=alt.Y("accuracy:Q", title="whole answers right", axis=alt.Axis(format="%"))),
         lines.encode(y=alt.Y("loss:Q", scale=alt.Scale(type="sqrt"))),
     )
+    return noted(chart, of_seeds(group, "A pair of lines for each of", MAX_LINES))
 
 
 def sum9_visibility(group: Group) -> Chart:
@@ -253,7 +263,8 @@ def sum9_visibility(group: Group) -> Chart:
         )
 
     title = naming.in_own_words("The carry on UseSum9 digits and near misses", group.operation)
-    return alt.hconcat(panel(overall, "All digits"), panel(alone, title))
+    chart = alt.hconcat(panel(overall, "All digits"), panel(alone, title))
+    return noted(chart, of_seeds(group, "A line for each of", MAX_LINES))
 
 
 def _stacked(group: Group, of_runs: Sequence[pd.DataFrame]) -> pd.DataFrame:

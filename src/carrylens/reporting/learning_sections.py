@@ -28,7 +28,7 @@ def learning_figures(
             "grokking",
             "Memorising, then generalising",
             f"The model sees the same {group.recipe.train_size:,} questions over and over, and "
-            "the test questions are new to it. It groks if the test line rises long after the "
+            "no test question is among them. It groks if the test line rises long after the "
             "training line." + one_each(group, "pair of lines", MAX_LINES),
             curve_charts.generalisation(group),
             section=LEARNING,
@@ -51,6 +51,7 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
     first, *others = group.runs[:seeds]
     loss = _loss_drawn(group, is_mixed)
     smoothed = "" if is_mixed else ", smoothed"
+    drawn = loss + smoothed
     has_shelves = bool(group.operation.loss_shelves(group.digits, 0))
     shelves = (
         "A dashed shelf is the lowest loss on uniform questions for a model that knows only that "
@@ -65,7 +66,7 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
         "The loss of each answer digit",
         f"{loss} of {first.name}{if_several(group, '(the first seed)')}{smoothed}. Lower is "
         f"better, and early steps get more room. Place 0 is the units.{_leftmost(group)}",
-        curve_charts.all_digits(first, group),
+        curve_charts.all_digits(first, group, drawn),
         section=OPENING,
     )
     yield Figure(
@@ -74,8 +75,8 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
         f"{loss} of {first.name}, with a panel for each place. A dot and its step number mark the "
         "midpoint of a phase change. Its band runs from onset to end, and its colour is the task "
         f"whose loss fell most. {shelves} Both axes are square-root scaled.",
-        curve_charts.digit_losses(first, group),
-        tuple((run.name, curve_charts.digit_losses(run, group)) for run in others),
+        curve_charts.digit_losses(first, group, drawn),
+        tuple((run.name, curve_charts.digit_losses(run, group, drawn)) for run in others),
         section=LEARNING,
         claims=(digit_order.DIGIT_PHASES, fifteen.FIFTEEN_DIGITS, fifteen.BASEADD_AT_ONCE),
     )
@@ -94,7 +95,7 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
     yield Figure(
         "task-loss",
         "Each digit's loss, task by task",
-        f"Loss of {first.name} on held-out digits that need each task, with its phase changes"
+        f"Loss of {first.name} on test digits that need each task, with its phase changes"
         f"{' and shelves' if has_shelves else ''}. A line that lingers at 0.69 is no better than "
         "a coin toss between two digits.",
         curve_charts.task_losses(first, group),
@@ -105,7 +106,7 @@ def _loss_drawn(group: Group, is_mixed: bool) -> str:
     """A batch that holds two operations gives no training loss of either."""
     recipe = group.recipe
     if recipe is None or is_mixed:
-        return "Held-out loss"
+        return "Test loss"
     if group.has_sign and recipe.start_step is not None:  # it may have begun with both
         return "Loss"
     return "Training loss"
@@ -131,7 +132,7 @@ def _tasks(group: Group) -> Iterator[Figure]:
     yield Figure(
         "task-accuracy",
         "When each task is learnt",
-        "Each task is scored on its own work, on held-out digits"
+        "Each task is scored on its own work, on test digits"
         + (". " if group.has_sign else ", just as for the verdicts. ")
         + in_own_words(
             "BaseAdd is forgiven a wrong carry. A carry task is scored only once the column's sum "

@@ -11,6 +11,7 @@ from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import naming
 from carrylens.reporting.curve_charts import last_step
+from carrylens.reporting.notes import noted, of_seeds
 from carrylens.reporting.phase_chart import layered, only
 from carrylens.reporting.style import (
     GREY,
@@ -23,6 +24,8 @@ from carrylens.reporting.style import (
     step_axis,
 )
 from carrylens.tasks import DIGIT_TASKS
+
+_MOST = "What is reached by over half of"
 
 
 def mastered_by_most(group: Group) -> pd.DataFrame:
@@ -41,13 +44,26 @@ def task_mastery(group: Group) -> Chart:
         by_task = pd.DataFrame(task_scores(run[tables.HELDOUT], place, shares))
         own = by_task[mastered.task[mastered.place == place]].reset_index()
         scores.append(own.melt("step", var_name="task", value_name="accuracy").assign(place=place))
-    return _panels(group, pd.concat(scores), mastered)
+    own_work = (
+        "BaseAdd is forgiven a wrong carry. A carry task is drawn at 0 until the column's sum is "
+        "often right."
+    )
+    return noted(
+        _panels(group, pd.concat(scores), mastered),
+        naming.in_own_words(own_work, group.operation),
+        "A dot and its number give the step at which the task is mastered.",
+        of_seeds(group, _MOST),
+    )
 
 
 def whole_digits(group: Group) -> Chart:
     """Plain accuracy on the digits that need each task."""
     heldout = pd.concat(run[tables.HELDOUT] for run in group.runs)
-    return _panels(group, naming.where_varying(heldout, group), None)
+    return noted(
+        _panels(group, naming.where_varying(heldout, group), None),
+        "Test digits right, of those that need each task.",
+        of_seeds(group, _MOST),
+    )
 
 
 def _panels(group: Group, scores: pd.DataFrame, mastered: pd.DataFrame | None) -> Chart:

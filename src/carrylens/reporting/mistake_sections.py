@@ -21,7 +21,7 @@ def mistake_figures(group: Group) -> Iterator[Figure]:
             f"How far a {group.operation.carry} can travel",
             f"{scoring(group).capitalize()} accuracy by place and {group.operation.carry} depth. "
             f"A stronger colour means more mistakes.{means(group)} {_rarity(group)}",
-            model_charts.depth_accuracy(group),
+            model_charts.depth_accuracy(group, scoring(group)),
             section=COMPUTING,
         )
     if group.has(tables.CASES, tables.LOOK_BACK, tables.SCORING, tables.SIMPLEST):
@@ -64,7 +64,7 @@ def _mistakes(group: Group) -> Iterator[Figure]:
         )
         + (of_sign if sign_varies(group) else "")
         + means(group),
-        model_charts.mistakes(group),
+        model_charts.mistakes(group, scoring(group)),
         claims=(mechanism.TASKS_SUFFICIENT,),
     )
     headings = {"teacher_forced": "teacher-forced", "free_running": "free-running"}

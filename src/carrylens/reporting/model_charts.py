@@ -4,17 +4,18 @@ import altair as alt
 import pandas as pd
 
 from carrylens.circuits.ablation import ABLATIONS
-from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM
+from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.model.layout import OP, SIGN
 from carrylens.operations.families import FAMILY_TASKS
 from carrylens.reporting import naming
 from carrylens.reporting.curve_charts import SIGN_MARK
+from carrylens.reporting.notes import noted, of_run, of_seeds
 from carrylens.reporting.phase_chart import layered, only
 from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import BLUE, GREY, INK, ORANGE, RED, Chart, colour, shade, share_axis
-from carrylens.tasks import NEAR_MISS, USE_SUM9
+from carrylens.tasks import NEAR_MISS, SUM9, USE_SUM9
 
 _METHOD_NAMES = {
     ACTIVATION: "most active (the paper)",
@@ -29,17 +30,18 @@ _STANDARD_TOKENS: dict[tuple[str, ...], dict[str, str]] = {
 }
 
 
-def depth_accuracy(group: Group) -> Chart:
+def depth_accuracy(group: Group, scoring: str) -> Chart:
     table = naming.where_varying(pd.concat(run[tables.DEPTHS] for run in group.runs), group)
     table = table.groupby(["place", "depth"]).accuracy.mean().reset_index()
     base = alt.Chart(table).encode(
         x=alt.X("depth:O", title=f"{group.operation.carry} depth", axis=alt.Axis(labelAngle=0)),
         y=alt.Y("place:O", axis=naming.place_axis(group)),
     )
-    return alt.layer(
+    chart = alt.layer(
         base.mark_rect(color=RED, stroke="white").encode(opacity=shade("accuracy", [0.75, 0.06])),
         base.mark_text(fontSize=11, color=INK).encode(text=alt.Text("accuracy:Q", format=".1%")),
     ).properties(width=alt.Step(48), height=alt.Step(26))
+    return noted(chart, f"Digits right, {scoring}.", of_seeds(group, "Means over"))
 
 
 def attention(run: Results, group: Group) -> Chart:
@@ -52,7 +54,7 @@ def attention(run: Results, group: Group) -> Chart:
     table["token"] = [signs.get(slot, slot) for slot in table.slot]
     long = len(labels) > 24
     axis = alt.Axis(labelExpr=f"{labels}[datum.value]", labelAngle=-90 * long, labelFontSize=10)
-    return (
+    chart = (
         alt.Chart(table[["panel", "position", "token", "place", "weight"]])
         .mark_rect(color=BLUE)
         .encode(
@@ -72,6 +74,7 @@ def attention(run: Results, group: Group) -> Chart:
         .properties(width=alt.Step(19 if long else 22), height=alt.Step(12 if long else 18))
         .facet("panel:N", columns=1 if long else 2)
     )
+    return noted(chart, "Means over questions.", of_run(run))
 
 
 def head_names(table: pd.DataFrame) -> "pd.Series[str]":
@@ -100,13 +103,18 @@ def selectivity(group: Group) -> Chart:
     )
     y = alt.Y("selectivity:Q", scale=alt.Scale(domain=[-1, 1]))
     tasks = [group.operation.task_names[task] for task in FAMILY_TASKS]
-    return (
+    chart = (
         alt.layer(
             only(base, "mean").mark_bar(opacity=0.35, size=65 / (group.digits + 1)).encode(y=y),
             only(base, "seed").mark_point(filled=True, size=14, opacity=0.8).encode(y=y),
         )
         .properties(width=260, height=200)
         .facet(alt.Facet("task:N", sort=tasks), columns=3)
+    )
+    return noted(
+        chart,
+        f"The top {TOP} neurons together, on questions whose other columns are quiet.",
+        of_seeds(group, "A dot is a seed, and the block is the mean of"),
     )
 
 
@@ -124,7 +132,7 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
     long = means.rename(columns=scores).melt(
         ["method", "ablation", "set_size"], var_name="score", value_name="share"
     )
-    return (
+    chart = (
         alt.Chart(long)
         .mark_line(point=True)
         .encode(
@@ -142,9 +150,15 @@ def ablation(group: Group, task: str, surround: str = "quiet") -> Chart:
             column=alt.Column("ablation:N", sort=list(ABLATIONS)),
         )
     )
+    name = group.operation.task_names[task]
+    return noted(
+        chart,
+        f"Neurons for {name} in one column, with the others {surround}. The columns are averaged.",
+        of_seeds(group, "Means over"),
+    )
 
 
-def mistakes(group: Group) -> Chart:
+def mistakes(group: Group, scoring: str) -> Chart:
     cases = pd.concat(run[tables.CASES] for run in group.runs)
     cases["digits"] = cases.case.where(cases.case == NEAR_MISS, "with that depth")
     cases = cases.groupby(["digits", "depth"]).accuracy.mean().reset_index()
@@ -164,7 +178,7 @@ def mistakes(group: Group) -> Chart:
             color=tint,
         )
 
-    return alt.hconcat(
+    chart = alt.hconcat(
         lines(
             cases, "depth", "accuracy", colour("digits", {"with that depth": BLUE, NEAR_MISS: RED})
         ),
@@ -175,3 +189,10 @@ def mistakes(group: Group) -> Chart:
             colour("variable", dict(zip(names.values(), (BLUE, ORANGE), strict=True))),
         ),
     ).resolve_scale(color="independent")
+    sum9 = group.operation.task_names[SUM9]
+    return noted(
+        chart,
+        f"First panel: digits right, {scoring}.",
+        f"Second panel: the model against look-back k, on questions rich in {sum9} columns.",
+        of_seeds(group, "Means over"),
+    )

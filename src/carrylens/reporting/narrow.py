@@ -1,8 +1,11 @@
 """The same chart laid out for a phone: its panels one under another, and none wider than that."""
 
+import textwrap
+
 from carrylens.reporting.style import Spec
 
 WIDTH = 290  # of a panel, which leaves a 360-pixel screen room for the axis
+_NOTE_LETTERS = 56  # of the small print, in a line as wide as a panel
 
 
 def narrow(spec: Spec) -> Spec:
@@ -23,6 +26,9 @@ def _stacked(spec: Spec) -> Spec:
         spec["columns"] = 2 if isinstance(width, int) and width <= WIDTH / 2 else 1
     if isinstance(spec.get("width"), int):
         spec["width"] = min(spec["width"], WIDTH)
+    if isinstance(title := spec.get("title"), dict) and isinstance(title["text"], list):
+        lines = [line for note in title["text"] for line in textwrap.wrap(note, _NOTE_LETTERS)]
+        spec["title"] = title | {"text": lines}
     if _has_named_rows(spec):
         spec["encoding"] = spec["encoding"] | {"y": _named_above(spec["encoding"]["y"])}
     return spec

@@ -12,6 +12,7 @@ from carrylens.measurements.results import Group
 from carrylens.reporting import naming
 from carrylens.reporting.curve_charts import MAX_LINES, SIGN_MARK, largest_changes, place_scale
 from carrylens.reporting.mastery_charts import mastered_by_most
+from carrylens.reporting.notes import noted, of_seeds
 from carrylens.reporting.seeds import side_by_side
 from carrylens.reporting.style import (
     BLUE,
@@ -39,13 +40,18 @@ def digit_order(group: Group) -> Chart:
     x = step_axis(float(f"{1.1 * table.end.max():.2g}") if len(table) else group.steps)
     tint = alt.Color("place:O", scale=place_scale(naming.places(group)), legend=None)
     base = alt.Chart(table).encode(y=y, yOffset="place:O")  # staggered, so that ties stay legible
-    return alt.layer(
+    chart = alt.layer(
         base.mark_rule(strokeWidth=4, opacity=0.4).encode(x="onset:Q", x2="end:Q", color=tint),
         base.mark_point(fill="white", size=200, opacity=0.9).encode(x=x, color=tint),
         base.transform_calculate(mark=f"datum.place > {group.digits} ? '{SIGN_MARK}' : datum.place")
         .mark_text(color=INK, fontSize=11)
         .encode(x=x, text="mark:N"),
     ).properties(width=780, height=max(60, 7 * group.digits) * len(runs))
+    return noted(
+        chart,
+        "A circle is a place, at its largest phase change. A place with none found has no circle.",
+        of_seeds(group, "A row for each of", MAX_ROWS),
+    )
 
 
 def timeline(group: Group) -> Chart:
@@ -83,9 +89,15 @@ def timeline(group: Group) -> Chart:
         return marks.encode(x=x, y=y, yOffset=offset, color=tint)
 
     right = alt.layer(dots(measured, 18, 0.5), dots(medians, 90, 1))
-    return alt.hconcat(
+    chart = alt.hconcat(
         left.properties(title=alt.Title("The paper predicts", fontSize=12), **size),
         right.properties(title=alt.Title("We measured", fontSize=12), **size),
+    )
+    return noted(
+        chart,
+        "First panel: a percentage is the accuracy that the schedule gives the digit by then.",
+        "Second panel: the step at which a task was mastered. One that never was has no dot.",
+        of_seeds(group, "A small dot is a seed. By the large one, it is mastered in over half of"),
     )
 
 
@@ -95,12 +107,25 @@ def curricula(groups: Sequence[Group]) -> Chart:
         {"recipe": group.name, "seed": run.seed, "steps": training_time(run[tables.MASTERY])}
         for group in groups
         for run in group.runs
-    ).dropna()
-    base = alt.Chart(table).encode(
+    )
+    never = table.steps.isna().groupby(table.recipe, sort=False).agg(["sum", "size"])
+    base = alt.Chart(table.dropna()).encode(
         x=alt.X("steps:Q", title="steps until the tasks are mastered"),
         y=alt.Y("recipe:N", title=None, sort=[group.name for group in groups]),
     )
-    return alt.layer(
+    chart = alt.layer(
         base.mark_line(color=GREY, strokeWidth=1, opacity=0.5).encode(detail="seed:N"),
         base.mark_point(filled=True, color=BLUE, size=60),
     ).properties(width=620, height=alt.Step(55))
+    mastered = "UseSum9 need only be mastered at half the places, and the other tasks at all."
+    missing = [
+        f"{recipe}: {count} of {runs} runs never mastered the tasks, and have no dot."
+        for recipe, count, runs in never.itertuples()
+        if count
+    ]
+    return noted(
+        chart,
+        "A dot is a run, and a line joins those that share a seed.",
+        naming.in_own_words(mastered, groups[0].operation),
+        *missing,
+    )

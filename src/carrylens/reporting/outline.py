@@ -88,7 +88,8 @@ def main_results(groups: Sequence[Group], findings: Sequence[Finding]) -> list[s
         titles = " and ".join(each.title for each in naming.operations(group))
         number = [other.name for other in groups].index(group.name) + 1
         heading = f"The recipe {group.name} is for {titles}."
-        found.append(story.Statement(heading, story.accuracy_in_words(group), f"recipe-{number}"))
+        text = story.accuracy_in_words(group) + story.seen_caveat(group)
+        found.append(story.Statement(heading, text, f"recipe-{number}"))
     return found
 
 

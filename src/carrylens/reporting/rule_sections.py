@@ -7,13 +7,16 @@ import pandas as pd
 
 from carrylens.claims import rule
 from carrylens.measurements import tables
-from carrylens.measurements.results import Group
+from carrylens.measurements.results import Group, Results
+from carrylens.operations.operation import Operation
 from carrylens.operations.tables import ANSWER_SIGN
 from carrylens.reporting import rule_charts
 from carrylens.reporting.figure import COMPUTING, Figure, as_percent, mean_table
 from carrylens.reporting.mistake_sections import scoring
 from carrylens.reporting.naming import for_reading, in_own_words, sign_varies
+from carrylens.reporting.notes import noted, of_run, of_seeds
 from carrylens.reporting.seeds import if_several, means
+from carrylens.reporting.style import Chart
 from carrylens.rules.scoring import BAD, UNTESTED, fit_of
 from carrylens.tasks import SUM9
 
@@ -21,6 +24,14 @@ _BY_SIGN = (
     " A digit has one rule for positive answers and one for negative, and its columns are those of "
     "the larger number less the smaller. The sign's columns are as written, and it is a minus if "
     "they vote for a borrow."
+)
+_UNTESTED = (
+    "This model makes too few mistakes to test the rule on, so these sizes are one choice among "
+    "many."
+)
+_SAYS = (
+    "How often a lower column decides the carry, when those between sum to 9; and how often its "
+    "own sets the digit, beyond chance."
 )
 _WIRING = {
     "say": "say",
@@ -53,10 +64,6 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
     ]
     if drawn := [run for run in group.runs if len(run[tables.RULE_VOTES])][:seeds]:
         first, *others = drawn
-        untested = (
-            " This model makes too few mistakes to test the rule on, so these sizes are one choice "
-            "among many."
-        )
         yield Figure(
             "rule-votes",
             f"The rule: the lower columns vote on the {operation.carry}",
@@ -70,11 +77,9 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
                 operation,
             )
             + (_BY_SIGN if sign_varies(group) else "")
-            + (untested if fits[first.name] == UNTESTED else ""),
-            rule_charts.votes(first[tables.RULE_VOTES], operation),
-            tuple(
-                (run.name, rule_charts.votes(run[tables.RULE_VOTES], operation)) for run in others
-            ),
+            + (f" {_UNTESTED}" if fits[first.name] == UNTESTED else ""),
+            _votes(first, operation),
+            tuple((run.name, _votes(run, operation)) for run in others),
             section=COMPUTING,
             claims=(rule.SAME_TERMS,),
         )
@@ -85,10 +90,14 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
             "Recall is the share of the model's wrong digits that an explanation gives too, and "
             "precision the share of the explanation's wrong digits that the model gives. Look-back "
             + in_own_words("is the paper's algorithm, blind beyond some depth. ", operation)
-            + f"{scoring(group).capitalize()}, on fresh questions."
+            + f"{scoring(group).capitalize()}, on questions drawn after the rule was fitted."
             + if_several(group, "A dot is a seed, and the pale block is the mean.")
             + "".join(doubts),
-            rule_charts.scores({run.name: run[tables.RULE_SCORES] for run in group.runs}),
+            noted(
+                rule_charts.scores({run.name: run[tables.RULE_SCORES] for run in group.runs}),
+                f"{scoring(group).capitalize()}.",
+                of_seeds(group, "A dot is a seed, and the block is the mean of"),
+            ),
             section=COMPUTING,
             claims=(rule.PREDICTS_MISTAKES,),
         )
@@ -121,9 +130,23 @@ def _rule(group: Group, seeds: int) -> Iterator[Figure]:
                 "or 1 more, beyond chance. A term arrives when it passes the dashed line for good.",
                 operation,
             ),
-            rule_charts.says(first[tables.SAYS]),
+            noted(
+                rule_charts.says(first[tables.SAYS]),
+                in_own_words(_SAYS, operation),
+                "A term arrives when it passes the dashed line for good.",
+                of_run(first),
+            ),
             claims=(rule.ONE_TERM_PER_CHANGE,),
         )
+
+
+def _votes(run: Results, operation: Operation) -> Chart:
+    return noted(
+        rule_charts.votes(run[tables.RULE_VOTES], operation),
+        "Fitted to the model's answers. A vote that always wins is drawn flat, whatever its size.",
+        _UNTESTED if fit_of(run[tables.RULE_SCORES]) == UNTESTED else "",
+        of_run(run),
+    )
 
 
 def _wiring_table(wiring: pd.DataFrame, group: Group) -> pd.DataFrame:

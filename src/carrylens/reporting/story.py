@@ -6,7 +6,7 @@ A model whose answers have a sign gets no verdicts, and is told of in `signed_st
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -32,8 +32,10 @@ from carrylens.reporting import naming
 from carrylens.reporting.figure import COMPUTING, LEARNING
 from carrylens.reporting.learning_sections import HISTORY
 from carrylens.reporting.seeds import if_several
+from carrylens.reporting.seen import question_count, share_seen
 
 CLEAR_GAP = 0.05  # in accuracy: several times the sampling error of one model at one depth
+WORTH_SAYING = 0.01  # of all questions: having seen fewer cannot move an accuracy by a point
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,36 @@ def accuracy_in_words(group: Group) -> str:
     return " ".join(map(_accuracy_in_words, parts_with(group)))
 
 
+def seen_in_words(group: Group) -> str:
+    recipe = group.recipe
+    if recipe is None:
+        return "Which questions it was trained on is unknown, so any test question may be one."
+    share = share_seen(recipe)
+    if share < WORTH_SAYING:
+        amount = f"under {WORTH_SAYING:.0%} of all possible questions"
+    else:
+        is_uneven = recipe.curriculum or recipe.sum9_batches or recipe.sum9_spread or recipe.repairs
+        has_diverged = any(run.status == "diverged" for run in group.runs)
+        about = "up to" if is_uneven or has_diverged else "about"
+        amount = f"{about} {share:.1%} of all {question_count(recipe):,} possible questions"
+    if not recipe.start_step and not group.unusual_start:
+        return f"Training showed it {amount}."
+    since = recipe.start_step or 0
+    return f"From step {since:,} on, training showed it {amount}, besides those it saw before."
+
+
+def seen_caveat(group: Group) -> str:
+    """To follow an accuracy on uniform questions; empty unless many are known to be trained on."""
+    if group.recipe is None:
+        return ""
+    from_the_start = replace(group.recipe, start_step=None)  # a fork's parent saw questions too
+    if share_seen(from_the_start) < WORTH_SAYING:
+        return ""
+    return (
+        f" {seen_in_words(group)} This score counts those too, so it is not one on new questions."
+    )
+
+
 def _accuracy_in_words(group: Group) -> str:
     accuracies, seeds = [run.accuracy for run in group.runs], len(group.runs)
     least, median, most = (f"{share:.2%}" for share in np.quantile(accuracies, [0, 0.5, 1]))
@@ -257,7 +289,8 @@ def _of_verdict(
 
 
 def accuracy(group: Group) -> Statement:
-    adding, text, verb = len(group.adding), _accuracy_in_words(group), group.operation.name
+    adding, verb = len(group.adding), group.operation.name
+    text = _accuracy_in_words(group) + seen_caveat(group)
     if adding == len(group.runs):
         return Statement(f"The model {verb}s.", text)
     if adding:

@@ -16,6 +16,7 @@ from carrylens.order import drops as rule, grafts, rivals, sources, steering
 from carrylens.order.chance import FORK_STEPS
 from carrylens.order.drops import Drops
 from carrylens.order.steering import ORDINARY, PLACES
+from carrylens.reporting.notes import noted
 from carrylens.reporting.order_study.marks import (
     WIDTH,
     shares_by_step,
@@ -64,7 +65,9 @@ def top_place(group: Group) -> Chart:
         cells.mark_rect(color=BLUE, stroke="white").encode(opacity=strength),
         cells.mark_text(color=INK).encode(text="_text:N"),
     )
-    return alt.vconcat(exact.properties(width=WIDTH, height=36 * nats.trial.nunique()), timing)
+    exact = exact.properties(width=WIDTH, height=36 * nats.trial.nunique())
+    told = "What one operand digit tells about each answer digit, in nats."
+    return alt.vconcat(noted(exact, told), timing)
 
 
 def no_hints(group: Group) -> Chart:
@@ -89,12 +92,13 @@ def _around_the_drop(group: Group, columns: dict[str, str], width: int) -> Chart
     means = looks[looks.since.between(-180, 160)].groupby(["role", "since"])[[*columns]].mean()
     x = alt.X("since:Q", title="steps since the winner's drop", scale=alt.Scale(nice=False))
     lines = alt.Chart(means.reset_index()).mark_line().encode(x=x, color=tints("role", _ROLES))
-    return alt.hconcat(
+    chart = alt.hconcat(
         *(
             lines.encode(y=alt.Y(f"{column}:Q", title=title)).properties(width=width, height=170)
             for column, title in columns.items()
         )
     )
+    return noted(chart, f"Means over the {len(parts)} seeds that have a winner.")
 
 
 def change(group: Group) -> Chart:
@@ -169,16 +173,18 @@ def variance(group: Group) -> Chart:
         xOffset=alt.XOffset("cause:N", sort=list(chance.CAUSES)),
         color=tints("cause", chance.CAUSES),
     )
-    return alt.layer(
+    chart = alt.layer(
         base.mark_rule(strokeWidth=2).encode(y=share_axis("low", title), y2="high:Q"),
         base.mark_point(filled=True, size=70, opacity=1).encode(y=share_axis("share", title)),
     ).properties(width=620, height=240)
+    return noted(chart, "With 95% intervals.")
 
 
 def survival(group: Group) -> Chart:
     lines = {"the winner": chance.winner_survives, "the whole order": chance.order_survives}
     titles = ("step of the fork", "seeds in which it survives")
-    return shares_by_step(group, lines, FORK_STEPS, titles, chance.chance_agreement(group))
+    control = chance.chance_agreement(group), "how often two unrelated seeds have one winner"
+    return shares_by_step(group, lines, FORK_STEPS, titles, *control)
 
 
 def foresight(group: Group) -> Chart:
@@ -186,7 +192,8 @@ def foresight(group: Group) -> Chart:
     lines = {"the place that leans most to its own column": chance.is_foreseen}
     titles = ("the latest step that may be looked at", "seeds in which it wins")
     steps = range(0, last + 20, 20)
-    return shares_by_step(group, lines, steps, titles, chance.commonest_share(group))
+    control = chance.commonest_share(group), "always guessing the commonest winner"
+    return shares_by_step(group, lines, steps, titles, *control)
 
 
 def head_starts(group: Group) -> Chart:

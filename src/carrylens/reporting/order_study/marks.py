@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.measurements.results import Group, Results
+from carrylens.reporting.notes import noted
 from carrylens.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, RED, Chart, colour, share_axis
 from carrylens.statistics import proportion
 
@@ -36,11 +37,12 @@ def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], t
     texts = alt.Chart(pd.DataFrame(notes, columns=["row", "note"])).mark_text(
         align="left", color=INK, lineBreak="|", x="width", dx=8
     )
-    return alt.layer(
+    chart = alt.layer(
         dots.encode(x=x, y=y, yOffset=offset),
         ticks.encode(x=x, y=y),
         texts.encode(y=y, text="note:N"),
     ).properties(width=WIDTH, height=40 * len(rows))
+    return noted(chart, "A dot is a seed, and the tick is the median.")
 
 
 def _note(steps: Sequence[float]) -> str:
@@ -75,6 +77,7 @@ def shares_by_step(
     steps: Sequence[int],
     titles: tuple[str, str],
     by_chance: float,
+    chance_is: str,
 ) -> Chart:
     """The share of seeds in which something holds, with its interval, and a dashed control."""
     records = []
@@ -86,8 +89,9 @@ def shares_by_step(
     x_title, y_title = titles
     base = alt.Chart(table).encode(x=alt.X("step:Q", title=x_title), color=tints("line", [*lines]))
     control = alt.Chart(pd.DataFrame({"share": [by_chance]}))
-    return alt.layer(
+    chart = alt.layer(
         base.mark_area(opacity=0.15).encode(y=share_axis("low", y_title), y2="high:Q"),
         base.mark_line(point=True).encode(y=share_axis("share", y_title)),
         control.mark_rule(color=INK, strokeDash=[4, 4]).encode(y=share_axis("share", y_title)),
     ).properties(width=620, height=240)
+    return noted(chart, f"{len(group.runs)} seeds, with 95% intervals. Dashed: {chance_is}.")
