@@ -66,7 +66,7 @@ def no_leading_digit(group: Group) -> str | None:
 def sees_lower_digits(group: Group) -> bool:
     """The seeds of a recipe share their layout, so any one can speak for it."""
     first = group.runs[0]
-    return first.has(tables.ANSWER_ORDER) and first[tables.ANSWER_ORDER].sees_lower_digits.any()
+    return first.has(tables.ANSWER_ORDER) and any(first[tables.ANSWER_ORDER].sees_lower_digits)
 
 
 def unless_lower_digits_seen(needs: Needs, reason: str) -> Needs:
