@@ -1,6 +1,6 @@
 """Seeded synthetic loss curves whose drops are known, and the detector's score on them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,19 @@ from scipy import signal, special
 
 from carrylens.curves.detector import LOGISTIC_WIDTH, Change, detect
 from carrylens.curves.noise import Floats
+
+# Shapes with a great many rises and falls, which cost the most. Each is made from its steps.
+SWINGING: dict[str, Callable[[Floats, np.random.Generator], Floats]] = {
+    "sawtooth, period 30": lambda steps, _: steps / 30 % 1,
+    "sawtooth, period 50": lambda steps, _: steps / 50 % 1,
+    "falling teeth, period 200": lambda steps, _: -steps / 200 % 1,
+    "sine": lambda steps, _: np.sin(steps / 10),
+    "fading sine": lambda steps, _: np.sin(steps / 10) * (1 - steps / steps[-1]),
+    "square wave": lambda steps, _: steps // 50 % 2,
+    "staircase": lambda steps, _: -(steps // 100),
+    "many spikes": lambda steps, rng: 1.0 * (rng.random(len(steps)) < 0.02),
+    "random walk": lambda steps, rng: rng.normal(size=len(steps)).cumsum(),
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,12 @@ def make_curve(seed: int, regime: Regime) -> Curve:
     trend += size * _draw_background(rng, steps / steps[-1], regime)
     values = trend + _draw_noise(rng, trend, regime) + _draw_spikes(rng, len(steps), regime)
     return Curve(steps, values * _log_uniform(rng, 1e-3, 1e3), drops)
+
+
+def swinging_curve(shape: str, points: int) -> tuple[Floats, Floats]:
+    """Steps and values. Without a little noise, the corners would pass for noise and be ignored."""
+    steps, rng = np.arange(points, dtype=np.float64), np.random.default_rng(0)
+    return steps, SWINGING[shape](steps, rng) + rng.normal(0, 0.01, points)
 
 
 def score(curves: Iterable[Curve]) -> Score:

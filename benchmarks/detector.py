@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 
-from calibration import Regime, Score, make_curve, score
+from calibration import SWINGING, Regime, Score, make_curve, score, swinging_curve
 from carrylens.curves.detector import detect
 
 # The detector's constants were chosen on seeds under 1,000. Keep it so, or these figures flatter.
@@ -70,6 +70,19 @@ def print_cost() -> None:
         print(f"| {points:,} | {np.median(seconds):.3f} | {peak:.1f} | {found} |")
 
 
+def print_worst_cost() -> None:
+    print("\n| curve | seconds for 50,000 points | for 200,000 |\n| --- | --- | --- |")
+    for name in SWINGING:
+        seconds = []
+        for points in (50_000, 200_000):
+            steps, values = swinging_curve(name, points)
+            start = time.process_time()
+            detect(steps, values)
+            seconds.append(f"{time.process_time() - start:.1f}")
+        print(f"| {name} | {' | '.join(seconds)} |", flush=True)
+
+
 if __name__ == "__main__":
     print_calibration()
     print_cost()
+    print_worst_cost()

@@ -147,7 +147,8 @@ def test_each_change_is_named_after_the_task_whose_loss_fell():
     at_2 = changes[changes.curve == "place 2"]
     assert at_2.task.tolist() == list(DIGIT_TASKS)
     assert at_2.step.tolist() == pytest.approx([200, 500, 800], abs=5)
-    assert main_changes(changes, DIGITS).step.tolist() == pytest.approx([200] * 4, abs=5)
+    # At the leading place, the first fall only gets down to a blind guess.
+    assert main_changes(changes, DIGITS).step.tolist() == pytest.approx([200, 200, 200, 500], abs=5)
 
 
 @pytest.mark.parametrize(("train_size", "name"), [(700, "Memorising"), (0, "Unclear")])

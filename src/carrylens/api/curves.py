@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     CurveData = ArrayLike | Mapping[Any, Any] | Sequence[Any]
 
 
-def phases(source: "RunLike | CurveData", *, column: str | Sequence[str] = ()) -> Phases:
+def phases(
+    source: "RunLike | CurveData", *, column: str | Sequence[str] = (), progress: bool = True
+) -> Phases:
     """Phase changes, setbacks and spikes in a run's digits, or in anyone's curves.
 
     `source` is a run; a file of curves or a TensorBoard folder, or a list of those; or a DataFrame,
@@ -41,9 +43,9 @@ def phases(source: "RunLike | CurveData", *, column: str | Sequence[str] = ()) -
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
     if _holds_curves(source):
-        found = _curve_phases(source, patterns)
+        found = _curve_phases(source, patterns, progress)
     else:
-        found = _run_phases(cast("RunLike", source), patterns)
+        found = _run_phases(cast("RunLike", source), patterns, progress)
     if all(place_of(name) is None for name in found.names):
         return found
     return replace(
@@ -78,11 +80,11 @@ def _holds_curves(source: object) -> bool:
     return isinstance(source, Mapping) or is_list(source)
 
 
-def _curve_phases(source: object, patterns: Sequence[str]) -> Phases:
-    return curve_phases(read_curves(source, patterns), search_all=bool(patterns))
+def _curve_phases(source: object, patterns: Sequence[str], progress: bool) -> Phases:
+    return curve_phases(read_curves(source, patterns), search_all=bool(patterns), progress=progress)
 
 
-def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
+def _run_phases(source: "RunLike", patterns: Sequence[str], progress: bool) -> Phases:
     from carrylens.api.arguments import open_run
     from carrylens.learning.phases import (
         TOO_COARSE,
@@ -93,8 +95,8 @@ def _run_phases(source: "RunLike", patterns: Sequence[str]) -> Phases:
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):
-        return _curve_phases(run.path / "logged.csv", patterns)
-    found = phases_by_operation(run, patterns)
+        return _curve_phases(run.path / "logged.csv", patterns, progress)
+    found = phases_by_operation(run, patterns, progress)
     if run.recipe is None and may_hide_changes(found.curves, found.changes, run.config.digits):
         advice = ". A Tracker's checkpoints are its scorings, which `every` sets"
         message = f"the {TOO_COARSE}{advice if run.tracked_steps else ''}"

@@ -6,12 +6,14 @@ Setbacks are found in the same way, on the curve turned upside down.
 """
 
 import math
+import statistics
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy import optimize, special
+from scipy import ndimage, optimize, special
 
 from carrylens.curves.maxima import local_maxima, valleys_beside
 from carrylens.curves.noise import (
@@ -27,7 +29,7 @@ from carrylens.curves.noise import (
     typical_noise,
 )
 
-__all__ = ["Change", "Detection", "Spike", "detect"]
+__all__ = ["Change", "Detection", "Guess", "Spike", "detect"]
 
 # Fewer points cannot show a plateau, a drop and the noise around them.
 MIN_POINTS = 12
@@ -78,6 +80,11 @@ CLEAR = 2.5
 PEAK_FOOT = 0.3
 # A real drop is at least as deep as the fall across its middle. The rest allows for noise.
 LASTING_SHARE = 0.7
+# A loss that is this share under a blind guess has clearly left that plateau.
+BEYOND_GUESSING = 0.25
+# A curve has room for 1 / MIN_DROP changes, so one with twice as many peaks swings to and fro.
+# No more peaks than this are fitted, or compared with one another, which bounds the cost.
+MAX_PEAKS = 50
 # A logistic goes from 10 % to 90 % over this much of its argument.
 LOGISTIC_WIDTH = 2 * float(special.logit(0.9))
 
@@ -111,7 +118,18 @@ class Detection:
     setbacks: tuple[Change, ...] = ()
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
+class Guess:
+    """The loss of a blind guess, where that is known: the plateau that all learning starts from.
+
+    So a fall above it is no phase change, and a fall from it is one, however soon it comes.
+    """
+
+    loss: float
+    span: float  # stands in for the curve's range, which depends on how wildly the run starts
+
+
+@dataclass(frozen=True)
 class _Peak:
     """A stretch of steps in which the loss falls fast."""
 
@@ -122,7 +140,14 @@ class _Peak:
     strength: float  # its lead over the slower stretches on both sides, in error bounds
 
 
-def detect(steps: Floats, values: Floats, *, higher_is_better: bool = False) -> Detection:
+def detect(
+    steps: Floats,
+    values: Floats,
+    *,
+    higher_is_better: bool = False,
+    guess: Guess | None = None,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Detection:
     """Find the phase changes, spikes and setbacks of a loss, or of an accuracy.
 
     Steps must strictly increase and values be finite.
@@ -136,7 +161,9 @@ def detect(steps: Floats, values: Floats, *, higher_is_better: bool = False) -> 
         return Detection((), ())
 
     if higher_is_better:
-        found = detect(steps, -values)
+        if guess:
+            raise ValueError("a guess is a loss, so it cannot go with higher_is_better")
+        found = detect(steps, -values, on_progress=on_progress)
         return Detection(
             tuple(_rescaled(change, 0, -1) for change in found.changes),
             tuple(Spike(spike.step, -spike.peak, -spike.level) for spike in found.spikes),
@@ -145,16 +172,22 @@ def detect(steps: Floats, values: Floats, *, higher_is_better: bool = False) -> 
 
     measured = measured_points(steps, values)
     steps, values = steps[measured], values[measured]
-    spikes, keep = find_spikes(steps, values)
+    spikes, keep = find_spikes(steps, values, guess.span if guess else None)
     steps, values = steps[keep], values[keep]
     if len(values) < MIN_POINTS or np.ptp(values) == 0:
         return Detection((), spikes)
     # From here on the loss is a share of its range, so that nothing depends on its units.
-    lowest, span = float(values.min()), _range(steps, values)
+    lowest, span = float(values.min()), guess.span if guess else _range(steps, values)
     loss = (values - lowest) / span
     variance = local_variance(steps, loss) + MIN_NOISE**2
-    changes = _drops(steps, loss, variance, _is_phase_change)
-    setbacks = _drops(steps, -loss, variance, _is_setback)
+    capped = np.minimum(loss, (guess.loss - lowest) / span) if guess else loss
+    falls = _find_peaks(steps, capped, variance, lambda share: on_progress(share / 2))
+    changes = _drops(steps, capped, variance, falls, _lowest_so_far, _is_phase_change)
+    if guess:
+        clear = ((1 - BEYOND_GUESSING) * guess.loss - lowest) / span
+        changes = _leaving_guess(steps, capped, variance, changes, clear) + changes
+    rises = _find_peaks(steps, -loss, variance, lambda share: on_progress((1 + share) / 2))
+    setbacks = _drops(steps, -loss, variance, rises, _highest_to_come, _is_setback)
     return Detection(
         tuple(_rescaled(change, lowest, span) for change in changes),
         spikes,
@@ -177,20 +210,57 @@ def _range(steps: Floats, values: Floats) -> float:
 
 
 def _drops(
-    steps: Floats, loss: Floats, variance: Floats, counts: Callable[[Floats, Floats, Change], bool]
+    steps: Floats,
+    loss: Floats,
+    variance: Floats,
+    peaks: list[_Peak],
+    record: Callable[[Floats], Floats],
+    counts: Callable[[Floats, Floats, Change], bool],
 ) -> list[Change]:
-    """Fit each peak in the rate of fall, and keep the drops that `counts` accepts."""
-    peaks = _find_peaks(steps, loss, variance)
-    borders = [(left.stop + right.start) / 2 for left, right in pairwise(peaks)]
+    """Fit the peaks, and keep the drops that `counts` accepts. Those all lower the `record`."""
+    between = [(left.stop + right.start) / 2 for left, right in pairwise(peaks)]
+    borders = [steps[0], *between, steps[-1]]
+    chosen = list(range(len(peaks)))
+    if len(peaks) > MAX_PEAKS:
+        level = ndimage.median_filter(loss, 2 * FEW_POINTS + 1)
+        gains = -np.diff(np.interp(borders, steps, record(level)))
+        chosen = [i for i in sorted(np.argsort(-gains)[:MAX_PEAKS]) if gains[i] > MIN_DROP / 2]
     drops: list[Change] = []
-    for peak, limits in zip(peaks, pairwise([steps[0], *borders, steps[-1]]), strict=False):
-        drop = _fit_drop(steps, loss, variance, peak, limits)
+    for i in chosen:
+        drop = _fit_drop(steps, loss, variance, peaks[i], (borders[i], borders[i + 1]))
         # The fits of two peaks that are a point or two apart can settle on the same drop.
         if drops and (drop.step <= drops[-1].step or abs(drops[-1].after - drop.after) < MIN_DROP):
             continue
         if counts(steps, loss, drop):
             drops.append(drop)
     return drops
+
+
+def _leaving_guess(
+    steps: Floats, loss: Floats, variance: Floats, changes: list[Change], clear: float
+) -> list[Change]:
+    """The fall from a blind guess, if the loss gets under `clear` before any of the `changes`."""
+    stop = changes[0].onset if changes else steps[-1]
+    bottom = changes[0].before if changes else _levels(loss).min()
+    if not bottom < clear < loss[0]:
+        return []
+    level = ndimage.median_filter(loss, 2 * FEW_POINTS + 1, mode="nearest")
+    done = (loss[0] - _lowest_so_far(level)) / (loss[0] - bottom)
+    first, last = np.searchsorted(done, [PEAK_FOOT, 1 - PEAK_FOOT]).clip(1, len(steps) - 1)
+    peak = _Peak(steps[first - 1], steps[last], steps[0], loss[0] - bottom, CLEAR)
+    return [_fit_drop(steps, loss, variance, peak, (steps[0], stop))]
+
+
+def _lowest_so_far(loss: Floats) -> Floats:
+    return np.minimum.accumulate(loss)
+
+
+def _highest_to_come(flipped: Floats) -> Floats:
+    return np.maximum.accumulate(flipped[::-1])[::-1]
+
+
+def _block_sizes(count: int) -> list[int]:
+    return sorted({round(size) for size in 2 ** np.arange(0, np.log2(count / 4), 0.5)})
 
 
 def _rates(
@@ -205,8 +275,7 @@ def _rates(
     between = (steps[:-1] + steps[1:]) / 2
     landmarks = 2 ** np.arange(int(np.log2(count)) + 2)  # points at which correlation is measured
     factors = np.ones(len(landmarks))
-    sizes = np.unique(np.round(2 ** np.arange(0, np.log2(count / 4), 0.5)).astype(int))
-    for size in sizes:
+    for size in _block_sizes(count):
         at, mean, spread = np.diff(totals[:, ::size]) / size
         at_this_size = correlation_factors(at, mean, np.sqrt(spread / size), landmarks // size)
         factors = np.maximum(factors, at_this_size)
@@ -236,19 +305,24 @@ def _sigmas(block_numbers: Floats, size: int) -> Floats:
     return np.asarray(np.interp(block_numbers, grid, sigmas))
 
 
-def _find_peaks(steps: Floats, loss: Floats, variance: Floats) -> list[_Peak]:
+def _find_peaks(
+    steps: Floats, loss: Floats, variance: Floats, on_progress: Callable[[float], None]
+) -> list[_Peak]:
     """Every lasting peak in the rate of fall, each from the finest blocks that show it clearly."""
-    found: list[_Peak] = []
-    for rates in _rates(steps, loss, variance):
+    found: list[_Peak] = []  # in step order, and never overlapping
+    for done, rates in enumerate(_rates(steps, loss, variance)):
+        on_progress(done / len(_block_sizes(len(steps))))
         for peak in _peaks_in(*rates):
-            rivals = [old for old in found if old.start < peak.stop and peak.start < old.stop]
+            first = bisect_right(found, peak.start, key=lambda old: old.stop)
+            last = bisect_left(found, peak.stop, key=lambda old: old.start)
+            rivals = found[first:last]
             # Two rivals are two drops that these blocks blur together. A faint one may be only a
             # fragment of its drop, so a stronger view of the same place replaces it.
             if len(rivals) > 1 or (rivals and rivals[0].strength >= min(peak.strength, CLEAR)):
                 continue
             if _lasts(steps, loss, peak):
-                found = [old for old in found if old not in rivals] + [peak]
-    return sorted(found)
+                found[first:last] = [peak]
+    return found
 
 
 def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iterator[_Peak]:
@@ -258,8 +332,9 @@ def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iter
     rate, error = np.append(fall / duration, 0.0), np.append(bound / duration, 0.0)
     tops = local_maxima(rate)
     tops = tops[fall[tops] > np.maximum(bound[tops], MIN_DROP / 2)]
-    for top in tops:
-        left, right = valleys_beside(rate, top)
+    edges = np.pad(tops, MAX_PEAKS, constant_values=(0, len(rate)))
+    for top, start, stop in zip(tops, edges, edges[2 * MAX_PEAKS :], strict=False):
+        left, right = (start + side for side in valleys_beside(rate[start:stop], top - start))
         slow = max(rate[left], rate[right], 0.0)
         near = np.arange(left, right + 1)
         lead = (rate[top] - np.maximum(rate[near], 0)) / np.hypot(error[top], error[near])
@@ -270,7 +345,7 @@ def _peaks_in(at: Floats, fall: Floats, duration: Floats, bound: Floats) -> Iter
         below = near[rate[near] < foot]
         first, last = below[below < top][-1], below[below > top][0]
         # An opening fall is no peak, so it is no neighbour, yet the fit must stay clear of it.
-        fast = np.flatnonzero(rate[:first] - error[:first] / 2 > foot)
+        fast = start + np.flatnonzero(rate[start:first] - error[start:first] / 2 > foot)
         # A brief one can hide inside the first block, so the first half of that is never fitted.
         earliest = (at[fast[-1]] + at[first]) / 2 if fast.size else at[0] - duration[0] / 2
         yield _Peak(at[first], at[last], earliest, fall[top], strength)
@@ -280,7 +355,8 @@ def _lasts(steps: Floats, loss: Floats, peak: _Peak) -> bool:
     """Whether most of the fall is still there a few points out. That of an outlier is not."""
     first, last = np.searchsorted(steps, [peak.start, min(peak.stop, steps[-1])])
     before, after = loss[max(0, first - FEW_POINTS) : first + 1], loss[last : last + FEW_POINTS]
-    return bool(np.median(before) - np.median(after) > LASTING_SHARE * peak.fall)
+    fall = statistics.median(before) - statistics.median(after)  # on so few, faster than NumPy's
+    return bool(fall > LASTING_SHARE * peak.fall)
 
 
 def _fit_drop(

@@ -116,8 +116,10 @@ def measured_points(steps: Floats, values: Floats) -> Indices:
     return np.arange(len(values))
 
 
-def find_spikes(steps: Floats, values: Floats) -> tuple[tuple[Spike, ...], NDArray[np.bool_]]:
-    """The spikes, and a mask of the points that belong to none."""
+def find_spikes(
+    steps: Floats, values: Floats, span: float | None = None
+) -> tuple[tuple[Spike, ...], NDArray[np.bool_]]:
+    """The spikes, and a mask of the points that belong to none. `span` stands in for the range."""
     # A spike that starts at point i is over before point deadlines[i].
     deadlines = np.searchsorted(steps, steps + SPIKE_DURATION * (steps - steps[0]))
     deadlines = np.maximum(deadlines, np.arange(len(steps)) + SPIKE_POINTS)
@@ -127,7 +129,8 @@ def find_spikes(steps: Floats, values: Floats) -> tuple[tuple[Spike, ...], NDArr
     # On a steep stretch the floor hugs the curve, and `usual` is zero however noisy it is.
     jitter = typical_noise(roughness(steps, values))
     noise_band = np.maximum(usual, NOISE_EDGE * jitter)
-    tall = excess > np.maximum(SPIKE_NOISE_RATIO * noise_band, SPIKE_MIN_SHARE * np.ptp(floor))
+    smallest = SPIKE_MIN_SHARE * (span or np.ptp(floor))
+    tall = excess > np.maximum(SPIKE_NOISE_RATIO * noise_band, smallest)
 
     # Number the stretches that stand above the noise, and keep those that hold a tall point.
     stretches, _ = ndimage.label(excess > noise_band)

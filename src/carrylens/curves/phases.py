@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.delay import delays
-from carrylens.curves.detector import Change, Detection, Spike, detect
+from carrylens.curves.detector import Change, Detection, Guess, Spike, detect
 from carrylens.curves.names import ACCURACY, OTHER, kind_of, place_of
 from carrylens.curves.reading import Curve
+from carrylens.progress import progress_bar
 
 POINTS = 300  # enough to draw a curve
+QUIET_POINTS = 100_000  # so few are searched too soon to need a progress bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +34,17 @@ class Phases:
     runs: Mapping[str, str] = field(default_factory=dict)
 
 
-def curve_phases(curves: Sequence[Curve], *, search_all: bool = False) -> Phases:
+def curve_phases(
+    curves: Sequence[Curve],
+    *,
+    search_all: bool = False,
+    guesses: Mapping[str, Guess] | None = None,
+    progress: bool = False,
+) -> Phases:
     """Search the losses and accuracies. With `search_all`, the others too, as losses."""
     kinds = {curve.name: kind_of(curve.name) for curve in curves}
-    found: dict[str, Detection] = {}
-    for curve in curves:
-        kind = kinds[curve.name]
-        if search_all or kind != OTHER:
-            found[curve.name] = detect(curve.steps, curve.values, higher_is_better=kind == ACCURACY)
+    searched = [curve for curve in curves if search_all or kinds[curve.name] != OTHER]
+    found = _search(searched, guesses or {}, progress)
     return Phases(
         names=tuple(kinds),
         changes=_table(Change, {name: found[name].changes for name in found}),
@@ -49,8 +54,26 @@ def curve_phases(curves: Sequence[Curve], *, search_all: bool = False) -> Phases
         setbacks=_table(Change, {name: found[name].setbacks for name in found}),
         kinds=kinds,
         skipped=tuple(name for name in kinds if name not in found),
-        runs=_runs([curve for curve in curves if curve.name in found]),
+        runs=_runs(searched),
     )
+
+
+def _search(
+    curves: Sequence[Curve], guesses: Mapping[str, Guess], progress: bool
+) -> dict[str, Detection]:
+    found: dict[str, Detection] = {}
+    is_long = sum(len(curve.steps) for curve in curves) > QUIET_POINTS
+    with progress_bar("searching curves", len(curves), progress and is_long) as update:
+        for curve in curves:
+            found[curve.name] = detect(
+                curve.steps,
+                curve.values,
+                higher_is_better=kind_of(curve.name) == ACCURACY,
+                guess=guesses.get(curve.name),
+                on_progress=lambda share: update(len(found) + share, ""),
+            )
+            update(len(found), "")
+    return found
 
 
 def _runs(curves: Sequence[Curve]) -> dict[str, str]:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.delay import delays
-from carrylens.curves.detector import MIN_POINTS
+from carrylens.curves.detector import MIN_POINTS, Guess
 from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
-from carrylens.learning.history import is_mixed, own_answers, own_heldout, own_losses, run_for
+from carrylens.learning.history import own_answers, own_heldout, own_losses, run_for
 from carrylens.learning.timeline import cascade_loss, common_tasks_mastered, loss_by_skill, mastery
 from carrylens.model.config import ModelConfig
 from carrylens.operations.operation import Operation
@@ -22,9 +22,7 @@ from carrylens.tasks import DIGIT_TASKS, USE_SUM9
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
-PRIOR_STEPS = 100  # learning which digits occur takes about 20 steps
-NEAR_GUESSING = 3.0  # a loss; a blind guess among ten digits has 2.3
-CLEAR_FALL = 0.35  # half the loss of guessing a sign, which is the least that a place can learn
+TEN_DIGITS = float(np.log(10))  # the loss of a blind guess among them
 _OF_CURVES = ("changes", "spikes", "curves", "setbacks")  # the tables that name a curve
 
 
@@ -32,31 +30,26 @@ def place_name(place: int) -> str:
     return f"place {place}"
 
 
-def run_phases(run: Run, patterns: Sequence[str] = ()) -> Phases:
+def run_phases(run: Run, patterns: Sequence[str] = (), progress: bool = False) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
-    curves, guesses = _loss_curves(own_losses(run)), _guesses(run.config)
-    if run.tracked_steps:
-        curves = [_from_guessing_on(curve, guesses[curve.name]) for curve in curves]
+    curves = _loss_curves(own_losses(run))
     wanted = select([curve.name for curve in curves], patterns)
     curves = [curve for curve in curves if curve.name in wanted]
-    phases = curve_phases(curves)
-    if is_mixed(run):
-        levelled = [_without_prior(curve, guesses[curve.name]) for curve in curves]
-        phases = replace(phases, changes=curve_phases(levelled).changes)
+    phases = curve_phases(curves, guesses=_guesses(run.config), progress=progress)
     splits = [
         Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
         for split, rows in own_answers(run).dropna().groupby("split")
     ]
-    changes = _with_tasks(_beyond_guessing(phases.changes, run.config), run, own_heldout(run))
+    changes = _with_tasks(phases.changes, run, own_heldout(run))
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
 
 
-def phases_by_operation(run: Run, patterns: Sequence[str] = ()) -> Phases:
+def phases_by_operation(run: Run, patterns: Sequence[str] = (), progress: bool = False) -> Phases:
     """In a mixed run, a curve's name starts with its operation, as in "subtract - place 0"."""
     layout = run.config.layout
     if not layout.has_sign:
-        return run_phases(run, patterns)
-    found = {each: run_phases(run_for(each, run)) for each in layout.operations}
+        return run_phases(run, patterns, progress)
+    found = {each: run_phases(run_for(each, run), (), progress) for each in layout.operations}
     if len(found) > 1:
         found = {each: _named_after(each, own) for each, own in found.items()}
     tables: dict[str, Any] = {
@@ -93,41 +86,14 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     return [*curves, Curve(MEAN, steps, values.mean(1))]
 
 
-def _from_guessing_on(curve: Curve, guess: float) -> Curve:
-    """A user's model may start at a loss of 30, beside which every later drop would be a wiggle."""
-    first = int(np.argmax(curve.values <= NEAR_GUESSING))  # 0 if it never gets there
-    if first > 0 and curve.values[first] < guess / 2:
-        # It was learnt since the last scoring. With that drop cut off, a wiggle in the tail
-        # would pass for its phase change.
-        values = np.append(guess, curve.values[first:])
-        return replace(curve, steps=curve.steps[first - 1 :], values=values)
-    return replace(curve, steps=curve.steps[first:], values=curve.values[first:])
-
-
-def _without_prior(curve: Curve, guess: float) -> Curve:
-    """On a curve of few points, the opening fall would merge with an early phase change."""
-    opening = curve.steps < PRIOR_STEPS
-    return replace(curve, values=np.where(opening, np.minimum(curve.values, guess), curve.values))
-
-
-def _guesses(config: ModelConfig) -> dict[str, float]:
-    """The loss of a blind guess, for each curve."""
-    guesses = {
+def _guesses(config: ModelConfig) -> dict[str, Guess]:
+    """For each curve. Getting down to a blind guess is only learning which digits occur."""
+    losses = {
         place_name(place): config.operation.guessing_loss(config.digits, place)
         for place in config.places
     }
-    return guesses | {MEAN: float(np.mean(list(guesses.values())))}
-
-
-def _beyond_guessing(changes: pd.DataFrame, config: ModelConfig) -> pd.DataFrame:
-    """Without the opening falls that are mostly above the loss of a blind guess.
-
-    Those only learn which digits occur, as when the leading digit learns that it is 0 or 1.
-    """
-    halfway, guess = (changes.before + changes.after) / 2, changes.curve.map(_guesses(config))
-    # At a place that never varies, there is nothing else to learn.
-    learns_prior = ((changes.step < PRIOR_STEPS) & (halfway > guess)) | (guess == 0)
-    return changes[~learns_prior].reset_index(drop=True)
+    losses[MEAN] = float(np.mean(list(losses.values())))
+    return {name: Guess(loss, span=TEN_DIGITS) for name, loss in losses.items()}
 
 
 def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
@@ -162,23 +128,23 @@ def cascade_phases(heldout: pd.DataFrame) -> Phases:
 def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -> bool:
     """An imported or tracked history has few points, and a drop can hide between two.
 
-    The opening fall to the loss of a blind guess is steep in any run, and is no phase change.
+    So can the order of several places that are learnt by the second point.
     """
+    at_once = 0
     for name, curve in curves.groupby("curve"):
-        guess = np.log(2 if name == place_name(digits) else 10)
-        before = curve.value.shift()
-        before = before.where(curve.step >= PRIOR_STEPS, before.clip(upper=guess))
-        jumps = (before - curve.value).max() > (curve.value.max() - curve.value.min()) / 4
-        if len(curve) < MIN_POINTS or (jumps and name not in set(changes.curve)):
+        guess = np.log(2) if name == place_name(digits) else TEN_DIGITS
+        jumps = curve.value.clip(upper=guess).diff() < -TEN_DIGITS / 4
+        if len(curve) < MIN_POINTS or (jumps.any() and name not in set(changes.curve)):
             return True
-    return False
+        at_once += name != MEAN and jumps.iloc[1]
+    return at_once > 1
 
 
 def unexplained_falls(phases: Phases) -> list[str]:
-    """The curves that clearly fall after the opening, and yet show no phase change."""
-    later = phases.curves[phases.curves.step >= PRIOR_STEPS].groupby("curve", sort=False).value
-    fell = later.last() < later.first() - CLEAR_FALL
-    return [str(name) for name in fell.index[fell] if name not in set(phases.changes.curve)]
+    """The curves that fall, but have too few points to be searched."""
+    values = phases.curves.groupby("curve", sort=False).value
+    fell = (values.size() < MIN_POINTS) & (values.last() < values.first() - TEN_DIGITS / 4)
+    return [str(name) for name in fell.index[fell]]
 
 
 def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
