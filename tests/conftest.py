@@ -1,5 +1,6 @@
 import gc
 import hashlib
+import json
 import os
 import pickle
 import pkgutil
@@ -7,6 +8,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -15,6 +17,7 @@ import pytest
 from filelock import FileLock
 
 import carrylens
+from carrylens.cli import main
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Results
 from carrylens.measurements.subject import Subject
@@ -229,3 +232,28 @@ def no_workers(monkeypatch, measure_once):
     monkeypatch.setattr("carrylens.studies.local._process", lambda: ThreadPoolExecutor(1))
     monkeypatch.setattr("carrylens.studies.local._kill", ThreadPoolExecutor.shutdown)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command. Any exception but an exit, which would be a traceback, fails the test."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stopped.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def cli_json(cli):
+    """Run a command that must succeed, and print one strict JSON document and nothing else."""
+
+    def run(*arguments):
+        done = cli(*arguments, "--json")
+        assert done.status == 0, done.err
+        return json.loads(done.out, parse_constant=pytest.fail)
+
+    return run

@@ -1,5 +1,6 @@
 """The errors and the warning that carrylens addresses to its user."""
 
+import re
 from numbers import Integral
 
 
@@ -33,3 +34,17 @@ def require_count(name: str, count: object, most: int) -> None:
         raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}")
     if not 1 <= int(count) <= most:
         raise InputError(f"{name} must be from 1 to {most:,}, not {int(count):,}")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch raises no `MemoryError`: on the CPU, only its words tell."""
+    if isinstance(error, RuntimeError):
+        return bool(re.search("allocate memory|out of memory", str(error)))
+    return isinstance(error, MemoryError)
+
+
+def cause_of(error: Exception) -> str:
+    """Its message, without the number that the system puts before its own."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

@@ -1,11 +1,17 @@
-"""Reading and writing files so that a kill, a full disk or a second process loses nothing."""
+"""Reading and writing files so that a kill, a full disk or a second process loses nothing.
+
+We replace or delete a file only on evidence that we wrote it. In a run or a study, which `owning`
+checks, that is one of the names in `docs/formats.md`. Elsewhere it is the file's own content, which
+`require_replaceable` checks. Whatever is temporary has a name that starts with `SCRATCH`.
+"""
 
 import errno
 import io
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,13 +22,16 @@ from pydantic import BaseModel, ValidationError
 from carrylens.errors import DamagedError, InputError
 
 LOCK = ".lock"
-_PARTIAL = ".partial"
+SCRATCH = ".carrylens-"
+_PARTIAL = f"{SCRATCH}partial-"
+_USER = "~"  # stands for the name of the user's home folder in a stored path
 # pandas 3.1 reads floats exactly and warns about this option. Earlier versions need it.
 _EXACT_FLOATS: dict[str, Any] = {}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
     _EXACT_FLOATS["float_precision"] = "round_trip"
 _FORMULA = tuple("=+-@\t\r")
 _TEXT_COLUMNS = dict.fromkeys(["answer", "expected"], str)  # digits whose leading zeros matter
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _NO_ROOM = {
     errno.ENOSPC: "free some space",
     errno.EDQUOT: "free some of your disk quota",
@@ -52,28 +61,69 @@ def require_file(path: Path, max_bytes: int) -> None:
 
 def write_atomic(path: Path, content: bytes | str) -> None:
     """Afterwards `path` holds either its old content or all of the new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + _PARTIAL)
+    partial = path.with_name(_PARTIAL + secrets.token_hex(8))
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """The system's errors name a temporary file, or none, and no way out."""
     try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield
     except OSError as error:
-        if error.errno is None or error.filename:
+        if error.errno is None:
             raise
-        # An error in the middle of a write does not say which file it is about.
         cause = f"cannot write {path}: {error.strerror}"
+        if error.errno in _READ_ONLY:
+            raise InputError(f"{cause}. Work on a copy in a folder that you may write to") from None
         if error.errno in _NO_ROOM:
             cause += f"; {_NO_ROOM[error.errno]}, and repeat the command"
         raise OSError(error.errno, cause) from error
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def require_replaceable(path: Path, is_ours: Callable[[bytes], bool]) -> None:
+    """For a file outside any run or study. `is_ours` is given what it holds now."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; choose another name")
+    if path.exists() and not (path.is_file() and is_ours(path.read_bytes())):
+        raise InputError(
+            f"{path} holds something else than this command writes, so it is left as it is. "
+            "Choose another name, or move it away"
+        )
+
+
+def stored_path(path: Path, folder: Path) -> str:
+    """How a file in `folder` refers to `path`: it survives a move of both, and names no user."""
+    *parents, name = Path(os.path.relpath(path.resolve(), folder.resolve())).parts or ["."]
+    return "/".join([*(_USER if part == _home_name() else part for part in parents), name])
+
+
+def located(stored: str | Path, folder: Path) -> Path:
+    """The inverse of `stored_path`."""
+    parts = [_home_name() if part == _USER else part for part in Path(stored).parts]
+    return folder.resolve().joinpath(*parts).resolve()
+
+
+def _home_name() -> str:
+    return Path(os.path.expanduser("~")).name  # noqa: PTH111, as pathlib's raises without a home
 
 
 def write_json(path: Path, document: object) -> None:
-    write_atomic(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+    write_atomic(path, json_text(document))
+
+
+def json_text(document: object) -> str:
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
 def read_json(path: Path, newest_format: int, kind: type[SomeDocument]) -> SomeDocument:
@@ -147,23 +197,45 @@ def read_table(path: Path) -> pd.DataFrame:
 
 @contextmanager
 def owning(folder: Path, marker: str) -> Iterator[None]:
-    """Be the only writer of a folder that is new, empty or already ours (it holds `marker`)."""
+    """Be the only writer of a folder that is new or empty, or whose file `marker` we wrote.
+
+    A marker that is damaged proves nothing. The caller must refuse it, or find other evidence.
+    """
     if folder.is_file():
         raise InputError(f"{folder} is a file; choose a folder")
-    if not (folder / marker).exists() and folder.exists():
+    if (folder / marker).exists():
+        if is_someone_elses(folder / marker):
+            raise InputError(
+                f"{folder} holds a {marker} that carrylens did not write; choose a new or empty "
+                "folder"
+            )
+    elif folder.exists():
         names = sorted(p.name for p in folder.iterdir() if not p.name.startswith("."))
-        names = [name for name in names if not name.endswith(_PARTIAL)]
         if names:
             raise InputError(
                 f"{folder} already holds other files ({', '.join(names[:3])}) and no {marker}; "
                 "choose a new or empty folder"
             )
-    folder.mkdir(parents=True, exist_ok=True)
+    lock = folder / LOCK
+    if lock.exists() and lock.stat().st_size:  # ours is empty, and taking a lock may empty it
+        raise InputError(f"{lock} is another program's; choose another folder, or move it away")
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.touch()  # in a read-only folder, the lock would only seem to be taken
     try:
-        held = FileLock(folder / LOCK).acquire(timeout=0)
+        held = FileLock(lock).acquire(timeout=0)
     except Timeout:
         raise InputError(f"another carrylens process is writing to {folder}") from None
     with held:
-        for remains in folder.glob(f"*{_PARTIAL}"):  # of a write that was killed
+        for remains in folder.glob(f"{_PARTIAL}*"):  # of a write that was killed
             remains.unlink()
         yield
+
+
+def is_someone_elses(path: Path) -> bool:
+    """Whether it is whole JSON, and yet no `Document`. No kill or crash leaves ours like that."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        return False
+    return not (isinstance(content, dict) and isinstance(content.get("format"), int))

@@ -381,7 +381,8 @@ def test_a_diverged_run_is_forked_and_not_trained_further():
         train("run", **wild)
     with pytest.raises(InputError, match="it diverged"):
         train("run", **wild | {"steps": 50})
-    assert train("fork", start="run", lr=0.01, weight_decay=0).status == "complete"
+    with pytest.warns(InputWarning, match="diverged at step 1"):
+        assert train("fork", start="run", lr=0.01, weight_decay=0).status == "complete"
 
 
 def test_a_studys_run_is_not_trained_further(tiny_study, tiny_settings):

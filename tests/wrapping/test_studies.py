@@ -9,6 +9,8 @@ import carrylens
 from carrylens import InputError, InputWarning
 from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement, Requires
+from carrylens.studies.jobs import needs_work
+from carrylens.studies.stored_plan import read_plan
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
@@ -42,8 +44,8 @@ def test_any_measurement_that_a_model_cannot_give_is_noted_once(monkeypatch, tmp
     assert "Free-running accuracy" in page
     assert not (tmp_path / "runs").exists()
 
+    assert not needs_work(tmp_path, *read_plan(tmp_path))
     monkeypatch.setattr(Measurement, "measure", lambda *_: pytest.fail("measured again"))
-    assert carrylens.study(run, out=tmp_path, progress=False).findings == study.findings
     assert carrylens.report(tmp_path).findings == study.findings
     changed = carrylens.wrap(lambda a, b: a + b - (a % 10 == 9), digits=2, name="school")
     with pytest.raises(InputError, match="not the model that was studied there"):

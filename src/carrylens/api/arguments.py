@@ -1,13 +1,12 @@
 """What the public functions accept."""
 
 import os
-import warnings
 
-from carrylens.errors import InputError, InputWarning
+from carrylens.errors import InputError
 from carrylens.exchange.tracking import Tracker
 from carrylens.model.transformer import Model
 from carrylens.runs.held import NO_STEPS, checked, held_run
-from carrylens.runs.run import TRAINING, Run, load_run
+from carrylens.runs.run import Run, load_run, warn_if_cut_short
 from carrylens.training.machine import choose_device
 
 PathLike = str | os.PathLike[str]
@@ -38,6 +37,5 @@ def open_run(run: RunLike) -> Run:
                 else ""
             )
         )
-    if run.status == TRAINING:
-        warnings.warn(f"{run.path} has only trained up to step {run.step}", InputWarning, 3)
+    warn_if_cut_short(run)
     return run

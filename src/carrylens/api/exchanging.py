@@ -10,6 +10,7 @@ from typing import Any
 from torch import nn
 
 from carrylens.api.arguments import PathLike, RunLike, open_model
+from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import loading_lines
 from carrylens.exchange.formats import UnsupportedError
@@ -70,7 +71,7 @@ def _source(source: PathLike | Any, flags: ImportFlags) -> Source:
         return live_source(source, flags)
     address = os.fspath(source)
     path = download(address) if is_hub_address(address) else Path(address)
-    return files_source(path, Path(address).name)
+    return files_source(path, printable(Path(address).name))
 
 
 def _how_to_wrap(source: PathLike | Any, flags: ImportFlags) -> str:

@@ -3,14 +3,22 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Annotated, NoReturn
 
 import typer
 
 import carrylens
 from carrylens.cli import exchanging, inspecting, making, mechanism, rules
-from carrylens.cli.output import PlainHelp
-from carrylens.errors import DivergedError, InputError, InputWarning, StudyError
+from carrylens.cli.output import PlainHelp, PlainText, printable_lines
+from carrylens.errors import (
+    DivergedError,
+    InputError,
+    InputWarning,
+    StudyError,
+    cause_of,
+    is_out_of_memory,
+)
 
 app = typer.Typer(
     help="Train small transformers on addition, see when each digit is learnt, and test what does "
@@ -69,21 +77,25 @@ _WRONG_PATH = (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit 2 for a user's mistake, and 1 for work that failed."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), redirect_stdout(PlainText(sys.stdout)):
         warnings.simplefilter("always", InputWarning)
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"warning: {message}", file=sys.stderr
-        )
+        warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
         try:
             app(arguments, prog_name="carrylens")
         except (InputError, *_WRONG_PATH) as error:
-            _fail(error, 2)
+            _fail(cause_of(error), 2)
         except (DivergedError, StudyError, OSError) as error:
-            _fail(error, 1)
-        except MemoryError:
+            _fail(cause_of(error), 1)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
             _fail("out of memory; try a smaller model or batch, or fewer questions", 1)
 
 
-def _fail(error: Exception | str, status: int) -> NoReturn:
-    print(f"error: {error}", file=sys.stderr)
+def _fail(cause: str, status: int) -> NoReturn:
+    _tell(f"error: {cause}")
     sys.exit(status)
+
+
+def _tell(text: str) -> None:
+    print(printable_lines(text), file=sys.stderr)

@@ -1,12 +1,14 @@
 """Results as JSON or as text."""
 
+import io
 import json
 import math
 import re
 import textwrap
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from typer.core import TyperCommand
 
@@ -16,6 +18,27 @@ from carrylens.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# A table has these for some models or curves, and lacks them for others.
+_OCCASIONAL_COLUMN = re.compile(r"operation|place|task|sign|column_\w+|fall_\w+")
+
+
+class PlainText(io.TextIOBase):
+    """A stream that spells out control characters, since users' names reach most of our lines."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(printable_lines(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 class PlainHelp(TyperCommand):
@@ -71,7 +94,7 @@ def save_tables(
     sources: Collection[Path] = (),
 ) -> None:
     """For `--csv`. Names in a table can be the user's, and must not become formulas."""
-    from carrylens.files import as_text, write_table
+    from carrylens.files import as_text, require_replaceable, write_table
 
     if folder is None:
         return
@@ -84,7 +107,15 @@ def save_tables(
         if source.resolve() in {path.resolve() for path in paths.values()}:
             raise InputError(f"--csv would overwrite {source}; choose another folder")
     for name, table in tables.items():
+        require_replaceable(paths[name], partial(_has_columns_of, table))
+    for name, table in tables.items():
         write_table(paths[name], as_text(table))
+
+
+def _has_columns_of(table: "pd.DataFrame", content: bytes) -> bool:
+    """A CSV file has no room for a signature, so its header must show that we wrote it."""
+    header = content.partition(b"\n")[0].decode(errors="replace").split(",")
+    return all(_OCCASIONAL_COLUMN.fullmatch(name) for name in set(header) ^ set(table.columns))
 
 
 def print_tables_as_json(tables: Mapping[str, "pd.DataFrame"]) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 
 from carrylens.errors import InputError
@@ -17,6 +18,7 @@ from carrylens.exchange.options import Options, is_rotary, require_plain_transfo
 from carrylens.exchange.stated_operation import options_in_name
 from carrylens.files import require_file
 from carrylens.model.config import MAX_PARAMETERS
+from carrylens.runs.tensors import metadata
 from carrylens.torch_files import MAX_BYTES, load_torch
 
 SUFFIXES = (".pth", ".pt", ".safetensors", ".ckpt", ".bin")
@@ -177,10 +179,9 @@ def _load(path: Path) -> Mapping[Any, Any]:
 def _load_safetensors(path: Path) -> dict[str, Any]:
     """As a PyTorch file would hold it: the weights under "model", and the notes beside them."""
     require_file(path, MAX_BYTES)
+    content = path.read_bytes()  # the library cannot open a name that is not UTF-8
     try:
-        with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            notes = file.metadata() or {}
+        tensors, notes = safetensors.torch.load(content), metadata(content)
     except SafetensorError as error:
         raise InputError(f"{path} is truncated, damaged or not safetensors: {error}") from error
     # Of two tied weights one is stored, and a note gives the other's name.

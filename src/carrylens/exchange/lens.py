@@ -16,7 +16,7 @@ from carrylens.exchange.formats import BRIDGE, UnsupportedError, with_all_biases
 from carrylens.exchange.importing import ImportFlags, make_model
 from carrylens.exchange.options import is_model_option
 from carrylens.exchange.storing import Source
-from carrylens.files import write_atomic
+from carrylens.files import require_replaceable, write_atomic
 from carrylens.model.config import ModelConfig
 from carrylens.model.token_ids import OUR_IDS
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
@@ -75,8 +75,7 @@ def export_model(model: Model, out: Path) -> Path:
         out: tensor_bytes(with_all_biases(model).weights),
     }
     for path, content in contents.items():
-        if path.exists() and (path.is_dir() or path.read_bytes() != content):
-            raise InputError(f"{path} holds something else; choose another name")
+        require_replaceable(path, content.__eq__)
     for path, content in contents.items():
         write_atomic(path, content)
     return beside

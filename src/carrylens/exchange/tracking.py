@@ -36,7 +36,7 @@ class Tracker:
     layout, digits, operation, sites, heads, zero_token, sign_tokens: as for `wrap`.
     every: the steps from one scoring to the next. By default this grows as the root of the step.
     start_step: the steps already taken, if the loop goes on from a checkpoint of yours. What `out`
-        holds from that step on is replaced.
+        holds from that step on is replaced, and a tracker that was writing there can go no further.
     """
 
     def __init__(
@@ -69,6 +69,7 @@ class Tracker:
         self._out, self._every, self._steps_taken = Path(out).resolve(), every, int(start_step)
         self._status, self._next_layout_check = COMPLETE, FIRST_LAYOUT_CHECK
         self._history = self._history_so_far()
+        self._last_saved = self._saved_losses()
         self._record()
 
     def step(self) -> None:
@@ -82,6 +83,7 @@ class Tracker:
         """The curves up to this step, together with the module itself, as from `wrap`."""
         if self._status == COMPLETE and self._steps_taken not in self._history:
             self._record()
+        self._require_no_successor()
         stored = self._stored_run()
         if self._status == DIVERGED:  # the module is no longer the one that was last scored
             return stored
@@ -140,13 +142,29 @@ class Tracker:
 
     def _save(self) -> None:
         with owning(self._out, MANIFEST):
+            self._require_no_successor()
             run = self._stored_run()
             if not (self._out / MANIFEST).exists():
                 # Claim the folder first, or tables left by a kill would pass for someone else's.
                 save_manifest(run)
-            for name, table in history_tables(self._model.config.layout, self._history).items():
-                write_table(self._out / f"{name}.csv", table)
+            try:
+                for name, table in history_tables(self._model.config.layout, self._history).items():
+                    write_table(self._out / f"{name}.csv", table)
+            finally:  # a loop that was interrupted here may go on
+                self._last_saved = self._saved_losses()
             save_manifest(run)
+
+    def _require_no_successor(self) -> None:
+        """A tracker is never closed, so it cannot keep a lock. It sees instead if another wrote."""
+        if self._saved_losses() not in (None, self._last_saved):
+            raise InputError(
+                f"another Tracker has written to {self._out} since this one did, and its rows "
+                "would be lost. Use the newer one, or give each a folder of its own"
+            )
+
+    def _saved_losses(self) -> bytes | None:
+        path = self._out / "train.csv"
+        return path.read_bytes() if path.is_file() else None
 
     def _stored_run(self) -> Run:
         steps, origin = tuple(self._history), f"tracked {type(self._model.module).__name__}"

@@ -129,7 +129,7 @@ def _why_no_rule(run: Results, layout: Layout) -> str | None:
         return f"It fits this model badly: its recall or its precision is under {GOOD_FIT:.0%}."
     if fit == UNTESTED:
         return "This model makes too few mistakes to test a rule on."
-    if any(seen < place for place in layout.places for seen in layout.visible_places(place)):
+    if layout.sees_lower_digits(*layout.places):
         return (
             "This model writes lower digits first, and may read a carry off them. The rule reads "
             "only the question, so it cannot say how the model decides."

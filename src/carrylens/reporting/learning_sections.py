@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from carrylens.claims import digit_order, fifteen, grokking, task_order
+from carrylens.claims.needs import sees_lower_digits
 from carrylens.learning.timeline import HOLD, MASTERY
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
@@ -148,9 +149,9 @@ def _tasks(group: Group) -> Iterator[Figure]:
         section=LEARNING,
         claims=(task_order.BASE_BEFORE_COMPOUND, task_order.ORDER_PER_DIGIT),
     )
-    if not group.has_sign:
+    if not group.has_sign and not sees_lower_digits(group):
         yield _timeline(group)
-    if naming.has_cascades(group):
+    if naming.has_cascades(group) and not sees_lower_digits(group):
         yield _sum9_visibility(group)
 
 

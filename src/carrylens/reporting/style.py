@@ -11,7 +11,8 @@ import altair as alt
 import vl_convert
 
 from carrylens.errors import InputError
-from carrylens.files import write_atomic
+from carrylens.files import require_replaceable, write_atomic
+from carrylens.reporting.signature import is_signed, signed
 from carrylens.reporting.svg import FONT, lightened
 from carrylens.tasks import CASES
 
@@ -130,8 +131,11 @@ def save_chart(chart: Chart, path: Path) -> None:
     """Write a chart as SVG, PDF or PNG, by the path's ending."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"cannot draw {path}: the name must end in {', '.join(_WRITERS)}")
-    content = _WRITERS[path.suffix.lower()](chart_spec(chart))
-    write_atomic(path, lightened(content) if isinstance(content, str) else content)
+    ending = path.suffix.lower()
+    require_replaceable(path, partial(is_signed, ending=ending))
+    content = _WRITERS[ending](chart_spec(chart))
+    drawn = lightened(content).encode() if isinstance(content, str) else content
+    write_atomic(path, signed(drawn, ending))
 
 
 def start_drawing(executor: Executor, spec: Spec, ending: str) -> Future[str | bytes]:

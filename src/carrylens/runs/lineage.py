@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from carrylens.files import stored_path
 from carrylens.runs.settings import StoredRecipe, recipe_settings
 
 
@@ -36,9 +37,10 @@ def stage_document(stage: Stage) -> dict[str, Any]:
     return vars(stage) | {"recipe": recipe_settings(stage.recipe)}
 
 
-def start_document(start: Start) -> dict[str, Any]:
+def start_document(start: Start, folder: Path) -> dict[str, Any]:
+    """For the fork in `folder`."""
     return {
-        "run": None if start.run is None else str(start.run),
+        "run": None if start.run is None else stored_path(start.run, folder),
         "step": start.step,
         "fingerprint": start.fingerprint,
         "stages": [stage_document(stage) for stage in start.stages],

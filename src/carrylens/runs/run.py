@@ -7,8 +7,9 @@ is the remains of a kill, and is ignored.
 import hashlib
 import os
 import platform
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -19,8 +20,17 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from carrylens.errors import DamagedError, InputError, UnmeasurableError
-from carrylens.files import Document, read_json, read_table, way_out, write_json
+from carrylens.curves.names import printable
+from carrylens.errors import DamagedError, InputError, InputWarning, UnmeasurableError
+from carrylens.files import (
+    Document,
+    is_someone_elses,
+    located,
+    read_json,
+    read_table,
+    way_out,
+    write_json,
+)
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.runs.lineage import Stage, Start, stage_document, start_document
@@ -87,7 +97,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        return self.path.resolve().name
+        return printable(self.path.resolve().name)
 
     @property
     def has_history(self) -> bool:
@@ -204,12 +214,31 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         if (path / "runs").is_dir():
             hint = f"a study keeps its runs in {path / 'runs'}"
         raise InputError(f"{path} is not a run: {hint}")
+    if is_someone_elses(path / MANIFEST):
+        raise InputError(f"{path} is not a run: its {MANIFEST} is another program's, or damaged")
     with way_out(
         f"Restore it from a copy, or move {path} away and repeat the command that made it."
     ):
         stored = read_json(path / MANIFEST, RUN_FORMAT, _Manifest)
+    if stored.start and stored.start.run:
+        stored.start = replace(stored.start, run=located(stored.start.run, path))
     known = {key: value for key, value in stored if key not in ("format", "tracked")}
     return Run(path, **known, tracked_steps=stored.tracked.steps if stored.tracked else ())
+
+
+def warn_if_cut_short(run: Run) -> None:
+    """Its last checkpoint would pass for the outcome of its recipe."""
+    if run.status == TRAINING:
+        warnings.warn(f"{run.path} has only trained up to step {run.step}", InputWarning, 4)
+    if run.status == DIVERGED and run.checkpoints:
+        warnings.warn(
+            f"{run.path} diverged at step {run.step}. Its last finite checkpoint, which stands for "
+            f"it, is from step {run.checkpoints[-1]}",
+            InputWarning,
+            stacklevel=4,
+        )
+    elif run.status == DIVERGED:
+        warnings.warn(f"{run.path} diverged after step {run.step}", InputWarning, stacklevel=4)
 
 
 def fingerprint(model: Model) -> str:
@@ -238,7 +267,7 @@ def save_manifest(run: Run) -> None:
     }
     # Later keys, which most runs do without.
     if run.start:
-        stored["start"] = start_document(run.start)
+        stored["start"] = start_document(run.start, run.path)
     if run.earlier:
         stored["earlier"] = [stage_document(stage) for stage in run.earlier]
     if run.threads > 1:

@@ -32,7 +32,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         tensors = safetensors.torch.load(content)
     except SafetensorError as error:
         raise DamagedError(f"{path} is truncated or damaged: {error}") from error
-    stored = _metadata(content).get(_CHECKSUM)
+    stored = metadata(content).get(_CHECKSUM)
     if stored is not None and stored != checksum(tensors):
         raise DamagedError(f"{path} is damaged: its weights do not match their checksum")
     return tensors
@@ -56,7 +56,7 @@ def checksum(tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _metadata(content: bytes) -> dict[str, str]:
+def metadata(content: bytes) -> dict[str, str]:
     """The file opens with the length of its JSON header, in 8 bytes."""
     length = int.from_bytes(content[:8], "little")
     return json.loads(content[8 : 8 + length]).get("__metadata__") or {}

@@ -1,5 +1,6 @@
 """Workers behind a Dask scheduler. They share no disk with us, so files travel with the job."""
 
+import json
 import shutil
 import tempfile
 import warnings
@@ -12,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from carrylens.errors import InputError, InputWarning, StudyError
-from carrylens.files import LOCK, owning, write_atomic
-from carrylens.runs.run import MANIFEST
+from carrylens.files import LOCK, SCRATCH, json_text, owning, write_atomic
+from carrylens.runs.run import MANIFEST, load_run
 from carrylens.studies.folder import DONE, VERSIONS, results_path, run_path
 from carrylens.studies.jobs import Failures, Job, begin_forks, do_job
+from carrylens.training.record import drop_old_states
 
 CONNECT_SECONDS = 5
 
@@ -112,11 +114,10 @@ def _store_run(files: Files, path: Path) -> None:
     """A new run appears whole or not at all. One that was begun here is brought up to date."""
     if (path / MANIFEST).exists():
         with owning(path, MANIFEST):
-            _unpack(files, path)
-            for stale in path.glob("resume-*"):
-                stale.unlink()
+            _unpack(files | {MANIFEST: _with_own_start(files[MANIFEST], path)}, path)
+            drop_old_states(load_run(path))
         return
-    arriving = path.with_name(f".{path.name}")
+    arriving = path.with_name(SCRATCH + path.name)
     shutil.rmtree(arriving, ignore_errors=True)  # left by a kill
     try:
         _unpack(files, arriving)
@@ -125,3 +126,11 @@ def _store_run(files: Files, path: Path) -> None:
         arriving.replace(path)
     finally:
         shutil.rmtree(arriving, ignore_errors=True)
+
+
+def _with_own_start(manifest: bytes, path: Path) -> bytes:
+    """A fork notes the way to its parent, which a worker cannot know from its scratch folder."""
+    arrived, here = json.loads(manifest), json.loads((path / MANIFEST).read_bytes())
+    if "start" not in here:
+        return manifest
+    return json_text(arrived | {"start": here["start"]}).encode()

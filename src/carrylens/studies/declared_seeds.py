@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from itertools import combinations
 
+from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.storing import are_unrelated
 from carrylens.model.wrapped.config import WrappedConfig
@@ -24,7 +25,7 @@ def recipe_names(runs: Sequence[Run], seeds_of: str | Sequence[str] | None) -> l
         raise InputError(f'seeds_of is a name for the recipe, such as "mine", not {seeds_of!r}')
     if len(names) not in (1, len(runs)):
         raise InputError(f"seeds_of needs one name, or one for each of the {len(runs)} runs")
-    each = [str(name).strip() for name in names] * (len(runs) // len(names))
+    each = [printable(str(name).strip()) for name in names] * (len(runs) // len(names))
     for name in dict.fromkeys(each):
         _require_seeds([run for run, own in zip(runs, each, strict=True) if own == name])
     return list(each)

@@ -21,7 +21,8 @@ from carrylens.model.support import ORDINARY, unsupported
 from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.runs.run import Run, load_run
 from carrylens.runs.settings import config_settings
-from carrylens.studies.folder import STUDY_FORMAT, Member, run_path
+from carrylens.studies.folder import STUDY_FORMAT, Member
+from carrylens.studies.sources import stored_run
 from carrylens.studies.stored_plan import read_plan
 from carrylens.studies.stored_results import is_done
 
@@ -50,7 +51,8 @@ def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, P
         if not is_done(folder, member):
             continue
         with suppress(InputError):  # its results stand even if its checkpoints were deleted
-            run = member.wrapped or load_run(given.get(member.name) or run_path(folder, member))
+            path = given.get(member.name)
+            run = member.wrapped or (load_run(path) if path else stored_run(folder, member))
             document = explored_document(member.name, run)
             if document["checkpoints"]:
                 write_json(folder / EXPLORED, document)

@@ -32,6 +32,11 @@ class Member:
     fork: Fork | None = field(default=None, compare=False)  # how to make it; never stored
     wrapped: Run | None = field(default=None, compare=False)  # if it is in memory; never stored
 
+    def was_trained_as(self, run: Run) -> bool:
+        """Whether the run is the one that the study planned under this name."""
+        start = run.start.fingerprint if run.start else None
+        return (run.recipe, run.seed, start) == (self.recipe, self.seed, self.start)
+
 
 def run_path(folder: Path, member: Member) -> Path:
     return folder / "runs" / member.name

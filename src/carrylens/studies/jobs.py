@@ -8,11 +8,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
 
-from carrylens.errors import InputError, StudyError, UnmeasurableError
+from carrylens.errors import InputError, StudyError, UnmeasurableError, cause_of, is_out_of_memory
 from carrylens.files import owning
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.subject import Subject
-from carrylens.runs.run import MANIFEST, Run, damaged_files, load_run
+from carrylens.runs.run import MANIFEST, TRAINING, Run, damaged_files, load_run
 from carrylens.studies.folder import Member, run_path
 from carrylens.studies.stored_results import (
     is_done,
@@ -62,7 +62,20 @@ def needs_work(folder: Path, member: Member) -> bool:
         run = load_run(run_path(folder, member))
     except InputError:  # given, deleted or past mending; its results stand without it
         return False
+    if member.fingerprint is None and not member.was_trained_as(run):
+        return True  # training will refuse it, and say why
     return any(path.exists() for path in damaged_files(run))
+
+
+def needs_training(folder: Path, member: Member) -> bool:
+    """For a member that needs work: whether there is more to it than measuring."""
+    if member.fingerprint is not None:
+        return False
+    try:
+        run = load_run(run_path(folder, member))
+    except InputError:
+        return True
+    return run.status == TRAINING or bool(damaged_files(run))
 
 
 def make_jobs(
@@ -135,9 +148,9 @@ def begin_forks(job: Job) -> None:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, MemoryError):
+    if is_out_of_memory(error):
         return "it ran out of memory; try fewer jobs, or a smaller stack, batch or model"
-    return str(error) if isinstance(error, InputError | OSError | StudyError) else repr(error)
+    return cause_of(error) if isinstance(error, InputError | OSError | StudyError) else repr(error)
 
 
 def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> Failures:

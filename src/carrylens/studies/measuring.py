@@ -15,11 +15,11 @@ from carrylens.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.operations.choices import ADD
 from carrylens.operations.tables import OPERATION
 from carrylens.runs.lists import plain_value
-from carrylens.runs.run import DIVERGED, Run
+from carrylens.runs.run import DIVERGED, Run, warn_if_cut_short
 from carrylens.runs.tracked import CURVES_ONLY
 from carrylens.studies.applying import Call, ModelFunction, make_calls
 from carrylens.studies.folder import Member
-from carrylens.studies.sources import find_run
+from carrylens.studies.sources import find_runs
 from carrylens.studies.stored_results import known_tables, read_groups
 
 Steps = int | str | Iterable[int] | None
@@ -36,7 +36,7 @@ def measure_runs(
 ) -> pd.DataFrame:
     if isinstance(steps, Iterable) and not isinstance(steps, str):
         steps = list(steps)  # every run needs them, and a generator gives them only once
-    runs = {member.name: find_run(folder, member) for member in members}
+    runs = find_runs(folder, members)
     wanted = [(member, step) for member in members for step in _steps(runs[member.name], steps)]
     calls = {
         (member.name, step): Call(function, runs[member.name], step)
@@ -53,6 +53,9 @@ def measure_runs(
         else:  # a seed that fails must not drop out of sight
             rows.append(key)
             blank.add(member.name)
+    if steps is None:
+        for run in runs.values():
+            warn_if_cut_short(run)
     if blank:
         message = f"{', '.join(sorted(blank))} diverged before some steps, whose rows are blank"
         warnings.warn(message, InputWarning, stacklevel=3)

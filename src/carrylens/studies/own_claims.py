@@ -12,23 +12,29 @@ import numpy as np
 import pandas as pd
 
 from carrylens.claims import CLAIMS, RULE_CLAIMS
+from carrylens.claims.finding import Finding, find
 from carrylens.claims.order_study import ORDER_CLAIMS
-from carrylens.claims.own import OwnClaim, Value, Values
-from carrylens.claims.parts import Bar
+from carrylens.claims.own import OwnClaim, Value, Values, as_claim
+from carrylens.claims.parts import NOT_TESTED, Bar
 from carrylens.errors import InputError
-from carrylens.files import Document, read_json, way_out, write_json
+from carrylens.files import Document, is_someone_elses, read_json, way_out, write_json
+from carrylens.measurements.results import Group
 from carrylens.model.wrapped.models import WrappedFunction
 from carrylens.runs.run import Run
 from carrylens.statistics import Reading, mean_of_shares
 from carrylens.studies.applying import Call, ModelFunction, make_calls
 from carrylens.studies.folder import STUDY_FORMAT, Member
-from carrylens.studies.sources import find_run
+from carrylens.studies.sources import find_runs
 
 FOLDER = "claims"
 UNITS = ("share", "index", "number")
 UNTRAINED, CONTROL = "untrained", "control"
 _MEASURED, _POSITIVE = "measured", "positive"
 _ONLY_PART = "Measured"  # the name of a value that came without one
+_OUTDATED = (
+    "It was measured before the study was repeated, and a wrapped model may have changed since. "
+    "Judge it again."
+)
 
 # A function of a model, or values already worked out, indexed by the names of runs.
 Measure = ModelFunction | pd.Series
@@ -36,17 +42,40 @@ Measure = ModelFunction | pd.Series
 
 class _StoredClaim(Document):
     claim: OwnClaim
+    outdated: bool = False
 
 
-def read_own_claims(folder: Path) -> list[OwnClaim]:
-    with way_out("Delete it, and judge that claim again."):
-        files = sorted((folder / FOLDER).glob("[!.]*.json"))
-        return [read_json(file, STUDY_FORMAT, _StoredClaim).claim for file in files]
+def own_findings(folder: Path, groups: Sequence[Group]) -> list[Finding]:
+    findings = []
+    for stored in _read_claims(folder):
+        finding = find(as_claim(stored.claim), groups)
+        if stored.outdated:
+            finding = replace(
+                finding, verdict=NOT_TESTED, sentence=_OUTDATED, recipes=(), verdict_without={}
+            )
+        findings.append(finding)
+    return findings
 
 
-def save_own_claim(folder: Path, claim: OwnClaim) -> None:
+def _read_claims(folder: Path) -> list[_StoredClaim]:
+    """The user may keep other files beside them."""
+    files = sorted((folder / FOLDER).glob("[!.]*.json"))
+    with way_out("Move it away, and judge that claim again."):
+        return [read_json(f, STUDY_FORMAT, _StoredClaim) for f in files if not is_someone_elses(f)]
+
+
+def save_own_claim(folder: Path, claim: OwnClaim, outdated: bool = False) -> None:
+    path = folder / FOLDER / f"{claim.id}.json"
+    if path.exists() and is_someone_elses(path):
+        raise InputError(f"carrylens did not write {path}; choose another id, or move it away")
     document = {"format": STUDY_FORMAT, "claim": asdict(claim)}
-    write_json(folder / FOLDER / f"{claim.id}.json", document)
+    write_json(path, document | ({"outdated": True} if outdated else {}))
+
+
+def outdate_own_claims(folder: Path) -> None:
+    """Their values stay in their files, but give no verdict."""
+    for stored in _read_claims(folder):
+        save_own_claim(folder, stored.claim, outdated=True)
 
 
 def require_wording(id: str, statement: str) -> None:
@@ -95,12 +124,11 @@ def measure_claim(
         if isinstance(source, pd.Series):
             results |= {(role, run): value for run, value in _by_run(source, members).items()}
             continue
-        for number, member in enumerate(members):
-            run = find_run(folder, member)
-            calls[role, member.name] = Call(source, run)
+        for number, (name, run) in enumerate(find_runs(folder, members).items()):
+            calls[role, name] = Call(source, run)
             # A wrapped function has no weights to draw anew.
             if role == _MEASURED and not isinstance(run.model(), WrappedFunction):
-                calls[UNTRAINED, member.name] = Call(source, run, untrained_seed=number)
+                calls[UNTRAINED, name] = Call(source, run, untrained_seed=number)
     if positive_control is not None:
         if isinstance(measure, pd.Series):
             raise InputError("a positive control needs a function of a model to measure it with")

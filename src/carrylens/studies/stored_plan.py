@@ -8,12 +8,14 @@ import pandas as pd
 from pydantic import BaseModel, model_validator
 
 from carrylens.errors import DamagedError, InputError, InputWarning
-from carrylens.files import Document, read_json, way_out, write_json
+from carrylens.files import Document, is_someone_elses, read_json, way_out, write_json
 from carrylens.runs.recipe import differences
 from carrylens.runs.run import MANIFEST, load_run
 from carrylens.runs.settings import StoredRecipe, recipe_settings
 from carrylens.studies.folder import MEND, PLAN, STUDY_FORMAT, Member, results_path, run_path
 from carrylens.studies.stored_results import sound_done
+
+_OPENING = b'{\n "format": 1,\n "recipes": {'
 
 
 class _PlannedRun(BaseModel):
@@ -47,9 +49,26 @@ def read_plan(folder: Path) -> list[Member]:
     if not (folder / PLAN).is_file():
         cause = f"is not a study: it has no {PLAN}" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {cause}")
+    if is_someone_elses(folder / PLAN):
+        raise InputError(f"{folder} is not a study: carrylens did not write its {PLAN}")
     with way_out(MEND):
         plan = read_json(folder / PLAN, STUDY_FORMAT, _Plan)
     return [Member(**run.model_dump(), recipe=plan.recipes[run.group]) for run in plan.runs]
+
+
+def require_own_folder(folder: Path) -> None:
+    """A plan that cannot be read is ours only if it opens as ours do, or has results beside it."""
+    if not (folder / PLAN).is_file():
+        return
+    try:
+        read_plan(folder)
+    except DamagedError:
+        has_results = any(sound_done(path) for path in folder.glob("results/*/"))
+        if not has_results and not (folder / PLAN).read_bytes().startswith(_OPENING):
+            raise InputError(
+                f"{folder} holds a {PLAN}, and nothing shows that carrylens wrote it. Nothing was "
+                "overwritten; choose a new or empty folder"
+            ) from None
 
 
 def settle_plan(folder: Path, members: list[Member]) -> None:
@@ -99,9 +118,7 @@ def _is_work_of(folder: Path, member: Member) -> bool:
         return done is not None and done.fingerprint == member.fingerprint
     if not (run_path(folder, member) / MANIFEST).exists():
         return not results_path(folder, member).exists()
-    run = load_run(run_path(folder, member))
-    start = run.start.fingerprint if run.start else None
-    return (run.recipe, run.seed, start) == (member.recipe, member.seed, member.start)
+    return member.was_trained_as(load_run(run_path(folder, member)))
 
 
 def _changes(stored: list[Member], asked: list[Member]) -> list[str]:

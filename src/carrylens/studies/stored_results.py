@@ -40,6 +40,7 @@ class Done(Document):
     status: Status
     lines: dict[str, int] = Field(default_factory=dict)  # of each table, as a cut one still parses
     fingerprint: str | None = None  # of a run that was given
+    run: str | None = None  # its name, which shows up results that were copied over another's
 
 
 class _Versions(Document):
@@ -95,14 +96,23 @@ def save_reason(folder: Path, member: Member, measurement: Measurement, reason: 
     path = results_path(folder, member)
     reasons = _reasons(path) | {measurement.name: reason}
     write_json(path / UNMEASURED, {"format": STUDY_FORMAT, "reasons": reasons})
+    if measurement in stale_tables(folder, member):  # an earlier version made it, and was wrong to
+        (path / f"{measurement.name}.csv").unlink()
 
 
 def mark_done(folder: Path, member: Member, status: str) -> None:
     path = results_path(folder, member)
-    done = {"format": STUDY_FORMAT, "status": status, "lines": _lines(path)}
+    done = {"format": STUDY_FORMAT, "status": status, "lines": _lines(path), "run": member.name}
     if member.fingerprint is not None:
         done["fingerprint"] = member.fingerprint
     write_json(path / DONE, done)
+
+
+def forget_results(folder: Path, member: Member) -> None:
+    """`done.json` goes first, so that a kill never leaves a part of them vouched for."""
+    path = results_path(folder, member)
+    for file in [path / DONE, *_table_files(path), path / VERSIONS, path / UNMEASURED]:
+        file.unlink(missing_ok=True)
 
 
 def sound_done(path: Path) -> Done | None:
@@ -132,8 +142,10 @@ def _read_results(folder: Path, member: Member, only: Measurement | None) -> Res
     path = results_path(folder, member)
     with way_out(MEND):
         done = read_json(path / DONE, STUDY_FORMAT, Done)
+        if done.run not in (None, member.name):
+            raise DamagedError(f"{path} holds the results of another run, {done.run}")
         whole = _whole_tables(path)
-        lost = sorted(done.lines.keys() - whole)
+        lost = sorted(done.lines.keys() - whole - _reasons(path).keys())
         if lost:
             raise DamagedError(f"{path / lost[0]}.csv is missing or truncated")
     stale, stored = frozenset(stale_tables(folder, member)), {}
@@ -160,13 +172,21 @@ def _whole_tables(path: Path) -> set[str]:
     done = sound_done(path)
     if done is None:  # whatever damaged it may have cut the tables too, and now nothing can tell
         return set()
+    if done.run not in (None, path.name):
+        return set()
     return {name for name, lines in _lines(path).items() if lines >= done.lines.get(name, 0)}
 
 
 def _lines(path: Path) -> dict[str, int]:
     """The length of each table that is not plainly damaged."""
-    contents = {file.stem: file.read_bytes() for file in sorted(path.glob("*.csv"))}
+    contents = {file.stem: file.read_bytes() for file in _table_files(path)}
     return {name: table.count(b"\n") for name, table in contents.items() if is_intact(table)}
+
+
+def _table_files(path: Path) -> list[Path]:
+    """Any other CSV file is the user's."""
+    known = known_tables()
+    return [file for file in sorted(path.glob("*.csv")) if file.stem in known]
 
 
 def _reasons(path: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The stages of a study: runs, then results, then findings, then the report."""
 
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -11,19 +12,28 @@ import pandas as pd
 from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.claims.order_study import is_order_study, order_findings
-from carrylens.claims.own import as_claim
+from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.files import as_text, owning, write_json, write_table
 from carrylens.measurements.results import Group
 from carrylens.reporting.page import write_report
 from carrylens.runs.run import Run
 from carrylens.studies.explored import read_explored, save_explored
-from carrylens.studies.folder import PLAN, STUDY_FORMAT, Member, run_path
-from carrylens.studies.jobs import Job, OnProgress, do_job, has_run, make_jobs, needs_work, run_jobs
-from carrylens.studies.own_claims import read_own_claims
-from carrylens.studies.sources import save_given
-from carrylens.studies.stored_plan import read_plan, settle_plan
-from carrylens.studies.stored_results import is_done, read_groups, stale_tables
+from carrylens.studies.folder import PLAN, STUDY_FORMAT, Member
+from carrylens.studies.jobs import (
+    Job,
+    OnProgress,
+    do_job,
+    has_run,
+    make_jobs,
+    needs_training,
+    needs_work,
+    run_jobs,
+)
+from carrylens.studies.own_claims import outdate_own_claims, own_findings
+from carrylens.studies.sources import save_given, stored_run
+from carrylens.studies.stored_plan import read_plan, require_own_folder, settle_plan
+from carrylens.studies.stored_results import forget_results, is_done, read_groups, stale_tables
 from carrylens.studies.table import run_table
 from carrylens.studies.workers import WorkerOptions, open_workers, stack_size
 
@@ -48,13 +58,18 @@ def run_study(
     on_progress: OnProgress,
 ) -> Conclusion:
     """Finish whatever the folder lacks. `given_runs` are not to be trained."""
+    require_own_folder(folder)
     with ExitStack() as working:
         workers = working.enter_context(open_workers(options, len(members)))
         with owning(folder, PLAN):
+            is_repeated = (folder / PLAN).exists()
             settle_plan(folder, list(members))
+            _forget_wrapped_models(folder, members)
             given = save_given(folder, members, given_runs)
             left = [member for member in members if needs_work(folder, member)]
             _tell_of_stale_tables(folder, left, "They are being measured again.")
+            if is_repeated:
+                _tell_of_reuse(folder, members, left)
             jobs = make_jobs(folder.resolve(), left, given, options.device, stack_size(options))
             failures = run_jobs(
                 workers, jobs, lambda done: on_progress(len(members) - len(left) + done)
@@ -72,6 +87,27 @@ def run_study(
     raise StudyError("\n".join([*lines, "The same command tries them again."]))
 
 
+def _forget_wrapped_models(folder: Path, members: Sequence[Member]) -> None:
+    """Nothing can show that a user's code still does what it did, so it is measured every time."""
+    wrapped = [member for member in members if member.wrapped]
+    if wrapped:
+        outdate_own_claims(folder)
+    for member in wrapped:
+        forget_results(folder, member)
+
+
+def _tell_of_reuse(folder: Path, members: Sequence[Member], left: Sequence[Member]) -> None:
+    """Even with no progress bar, or a study that was only read again would pass for a new one."""
+    trained = sum(needs_training(folder, member) for member in left)
+    counts = f"{len(members) - len(left)} reused, {trained} trained"
+    if len(left) > trained:
+        counts += f", {len(left) - trained} only measured"
+    news = f"{folder} already holds this study. Runs: {counts}."
+    if len(left) < len(members):
+        news += " To reproduce it, choose a new folder."
+    print(printable(news), file=sys.stderr)
+
+
 def conclude_again(folder: Path, formats: Sequence[str]) -> Conclusion:
     members = read_plan(folder)
     with owning(folder, PLAN):
@@ -85,7 +121,8 @@ def _renew_stale_tables(folder: Path, members: Sequence[Member]) -> None:
     at_hand = [member for member in stale if has_run(folder, member)]
     _tell_of_stale_tables(folder, at_hand, "They are being measured again.")
     for member in at_hand:
-        do_job(Job(folder, (member,), given=run_path(folder, member), device="cpu"))
+        with suppress(InputError):
+            do_job(Job(folder, (member,), given=stored_run(folder, member).path, device="cpu"))
     _tell_of_stale_tables(
         folder,
         stale,
@@ -110,7 +147,7 @@ def conclude(folder: Path) -> Conclusion:
         findings = order_findings(groups)
     else:
         findings = [find(claim, groups) for claim in (*CLAIMS, *RULE_CLAIMS)]
-    findings += [find(as_claim(own), groups) for own in read_own_claims(folder)]
+    findings += own_findings(folder, groups)
     return Conclusion(groups, unfinished, tuple(findings), run_table(groups))
 
 

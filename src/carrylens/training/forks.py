@@ -20,7 +20,7 @@ from carrylens.operations.choices import ADD, operations_named
 from carrylens.runs.held import held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
-from carrylens.runs.run import MANIFEST, Run, fingerprint, load_run
+from carrylens.runs.run import MANIFEST, Run, fingerprint, load_run, warn_if_cut_short
 from carrylens.streams import require_seed
 from carrylens.training.presets import changed_recipe, named_recipe
 
@@ -64,6 +64,8 @@ def plan_fork(
             return _plan_other_operation(parent, operation, preset, seed, stated, asked_step)
         start = _start_of(parent, asked_step)
         _warn_of_earlier_settings(parent, start)
+        if isinstance(parent, Run) and asked_step is None:
+            warn_if_cut_short(parent)
         config, origin = parent.config, _origin(parent, start, preset)
     except InputError:
         # A fork that has begun knows all that it needs of a parent that is gone or damaged.

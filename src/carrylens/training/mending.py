@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from carrylens.errors import DamagedError, InputWarning
-from carrylens.files import write_atomic
+from carrylens.files import SCRATCH, write_atomic
 from carrylens.runs.lineage import Stage, Start
 from carrylens.runs.run import COMPLETE, TRAINING, Run, damaged_files, fingerprint, save_manifest
 from carrylens.runs.tensors import same_tensors
@@ -22,7 +22,7 @@ from carrylens.training.forks import Fork, Parent
 from carrylens.training.inheriting import inherit
 from carrylens.training.moments import OnStep
 
-_COPY = ".mending"  # within the run, so that a kill does not cost the second training either
+_COPY = f"{SCRATCH}mending"  # within the run, so a kill does not cost the second training either
 
 # Trains a stage into a folder: from new weights, as a fork, or further.
 TrainStage = Callable[[Stage, Path, Fork | None], Run]

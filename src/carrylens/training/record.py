@@ -1,6 +1,7 @@
 """What a run records as it trains, and how that is saved and picked up again."""
 
 import math
+import re
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from carrylens.training.moments import moments_path
 from carrylens.training.optimiser import State
 
 SMALL = 1_000_000  # weights, of which three times as many are still cheap to store
+_STATE_NAME = re.compile(r"resume-\d+\.safetensors")
 
 
 @dataclass
@@ -112,8 +114,14 @@ def save(record: Record, step: int, status: str) -> None:
         write_tensors(run.path / _state_name(step), record.state.tensors())
     save_manifest(run)
     record.run = run
-    for path in run.path.glob("resume-*"):
-        if status != TRAINING or path.name != _state_name(step):
+    drop_old_states(run)
+
+
+def drop_old_states(run: Run) -> None:
+    """Keep only the state that the run would resume from."""
+    needed = _state_name(run.step) if run.status == TRAINING else None
+    for path in run.path.iterdir():
+        if _STATE_NAME.fullmatch(path.name) and path.name != needed:
             path.unlink()
 
 

@@ -116,7 +116,8 @@ def copy_finds(run: Run, source: Run | None, before: int) -> None:
 
 
 def forget_finds(run: Run) -> None:
-    (run.path / _FILE).unlink(missing_ok=True)
+    if _has_finds(run):
+        (run.path / _FILE).unlink()
 
 
 def _generator(run: Run, *keys: int) -> np.random.Generator:
@@ -125,5 +126,9 @@ def _generator(run: Run, *keys: int) -> np.random.Generator:
 
 
 def _stored(run: Run) -> pd.DataFrame:
-    path = run.path / _FILE
-    return read_table(path) if path.exists() else pd.DataFrame(columns=_COLUMNS)
+    return read_table(run.path / _FILE) if _has_finds(run) else pd.DataFrame(columns=_COLUMNS)
+
+
+def _has_finds(run: Run) -> bool:
+    """In a run that was never repaired, a file of that name is the user's."""
+    return any(stage.recipe.repairs for stage in run.stages) and (run.path / _FILE).exists()
