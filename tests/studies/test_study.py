@@ -271,7 +271,7 @@ def test_diverged_seeds_stay_in_the_count(study, tmp_path, few_questions):
 @pytest.mark.parametrize(
     ("changes", "id", "reason"),
     [
-        ({"digits": 1, "steps": 1, "layout": "reversed"}, "usesum9-neurons", "at least 2 digits"),
+        ({"digits": 1, "steps": 1, "layout": "reversed"}, "usesum9-ablation", "at least 2 digits"),
         ({"init_scale": 1e30}, "digit-phases", "does not add"),
         ({"digits": 1, "train_size": 99}, "grokking", "does not add"),
     ],

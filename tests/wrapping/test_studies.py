@@ -9,13 +9,13 @@ import carrylens
 from carrylens import InputError, InputWarning
 from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement, Requires
-from carrylens.studies.jobs import needs_work
-from carrylens.studies.stored_plan import read_plan
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
 from carrylens.runs.saving import save_model
+from carrylens.studies.jobs import needs_work
 from carrylens.studies.plan import plan_given
+from carrylens.studies.stored_plan import read_plan
 from carrylens.training.data import random_model
 
 pytestmark = pytest.mark.usefixtures("few_questions", "no_page")

@@ -73,7 +73,7 @@ def unless_lower_digits_seen(needs: Needs, reason: str) -> Needs:
     """The same needs, and a layout in which no place sees a lower answer digit."""
 
     def why_untestable(group: Group) -> str | None:
-        return needs.why_untestable(group) or (reason if sees_lower_digits(group) else None)
+        return reason if sees_lower_digits(group) else needs.why_untestable(group)
 
     return replace(needs, why_untestable=why_untestable)
 
