@@ -31,4 +31,4 @@ def test_a_safe_pytorch_opens_the_file(saved, monkeypatch, version):
 
 def test_the_package_asks_for_the_oldest_safe_pytorch():
     text = (Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8")
-    assert "torch>={}.{}".format(*SAFE_TORCH) in tomllib.loads(text)["project"]["dependencies"]
+    assert f"torch>={SAFE_TORCH}" in tomllib.loads(text)["project"]["dependencies"]

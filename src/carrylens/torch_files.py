@@ -14,7 +14,7 @@ from carrylens.errors import InputError
 from carrylens.files import require_file
 
 MAX_BYTES = 2**30
-SAFE_TORCH = (2, 10)  # before it, a file can run code despite `weights_only` (CVE-2026-24747)
+SAFE_TORCH = "2.10"  # before it, a file can run code despite `weights_only` (CVE-2026-24747)
 
 # What a pickled NumPy array of numbers needs, under the module names of NumPy 1 and 2.
 _NUMPY_NUMBERS: list[Any] = [
@@ -34,10 +34,9 @@ def load_torch(path: Path) -> object:
     require_file(path, MAX_BYTES)
     # pip lets another package install an older PyTorch over ours, with only a warning.
     if TorchVersion(torch.__version__) < SAFE_TORCH:
-        safe = "{}.{}".format(*SAFE_TORCH)
         raise InputError(
             f"{path} was not opened: with PyTorch {torch.__version__}, a crafted file could run "
-            f"code (CVE-2026-24747). Upgrade with: pip install 'torch>={safe}'"
+            f"code (CVE-2026-24747). Upgrade with: pip install 'torch>={SAFE_TORCH}'"
         )
     try:
         with torch.serialization.safe_globals(_NUMPY_NUMBERS):

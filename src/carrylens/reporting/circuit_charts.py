@@ -114,7 +114,8 @@ def roles(run: Results, group: Group) -> Chart:
     everyone = run[tables.ATTENTION].drop_duplicates(["layer", "head"])[["layer", "head"]]
     everyone = everyone.assign(name=head_names)
     names = role_names(naming.beside_columns(table, group.digits))
-    scores = [_group_score(role, everyone.layer.any()) for role in table.to_dict("records")]
+    has_layers = bool(everyone.layer.any())
+    scores = [_group_score(role, has_layers) for role in table.to_dict("records")]
     table = table.assign(
         _text=[f"{name}|{score}" for name, score in zip(names, scores, strict=True)]
     ).merge(everyone.astype(table[["layer", "head"]].dtypes))

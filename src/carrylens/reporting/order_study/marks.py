@@ -42,7 +42,11 @@ def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], t
         ticks.encode(x=x, y=y),
         texts.encode(y=y, text="note:N"),
     ).properties(width=WIDTH, height=40 * len(rows))
-    return noted(chart, "A dot is a seed, and the tick is the median.")
+    stopped = "“No drop” means none before the trial was stopped."
+    has_missing = (table.step == np.inf).any()
+    return noted(
+        chart, "A dot is a seed, and the tick is the median.", stopped if has_missing else ""
+    )
 
 
 def _note(steps: Sequence[float]) -> str:
