@@ -101,7 +101,7 @@ def _run_phases(source: "RunLike", patterns: Sequence[str], progress: bool) -> P
         advice = ". A Tracker's checkpoints are its scorings, which `every` sets"
         message = f"the {TOO_COARSE}{advice if run.tracked_steps else ''}"
         warnings.warn(message, InputWarning, stacklevel=3)
-    elif len(run.config.layout.operations) > 1 and (missed := unexplained_falls(found)):
+    elif len(run.config.layout.operations) > 1 and (missed := unexplained_falls(found, run)):
         message = (
             f"the loss falls in {listed(missed)}, but no phase change is found there. A mixed "
             "run's curves have a point for each evaluation, which may be too few: train with more"

@@ -247,7 +247,7 @@ def _leaving_guess(
     level = ndimage.median_filter(loss, 2 * FEW_POINTS + 1, mode="nearest")
     done = (loss[0] - _lowest_so_far(level)) / (loss[0] - bottom)
     first, last = np.searchsorted(done, [PEAK_FOOT, 1 - PEAK_FOOT]).clip(1, len(steps) - 1)
-    peak = _Peak(steps[first - 1], steps[last], steps[0], loss[0] - bottom, CLEAR)
+    peak = _Peak(steps[first - 1], float(steps[last]), steps[0], loss[0] - bottom, CLEAR)
     return [_fit_drop(steps, loss, variance, peak, (steps[0], stop))]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.delay import delays
-from carrylens.curves.detector import MIN_POINTS, Guess
+from carrylens.curves.detector import BEYOND_GUESSING, MIN_POINTS, Guess
 from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
@@ -140,11 +140,17 @@ def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -
     return at_once > 1
 
 
-def unexplained_falls(phases: Phases) -> list[str]:
-    """The curves that fall, but have too few points to be searched."""
+def unexplained_falls(phases: Phases, run: Run) -> list[str]:
+    """A mixed run's curves that get clearly under a blind guess, and yet show no phase change."""
+    clear = {
+        f"{operation.name} - {name}": (1 - BEYOND_GUESSING) * guess.loss
+        for operation in run.config.layout.operations
+        for name, guess in _guesses(run_for(operation, run).config).items()
+    }
     values = phases.curves.groupby("curve", sort=False).value
-    fell = (values.size() < MIN_POINTS) & (values.last() < values.first() - TEN_DIGITS / 4)
-    return [str(name) for name in fell.index[fell]]
+    level = values.last().index.map(clear)
+    fell = (values.last() < level) & (values.first() > level)
+    return [str(name) for name in fell.index[fell] if name not in set(phases.changes.curve)]
 
 
 def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
