@@ -328,21 +328,21 @@ ANSWERS = Measurement(
 CURVES = Measurement(
     "curves",
     _names("curve step value"),
-    version=1,
+    version=2,
     requires=Requires.HISTORY,
     compute=lambda subject: subject.phases.curves,
 )
 CHANGES = Measurement(
     "changes",
     _names(f"{_CHANGE} {_CAUSE}"),
-    version=3,
+    version=4,
     requires=Requires.HISTORY,
     compute=lambda subject: subject.phases.changes,
 )
 LATE_CHANGES = Measurement(
     "late_changes",
     _names(f"{_CHANGE} {_CAUSE}"),
-    version=3,
+    version=4,
     requires=Requires.HISTORY,
     compute=lambda subject: late_changes(subject.run),
 )

@@ -40,7 +40,6 @@ from carrylens.reporting.style import (
 from carrylens.tasks import DIGIT_TASKS
 
 SIGN_MARK = "±"
-# Of a mixed run's curves, which `learning/phases.py` caps for the detector.
 MAX_LINES = 16  # more seeds than this make a thicket, and a heavy page
 # Paul Tol's bright palette, so that no place has the colour of a task.
 _PLACE_COLOURS = ("#4477AA", "#EE6677", "#228833", "#B8A626", "#33BBEE", "#BB4499", "#999999")
