@@ -10,7 +10,6 @@ from typing import Any
 from torch import nn
 
 from carrylens.api.arguments import PathLike, RunLike, open_model
-from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import loading_lines
 from carrylens.exchange.formats import UnsupportedError
@@ -29,6 +28,7 @@ from carrylens.model.wrapped.models import WrappedModel
 from carrylens.progress import progress_bar
 from carrylens.runs.held import wrapped_run
 from carrylens.runs.run import Run
+from carrylens.text import printable
 
 
 def import_run(

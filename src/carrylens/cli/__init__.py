@@ -10,7 +10,7 @@ import typer
 
 import carrylens
 from carrylens.cli import exchanging, inspecting, making, mechanism, rules
-from carrylens.cli.output import PlainHelp, PlainText, printable_lines
+from carrylens.cli.output import PlainHelp, PlainText
 from carrylens.errors import (
     DivergedError,
     InputError,
@@ -19,6 +19,7 @@ from carrylens.errors import (
     cause_of,
     is_out_of_memory,
 )
+from carrylens.text import printable_lines
 
 app = typer.Typer(
     help="Train small transformers on addition, see when each digit is learnt, and test what does "

@@ -35,7 +35,7 @@ def neurons(
     table["neurons"] = table.layer.astype(str) + "." + names if table.layer.any() else names
     keys = [key for key in ("operation", "task", "column", "surround", "method") if key in table]
     sets = _labelled(table).groupby(keys, sort=False)
-    print("Selectivity on held-out questions: 1 is silent on matched controls, 0 just as active.")
+    print("Selectivity, on other questions than chose them: 1 is silent on controls, 0 as active.")
     summary = sets.agg(selectivity=("set_selectivity", "first"), neurons=("neurons", " ".join))
     print_table(summary.reset_index())
 
@@ -79,7 +79,8 @@ def ablate(
     if as_json:
         print_tables_as_json({"ablations": table})
         return
-    print("too_low: the carry is lost. damage: carry-free controls are wrong. Held-out questions.")
+    print("too_low: the carry is lost. damage: carry-free controls are wrong.")
+    print("The neurons were chosen on other questions than these.")
     if "operation" in table:
         print("For a difference, read borrow for carry: a lost borrow leaves a digit too high.")
     if "best" in table and size is None:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 from typer.core import TyperCommand
 
 import carrylens
-from carrylens.curves.names import printable
 from carrylens.errors import InputError
+from carrylens.text import printable, printable_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,10 +35,6 @@ class PlainText(io.TextIOBase):
 
     def flush(self) -> None:
         self._stream.flush()
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 class PlainHelp(TyperCommand):

@@ -88,9 +88,9 @@ def _print_rule(found: "carrylens.Rule", operation: "Operation") -> None:
         )
         print_table(_votes_in_brief(found, operation))
     print_paragraph(
-        "Wrong digits on fresh questions, teacher-forced. Recall is the share of the model's that "
-        "an explanation gives too, and precision the share of the explanation's that the model "
-        "gives." + (" The sign counts as a digit." if found.layout.has_sign else "")
+        "Wrong digits on questions drawn after the fit, teacher-forced. Recall is the share of the "
+        "model's that an explanation gives too, and precision the share of the explanation's that "
+        "the model gives." + (" The sign counts as a digit." if found.layout.has_sign else "")
     )
     print_table(found.scores, percent=["recall", "precision"])
     if len(found.failures):

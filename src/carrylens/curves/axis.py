@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from carrylens.curves.names import printable
 from carrylens.curves.roles import AXES, STEPS, role
 from carrylens.curves.table import Origin, Table, warn
 from carrylens.errors import InputError
+from carrylens.text import printable
 
 
 @dataclass(frozen=True)

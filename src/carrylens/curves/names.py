@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from carrylens.errors import InputError
+from carrylens.text import printable
 
 LOSS, ACCURACY, OTHER = "loss", "accuracy", "other"
 TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])")
@@ -37,8 +38,6 @@ _SETTING = _any_word(
 _SETTING_VALUE = re.compile(r"=|\d\.\d|\de-\d")
 # A run's curve for one answer digit: "place 0" in its phases, and "place_0" in its losses.
 _PLACE = re.compile(r"(?:(?:add|subtract) - )?place[ _](\d{1,2})")
-# Control characters, and what else XML does not allow.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def kind_of(name: str) -> str:
@@ -94,11 +93,6 @@ def select(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
         if not any(matches(name, pattern) for name in names):
             raise InputError(f"no curve matches {pattern!r}; there are: {listed(names)}")
     return [name for name in names if any(matches(name, pattern) for pattern in patterns)]
-
-
-def printable(name: str) -> str:
-    """With control characters spelt out: they would steer a terminal, and abort a drawing."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], name)
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:

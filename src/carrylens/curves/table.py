@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning
+from carrylens.text import printable
 
 MAX_BYTES = 200 * 2**20
 MAX_ROWS = 2_000_000

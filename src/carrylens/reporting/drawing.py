@@ -21,6 +21,7 @@ from carrylens.files import write_atomic
 from carrylens.reporting import svg
 from carrylens.reporting.chart_data import POINTER, as_csv, with_pointers
 from carrylens.reporting.narrow import narrow
+from carrylens.reporting.signature import signed
 from carrylens.reporting.style import Chart, chart_spec, start_drawing
 
 _IDLE_SECONDS = 60  # so that the process ends by itself if its parent is killed
@@ -81,9 +82,9 @@ class Drawer:
 def _finished(drawing: _Drawing) -> str:
     """A picture that is folded away, or is for phones, is packed to a tenth of its size."""
     for ending, export in drawing.exports.items():
-        write_atomic(drawing.file.with_suffix(ending), export.result())
+        write_atomic(drawing.file.with_suffix(ending), signed(export.result(), ending))
     wide = svg.lightened(str(drawing.wide.result()))
-    write_atomic(drawing.file.with_suffix(".svg"), svg.renamed(wide, POINTER, None))
+    write_atomic(drawing.file.with_suffix(".svg"), signed(svg.renamed(wide, POINTER, None), ".svg"))
 
     name = drawing.file.name
     if drawing.narrow is None:

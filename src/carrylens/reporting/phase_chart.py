@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import altair as alt
 import pandas as pd
 
-from carrylens.curves.names import listed, printable
+from carrylens.curves.names import listed
 from carrylens.curves.phases import Phases
 from carrylens.reporting.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY, Chart, colour
+from carrylens.text import printable
 
 # Okabe and Ito's palette with its purple and without its red, which marks setbacks and spikes.
 _RUN_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, INK, GREY)

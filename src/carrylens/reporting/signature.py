@@ -22,8 +22,9 @@ _SIGNATURES = {
 }
 
 
-def signed(picture: bytes, ending: str) -> bytes:
-    return picture.removesuffix(_PNG_END) + _SIGNATURES[ending]
+def signed(picture: str | bytes, ending: str) -> bytes:
+    content = picture.encode() if isinstance(picture, str) else picture
+    return content.removesuffix(_PNG_END) + _SIGNATURES[ending]
 
 
 def is_signed(picture: bytes, ending: str) -> bool:

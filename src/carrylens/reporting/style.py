@@ -134,7 +134,7 @@ def save_chart(chart: Chart, path: Path) -> None:
     ending = path.suffix.lower()
     require_replaceable(path, partial(is_signed, ending=ending))
     content = _WRITERS[ending](chart_spec(chart))
-    drawn = lightened(content).encode() if isinstance(content, str) else content
+    drawn = lightened(content) if isinstance(content, str) else content
     write_atomic(path, signed(drawn, ending))
 
 

@@ -20,7 +20,6 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from carrylens.curves.names import printable
 from carrylens.errors import DamagedError, InputError, InputWarning, UnmeasurableError
 from carrylens.files import (
     Document,
@@ -38,6 +37,7 @@ from carrylens.runs.recipe import Recipe
 from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
 from carrylens.runs.tensors import read_tensors
 from carrylens.runs.tracked import CURVES_ONLY, Tracked
+from carrylens.text import printable
 
 RUN_FORMAT = 1
 MANIFEST = "run.json"

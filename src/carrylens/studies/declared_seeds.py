@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import fields
 from itertools import combinations
 
-from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.storing import are_unrelated
 from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.model.wrapped.models import WrappedModule
 from carrylens.runs.run import Run
+from carrylens.text import printable
 
 
 def recipe_names(runs: Sequence[Run], seeds_of: str | Sequence[str] | None) -> list[str | None]:

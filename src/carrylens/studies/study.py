@@ -12,7 +12,6 @@ import pandas as pd
 from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import Finding, find
 from carrylens.claims.order_study import is_order_study, order_findings
-from carrylens.curves.names import printable
 from carrylens.errors import InputError, InputWarning, StudyError
 from carrylens.files import as_text, owning, write_json, write_table
 from carrylens.measurements.results import Group
@@ -36,6 +35,7 @@ from carrylens.studies.stored_plan import read_plan, require_own_folder, settle_
 from carrylens.studies.stored_results import forget_results, is_done, read_groups, stale_tables
 from carrylens.studies.table import run_table
 from carrylens.studies.workers import WorkerOptions, open_workers, stack_size
+from carrylens.text import printable
 
 REPORT = "report.html"
 
