@@ -13,7 +13,7 @@ import pandas as pd
 
 from carrylens.claims import CLAIMS
 from carrylens.claims.parts import shown
-from carrylens.statistics import Reading, across_seeds
+from carrylens.statistics import across_seeds
 from labels import LABELS, SEEDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
@@ -90,7 +90,7 @@ def _mean(values, format):
         return f"{values.sum():.0f} of {len(values)}"
     if values.nunique() == 1:
         return f"{values.mean():{format}}"
-    mean = across_seeds([Reading(value) for value in values])
+    mean = across_seeds(list(values))
     return f"{mean.value:{format}} ± {mean.high - mean.value:{format}}".removesuffix("%")
 
 

@@ -1,17 +1,17 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from carrylens.statistics import (
+    Draws,
     Reading,
     across_seeds,
-    from_draws,
+    beats_chance,
+    exact_proportion,
     mean_of_shares,
-    pairwise_mean,
     proportion,
     rank_agreement,
+    trials_to_beat_chance,
     variance_shares,
 )
 
@@ -27,15 +27,14 @@ def test_a_proportion_ends_where_the_score_test_rejects(successes, trials):
 
 def test_seeds_get_students_interval():
     values = np.random.default_rng(0).normal(size=6)
-    estimate = across_seeds([Reading(value, 1e-3) for value in values])
+    estimate = across_seeds(values)
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
 
 
-@pytest.mark.parametrize("seeds", [1, 4])
-def test_seeds_that_agree_keep_their_sampling_error(seeds):
-    estimate = across_seeds([Reading(0.5, 0.1)] * seeds)
-    assert estimate.high - 0.5 == pytest.approx(0.196 / np.sqrt(seeds), abs=1e-4)
+def test_a_reading_reaches_as_far_as_its_risk_allows():
+    assert Reading(0.5, 0.1).within(0.025).high == pytest.approx(0.696, abs=1e-3)
+    assert mean_of_shares([1], [100]).within(0.05).low == pytest.approx(0.05 ** (1 / 100))
 
 
 def test_a_share_of_0_is_not_certain_and_more_questions_make_it_more_so():
@@ -51,18 +50,21 @@ def test_a_mean_of_shares_has_the_error_that_sampling_gives_it():
     assert reading.error == pytest.approx(sampled.mean(1).std(), rel=0.03)
 
 
-@pytest.mark.parametrize("count", [3, 8])
-def test_the_mean_over_pairs_has_the_jackknifes_interval(count):
-    pairs = np.triu(np.random.default_rng(count).random((count, count)), 1)
+@pytest.mark.parametrize("trials", [1, 5, 8, 29])
+def test_the_exact_test_and_interval_are_scipys(trials):
+    for successes in range(trials + 1):
+        test = stats.binomtest(successes, trials, 0.7, "greater")
+        assert beats_chance(successes, trials, 0.7, 0.05) == (test.pvalue <= 0.05)
+        ours = exact_proportion(successes, trials, 0.05)
+        theirs = stats.binomtest(successes, trials).proportion_ci(0.9)
+        assert (ours.low, ours.high) == pytest.approx(tuple(theirs))
 
-    def mean(seeds):
-        return np.mean([pairs[pair] for pair in combinations(seeds, 2)])
 
-    left_out = [mean(seeds) for seeds in combinations(range(count), count - 1)]
-    margin = stats.t.ppf(0.975, count - 1) * np.sqrt((count - 1) * np.var(left_out))
-    estimate = pairwise_mean(((pairs + pairs.T).sum(1) / (count - 1)).tolist())
-    assert estimate.value == pytest.approx(mean(range(count)))
-    assert estimate.high - estimate.value == pytest.approx(margin)
+@pytest.mark.parametrize(("share", "chance"), [(0.6, 0.5), (0.75, 0.5), (0.95, 0.9), (1, 0.9)])
+def test_the_trials_planned_mostly_do_beat_chance(share, chance):
+    trials = trials_to_beat_chance(share, chance, 0.05)
+    enough = min(k for k in range(trials + 1) if beats_chance(k, trials, chance, 0.05))
+    assert 0.7 < stats.binom.sf(enough - 1, trials, share) < (0.9 if share < 1 else 1.1)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,7 @@ def test_variance_shares_cover_the_planted_ones(truth):
             rng.normal(0, row, (16, 1)) + rng.normal(0, column, 8) + rng.normal(0, both, (16, 8))
         )
         shares, draws = variance_shares(values)
-        intervals = map(from_draws, shares, draws.T)
+        intervals = [each.within(0.025) for each in map(Draws, shares, draws.T)]
         covered += [e.low <= true <= e.high for e, true in zip(intervals, truth, strict=True)]
         found.append(shares)
     assert np.mean(covered) > 0.88

@@ -1,21 +1,42 @@
-"""95 % intervals, over questions and over seeds."""
+"""Intervals, over questions and over seeds.
+
+An interval is the usual one of 95 %, unless it takes a `risk`. That is then the chance that the
+truth lies beyond one given end.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 Z = float(special.ndtri(0.975))  # a 95 % interval reaches this many standard errors each way
+_EXACT_DECIMALS = 12  # in floating point, 0.95 less 0.9 falls short of 0.05
+_POWER = 0.8  # the usual chance of success for which a number of trials is planned
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its range. As an `Observation`, the truth is certainly within that."""
+
     value: float
     low: float
     high: float
+
+    def within(self, risk: float) -> "Estimate":
+        return self
+
+
+class Observation(Protocol):
+    """A value that was measured, and that knows how far off it may be."""
+
+    @property
+    def value(self) -> float: ...
+
+    def within(self, risk: float) -> Estimate: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +45,68 @@ class Reading:
 
     value: float
     error: float = 0.0
+    count: float = 0.0  # if it is a share: of how many questions
+
+    def within(self, risk: float) -> Estimate:
+        if self.count:
+            exact = exact_proportion(self.value * self.count, self.count, risk)
+            return Estimate(self.value, exact.low, exact.high)
+        margin = -float(special.ndtri(risk)) * self.error
+        return Estimate(self.value, self.value - margin, self.value + margin)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first less the second. Its range holds however their errors are related."""
+
+    first: Observation
+    second: Observation
+
+    @property
+    def value(self) -> float:
+        return round(self.first.value - self.second.value, _EXACT_DECIMALS)
+
+    def within(self, risk: float) -> Estimate:
+        first, second = self.first.within(risk), self.second.within(risk)
+        low, high = first.low - second.high, first.high - second.low
+        return Estimate(self.value, round(low, _EXACT_DECIMALS), round(high, _EXACT_DECIMALS))
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A value, with many plausible ones."""
+
+    value: float
+    plausible: NDArray[np.float64]
+
+    def within(self, risk: float) -> Estimate:
+        low, high = np.quantile(self.plausible, [risk, 1 - risk])
+        return Estimate(self.value, float(min(low, self.value)), float(max(high, self.value)))
+
+
+def exact_proportion(successes: float, trials: float, risk: float) -> Estimate:
+    """Clopper and Pearson's interval: the shares that `beats_chance` would not rule out."""
+    failures = max(trials - successes, 0)
+    low = special.betaincinv(successes, failures + 1, risk) if successes > 0 else 0
+    high = special.betaincinv(successes + 1, failures, 1 - risk) if failures else 1
+    return Estimate(successes / trials, float(low), float(high))
+
+
+def beats_chance(successes: int, trials: int, chance: float, risk: float) -> bool:
+    """The binomial test: whether luck would give this many successes at most `risk` of the time."""
+    return successes > 0 and bool(special.bdtrc(successes - 1, trials, chance) <= risk)
+
+
+def trials_to_beat_chance(share: float, chance: float, risk: float) -> float:
+    """About how many it takes, if each succeeds with the probability `share`."""
+    if share <= chance:
+        return math.inf
+    if_all_succeed = math.ceil(math.log(risk) / math.log(chance)) if chance else 1
+    if share == 1:
+        return if_all_succeed
+    spread = -special.ndtri(risk) * math.sqrt(chance * (1 - chance))
+    spread += special.ndtri(_POWER) * math.sqrt(share * (1 - share))
+    return max(if_all_succeed, math.ceil(float(spread / (share - chance)) ** 2))
 
 
 def proportion(successes: float, trials: int) -> Estimate:
@@ -43,7 +126,10 @@ def mean_of_shares(shares: Sequence[float], counts: Sequence[int]) -> Reading:
     """The mean of shares, each measured on its own questions."""
     share, count = np.asarray(shares, float), np.asarray(counts, float)
     adjusted = (share * count + 2) / (count + 4)  # Agresti and Coull: 0 of n is not certainty
-    return mean_of(share.tolist(), np.sqrt(adjusted * (1 - adjusted) / (count + 4)).tolist())
+    mean = mean_of(share.tolist(), np.sqrt(adjusted * (1 - adjusted) / (count + 4)).tolist())
+    # One share of this many questions varies as much as their mean does.
+    as_one = len(count) ** 2 / (1 / np.maximum(count, 1)).sum()
+    return Reading(mean.value, mean.error, float(as_one))
 
 
 def mean_of(values: Sequence[float], errors: Sequence[float]) -> Reading:
@@ -51,25 +137,11 @@ def mean_of(values: Sequence[float], errors: Sequence[float]) -> Reading:
     return Reading(float(np.mean(values)), math.hypot(*errors) / len(values))
 
 
-def across_seeds(readings: Sequence[Reading], widen: float = 1.0) -> Estimate:
-    """The mean, with Student's interval. One run has only its sampling error to go by."""
-    values = [reading.value for reading in readings]
-    mean = mean_of(values, [reading.error for reading in readings])
-    margin = Z * mean.error
-    if len(values) > 1:
-        standard_error = np.std(values, ddof=1) / math.sqrt(len(values))
-        spread = float(special.stdtrit(len(values) - 1, 0.975) * standard_error)
-        margin = max(margin, widen * spread)
-    return Estimate(mean.value, mean.value - margin, mean.value + margin)
-
-
-def pairwise_mean(per_seed: Sequence[float]) -> Estimate:
-    """The mean over pairs of seeds, given each seed's mean against the others.
-
-    Pairs share seeds, so the interval is the jackknife's, which works out to this widening.
-    """
-    count = len(per_seed)
-    return across_seeds([Reading(value) for value in per_seed], 2 * (count - 1) / (count - 2))
+def across_seeds(values: Sequence[float]) -> Estimate:
+    """The mean of two or more, with Student's interval."""
+    mean, standard_error = float(np.mean(values)), np.std(values, ddof=1) / math.sqrt(len(values))
+    margin = float(special.stdtrit(len(values) - 1, 0.975) * standard_error)
+    return Estimate(mean, mean - margin, mean + margin)
 
 
 def variance_shares(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -92,12 +164,6 @@ def variance_shares(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], N
 
     draws = np.random.default_rng(0).chisquare(freedom, (20_000, 3))
     return shares(sums / freedom), shares(sums / draws)
-
-
-def from_draws(value: float, draws: NDArray[np.float64]) -> Estimate:
-    """With the middle 95 % of its plausible values as the interval."""
-    low, high = np.quantile(draws, [0.025, 0.975])
-    return Estimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
 def rank_agreement(first: Sequence[float], second: Sequence[float]) -> float:

@@ -2,6 +2,7 @@ import pytest
 
 from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import find
+from carrylens.claims.verdicts import judged
 from carrylens.measurements.results import Group
 from carrylens.runs.recipe import Recipe
 
@@ -26,7 +27,7 @@ def parts_passed():
 
     def passed(id, *groups):
         evidence = BY_ID[id].judge(groups[0], groups)
-        parts = () if isinstance(evidence, str) else evidence.parts
+        parts = () if isinstance(evidence, str) else map(judged, evidence.parts)
         return [part.name for part in parts if part.decides and part.verdict == "supported"]
 
     return passed

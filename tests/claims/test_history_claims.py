@@ -1,7 +1,6 @@
 """The claims about training, on planted tables of changes, mastery and accuracy."""
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pytest
 from carrylens.learning.timeline import DIGIT
 from carrylens.measurements.results import Group, Results
 from carrylens.operations.adding import ADDITION
+from carrylens.studies.study import findings_document
 from carrylens.tasks import BASE_ADD, USE_FORCE_CARRY, USE_SUM9
 
 CHANGE_COLUMNS = ["curve", "step", "onset", "end", "before", "after", "task"]
@@ -42,7 +42,7 @@ def answers(fitted=100, generalised=1000):
     steps = np.arange(0, 2000, 50)
     splits = {"train": fitted, "test": generalised}
     rows = [(s, split, float(s >= at)) for split, at in splits.items() for s in steps]
-    return pd.DataFrame(rows, columns=["step", "split", "accuracy"])
+    return pd.DataFrame(rows, columns=["step", "split", "accuracy"]).assign(count=4096)
 
 
 def seed(drops=UPWARDS, mastered=lambda task, place: PAPER[task] + 10 * place, more=(), **tables):
@@ -152,7 +152,7 @@ CASES = [
     ("baseadd-at-once", "supported", [fifteen(dict.fromkeys(range(15), 100))], FIFTEEN),
     ("baseadd-at-once", "refuted", [fifteen({p: 50 * p for p in range(15)})], FIFTEEN),
     # 13 columns, and the leading place, which is no column.
-    ("baseadd-at-once", "inconclusive", [fifteen(dict.fromkeys(range(2, 16), 100))], FIFTEEN),
+    ("baseadd-at-once", "refuted", [fifteen(dict.fromkeys(range(2, 16), 100))], FIFTEEN),
 ]
 
 
@@ -160,7 +160,7 @@ CASES = [
     ("id", "verdict", "seeds", "settings"), CASES, ids=[f"{c[0]} {c[1]}" for c in CASES]
 )
 def test_planted_history_gets_its_verdict(id, verdict, seeds, settings, finding_of, group_of):
-    group = group_of(seeds * (6 // len(seeds)), **settings)
+    group = group_of(seeds * (12 // len(seeds)), **settings)
     assert finding_of(id, group).verdict == verdict
 
 
@@ -174,11 +174,12 @@ def slowed(factor):
         ([2, 2, 2], "supported", "2.00 times slower"),
         ([0.5, 0.5, 0.5], "supported", "2.00 times faster"),
         ([1.01, 0.99, 1.02], "refuted", "1.01 times slower"),
-        ([0.5, 1, 4], "inconclusive", "1.26 times slower"),
+        ([0.5, 1.26, 4], "inconclusive", "1.26 times slower"),
     ],
 )
 def test_order_efficiency_is_paired_by_seed(factors, verdict, said, finding_of, group_of):
-    own_speeds = np.array([0.1, 1.4, 0.5])  # far more varied than any effect
+    own_speeds = np.array([0.4, 1.4, 0.5] * 3)  # far more varied than any effect
+    factors = factors * 3
     plain = group_of(map(slowed, own_speeds))
     forced = group_of(map(slowed, own_speeds * factors), "forced", curriculum="no-carry:10")
     finding = finding_of("order-efficiency", plain, forced)
@@ -199,7 +200,7 @@ def test_a_run_that_never_finishes_only_bounds_its_time(
     plain, forced, verdict, finding_of, group_of
 ):
     def seeds(factors):
-        return [slowed(factor) if factor else only(BASE_ADD) for factor in factors]
+        return [slowed(factor) if factor else only(BASE_ADD) for factor in factors * 3]
 
     groups = group_of(seeds(plain)), group_of(seeds(forced), "forced", curriculum="no-carry:10")
     finding = finding_of("order-efficiency", *groups)
@@ -240,26 +241,30 @@ def test_a_seed_that_never_learns_stays_in_the_denominator(
     id, learner, settings, finding_of, group_of
 ):
     seeds = [learner] * 3 + [never_learns(settings.get("digits", 5))]
-    finding = finding_of(id, group_of(seeds, **settings))
+    finding = finding_of(id, group_of(seeds * 2, **settings))
     part = finding.recipes[0].parts[0]
-    assert part.effect == pytest.approx(0.75)
-    assert part.seeds["planted-3"] == 0
-    json.dumps(asdict(finding), allow_nan=False)
+    assert (part.count, part.count_for, finding.verdict) == (8, 6, "inconclusive")
+    assert finding_of(id, group_of([learner] * 6, **settings)).verdict == "supported"
+    json.dumps(findings_document([finding], pd.DataFrame()), allow_nan=False)
 
 
 def test_recipes_that_disagree_are_both_shown(finding_of, group_of):
-    groups = group_of([seed(DOWNWARDS)] * 6, "one"), group_of([seed(UPWARDS)] * 6, "other")
+    groups = group_of([seed(DOWNWARDS)] * 8, "one"), group_of([seed(UPWARDS)] * 8, "other")
     finding = finding_of("first-tokens", *groups)
     assert finding.verdict == "inconclusive"
-    assert finding.sentence == "The recipes disagree (one: supported; other: refuted)."
+    assert finding.sentence == "The recipes disagree. It holds in one. It does not hold in other."
 
 
-def test_an_undecided_recipe_does_not_overrule_a_decided_one(finding_of, group_of):
+def test_the_first_recipe_decides(finding_of, group_of):
     split = group_of([seed(UPWARDS), seed(DOWNWARDS)] * 3, "split")
-    finding = finding_of("first-tokens", split, group_of([seed(DOWNWARDS)] * 6, "clear"))
+    clear = group_of([seed(DOWNWARDS)] * 6, "clear")
+    finding = finding_of("first-tokens", clear, split)
     assert finding.verdict == "supported"
     assert finding.sentence.startswith("In clear:")
-    assert "split: inconclusive" in finding.sentence
+    assert "It is undecided in split." in finding.sentence
+    finding = finding_of("first-tokens", split, clear)
+    assert finding.verdict == "inconclusive"
+    assert "It holds in clear." in finding.sentence
 
 
 @pytest.mark.parametrize("id", HISTORY_CLAIMS)

@@ -173,10 +173,10 @@ def group_named(run_of, measure, tables_read_by, group_of):
     [
         ("digit-phases", "supported", ["leftmost first"]),
         ("digit-phases", "refuted", ["all at once"]),
-        ("order-unstable", "supported", [f"{side} first" for side in SIDES]),
-        ("order-unstable", "refuted", ["leftmost first"] * 4),
-        ("first-tokens", "supported", ["leftmost first"] * 4),
-        ("first-tokens", "refuted", ["rightmost first"] * 4),
+        ("order-unstable", "supported", [f"{side} first" for side in SIDES] * 3),
+        ("order-unstable", "refuted", ["leftmost first"] * 10),
+        ("first-tokens", "supported", ["leftmost first"] * 8),
+        ("first-tokens", "refuted", ["rightmost first"] * 8),
         ("units-first", "supported", ["rightmost first"]),
         ("units-first", "refuted", ["leftmost first"]),
         ("base-before-compound", "supported", ["upwards"]),
@@ -217,7 +217,7 @@ def test_a_history_gets_its_verdict(id, verdict, histories, group_named, finding
 def test_an_untrained_history_is_not_tested_and_would_pass_no_part(
     id, group_named, finding_of, parts_passed
 ):
-    seeds = ["15 untrained" if id in ("fifteen-digits", "baseadd-at-once") else "untrained"] * 4
+    seeds = ["15 untrained" if id in ("fifteen-digits", "baseadd-at-once") else "untrained"] * 10
     groups = group_named(id, *seeds), group_named(id, *seeds, curriculum="no-carry:10")
     finding = finding_of(id, *groups)
     assert finding.verdict == "not_tested"
@@ -230,8 +230,8 @@ def test_an_untrained_history_is_not_tested_and_would_pass_no_part(
 )
 def test_order_efficiency(forced, verdict, group_named, finding_of):
     id = "order-efficiency"
-    plain = group_named(id, *["upwards"] * 4)
-    ordered = group_named(id, *[forced] * 4, curriculum="no-carry:10")
+    plain = group_named(id, *["upwards"] * 8)
+    ordered = group_named(id, *[forced] * 8, curriculum="no-carry:10")
     assert finding_of(id, plain, ordered).verdict == verdict
 
 

@@ -119,8 +119,8 @@ def test_a_group_of_every_head_shows_nothing(finding_of, group_of):
             "attention": pd.DataFrame({"layer": 0, "head": range(4)}),
         }
 
-    assert finding_of("base-tasks-causal", group_of([seed(3)] * 4)).verdict == "supported"
-    assert finding_of("base-tasks-causal", group_of([seed(4)] * 4)).verdict == "refuted"
+    assert finding_of("base-tasks-causal", group_of([seed(3)] * 8)).verdict == "supported"
+    assert finding_of("base-tasks-causal", group_of([seed(4)] * 8)).verdict == "refuted"
 
 
 def probes(readable, used):
@@ -138,12 +138,12 @@ def probes(readable, used):
 @pytest.mark.parametrize(
     ("seeds", "verdict"),
     [
-        ([probes(10, 20)] * 4, "supported"),
-        ([probes(20, 10)] * 4, "refuted"),
-        ([probes(99, 10)] * 4, "refuted"),
-        ([probes(20, 20)] * 4, "not_tested"),
-        ([probes(0, 20)] * 4, "not_tested"),
-        ([probes(10, 99)] * 4, "not_tested"),
+        ([probes(10, 20)] * 8, "supported"),
+        ([probes(20, 10)] * 8, "refuted"),
+        ([probes(99, 10)] * 8, "refuted"),
+        ([probes(20, 20)] * 8, "not_tested"),
+        ([probes(0, 20)] * 8, "not_tested"),
+        ([probes(10, 99)] * 8, "not_tested"),
         # One seed does not decide for seven that cannot tell.
         ([probes(10, 20), *[probes(20, 20)] * 7], "inconclusive"),
         ([probes(20, 10), *[probes(20, 20)] * 7], "inconclusive"),

@@ -99,7 +99,7 @@ def planted(id, true, seed):
     return {"rotary": drops({"rotary": [300, 302, 304, 306, 200, 90] if true else USUAL})}
 
 
-def group(make_tables, name="quick", seeds=6):
+def group(make_tables, name="quick", seeds=8):
     def results(seed):
         own = {"drops": drops({"ordinary": USUAL})} | make_tables(seed)
         stored = {TABLES[key]: table for key, table in own.items()}
@@ -112,7 +112,7 @@ def group(make_tables, name="quick", seeds=6):
 @pytest.mark.parametrize("id", CLAIMS)
 @pytest.mark.parametrize(("true", "verdict"), [(True, "supported"), (False, "refuted")])
 def test_the_verdict_follows_the_planted_truth(id, true, verdict):
-    seeds = 36 if id in NEED_MANY else 6
+    seeds = 40 if id in NEED_MANY else 8
     finding = order_finding(CLAIMS[id], [group(lambda seed: planted(id, true, seed), seeds=seeds)])
     assert (finding.verdict, finding.section) == (verdict, "order")
 
@@ -140,5 +140,5 @@ def test_the_verdict_is_the_first_recipes_and_the_others_are_named():
     groups = [recipe("a", True, 8), recipe("b", False, 8), recipe("c", True, 3)]
     finding = order_finding(CLAIMS["one-early-digit"], groups)
     assert finding.verdict == "supported"
-    assert finding.sentence.endswith("It does not hold in “b”. It is undecided in “c”.")
+    assert finding.sentence.endswith("It does not hold in b. It is undecided in c.")
     assert order_finding(CLAIMS["one-early-digit"], [recipe("a", True, 2)]).verdict == "not_tested"

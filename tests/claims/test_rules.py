@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from scipy import stats
 
 from carrylens.claims import CLAIMS
 from carrylens.claims.finding import Claim, Evidence, Needs, find
-from carrylens.claims.over_seeds import count_part, mean_part, share_part
-from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, judged
+from carrylens.claims.over_seeds import share_of_seeds, whole
+from carrylens.claims.parts import HARDLY_ANY, MOST
 from carrylens.claims.shares import CLAIMED, judge_shares
+from carrylens.claims.verdicts import judged
 from carrylens.measurements import tables
 from carrylens.statistics import Estimate
 from carrylens.training.presets import PRESETS
 
 YES, NO, MAYBE = (
-    judged("part", MOST, Estimate((low + high) / 2, low, high))
+    whole("part", MOST, Estimate((low + high) / 2, low, high))
     for low, high in [(0.6, 0.8), (0.1, 0.4), (0.4, 0.8)]
 )
 
@@ -38,11 +38,11 @@ def verdict(evidence, group):
     ],
 )
 def test_the_whole_interval_must_clear_the_bar(bar, low, high, expected):
-    assert judged("part", bar, Estimate((low + high) / 2, low, high)).verdict == expected
+    assert judged(whole("part", bar, Estimate((low + high) / 2, low, high))).verdict == expected
 
 
 def test_a_share_stays_between_0_and_1():
-    part = judged("part", MOST, Estimate(0.5, -0.4, 1.4))
+    part = judged(whole("part", MOST, Estimate(0.5, -0.4, 1.4)))
     assert (part.low, part.high) == (0, 1)
 
 
@@ -62,41 +62,11 @@ def test_parts_combine(parts, all_needed, one_enough, group_of):
     assert verdict(Evidence("", parts, any_part=True), group_of([{}])) == one_enough
 
 
-@pytest.mark.parametrize(("seeds", "expected"), [(4, "inconclusive"), (8, "supported")])
-def test_seeds_that_tie_on_a_few_cases_are_not_certain(seeds, expected, group_of):
-    part = share_part("part", NEARLY_ALL, group_of([{}] * seeds), lambda _: [True] * 6)
-    assert part.verdict == expected
-    assert part.low == pytest.approx(
-        stats.binomtest(6 * seeds, 6 * seeds).proportion_ci(method="wilson").low
-    )
-
-
-def test_seeds_that_differ_widen_a_share_however_many_cases_each_has(group_of):
-    def cases(run):
-        return [run.seed < 3] * 100
-
-    part = share_part("part", MOST, group_of([{}] * 4), cases)
-    assert (part.effect, part.verdict) == (0.75, "inconclusive")
-    assert (part.low, part.high) == (0, 1)
-
-
-@pytest.mark.parametrize("seeds", [2, 4, 8])
-def test_seeds_that_tie_on_a_mean_are_not_certain(seeds, group_of):
-    part = mean_part("part", NEARLY_ALL, group_of([{}] * seeds), lambda _: 1.0)
-    assert part.verdict == "inconclusive"
-
-
-@pytest.mark.parametrize("value", [0.0, 1.0])
-def test_one_seed_does_not_decide_for_seven_that_cannot_tell(value, group_of):
-    part = mean_part("part", MOST, group_of([{}] * 8), lambda r: value if r.seed == 0 else None)
-    assert (part.verdict, part.effect, part.unknown) == ("inconclusive", value, 7 / 8)
-
-
 def holding_in(count):
     """A claim that holds in the first few seeds."""
 
     def judge(group, _):
-        return Evidence("So.", (count_part("part", group, lambda run: run.seed < count),))
+        return Evidence("So.", (share_of_seeds("part", group, lambda run: run.seed < count),))
 
     return Claim("id", "1", "statement", "rule", Needs((), ()), judge)
 
@@ -122,9 +92,9 @@ def test_a_verdict_that_one_seed_changes_is_fragile(count, expected, without, sa
         assert find(holding_in(count), [others]).verdict == verdict
 
 
-def test_a_fragile_recipe_does_not_shake_a_verdict_that_another_holds_up(group_of):
-    finding = find(holding_in(7), [group_of([{}] * 8, "shaky"), group_of([{}] * 7, "firm")])
-    assert [bool(recipe.verdict_without) for recipe in finding.recipes] == [True, False]
+def test_a_fragile_recipe_does_not_shake_the_verdict_of_the_first(group_of):
+    finding = find(holding_in(7), [group_of([{}] * 7, "firm"), group_of([{}] * 8, "shaky")])
+    assert [bool(recipe.verdict_without) for recipe in finding.recipes] == [False, True]
     assert (finding.verdict, finding.verdict_without) == ("supported", {})
 
 

@@ -91,6 +91,8 @@ class Study:
         at_least: float | None = None,
         at_most: float | None = None,
         unit: str = "share",
+        recipe: str | None = None,
+        baseline: str | None = None,
         control: own_claims.Measure | None = None,
         positive_control: RunLike | None = None,
         redraw: bool = True,
@@ -100,19 +102,23 @@ class Study:
         """Give a claim of your own a verdict, by the study's rules, and add it to the report.
 
         measure: a function of a model. It returns a number, True or False, or an array with one
-            of these for each question; or a dict of such parts, which must all clear the bar.
-            A Series with a value for each run's name will do too.
+            of these for each question; or a dict or Series of such parts, which must all clear the
+            bar. In place of a function, a Series with a value for each run's name will do.
+        recipe: the one that the claim is about. Without it, the study's first decides, unless
+            another gives the opposite verdict.
+        baseline: a recipe to compare with. The bar is then for each run's value less that of the
+            baseline's run with the same seed. A tie does not clear a bar of 0.
         control: a measurement that should not clear the bar. Nor should untrained models.
         positive_control: a model in which the claim is true by construction, and which should.
         redraw: False leaves the page as it is until the next `report`, which saves time.
         """
         own_claims.require_wording(id, statement)
-        bar = own_claims.make_bar(at_least, at_most, unit)
+        bar = own_claims.make_bar(at_least, at_most, unit, is_difference=baseline is not None)
         positive = None if positive_control is None else open_run(positive_control)
         of_models = not isinstance(measure, pd.Series)
-        unmeasured = OwnClaim(id, statement, bar, of_models, values={}, controls={}, positive=None)
+        unmeasured = OwnClaim(id, statement, bar, of_models, {}, {}, None, recipe, baseline)
         claim = own_claims.measure_claim(
-            self.path, self._members(), unmeasured, measure, control, positive, jobs, progress
+            self.path, self._members(), unmeasured, measure, control, positive, unit, jobs, progress
         )
         with owning(self.path, PLAN):
             own_claims.save_own_claim(self.path, claim)

@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS, few_seeds, unless_lower_digits_seen
 from carrylens.claims.over_seeds import (
-    MIN_SEEDS,
+    Effect,
     Outcome,
-    allow_for_ties,
-    count_part,
-    seed_part,
-    share_part,
+    share_of_cases,
+    share_of_pairs,
+    share_of_seeds,
     tally,
 )
-from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part
+from carrylens.claims.parts import MOST, NEARLY_ALL, shown
 from carrylens.learning.phases import main_changes, separable
 from carrylens.learning.timeline import DIGIT, MASTERY, mastery_steps
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
-from carrylens.statistics import Estimate, pairwise_mean, rank_agreements
+from carrylens.statistics import rank_agreements
 
 SEPARABLE = (
     "Two changes are separable when neither's midpoint lies between the other's onset and end."
@@ -45,7 +44,7 @@ def _among_first(count: int, steps: "pd.Series[float]", place: int) -> Outcome:
     return True if perhaps_earlier < count else None
 
 
-def own_changes(group: Group) -> tuple[Part, Part]:
+def own_changes(group: Group) -> tuple[Effect, Effect]:
     """Whether the places have phase changes, and whether those come at different times."""
     changes, places = _changes(group), group.digits + 1
 
@@ -56,9 +55,9 @@ def own_changes(group: Group) -> tuple[Part, Part]:
         before = separable(changes[run.name])
         return [bool(before[i, j] or before[j, i]) for i, j in combinations(range(places), 2)]
 
-    present = share_part("Places with a phase change", NEARLY_ALL, group, has_change)
+    present = share_of_cases("Places with a phase change", NEARLY_ALL, group, has_change)
     name = "Pairs of places whose main changes are separable in time"
-    return present, share_part(name, MOST, group, pairs_apart, trials=places)
+    return present, share_of_cases(name, MOST, group, pairs_apart)
 
 
 def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
@@ -70,45 +69,26 @@ def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
     )
 
 
-def _pair_part(name: str, bar: Bar, group: Group, by_pair: NDArray[np.float64]) -> Part:
-    """The mean over pairs of seeds of `by_pair[seed, other seed]`."""
-    names = [run.name for run in group.runs]
-
-    def against_the_others(runs: Sequence[str]) -> list[float]:
-        chosen = np.isin(names, runs)
-        among = by_pair[chosen][:, chosen]
-        return list((among.sum(1) - among.diagonal()) / (len(runs) - 1))
-
-    def estimate(runs: Sequence[str]) -> Estimate:
-        if len(runs) < MIN_SEEDS:
-            return Estimate(np.nan, *bar.limits)
-        means = against_the_others(runs)
-        return allow_for_ties(means, pairwise_mean(means), bar)
-
-    values = dict(zip(names, against_the_others(names), strict=True))
-    return seed_part(name, bar, group, values, estimate)
-
-
 def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence | str:
     changes = _changes(group)
     before = np.array([separable(table) for table in changes.values()], float)  # [seed, i, j]
     if reason := few_seeds(replace(group, runs=_having_an_order(group, before))):
         return f"Too few seeds have two phase changes that are clearly apart. {reason}"
-    steps = np.array([table.step.astype(float) for table in changes.values()])
-    swaps = np.einsum("aij,bji->ab", before, before, optimize=True)  # [seed, other seed]
-    swapped = _pair_part(
-        "Pairs of seeds that clearly swap some two places", MOST, group, (swaps > 0).astype(float)
-    )
-    tau = _pair_part(
-        "Rank agreement between seeds (Kendall's tau)",
-        Bar(0.9, False, "index"),
+    swaps = np.einsum("aij,bji->ab", before, before, optimize=True) > 0  # [seed, other seed]
+    number = {name: index for index, name in enumerate(changes)}
+    swapped = share_of_pairs(
+        "Separate pairs of seeds that clearly swap some two places",
         group,
-        rank_agreements(steps),
+        lambda one, other: bool(swaps[number[one.name], number[other.name]]),
     )
+    every_pair = np.triu_indices(len(changes), 1)
+    of_all_pairs = shown(swaps[every_pair].mean(), "share")
+    steps = np.array([table.step.astype(float) for table in changes.values()])
     return Evidence(
-        f"In {swapped} of the pairs of seeds, some two digits are learnt in clearly opposite "
-        f"orders. Rank agreement is {tau}, where 1 would be one fixed order.",
-        (swapped, tau.aside()),
+        f"Two digits are learnt in clearly opposite orders in {of_all_pairs} of all pairs of "
+        f"seeds, and in {tally(swapped)} pairs that share no seed. Mean rank agreement is "
+        f"{rank_agreements(steps)[every_pair].mean():.2f}, where 1 would be one fixed order.",
+        (swapped,),
     )
 
 
@@ -119,9 +99,9 @@ def _having_an_order(group: Group, before: NDArray[np.float64]) -> tuple[Results
 def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
     changes = _changes(group)
 
-    def among_first_two(token: int) -> Part:
+    def among_first_two(token: int) -> Effect:
         place = group.digits - token
-        return count_part(
+        return share_of_seeds(
             f"Token {token} (place {place}) is among the first two",
             group,
             lambda run: _among_first(2, changes[run.name].step.astype(float), place),
@@ -137,12 +117,12 @@ def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
 
 def _units_first(group: Group, _: Sequence[Group]) -> Evidence:
     changes = _changes(group)
-    onset = count_part(
+    onset = share_of_seeds(
         "The units digit is first to start its drop",
         group,
         lambda run: _among_first(1, changes[run.name].onset.astype(float), place=0),
     )
-    mastered = count_part(
+    mastered = share_of_seeds(
         "The units digit is first to be mastered",
         group,
         lambda run: _among_first(1, mastery_steps(run[tables.MASTERY], DIGIT), place=0),
@@ -171,7 +151,8 @@ ORDER_UNSTABLE = Claim(
     "1, 2.7",
     "The order of the digits' phase changes differs between runs.",
     "In most pairs of seeds, some two places change in opposite orders, and separably in both, so "
-    f"that a near tie does not count as a swap. {SEPARABLE}",
+    f"that a near tie does not count as a swap. {SEPARABLE} Only pairs that share no seed are "
+    "independent, so each seed is in one.",
     SEVERAL_SEEDS,
     _order_unstable,
 )

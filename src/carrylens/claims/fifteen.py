@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from carrylens.claims.digit_order import SEPARABLE, own_changes
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary, too_coarse
-from carrylens.claims.over_seeds import Outcome, share_part
+from carrylens.claims.over_seeds import Outcome, share_of_cases
 from carrylens.claims.parts import NEARLY_ALL
 from carrylens.learning.phases import distinct_moments, main_changes, place_name
 from carrylens.measurements import tables
@@ -28,15 +28,15 @@ def _sixteen_changes(group: Group, _: Sequence[Group]) -> Evidence:
         return [change < moments for change in range(PLACES)]
 
     present, apart = own_changes(group)
-    moments = share_part(
+    moments = share_of_cases(
         "Largest set of main changes that are all separable, as a share of 16",
         NEARLY_ALL,
         group,
         told_apart,
     )
     return Evidence(
-        f"On average {present.effect * PLACES:.1f} of the {PLACES} digits have a phase change, and "
-        f"{moments.effect * PLACES:.1f} of those changes can all be told apart in time.",
+        f"In the median seed, {present.value * PLACES:g} of the {PLACES} digits have a phase "
+        f"change, and {moments.value * PLACES:g} of those changes can all be told apart in time.",
         (present, moments, apart.aside()),
     )
 
@@ -58,10 +58,10 @@ def _baseadd_at_once(group: Group, _: Sequence[Group]) -> Evidence:
         tasks = main_changes(run[tables.CHANGES], DIGITS).task
         return [task == USE_FORCE_CARRY for task in tasks[1:]]
 
-    at_once = share_part(
+    at_once = share_of_cases(
         "Columns whose BaseAdd changes share one moment", NEARLY_ALL, group, together
     )
-    rest = share_part(
+    rest = share_of_cases(
         "Places 1 to 15 whose main change is UseForceCarry", NEARLY_ALL, group, carries
     )
     return Evidence(

@@ -1,14 +1,21 @@
 """A claim of the paper, and the finding that a study makes of it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from carrylens.claims.over_seeds import Effect
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, Part, shown
+from carrylens.claims.verdicts import combined, judged, shared_risks, what_would_settle
 from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement, Requires
 from carrylens.measurements.results import ADDS, Group
 
 ONLY_PLAIN_ADDITION = "It is about plain addition, and this model subtracts or writes a sign."
+_IN_OTHER_RECIPES = {
+    SUPPORTED: "It holds in",
+    REFUTED: "It does not hold in",
+    INCONCLUSIVE: "It is undecided in",
+}
 
 
 @dataclass(frozen=True)
@@ -16,7 +23,7 @@ class Evidence:
     """What one recipe's runs show about a claim."""
 
     sentence: str
-    parts: tuple[Part, ...]
+    parts: tuple[Effect, ...]
     any_part: bool = False  # whether one part that holds is enough
     ruled_out: frozenset[str] = frozenset()  # verdicts that a failed control leaves inconclusive
 
@@ -42,6 +49,8 @@ class Claim:
     needs: Needs
     # Takes the group to judge, and all the study's groups for comparison. Text says why not.
     judge: Callable[[Group, Sequence[Group]], Evidence | str]
+    # Whether it is about the study's first recipe alone. If not, another recipe can contradict it.
+    first_recipe_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +67,9 @@ class RecipeFinding:
 class Finding:
     """A verdict on one claim, with the rule that gave it and each recipe's evidence.
 
-    `verdict_without` is empty unless the verdict is fragile. Then it names each run whose absence
-    would change the verdict, with the verdict that the other runs give.
+    The first of the `recipes` is the one that decides. `verdict_without` is empty unless the
+    verdict is fragile. Then it names each run whose absence would change the verdict, with the
+    verdict that the other runs give.
     """
 
     id: str
@@ -73,7 +83,7 @@ class Finding:
 
 
 def find(claim: Claim, groups: Sequence[Group]) -> Finding:
-    judged, reasons, not_adding, turned_down = [], [], [], []
+    recipes, reasons, not_adding, turned_down = [], [], [], []
     # Hiding the other tables keeps `Needs` complete, so no verdict rests on a stale one unseen.
     declared = (tables.ACCURACY, *claim.needs.tables)
     compared = (*declared, *claim.needs.control_tables)
@@ -87,18 +97,18 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
             reasons.append(found)
             turned_down.append(group.name)
         else:
-            judged.append(found)
+            recipes.append(found)
 
-    if not judged:
+    if not recipes or (claim.first_recipe_only and recipes[0].recipe != groups[0].name):
         # In a study that has a plain adder, what matters is why that one cannot test it.
         telling = [why for why in [*not_adding, *reasons] if why != ONLY_PLAIN_ADDITION]
         sentence = " ".join(dict.fromkeys(telling or reasons))
         return Finding(
             claim.id, NOT_TESTED, claim.section, claim.statement, sentence, claim.rule, ()
         )
-    verdict = _study_verdict(recipe.verdict for recipe in judged)
-    without = _study_verdict_without(judged, verdict)
-    sentences = [_study_sentence(judged, verdict, len(groups)), fragility(without), *not_adding]
+    verdict = study_verdict(claim, [recipe.verdict for recipe in recipes])
+    without = _study_verdict_without(claim, recipes, verdict)
+    sentences = [_study_sentence(recipes, verdict, len(groups)), fragility(without), *not_adding]
     if turned_down:
         sentences.append(f"It could not be tested in {', '.join(turned_down)}.")
     sentence = " ".join(filter(None, sentences))
@@ -109,7 +119,7 @@ def find(claim: Claim, groups: Sequence[Group]) -> Finding:
         claim.statement,
         sentence,
         claim.rule,
-        tuple(judged),
+        tuple(recipes),
         without,
     )
 
@@ -147,82 +157,83 @@ def _judge_recipe(claim: Claim, group: Group, groups: Sequence[Group]) -> Recipe
     evidence = claim.judge(group, groups)
     if isinstance(evidence, str):
         return evidence
-    deciding = [part for part in evidence.parts if part.decides]
+    parts = _parts(evidence)
     notes = [evidence.sentence]
-    if unknown := max(part.unknown for part in deciding):
+    if unknown := max(part.unknown for part in parts if part.decides):
         notes.append(
             f"Up to {shown(unknown, 'share')} of the cases cannot tell, and count for neither side."
         )
 
     # Seeds that do not add stay in every figure, but they alone must not refute a claim about
     # how a model adds. So a refutation has to hold among the seeds that add, too.
-    among_adders: Evidence | str = evidence
-    failed = len(group.runs) - len(group.adding)
-    if claim.needs.a_model_that_adds and failed:
-        among_adders = claim.judge(replace(group, runs=group.adding), groups)
+    among_adders, their_parts = evidence, parts
+    if claim.needs.a_model_that_adds and (failed := len(group.runs) - len(group.adding)):
+        again = claim.judge(replace(group, runs=group.adding), groups)
+        if isinstance(again, str) or len(group.adding) == 1:  # one model speaks for no recipe
+            again = replace(evidence, ruled_out=frozenset([REFUTED]))
+        among_adders, their_parts = again, _parts(again)
         notes.append(f"{failed} of the {len(group.runs)} seeds never learnt to add, and count too.")
 
-    def verdict_of_recipe(without: str | None = None) -> str:
-        verdict = _verdict(evidence, without)
-        if verdict == REFUTED and _verdict(among_adders, without) != REFUTED:
+    def verdict_of_recipe(without: str = "") -> str:
+        verdict = _verdict(evidence, parts, without)
+        if verdict == REFUTED and _verdict(among_adders, their_parts, without) != REFUTED:
             return INCONCLUSIVE
         return verdict
 
     verdict = verdict_of_recipe()
-    if verdict != _verdict(evidence):
+    if verdict != _verdict(evidence, parts):
         notes.append("The seeds that add do not refute it.")
-    left_out = {run.name: verdict_of_recipe(without=run.name) for run in group.runs}
+    if combined((p.verdict for p in parts if p.decides), evidence.any_part) == INCONCLUSIVE:
+        notes.append(what_would_settle(evidence.parts, parts, evidence.any_part))
+    telling = dict.fromkeys(run for part in (*parts, *their_parts) for run in part.verdict_without)
+    left_out = {run: verdict_of_recipe(without=run) for run in telling}
     without = {run: other for run, other in left_out.items() if other != verdict}
-    sentence = " ".join(notes)
-    return RecipeFinding(group.name, len(group.runs), verdict, sentence, evidence.parts, without)
+    return RecipeFinding(group.name, len(group.runs), verdict, " ".join(notes), parts, without)
 
 
-def _verdict(evidence: Evidence | str, without: str | None = None) -> str:
+def _parts(evidence: Evidence) -> tuple[Part, ...]:
+    risks = shared_risks(evidence.parts, evidence.any_part)
+    return tuple(judged(each, risks) if each.decides else judged(each) for each in evidence.parts)
+
+
+def _verdict(evidence: Evidence, parts: Sequence[Part], without: str = "") -> str:
     """What the deciding parts say together, on all seeds or with one left out."""
-    if isinstance(evidence, str):
-        return NOT_TESTED
-    verdicts = {
-        part.verdict_without.get(without, part.verdict) if without else part.verdict
-        for part in evidence.parts
-        if part.decides
-    }
-    one_is_enough = SUPPORTED if evidence.any_part else REFUTED
-    if one_is_enough in verdicts:
-        verdict = one_is_enough
-    else:
-        verdict = verdicts.pop() if len(verdicts) == 1 else INCONCLUSIVE
+    verdicts = [part.verdict_without.get(without, part.verdict) for part in parts if part.decides]
+    verdict = combined(verdicts, evidence.any_part)
     return INCONCLUSIVE if verdict in evidence.ruled_out else verdict
 
 
-def _study_verdict(verdicts: Iterable[str]) -> str:
-    """A verdict belongs to a recipe, so it stands for the study only if no recipe opposes it."""
-    decided = set(verdicts) - {INCONCLUSIVE}
-    return decided.pop() if len(decided) == 1 else INCONCLUSIVE
+def study_verdict(claim: Claim, verdicts: Sequence[str]) -> str:
+    """The first recipe decides, which is fixed before any is trained. If any could, a study of
+    many recipes would support a false claim by trying often enough."""
+    if not claim.first_recipe_only and {SUPPORTED, REFUTED} <= set(verdicts):
+        return INCONCLUSIVE
+    return verdicts[0]
 
 
-def _study_verdict_without(judged: Sequence[RecipeFinding], verdict: str) -> dict[str, str]:
+def _study_verdict_without(
+    claim: Claim, recipes: Sequence[RecipeFinding], verdict: str
+) -> dict[str, str]:
     without = {}
-    for run in [run for recipe in judged for run in recipe.verdict_without]:
-        other = _study_verdict(recipe.verdict_without.get(run, recipe.verdict) for recipe in judged)
-        if other != verdict:
+    for run in [run for recipe in recipes for run in recipe.verdict_without]:
+        verdicts = [recipe.verdict_without.get(run, recipe.verdict) for recipe in recipes]
+        if (other := study_verdict(claim, verdicts)) != verdict:
             without[run] = other
     return without
 
 
-def _study_sentence(judged: Sequence[RecipeFinding], verdict: str, recipes: int) -> str:
-    leading = next((recipe for recipe in judged if recipe.verdict == verdict), judged[0])
-    if len(judged) == 1:
-        sentence = leading.sentence if recipes == 1 else f"In {leading.recipe}: {leading.sentence}"
-        if leading.runs == 1 and any(part.seeds for part in leading.parts):
-            return f"{sentence} This speaks of this one model alone."
-        return sentence
-    each = "; ".join(f"{recipe.recipe}: {recipe.verdict}" for recipe in judged)
-    if {SUPPORTED, REFUTED} <= {recipe.verdict for recipe in judged}:
-        return f"The recipes disagree ({each})."
-    if all(recipe.verdict == verdict for recipe in judged):
-        others = ", ".join(recipe.recipe for recipe in judged[1:])
-        return f"In {leading.recipe}: {leading.sentence} The verdict is the same in {others}."
-    return f"In {leading.recipe}: {leading.sentence} By recipe, {each}."
+def _study_sentence(recipes: Sequence[RecipeFinding], verdict: str, in_study: int) -> str:
+    first, *others = recipes
+    sentences = [first.sentence if in_study == 1 else f"In {first.recipe}: {first.sentence}"]
+    if first.runs == 1 and any(part.seeds for part in first.parts):
+        sentences.append("This speaks of this one model alone.")
+    if verdict != first.verdict:
+        sentences = ["The recipes disagree."]
+        others = list(recipes)
+    for kind, phrase in _IN_OTHER_RECIPES.items():
+        if names := [recipe.recipe for recipe in others if recipe.verdict == kind]:
+            sentences.append(f"{phrase} {', '.join(names)}.")
+    return " ".join(sentences)
 
 
 def fragility(verdict_without: dict[str, str]) -> str:

@@ -8,11 +8,12 @@ import numpy as np
 
 from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary
-from carrylens.claims.over_seeds import count_part, mean_part, tally
+from carrylens.claims.over_seeds import share_of_seeds, tally, typical_seed
 from carrylens.claims.parts import MOST
 from carrylens.learning.generalisation import FITTED, GENERALISED, LOW, WAIT, grokking, head_start
 from carrylens.measurements import tables
-from carrylens.measurements.results import Group
+from carrylens.measurements.results import Group, Results
+from carrylens.statistics import Reading
 
 
 def _fresh_data(group: Group) -> str | None:
@@ -25,11 +26,13 @@ def _fresh_data(group: Group) -> str | None:
 
 def _grokking(group: Group, _: Sequence[Group]) -> Evidence:
     times = {run.name: grokking(run[tables.ANSWERS]) for run in group.runs}
-    groks = count_part("Fits, waits, then generalises", group, lambda run: times[run.name].groks)
-    fits = count_part(
+    groks = share_of_seeds(
+        "Fits, waits, then generalises", group, lambda run: times[run.name].groks
+    )
+    fits = share_of_seeds(
         "Fits the training set", group, lambda run: math.isfinite(times[run.name].fitted)
     )
-    learns = count_part(
+    learns = share_of_seeds(
         f"Passes {GENERALISED:.0%} on test questions",
         group,
         lambda run: math.isfinite(times[run.name].generalised),
@@ -48,11 +51,17 @@ def _memorise_first(group: Group, groups: Sequence[Group]) -> Evidence | str:
     leads = {run.name: head_start(run[tables.ANSWERS], run[tables.MASTERY]) for run in group.runs}
     if all(lead is None for lead in leads.values()):
         return "No run mastered BaseAdd and UseForceCarry at every place, so there is no order."
-    lead = mean_part(
+
+    def sampled_lead(run: Results) -> Reading | None:
+        """The training set is scored whole. No share of the test questions errs more than this."""
+        value, tested = leads[run.name], run[tables.ANSWERS].query("split == 'test'")["count"]
+        return None if value is None else Reading(value, 0.5 / math.sqrt(tested.min()))
+
+    lead = typical_seed(
         "Largest lead of training over test accuracy before the tasks are mastered",
         MOST,
         group,
-        lambda run: leads[run.name],
+        sampled_lead,
     )
     sentence = (
         f"Before it has mastered the tasks, the model answers {lead} more of its training "
@@ -68,7 +77,7 @@ def _lead_on_fresh_questions(groups: Sequence[Group]) -> float | None:
     fresh = [g for g in groups if not not_ordinary(g) and g.has(tables.RECALL, tables.MASTERY)]
     leads = [head_start(run[tables.RECALL], run[tables.MASTERY]) for g in fresh for run in g.runs]
     known = [lead for lead in leads if lead is not None]
-    return float(np.mean(known)) if known else None
+    return float(np.median(known)) if known else None
 
 
 _FIXED_SET = Needs(("grokking",), HISTORY, _fresh_data)

@@ -12,8 +12,8 @@ from carrylens.circuits.circuit import no_better_than_random
 from carrylens.circuits.mistakes import SUM9_COLUMNS
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model, training
-from carrylens.claims.over_seeds import Outcome, mean_part, share_part
-from carrylens.claims.parts import MOST, NEARLY_ALL, Part
+from carrylens.claims.over_seeds import Effect, Outcome, share_of_cases, typical_seed
+from carrylens.claims.parts import MOST, NEARLY_ALL
 from carrylens.learning.probes import APPEARS, appearances
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -45,10 +45,10 @@ def _base_tasks_causal(group: Group, _: Sequence[Group]) -> Evidence | str:
             rows.assign(shown=rows.interchange_accuracy.where(isolated, 0)), "shown", "pairs"
         )
 
-    def part(task: str) -> Part:
-        others = np.mean([nearest(run, task).other_heads.mean() for run in group.runs])
+    def part(task: str) -> Effect:
+        others = np.median([nearest(run, task).other_heads.mean() for run in group.runs])
         name = f"{task}: interchange accuracy"
-        measured = mean_part(name, NEARLY_ALL, group, partial(obeys, task))
+        measured = typical_seed(name, NEARLY_ALL, group, partial(obeys, task))
         return measured.against("all the other heads", float(others))
 
     if heads == 1:
@@ -85,13 +85,15 @@ def _state_before_use(group: Group, _: Sequence[Group]) -> Evidence | str:
             table[score][table.step == (table.step.max() if step is None else step)].mean()
         )
 
-    def parts(task: str) -> tuple[Part, Part, Part]:
+    def parts(task: str) -> tuple[Effect, Effect, Effect]:
         name = f"Columns whose {task} is readable before it is used"
-        early = share_part(name, MOST, group, partial(columns, task))
-        untrained = np.mean([probe(task, "probe", 0, run) for run in group.runs])
-        trained = mean_part(f"{task} probe", NEARLY_ALL, group, partial(probe, task, "probe", None))
+        early = share_of_cases(name, MOST, group, partial(columns, task))
+        untrained = np.median([probe(task, "probe", 0, run) for run in group.runs])
+        trained = typical_seed(
+            f"{task} probe", NEARLY_ALL, group, partial(probe, task, "probe", None)
+        )
         name = f"{task} probe on shuffled labels"
-        shuffled = mean_part(name, NEARLY_ALL, group, partial(probe, task, "shuffled", None))
+        shuffled = typical_seed(name, NEARLY_ALL, group, partial(probe, task, "shuffled", None))
         return early, trained.against("untrained model", float(untrained)).aside(), shuffled.aside()
 
     probes = group.runs[0][tables.PROBES]
@@ -113,11 +115,11 @@ def _compound_independent(group: Group, _: Sequence[Group]) -> Evidence | str:
     def share(task: str, score: str, run: Results) -> Reading | None:
         return _mean(run[tables.INDEPENDENCE][run[tables.INDEPENDENCE].task == task], score)
 
-    def parts(task: str, other: str) -> tuple[Part, Part]:
+    def parts(task: str, other: str) -> tuple[Effect, Effect]:
         removed, survives = partial(share, task, "removed"), partial(share, task, "other_survives")
         return (
-            mean_part(f"{task} is removed", NEARLY_ALL, group, removed),
-            mean_part(f"...and {other} survives", NEARLY_ALL, group, survives),
+            typical_seed(f"{task} is removed", NEARLY_ALL, group, removed),
+            typical_seed(f"...and {other} survives", NEARLY_ALL, group, survives),
         )
 
     if all(run[tables.INDEPENDENCE].removed.isna().all() for run in group.runs):
@@ -134,10 +136,10 @@ def _another_algorithm(group: Group, readers: int) -> Evidence:
     def follows(score: str, run: Results) -> Reading | None:
         return _mean(run[tables.CARRY_SOURCES].query("telling > 0.5"), score, "pairs")
 
-    question = mean_part(
+    question = typical_seed(
         f"Carries that follow {QUESTION}", NEARLY_ALL, group, partial(follows, "follows_question")
     )
-    written = mean_part(
+    written = typical_seed(
         f"Carries that follow {WRITTEN}", NEARLY_ALL, group, partial(follows, "follows_written")
     )
     where = f"In {readers} of {len(group.runs)} seeds, the" if len(group.runs) > 1 else "The"
@@ -164,7 +166,7 @@ def _like_look_back(group: Group) -> Evidence:
         return _mean(run[tables.LOOK_BACK].query("k >= 2").nlargest(1, score), score, count)
 
     name = "Whole answers that equal the closest look-back's"
-    agrees = mean_part(name, NEARLY_ALL, group, partial(closest, "agreement", "count"))
+    agrees = typical_seed(name, NEARLY_ALL, group, partial(closest, "agreement", "count"))
     sentence = (
         f"On questions rich in Sum9 columns, {agrees} of answers are those of the five-task "
         "algorithm."
@@ -172,7 +174,7 @@ def _like_look_back(group: Group) -> Evidence:
     if not any(run[tables.LOOK_BACK].wrong_digits.any() for run in group.runs):
         return Evidence(f"{sentence} There are no wrong digits to explain.", (agrees,))
     name = "Wrong digits that some look-back gets wrong alike"
-    errors = mean_part(name, MOST, group, partial(closest, "explained", "wrong_digits"))
+    errors = typical_seed(name, MOST, group, partial(closest, "explained", "wrong_digits"))
     sentence += f" Blindness to deep carries explains {errors} of wrong digits."
     return Evidence(sentence, (agrees, errors))
 
@@ -183,7 +185,7 @@ def _circuit_is_enough(group: Group) -> Evidence:
         return _mean(table.assign(count=table["count"] // 2), "cascades_kept")
 
     rows = pd.concat(run[tables.FAITHFULNESS] for run in group.runs)
-    faithful = mean_part(
+    faithful = typical_seed(
         "Digits right with all outside the circuit resampled",
         NEARLY_ALL,
         group,
@@ -192,7 +194,7 @@ def _circuit_is_enough(group: Group) -> Evidence:
     parts = [faithful.against("a random circuit of that size", float(rows.random.mean()))]
     if rows.cascades_kept.notna().any():
         name = "Right UseSum9 digits and near misses that stay right"
-        parts.append(mean_part(name, NEARLY_ALL, group, cascades_kept))
+        parts.append(typical_seed(name, NEARLY_ALL, group, cascades_kept))
     sentence = (
         f"A circuit with {rows.neuron_share.mean():.0%} of the neurons gets {faithful} of digits "
         f"right, and a random one of that size {rows.random.mean():.0%}."
@@ -209,7 +211,7 @@ BASE_TASKS_CAUSAL = Claim(
     "BaseAdd, ForceCarry and Sum9 are variables that the model really uses.",
     "For each, the smallest group of heads found is patched from a donor that differs in that "
     "variable alone: BaseAdd in the digit's own column, the others in the column below. In at "
-    "least 90% of held-out pairs, the digit becomes what the algorithm would then give. A group "
+    "least 90% of further pairs, the digit becomes what the algorithm would then give. A group "
     "of all the heads isolates nothing and scores 0, except at the units, which have one variable. "
     "A head that merely copies the column's digits also passes.",
     any_model(tables.VARIABLES, tables.ATTENTION, digits=2),

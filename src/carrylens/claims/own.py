@@ -1,13 +1,15 @@
-"""A user's own claim: what was measured of each run, judged by the same rules as the paper's."""
+"""A user's own claim: what was measured of each run, judged by the same rule as the paper's."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from carrylens.claims.finding import Claim, Evidence, Needs
-from carrylens.claims.over_seeds import mean_part, share_part
-from carrylens.claims.parts import REFUTED, SUPPORTED, Bar, Part, judged, shown
-from carrylens.measurements.results import Group
-from carrylens.statistics import Reading, across_seeds
+from carrylens.claims.finding import Claim, Evidence, Finding, Needs, find
+from carrylens.claims.over_seeds import About, Effect, share_of_seeds, typical_seed, whole
+from carrylens.claims.parts import REFUTED, SUPPORTED, Bar, Part
+from carrylens.claims.verdicts import judged, shared_risks
+from carrylens.measurements.results import Group, Results
+from carrylens.statistics import Difference, Estimate, Reading
 
 SECTION = "your own"  # where the paper's claims have their section
 
@@ -25,91 +27,137 @@ class OwnClaim:
     values: Values
     controls: dict[str, Values]  # by name: what must not clear the bar
     positive: dict[str, Value] | None  # by part, of a model in which it is true by construction
+    recipe: str | None = None  # the one that it is about, if the user named one
+    baseline: str | None = None  # if set, the bar is for the difference from this recipe
 
 
-def as_claim(own: OwnClaim) -> Claim:
-    rule = f"Over the seeds, every part is {_bar_in_words(own.bar)}."
+def own_finding(own: OwnClaim, groups: Sequence[Group]) -> Finding:
+    about = [g for g in groups if g.name != own.baseline and own.recipe in (None, g.name)]
+    twins = {run.seed: run.name for g in groups if g.name == own.baseline for run in g.runs}
+    needs = Needs(presets=(), tables=(), a_model_that_adds=own.of_models, plain_addition=False)
+    claim = Claim(
+        own.id, SECTION, own.statement, _rule(own), needs, lambda g, _: _judge(own, g, twins)
+    )
+    found = find(claim, about)
+    if own.recipe and found.recipes:
+        return replace(found, sentence=f"In {own.recipe}: {found.sentence}")
+    if len(found.recipes) > 1 and found.verdict != found.recipes[0].verdict:
+        return replace(found, sentence=f"{found.sentence} To judge one alone, give recipe=.")
+    return found
+
+
+def _rule(own: OwnClaim) -> str:
+    if own.baseline:
+        return (
+            f"Each run is set against the run of {own.baseline} with the same seed. In the typical "
+            f"seed, the difference in every part is {own.bar}."
+        )
+    rule = f"Every part is {own.bar} in the typical seed."
+    if any(_holds_truths(values) for values in own.values.values()):
+        rule += " For a part that is true or false, that is the share of the seeds."
     if own.controls:
         rule += f" It is supported only if no control ({', '.join(own.controls)}) can pass too."
     if own.positive is not None:
         rule += " It is refuted only if a model in which it is true by construction passes."
-    needs = Needs(presets=(), tables=(), a_model_that_adds=own.of_models, plain_addition=False)
-    return Claim(own.id, SECTION, own.statement, rule, needs, lambda group, _: _judge(own, group))
+    return rule
 
 
-def _judge(own: OwnClaim, group: Group) -> Evidence | str:
-    parts, doubts = [], []
+def _judge(own: OwnClaim, group: Group, twins: Mapping[int | None, str]) -> Evidence | str:
+    effects = []
     for name, values in own.values.items():
-        silent = len(group.runs) - len(_telling(group, values).runs)
-        if silent == len(group.runs):
-            return f"No run of {group.name} gave a value for “{name}”."
-        if silent and own.bar.unit == "number":
-            return (
-                f"{silent} of the seeds of {group.name} gave no value for “{name}”, and a number "
-                "that is unknown could move the mean anywhere. Give True or False instead."
-            )
-        part = _part(name, own.bar, group, values)
-        controls = _controls(own, name, group)
-        for control_name, control in controls.items():
-            if control.verdict != REFUTED:
-                doubts.append(f"{name}, {control_name}: {control}")
-        parts += [part, *(control.aside() for control in controls.values())]
+        if own.baseline:
+            effect = _difference(name, own.bar, group, values, twins)
+        else:
+            effect = _effect(name, own.bar, group, values)
+        if not effect.seeds:
+            both = f" and its twin in {own.baseline}" if own.baseline else ""
+            return f"No run of {group.name}{both} gave a value for “{name}”."
+        effects.append(effect)
 
-    deciding = [part for part in parts if part.decides]
-    failed = [part for part in deciding if part.verdict == REFUTED]
-    sentences = [f"{'; '.join(map(_in_words, deciding))}. The bar is {_bar_in_words(own.bar)}."]
+    risks = shared_risks(effects, any_part=False)
+    parts = [judged(effect, risks) for effect in effects]
+    measured = "; ".join(map(_in_words, effects, parts))
+    against = f", as a difference from {own.baseline}" if own.baseline else ""
+    sentences = [f"{measured}. The bar is {own.bar}{against}."]
+
+    controls = {effect.name: _controls(own, effect.name, group) for effect in effects}
+    doubts = [
+        f"{control.name}: {control}"
+        for of_part in controls.values()
+        for control in of_part
+        if judged(control).verdict != REFUTED
+    ]
     ruled_out = {SUPPORTED} if doubts else set()
-    if doubts and not failed:
+    if doubts and all(part.verdict == SUPPORTED for part in parts):
         sentences.append(
             f"A control may clear it too ({'; '.join(doubts)}), so this cannot support the claim."
         )
-    if failed and own.positive is None:
+    failed = [part for part in parts if part.verdict == REFUTED]
+    if failed and own.positive is None and not own.baseline:
         sentences.append("No positive control shows that this measurement could have said yes.")
-    elif failed and not any(_could_say_yes(own, part.name) for part in failed):
+    elif failed and own.positive is not None and not _could_say_yes(own, failed):
         ruled_out.add(REFUTED)
         sentences.append("The positive control fails too, so this cannot refute the claim.")
-    if len(group.runs) == 1 and any(part.low == part.high for part in deciding):
+    if len(group.runs) == 1 and any(part.low == part.high for part in parts):
         sentences.append("One number of one model has no interval, and is taken as exact.")
-    return Evidence(" ".join(sentences), tuple(parts), ruled_out=frozenset(ruled_out))
+    shown = [each for effect in effects for each in (effect, *controls[effect.name])]
+    return Evidence(" ".join(sentences), tuple(shown), ruled_out=frozenset(ruled_out))
 
 
-def _bar_in_words(bar: Bar) -> str:
-    return f"{'at least' if bar.at_least else 'at most'} {shown(bar.threshold, bar.unit)}"
+def _in_words(effect: Effect, part: Part) -> str:
+    words = f"{part.name}: {part}"
+    if effect.about is About.SHARE_OF_SEEDS:
+        words += f" of {part.count} seeds"
+    if effect.about is About.TYPICAL_SEED:
+        words += " in the median seed"
+    if part.interval:
+        words += f" ({part.interval})"
+    if effect.about is About.TYPICAL_SEED:
+        words += f", and {part.count_for} of {part.count} seeds clear the bar"
+    return words
 
 
-def _in_words(part: Part) -> str:
-    low, high = shown(part.low, part.unit), shown(part.high, part.unit)
-    return f"{part.name}: {part}" if low == high else f"{part.name}: {part} ({low} to {high})"
+def _effect(name: str, bar: Bar, group: Group, values: Mapping[str, Value]) -> Effect:
+    if _holds_truths(values):
+        truths = {run: value for run, value in values.items() if isinstance(value, bool)}
+        return share_of_seeds(name, group, lambda run: truths.get(run.name), bar)
+    return typical_seed(name, bar, group, lambda run: _reading(values.get(run.name)))
 
 
-def _controls(own: OwnClaim, name: str, group: Group) -> dict[str, Part]:
+def _holds_truths(values: Mapping[str, Value]) -> bool:
+    return {type(value) for value in values.values() if value is not None} == {bool}
+
+
+def _difference(
+    name: str, bar: Bar, group: Group, values: Mapping[str, Value], twins: Mapping[int | None, str]
+) -> Effect:
+    def less_its_twin(run: Results) -> Difference | None:
+        own, twin = _reading(values.get(run.name)), _reading(values.get(twins.get(run.seed, "")))
+        return None if own is None or twin is None else Difference(own, twin)
+
+    return typical_seed(name, bar, group, less_its_twin)
+
+
+def _controls(own: OwnClaim, name: str, group: Group) -> list[Effect]:
     """A control that cannot tell, as an untrained model often cannot, has not passed."""
-    controls = {}
+    worst = own.bar.limits[0 if own.bar.at_least else 1]
+    fails = Estimate(math.nan, worst, worst)
+    controls = []
     for control_name, by_part in own.controls.items():
-        values = by_part.get(name, {})
-        telling = _telling(group, values)
-        if telling.runs:
-            controls[control_name] = _part(f"{name}: {control_name}", own.bar, telling, values)
+        effect = _effect(f"{name}: {control_name}", own.bar, group, by_part.get(name, {}))
+        if effect.seeds:
+            seen = {
+                run: o if run in effect.seeds else fails for run, o in effect.observations.items()
+            }
+            controls.append(replace(effect, observations=seen).aside())
     return controls
-
-
-def _telling(group: Group, values: Mapping[str, Value]) -> Group:
-    return replace(group, runs=tuple(r for r in group.runs if values.get(r.name) is not None))
-
-
-def _part(name: str, bar: Bar, group: Group, values: Mapping[str, Value]) -> Part:
-    truths = {run: value for run, value in values.items() if isinstance(value, bool)}
-    if len(truths) == sum(value is not None for value in values.values()):
-        return share_part(name, bar, group, lambda run: [truths.get(run.name)])
-    return mean_part(name, bar, group, lambda run: _reading(values.get(run.name)))
 
 
 def _reading(value: Value) -> Reading | None:
     return Reading(float(value)) if isinstance(value, bool) else value
 
 
-def _could_say_yes(own: OwnClaim, name: str) -> bool:
-    reading = _reading((own.positive or {}).get(name))
-    if reading is None:
-        return False
-    return judged(name, own.bar, across_seeds([reading])).verdict == SUPPORTED
+def _could_say_yes(own: OwnClaim, failed: Sequence[Part]) -> bool:
+    """Whether the positive control passes some part that the runs fail."""
+    readings = [_reading((own.positive or {}).get(part.name)) for part in failed]
+    return any(judged(whole("", own.bar, r)).verdict == SUPPORTED for r in readings if r)

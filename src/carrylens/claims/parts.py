@@ -1,14 +1,10 @@
-"""One measurable part of a claim: an effect, its interval, and the bar it must clear.
+"""One measurable part of a claim: the bar that it must clear, and the part as it was judged.
 
-A part is supported when its whole 95% interval clears the bar, refuted when none of it does, and
-inconclusive otherwise. `over_seeds.py` makes parts from the seeds of a recipe.
+`over_seeds.py` gathers what each seed shows, and `verdicts.py` has the rule that judges it.
 """
 
-from dataclasses import dataclass, field, replace
-
-import numpy as np
-
-from carrylens.statistics import Estimate
+import math
+from dataclasses import dataclass, field
 
 SUPPORTED = "supported"
 REFUTED = "refuted"
@@ -16,7 +12,9 @@ INCONCLUSIVE = "inconclusive"
 NOT_TESTED = "not_tested"
 VERDICTS = (SUPPORTED, REFUTED, INCONCLUSIVE, NOT_TESTED)
 
-RANGES = {"share": (0, 1), "index": (-1, 1)}  # by unit; a "number" has none
+# By unit. "points" are a difference of two shares, and a "number" has no range.
+RANGES = {"share": (0, 1), "index": (-1, 1), "points": (-1, 1)}
+_MOST_DECIMALS = 8
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,24 @@ class Bar:
     threshold: float
     at_least: bool = True
     unit: str = "share"
+    strict: bool = False  # whether a value that equals the threshold fails
 
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the most that an effect in this unit can be."""
-        return RANGES.get(self.unit, (-np.inf, np.inf))
+        return RANGES.get(self.unit, (-math.inf, math.inf))
 
     def is_cleared_by(self, value: float) -> bool:
-        return value >= self.threshold if self.at_least else value <= self.threshold
+        if value == self.threshold:
+            return not self.strict
+        return value > self.threshold if self.at_least else value < self.threshold
+
+    def shown(self, value: float) -> str:
+        return shown(value, self.unit, self.threshold)
+
+    def __str__(self) -> str:
+        sides = ("over", "under") if self.strict else ("at least", "at most")
+        return f"{sides[not self.at_least]} {self.shown(self.threshold)}"
 
 
 # The bars follow the wording of the claims, and are shared so that none is fitted to a result.
@@ -44,43 +52,65 @@ HARDLY_ANY = Bar(0.1, at_least=False)
 class Part:
     name: str
     verdict: str
-    effect: float
-    low: float
+    effect: float  # the median seed's value, or the share of seeds
+    low: float  # infinite if the seeds set no bound
     high: float
     threshold: float
     at_least: bool
     unit: str
-    seeds: dict[str, float] = field(default_factory=dict)  # each run's own value
+    seeds: dict[str, float] = field(default_factory=dict)  # the value of each run that has one
     decides: bool = True  # False: shown beside the verdict, without a say in it
     control: float | None = None
     control_name: str | None = None
     unknown: float = 0.0  # the share of cases that cannot tell either way
     # For each run whose absence would change the verdict, the verdict that the others give.
     verdict_without: dict[str, str] = field(default_factory=dict)
+    strict: bool = False
+    # Of `count` seeds, those that count for the claim and against it. The others cannot tell.
+    count: int = 1
+    count_for: int = 0
+    count_against: int = 0
 
-    def aside(self) -> "Part":
-        return replace(self, decides=False)
+    @property
+    def bar(self) -> Bar:
+        return Bar(self.threshold, self.at_least, self.unit, self.strict)
 
-    def against(self, name: str, control: float) -> "Part":
-        return replace(self, control=control, control_name=name)
+    @property
+    def interval(self) -> str:
+        """In words. Empty if the effect is exact."""
+        if self.low == self.high:
+            return ""
+        low, high = self.bar.shown(self.low), self.bar.shown(self.high)
+        if math.isinf(self.low):
+            return "no bounds" if math.isinf(self.high) else f"at most {high}"
+        return f"at least {low}" if math.isinf(self.high) else f"{low} to {high}"
 
     def __str__(self) -> str:
-        return shown(self.effect, self.unit)
+        return self.bar.shown(self.effect)
 
 
-def shown(value: float, unit: str) -> str:
-    if unit == "share":
-        return f"{100 * value:.1f}".removesuffix(".0") + "%"
-    return f"{value:.2g}" if 0 < abs(value) < 0.005 and unit == "number" else f"{value:.2f}"
-
-
-def judged(name: str, bar: Bar, estimate: Estimate) -> Part:
-    least, most = bar.limits
-    low, high = max(estimate.low, least), min(estimate.high, most)
-    if bar.is_cleared_by(low) and bar.is_cleared_by(high):
-        verdict = SUPPORTED
-    elif bar.is_cleared_by(low) or bar.is_cleared_by(high):
-        verdict = INCONCLUSIVE
+def shown(value: float, unit: str, threshold: float = 0.0) -> str:
+    """Rounded, but never onto or across the threshold, zero or an end of the unit's range."""
+    if not math.isfinite(value):
+        return "unknown"
+    is_percent = unit in ("share", "points")
+    scale, fewest = (100, 1) if is_percent else (1, 2)
+    scaled = round(scale * value, _MOST_DECIMALS)
+    landmarks: list[float] = [scale * mark for mark in (0, *RANGES.get(unit, ()))]
+    if value == threshold and round(scaled, _MOST_DECIMALS - 2) != scaled:
+        fewest += 1  # a bar such as two thirds, which no number of decimals gives exactly
     else:
-        verdict = REFUTED
-    return Part(name, verdict, estimate.value, low, high, bar.threshold, bar.at_least, bar.unit)
+        landmarks.append(scale * threshold)
+    for decimals in range(fewest, _MOST_DECIMALS + 1):
+        if all(_side(round(scaled, decimals), mark) == _side(scaled, mark) for mark in landmarks):
+            break
+    text = f"{scaled + 0.0:,.{decimals}f}"
+    if not is_percent:
+        return text
+    text = text.removesuffix(".0")
+    return f"{text}%" if unit == "share" else f"{'+' if scaled > 0 else ''}{text} points"
+
+
+def _side(value: float, mark: float) -> int:
+    mark = round(mark, _MOST_DECIMALS)
+    return int(value > mark) - int(value < mark)

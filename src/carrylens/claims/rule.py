@@ -1,8 +1,8 @@
 """Our own claims about what the model computes: those of the rule, and not of the paper."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,21 @@ from carrylens.claims.needs import (
     too_coarse,
     too_short,
 )
-from carrylens.claims.over_seeds import Outcome, allow_for_ties, mean_part, seed_part, share_part
-from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part
+from carrylens.claims.over_seeds import (
+    Effect,
+    Outcome,
+    share_of_cases,
+    share_of_seeds,
+    tally,
+    typical_seed,
+)
+from carrylens.claims.parts import MOST, NEARLY_ALL, Bar
 from carrylens.learning.terms import arrivals, terms_added
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.rules.scoring import LOOK_BACK, deciding_score
 from carrylens.rules.terms import HAS_A_SAY, reach
-from carrylens.statistics import Estimate, Reading, mean_of_shares, pairwise_mean
+from carrylens.statistics import Reading, mean_of_shares
 
 SECTION = "rule"
 
@@ -46,15 +53,15 @@ def _predicts_mistakes(group: Group, _: Sequence[Group]) -> Evidence | str:
             return None
         return mean_of_shares([np.nan_to_num(row[name])], [int(row[out_of])])
 
-    def part(name: str, out_of: str) -> Part:
+    def part(name: str, out_of: str) -> Effect:
         controls = []
         for run in group.runs:
             table = run[tables.RULE_SCORES]
             if (row := deciding_score(table)) is not None:
                 same = table[table.questions == row["questions"]]
                 controls.append(same[same.explanation.str.startswith(LOOK_BACK)][name].iloc[0])
-        measured = mean_part(f"The rule's {name}", PREDICTS, group, partial(score, name, out_of))
-        return measured.against("the closest look-back", float(np.nan_to_num(controls).mean()))
+        measured = typical_seed(f"The rule's {name}", PREDICTS, group, partial(score, name, out_of))
+        return measured.against("the closest look-back", np.median(np.nan_to_num(controls)))
 
     if all(deciding_score(run[tables.RULE_SCORES]) is None for run in group.runs):
         return "It needs a model that makes mistakes, and there are too few."
@@ -72,7 +79,7 @@ def _votes(run: Results, nearest: int = 1) -> pd.DataFrame:
     return table[(table.say >= HAS_A_SAY) & (table.place - table.column >= nearest)]
 
 
-def _steering(group: Group, nearest: int) -> tuple[Part, Part]:
+def _steering(group: Group, nearest: int) -> tuple[Effect, Effect]:
     def share(name: str, run: Results) -> Reading | None:
         votes = _votes(run, nearest).dropna(subset=name)
         # About as many digits stay as flip.
@@ -80,8 +87,8 @@ def _steering(group: Group, nearest: int) -> tuple[Part, Part]:
 
     random = pd.concat(_votes(run, nearest).random.astype(float) for run in group.runs).mean()
     name = "Digits that flip where the rule says so"
-    follows = mean_part(name, STEERS, group, partial(share, "follows"))
-    stays = mean_part("Digits that stay elsewhere", STEERS, group, partial(share, "stays"))
+    follows = typical_seed(name, STEERS, group, partial(share, "follows"))
+    stays = typical_seed("Digits that stay elsewhere", STEERS, group, partial(share, "stays"))
     return follows.against("a random direction", float(random)), stays
 
 
@@ -102,7 +109,7 @@ def _votes_are_steps(group: Group, _: Sequence[Group]) -> Evidence | str:
 
     if all(_votes(run).empty for run in group.runs):
         return _NOT_TRACED
-    part = mean_part("The rise that lies between the sums 7 and 11", MOST, group, steepness)
+    part = typical_seed("The rise that lies between the sums 7 and 11", MOST, group, steepness)
     return Evidence(
         f"Of the rise in what the heads write for a column, {part} lies between the sums 7 and 11.",
         (part.against("a straight line", 0.25),),
@@ -120,7 +127,7 @@ def _cascades(group: Group, _: Sequence[Group]) -> Evidence | str:
         return _NOT_TRACED
     if all(_votes(run, nearest=2).empty for run in group.runs):
         return "It needs a model in which a carry crosses a Sum9 column, and there is none."
-    alone = mean_part("Deep votes whose head writes no nearer vote", MOST, group, own_head)
+    alone = typical_seed("Deep votes whose head writes no nearer vote", MOST, group, own_head)
     follows, stays = _steering(group, nearest=2)
     return Evidence(
         f"Of the votes from two or more columns down, {alone} have a head of their own. Moving one "
@@ -146,11 +153,11 @@ def _small_circuit(group: Group, _: Sequence[Group]) -> Evidence | str:
     if not found:
         return "It needs a one-layer model whose weights can be read."
     rows = pd.concat(found)
-    kept = mean_part("Accuracy kept at the worst place", KEEPS, group, worst_place)
+    kept = typical_seed("Accuracy kept at the worst place", KEEPS, group, worst_place)
     parts = [kept.against("random directions", float((rows.random / rows.intact).mean()))]
     if rows.cascades_kept.notna().any():
         name = "Right digits above a Sum9 column that stay right"
-        parts.append(mean_part(name, NEARLY_ALL, group, cascades_kept))
+        parts.append(typical_seed(name, NEARLY_ALL, group, cascades_kept))
     return Evidence(
         f"With {rows.dimensions.mean():.1f} directions for a place on average, which is "
         f"{rows.dimension_share.mean():.0%} of the stream, the worst place keeps {kept} of its "
@@ -161,40 +168,21 @@ def _small_circuit(group: Group, _: Sequence[Group]) -> Evidence | str:
 
 def _same_terms(group: Group, _: Sequence[Group]) -> Evidence | str:
     # Place 1 has one column below it, so all models that add agree there.
-    reaches = {run.name: reach(run[tables.RULE_TERMS]).to_numpy()[1:] for run in group.runs}
-    fitted = [found for found in reaches.values() if len(found)]
-    if len(fitted) < 2:
+    reaches = {run.name: tuple(reach(run[tables.RULE_TERMS]).tolist()[1:]) for run in group.runs}
+    fitted = Counter(found for found in reaches.values() if found)
+    if fitted.total() < 2:
         return "It needs seeds whose rules fit well, or can be traced to the weights."
+    ((commonest, _count),) = fitted.most_common(1)
 
-    names, pairs = list(reaches), product(reaches.values(), repeat=2)
-    same = [np.mean(one == other) if len(one) and len(other) else np.nan for one, other in pairs]
-    agreement = np.reshape(same, (len(names), len(names)))
+    def has_them(run: Results) -> Outcome:
+        return reaches[run.name] == commonest if reaches[run.name] else None
 
-    def with_the_others(runs: Sequence[str], unknown: float) -> list[float]:
-        """Each seed's mean agreement with the rest. `unknown` stands in where one has no rule."""
-        among = np.isin(names, runs)
-        table = np.nan_to_num(agreement[among][:, among], nan=unknown)
-        return list((table.sum(1) - table.diagonal()) / (len(runs) - 1))
-
-    def interval(shares: list[float]) -> Estimate:
-        if len(shares) < 3:  # a single pair shows nothing of the spread
-            return Estimate(shares[0], 0, 1)
-        return allow_for_ties(shares, pairwise_mean(shares), NEARLY_ALL)
-
-    def estimate(runs: Sequence[str]) -> Estimate:
-        at_worst, at_best = (interval(with_the_others(runs, unknown)) for unknown in (0, 1))
-        return Estimate(at_worst.value, at_worst.low, at_best.high)
-
-    seeds = dict(zip(reaches, with_the_others(names, 0), strict=True))
-    part = seed_part(
-        "Places at which two seeds have the same terms", NEARLY_ALL, group, seeds, estimate
-    )
-    commonest = pd.Series([tuple(found) for found in fitted]).value_counts()
+    same = share_of_seeds("Seeds that have the commonest terms", group, has_them, NEARLY_ALL)
+    columns = ", ".join(f"{count} for place {place}" for place, count in enumerate(commonest, 2))
     return Evidence(
-        f"Two seeds have the same terms at {part} of places. In {commonest.iloc[0]} of "
-        f"{len(group.runs)} seeds, the places from 2 up hear "
-        f"{', '.join(map(str, commonest.index[0]))} columns.",
-        (part,),
+        f"{tally(same)} seeds have the commonest terms. In those, the number of lower columns "
+        f"that have a say is {columns}.",
+        (same,),
     )
 
 
@@ -218,7 +206,7 @@ def _one_term_per_change(group: Group, _: Sequence[Group]) -> Evidence | str:
         return min(float(added[run.name].most.sum()) / terms, 1) if terms else None
 
     name = "Phase changes that add exactly one term"
-    one = share_part(name, NEARLY_ALL, group, changes, trials=group.digits + 1)
+    one = share_of_cases(name, NEARLY_ALL, group, changes)
     rows = pd.concat(added.values())
     sentence = (
         f"Exactly one term arrives in {one} of the phase changes. Of all {len(rows)} changes, "
@@ -226,7 +214,7 @@ def _one_term_per_change(group: Group, _: Sequence[Group]) -> Evidence | str:
     )
     if all(in_a_change(run) is None for run in group.runs):
         return Evidence(sentence, (one,))
-    seen = mean_part("Terms that arrive in a phase change, at most", MOST, group, in_a_change)
+    seen = typical_seed("Terms that arrive in a phase change, at most", MOST, group, in_a_change)
     return Evidence(sentence, (one, seen.aside()))
 
 
@@ -234,7 +222,7 @@ PREDICTS_MISTAKES = Claim(
     "rule-mistakes",
     SECTION,
     "A small rule, in which lower columns vote on each carry, is wrong where the model is wrong.",
-    "On fresh uniform questions, teacher-forced, the rule gives the same wrong digit for at least "
+    "On other uniform questions, teacher-forced, the rule gives the same wrong digit for at least "
     "70% of the model's wrong digits, and the model for at least 70% of the rule's. A seed with "
     "too few mistakes there is scored on cascade-rich questions, and with too few again it cannot "
     "tell.",
@@ -287,8 +275,9 @@ SAME_TERMS = Claim(
     "rule-same-terms",
     SECTION,
     "All the seeds of a recipe end with the same terms in their rules.",
-    "At 90% or more of the places from 2 up, two seeds have the same number of lower columns with "
-    f"a say of at least {HAS_A_SAY:.0%}. A seed whose rule fits badly cannot tell.",
+    "At least 90% of seeds have the commonest terms: at every place from 2 up, the same number of "
+    f"lower columns with a say of at least {HAS_A_SAY:.0%}. A seed whose rule fits badly cannot "
+    "tell.",
     Needs(MAIN_PRESETS, (tables.RULE_TERMS,), lambda g: too_short(g, 2) or few_seeds(g)),
     _same_terms,
 )

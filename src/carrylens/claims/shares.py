@@ -7,8 +7,9 @@ from fractions import Fraction
 from carrylens.addition.shares import case_shares
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model
-from carrylens.claims.parts import SUPPORTED, Bar, judged
-from carrylens.statistics import Estimate
+from carrylens.claims.over_seeds import whole
+from carrylens.claims.parts import Bar
+from carrylens.statistics import Reading
 from carrylens.tasks import DIGIT_TASKS
 
 CLAIMED = dict(zip(DIGIT_TASKS, (Fraction(n, 100) for n in (50, 45, 5)), strict=True))
@@ -21,8 +22,8 @@ def judge_shares(shares: Mapping[int, Mapping[str, Fraction]]) -> Evidence:
         gap = float(max(abs(exact[task] - CLAIMED[task]) for task in DIGIT_TASKS))
         split = " / ".join(f"{float(100 * exact[task]):.4g}" for task in DIGIT_TASKS)
         name = f"Place {place} is {split}%: largest gap from the claim"
-        parts.append(judged(name, ROUNDING, Estimate(gap, gap, gap)))
-        if parts[-1].verdict != SUPPORTED:
+        parts.append(whole(name, ROUNDING, Reading(gap)))
+        if not ROUNDING.is_cleared_by(gap):
             misses.append(f" At place {place} the exact shares are {split}%.")
     held = f"The split holds at {len(parts) - len(misses)} of {len(parts)} places."
     return Evidence(held + "".join(misses), tuple(parts))

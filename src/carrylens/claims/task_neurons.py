@@ -10,11 +10,11 @@ import pandas as pd
 from carrylens.circuits.neurons import ACTIVATION, CONTRAST, RANDOM, TOP
 from carrylens.claims.finding import Claim, Evidence
 from carrylens.claims.needs import any_model, unless_lower_digits_seen
-from carrylens.claims.over_seeds import mean_part
-from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar, Part
+from carrylens.claims.over_seeds import Effect, typical_seed
+from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL, Bar
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
-from carrylens.statistics import Reading, mean_of, mean_of_shares
+from carrylens.statistics import Difference, Reading, mean_of, mean_of_shares
 from carrylens.tasks import FORCE_CARRY, SUM9, USE_SUM9
 
 FEWEST_DIGITS = {FORCE_CARRY: 1, SUM9: 1, USE_SUM9: 2}
@@ -34,15 +34,15 @@ def _rows(table: pd.DataFrame, every: bool, **wanted: object) -> pd.DataFrame:
 
 
 def _neurons(task: str, group: Group, _: Sequence[Group]) -> Evidence:
-    def part(name: str, method: str, every: bool = False, surround: str = "quiet") -> Part:
+    def part(name: str, method: str, every: bool = False, surround: str = "quiet") -> Effect:
         def selectivity(method: str, run: Results) -> Reading:
             sets = _rows(
                 run[tables.NEURONS], every, rank=0, task=task, method=method, surround=surround
             )
             return mean_of(sets.set_selectivity.tolist(), sets.set_error.tolist())
 
-        chance = float(np.mean([selectivity(RANDOM, run).value for run in group.runs]))
-        measured = mean_part(name, SELECTIVE, group, partial(selectivity, method))
+        chance = float(np.median([selectivity(RANDOM, run).value for run in group.runs]))
+        measured = typical_seed(name, SELECTIVE, group, partial(selectivity, method))
         return measured.against("random neurons", chance)
 
     controlled = part("One column: selectivity of the neurons chosen by contrast", CONTRAST)
@@ -53,7 +53,7 @@ def _neurons(task: str, group: Group, _: Sequence[Group]) -> Evidence:
         parts.insert(1, part("Every column: chosen by contrast", CONTRAST, every=True))
         parts.append(part("Every column: the paper's method", ACTIVATION, every=True).aside())
     return Evidence(
-        f"On held-out questions, the {TOP} neurons chosen by contrast have a selectivity of "
+        f"On other questions, the {TOP} neurons chosen by contrast have a selectivity of "
         f"{controlled} (0.5 means twice as active as on the controls; random neurons have "
         f"{controlled.control:.2f}). The paper's method, taking the most active, gives {papers}.",
         tuple(parts),
@@ -80,23 +80,24 @@ class _Experiment:
 def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
     main = _Experiment(task)
 
-    def part(name: str, bar: Bar, score: str, experiment: _Experiment = main) -> Part:
+    def part(name: str, bar: Bar, score: str, experiment: _Experiment = main) -> Effect:
         random = replace(experiment, method=RANDOM)
-        chance = float(np.mean([random.share(score, run).value for run in group.runs]))
-        measured = mean_part(name, bar, group, partial(experiment.share, score))
+        chance = float(np.median([random.share(score, run).value for run in group.runs]))
+        measured = typical_seed(name, bar, group, partial(experiment.share, score))
         return measured.against("as many random neurons", chance)
 
-    def over_random(run: Results) -> Reading:
-        chosen = main.share("too_low", run)
-        chance = replace(main, method=RANDOM).share("too_low", run)
-        return Reading(chosen.value - chance.value, float(np.hypot(chosen.error, chance.error)))
+    def over_random(run: Results) -> Difference:
+        by_chance = replace(main, method=RANDOM)
+        return Difference(main.share("too_low", run), by_chance.share("too_low", run))
 
     lost = part("Digits exactly 1 too low after zeroing", NEARLY_ALL, "too_low")
     damage = part("Carry-free control digits that are wrong", HARDLY_ANY, "damage")
     parts = [
-        mean_part("The intact model makes this carry", MOST, group, partial(main.share, "right")),
+        typical_seed(
+            "The intact model makes this carry", MOST, group, partial(main.share, "right")
+        ),
         lost,
-        mean_part("Lead over as many random neurons", CLEAR_LEAD, group, over_random),
+        typical_seed("Lead over as many random neurons", CLEAR_LEAD, group, over_random),
         damage,
     ]
     sentence = (
@@ -122,7 +123,7 @@ def _ablation(task: str, group: Group, _: Sequence[Group]) -> Evidence:
 def _neuron_claim(id: str, task: str, statement: str, controls: str) -> Claim:
     rule = (
         f"The {TOP} neurons whose activation most exceeds that on matched controls ({controls}) "
-        "are, on held-out questions, at least twice as active as on the controls: a selectivity "
+        "are, on other questions, at least twice as active as on the controls: a selectivity "
         "of 0.5, averaged over columns. They are read at the digit above the column, and its "
         "controls differ in that column alone."
     )

@@ -16,8 +16,16 @@ from carrylens.claims.needs import (
     training,
     unless_lower_digits_seen,
 )
-from carrylens.claims.over_seeds import MIN_SEEDS, Outcome, count_part, mean_part, share_part, tally
-from carrylens.claims.parts import INCONCLUSIVE, NEARLY_ALL, SUPPORTED, Bar, Part
+from carrylens.claims.over_seeds import (
+    MIN_SEEDS,
+    Effect,
+    Outcome,
+    share_of_cases,
+    share_of_seeds,
+    tally,
+    typical_seed,
+)
+from carrylens.claims.parts import NEARLY_ALL, Bar
 from carrylens.curves.detector import MIN_POINTS
 from carrylens.learning.timeline import (
     HOLD,
@@ -29,7 +37,7 @@ from carrylens.learning.timeline import (
 )
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results, with_curricula
-from carrylens.statistics import Reading
+from carrylens.statistics import Difference, Estimate
 from carrylens.tasks import DIGIT_TASKS, USE_FORCE_CARRY, USE_SUM9
 
 MASTERED = (
@@ -77,11 +85,11 @@ def _base_before_compound(group: Group, _: Sequence[Group]) -> Evidence:
             order for a, b in pairwise(DIGIT_TASKS) for order in _order_at_each_place(a, b, run)
         ]
 
-    both = share_part(
+    both = share_of_cases(
         "Tasks mastered before the next one at their place", NEARLY_ALL, group, successive_tasks
     )
     base_first, carry_first = (
-        share_part(
+        share_of_cases(
             f"Places that master {first} before {then}",
             NEARLY_ALL,
             group,
@@ -101,13 +109,12 @@ def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
         steps = mastery_steps(run[tables.MASTERY], task).sort_index()
         return [_comes_before(lower, higher) for lower, higher in combinations(steps, 2)]
 
-    def part(task: str) -> Part:
+    def part(task: str) -> Effect:
         name = f"{task}: pairs of places in which the lower masters it first"
-        places = len(mastery_steps(group.runs[0][tables.MASTERY], task))
-        return share_part(name, TWO_IN_THREE, group, partial(low_to_high, task), trials=places - 1)
+        return share_of_cases(name, TWO_IN_THREE, group, partial(low_to_high, task))
 
     forced, nines = part(USE_FORCE_CARRY), part(USE_SUM9)
-    whole = mean_part(
+    whole = typical_seed(
         "Agreement with the whole schedule, all tasks together (Kendall's tau)",
         AGREEMENT,
         group,
@@ -137,17 +144,17 @@ def _sum9_invisible(group: Group, _: Sequence[Group]) -> Evidence | str:
 
     if not any(learnt(run) for run in group.runs):
         return "No run mastered UseSum9 anywhere and the other tasks everywhere: nothing to see."
-    hidden = count_part(
+    hidden = share_of_seeds(
         "UseSum9 is mastered somewhere, yet makes no phase change in the overall loss, zoomed in",
         group,
         lambda run: unseen(run[tables.LATE_CHANGES], run),
     )
-    overall = count_part(
+    overall = share_of_seeds(
         "It makes no phase change in any place's loss, at full scale",
         group,
         lambda run: unseen(run[tables.CHANGES], run),
     )
-    own = count_part(
+    own = share_of_seeds(
         "Doubt about the carry on UseSum9 digits and near misses alone has a phase change",
         group,
         lambda run: not run[tables.CASCADE_CHANGES].empty,
@@ -174,8 +181,8 @@ def _order_per_digit(group: Group, _: Sequence[Group]) -> Evidence:
         steps = {task: mastery_steps(run[tables.MASTERY], task) for task in DIGIT_TASKS}
         return any(steps[then].min() < steps[first].max() for first, then in pairwise(DIGIT_TASKS))
 
-    opposite = count_part("Two places master two tasks in opposite orders", group, differs)
-    ahead = count_part("One place is a whole task ahead of another", group, overlaps)
+    opposite = share_of_seeds("Two places master two tasks in opposite orders", group, differs)
+    ahead = share_of_seeds("One place is a whole task ahead of another", group, overlaps)
     return Evidence(
         f"Two digits master their tasks in opposite orders in {tally(opposite)} seeds. One digit "
         f"runs a whole task ahead of another in {tally(ahead)}.",
@@ -200,60 +207,51 @@ def _order_efficiency(group: Group, groups: Sequence[Group]) -> Evidence | str:
         return "No run mastered the tasks, with or without a curriculum."
     parts, phrases = zip(*(_change_of_speed(group, forced) for forced in paired), strict=True)
     return Evidence(
-        f"Against the same seeds with no curriculum, {' and '.join(phrases)}.", parts, any_part=True
+        f"Against the same seed with no curriculum, {' and '.join(phrases)}.",
+        tuple(part for both_ways in parts for part in both_ways),
+        any_part=True,
     )
 
 
-def _time(run: Results, steps: int) -> Reading:
-    """The log2 of the steps that a run took. One that never finished took at least all `steps`.
+def _time(run: Results, steps: int) -> Estimate:
+    """The log2 of the steps that a run took: after one evaluation, and by the next.
 
-    A time is rounded up to the next evaluation, so even seeds that tie are not exact.
+    One that never finished took more than all its `steps`.
     """
     time = training_time(run[tables.MASTERY])
     if math.isnan(time):
-        time = steps
+        return Estimate(math.log2(steps), math.log2(steps), math.inf)
     evaluations = run[tables.HELDOUT].step
-    earlier = max(evaluations[evaluations < time].max(), 1)
-    return Reading(math.log2(time), math.log2(time / earlier) / math.sqrt(12))
+    earlier = evaluations[evaluations < time].max()
+    latest = math.log2(max(time, 1))
+    return Estimate(latest, math.log2(earlier) if earlier > 0 else 0, latest)
 
 
 def _unfinished(runs: Sequence[Results]) -> int:
     return sum(math.isnan(training_time(run[tables.MASTERY])) for run in runs)
 
 
-def _change_of_speed(plain: Group, forced: Group) -> tuple[Part, str]:
-    """How many times slower or faster a curriculum is, seed by seed; and that in words."""
-    by_seed = {run.seed: run for run in plain.runs}
-    twins = [by_seed[run.seed] for run in forced.runs]
+def _change_of_speed(plain: Group, forced: Group) -> tuple[tuple[Effect, Effect], str]:
+    """Whether a curriculum is slower and whether it is faster, seed by seed; and that in words.
 
-    def slowdown(run: Results) -> Reading:
-        own, twin = _time(run, plain.steps), _time(by_seed[run.seed], plain.steps)
-        return Reading(own.value - twin.value, math.hypot(own.error, twin.error))
+    Both are parts, as to pick the direction from the results would double the chance of a fluke.
+    """
+    twins = {run.seed: run for run in plain.runs}
 
-    slower = sum(slowdown(run).value for run in forced.runs) >= 0
-    way = "slower" if slower else "faster"
+    def slowdown(run: Results) -> Difference:
+        return Difference(_time(run, plain.steps), _time(twins[run.seed], plain.steps))
 
-    def reading(run: Results) -> Reading:
-        change = slowdown(run)
-        return change if slower else Reading(-change.value, change.error)
+    def speedup(run: Results) -> Difference:
+        return Difference(_time(twins[run.seed], plain.steps), _time(run, plain.steps))
 
     bar = Bar(math.log2(SPEED_FACTOR), unit="number")
-    part = mean_part(f"{forced.name}: log2 of how many times {way}", bar, forced, reading)
-    phrase = f"{forced.name} is {2**part.effect:.2f} times {way}"
-    unfinished = _unfinished([*twins, *forced.runs])
-    if not unfinished:
-        return part, phrase
-
-    # Unfinished runs on the slow side only understate the effect. Nothing else can be concluded.
-    only_understated = not _unfinished(twins if slower else forced.runs)
-
-    def sound(verdict: str) -> str:
-        return SUPPORTED if verdict == SUPPORTED and only_understated else INCONCLUSIVE
-
-    verdict = sound(part.verdict)
-    without = {run: sound(v) for run, v in part.verdict_without.items() if sound(v) != verdict}
-    phrase += f" (a bound only, as {unfinished} of the runs never finished)"
-    return replace(part, verdict=verdict, verdict_without=without), phrase
+    slower = typical_seed(f"{forced.name}: log2 of how many times slower", bar, forced, slowdown)
+    faster = typical_seed(f"{forced.name}: log2 of how many times faster", bar, forced, speedup)
+    way = "slower" if slower.value >= 0 else "faster"
+    phrase = f"{forced.name} is {2 ** abs(slower.value):.2f} times {way}"
+    if unfinished := _unfinished([*(twins[run.seed] for run in forced.runs), *forced.runs]):
+        phrase += f" ({unfinished} of those runs never finished, and took longer than that shows)"
+    return (slower, faster), phrase
 
 
 BASE_BEFORE_COMPOUND = Claim(
@@ -303,8 +301,7 @@ ORDER_EFFICIENCY = Claim(
     "For some curriculum, the steps needed differ from those of the same seeds without it by a "
     f"factor of at least {SPEED_FACTOR}, either way; less would not matter in practice. A run is "
     "done when it has mastered BaseAdd and UseForceCarry everywhere and UseSum9 at half the "
-    "places. One that never is needs more than all its steps: that can show a curriculum to "
-    "matter, but never that it does not.",
+    "places. One that never is needs more than all its steps, by an unknown amount.",
     _dating_usesum9(Needs(("quick", "paper-order", "sum9-first"), HISTORY, no_history)),
     _order_efficiency,
 )

@@ -226,7 +226,7 @@ def _accuracy(runs: "pd.DataFrame") -> str:
 
 def _missed_bar(finding: "carrylens.Finding") -> str:
     """Without its bar, a large effect reads as support."""
-    from carrylens.claims.parts import SUPPORTED, shown
+    from carrylens.claims.parts import SUPPORTED
 
     if finding.verdict == SUPPORTED:
         return ""
@@ -239,8 +239,6 @@ def _missed_bar(finding: "carrylens.Finding") -> str:
     if not missed:
         return ""
     recipe, part = missed[0]
-    low, high, bar = (shown(value, part.unit) for value in (part.low, part.high, part.threshold))
-    side = "at least" if part.at_least else "at most"
-    span = low if low == high else f"{low} to {high}"
     where = f" in {recipe}" if len(finding.recipes) > 1 else ""
-    return f" '{part.name}' needs {side} {bar}, and is {span}{where}."
+    interval = f" ({part.interval})" if part.interval else ""
+    return f" '{part.name}' needs {part.bar}, and is {part}{interval}{where}."

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from carrylens.claims.finding import Finding, RecipeFinding
-from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
-from carrylens.claims.parts import INCONCLUSIVE, RANGES, REFUTED, SUPPORTED, Part, shown
+from carrylens.claims.parts import RANGES, REFUTED, SUPPORTED, Part, shown
 
 PILE_WIDTH = 2.5  # seeds this close on a strip of 100 would overlap, so they are piled up
 MAX_PILE = 8  # a higher pile is cut off there, and has its count written above it
@@ -56,7 +55,7 @@ def seed_values(part: Part, labels: Mapping[str, str]) -> list[tuple[str, str]]:
     """Each value as it is shown, lowest first, with the seeds that have it."""
     seeds: dict[str, list[str]] = {}
     for run, value in sorted(part.seeds.items(), key=lambda seed: seed[1]):
-        seeds.setdefault(shown(value, part.unit), []).append(labels.get(run, run))
+        seeds.setdefault(part.bar.shown(value), []).append(labels.get(run, run))
     return [(value, _listed(own)) for value, own in seeds.items()]
 
 
@@ -72,10 +71,8 @@ def _listed(seeds: Sequence[str]) -> str:
 
 
 def leading_recipes(finding: Finding) -> list[RecipeFinding]:
-    """Those that the finding's sentence speaks of: one, or one for each side if they disagree."""
-    if finding.section == ORDER_SECTION:  # there, the verdict is the first recipe's
+    """Those that the finding's sentence speaks of: the first, and any that contradicts it."""
+    if not finding.recipes or finding.verdict == finding.recipes[0].verdict:
         return list(finding.recipes[:1])
-    first = {recipe.verdict: recipe for recipe in reversed(finding.recipes)}
-    if finding.verdict == INCONCLUSIVE and {SUPPORTED, REFUTED} <= first.keys():
-        return [first[SUPPORTED], first[REFUTED]]
-    return [first.get(finding.verdict, finding.recipes[0])] if finding.recipes else []
+    opposite = REFUTED if finding.recipes[0].verdict == SUPPORTED else SUPPORTED
+    return [finding.recipes[0], next(own for own in finding.recipes if own.verdict == opposite)]

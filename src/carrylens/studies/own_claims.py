@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from carrylens.claims import CLAIMS, RULE_CLAIMS
-from carrylens.claims.finding import Finding, find
+from carrylens.claims.finding import Finding
 from carrylens.claims.order_study import ORDER_CLAIMS
-from carrylens.claims.own import OwnClaim, Value, Values, as_claim
-from carrylens.claims.parts import NOT_TESTED, Bar
+from carrylens.claims.own import OwnClaim, Value, Values, own_finding
+from carrylens.claims.parts import NOT_TESTED, RANGES, Bar
 from carrylens.errors import InputError
 from carrylens.files import Document, is_someone_elses, read_json, way_out, write_json
 from carrylens.measurements.results import Group
@@ -31,6 +32,7 @@ UNITS = ("share", "index", "number")
 UNTRAINED, CONTROL = "untrained", "control"
 _MEASURED, _POSITIVE = "measured", "positive"
 _ONLY_PART = "Measured"  # the name of a value that came without one
+_MOST_NUMBERED_PARTS = 32  # one for each place of the longest answer
 _OUTDATED = (
     "It was measured before the study was repeated, and a wrapped model may have changed since. "
     "Judge it again."
@@ -48,7 +50,7 @@ class _StoredClaim(Document):
 def own_findings(folder: Path, groups: Sequence[Group]) -> list[Finding]:
     findings = []
     for stored in _read_claims(folder):
-        finding = find(as_claim(stored.claim), groups)
+        finding = own_finding(stored.claim, groups)
         if stored.outdated:
             finding = replace(
                 finding, verdict=NOT_TESTED, sentence=_OUTDATED, recipes=(), verdict_without={}
@@ -91,7 +93,7 @@ def require_wording(id: str, statement: str) -> None:
         raise InputError("say the claim in a sentence, after its id")
 
 
-def make_bar(at_least: float | None, at_most: float | None, unit: str) -> Bar:
+def make_bar(at_least: float | None, at_most: float | None, unit: str, is_difference: bool) -> Bar:
     if (at_least is None) == (at_most is None):
         raise InputError("give the claim one bar: at_least or at_most")
     if unit not in UNITS:
@@ -100,10 +102,32 @@ def make_bar(at_least: float | None, at_most: float | None, unit: str) -> Bar:
     if not isinstance(threshold, Real) or not math.isfinite(threshold):
         raise InputError(f"a bar is a finite number, not {threshold!r}")
     bar = Bar(float(threshold), at_least=at_least is not None, unit=unit)
-    _require_in_range("the bar", bar.threshold, bar)
+    if is_difference:  # of which a tie is neither better nor worse
+        bar = replace(bar, unit="points" if unit == "share" else "number", strict=threshold == 0)
+    _require_in_range("the bar", bar.threshold, bar.unit)
     if all(bar.is_cleared_by(limit) for limit in bar.limits):
-        raise InputError(f"every {unit} clears a bar of {threshold}, so the claim could not fail")
+        raise InputError(f"every value clears a bar of {threshold}, so the claim could not fail")
     return bar
+
+
+def _members_about(
+    members: Sequence[Member], recipe: str | None, baseline: str | None
+) -> list[Member]:
+    """The runs that a claim about this recipe needs."""
+    recipes = list(dict.fromkeys(member.group for member in members))
+    for name in (recipe, baseline):
+        if name is not None and name not in recipes:
+            raise InputError(f"this study has no recipe {name!r}; it has {recipes}")
+    chosen = [m for m in members if recipe is None or m.group in (recipe, baseline)]
+    if baseline is not None:
+        if all(member.group == baseline for member in chosen):
+            raise InputError(f"{baseline} cannot be its own baseline; this study has {recipes}")
+        seeds = [(member.group, member.seed) for member in chosen]
+        if len(set(seeds)) < len(seeds) or any(member.seed is None for member in chosen):
+            raise InputError(
+                "recipes are compared seed by seed, so each run needs a seed of its own"
+            )
+    return chosen
 
 
 def measure_claim(
@@ -113,21 +137,27 @@ def measure_claim(
     measure: Measure,
     control: Measure | None,
     positive_control: Run | None,
+    unit: str,
     jobs: int | None,
     progress: bool,
 ) -> OwnClaim:
-    """Fill in the claim's values, and those of its controls."""
+    """Fill in the claim's values, and those of its controls. `unit` is that of one run's value."""
+    compares = unmeasured.baseline is not None
+    if compares and (control is not None or positive_control is not None):
+        raise InputError("the baseline is this claim's control; drop control and positive_control")
+    about = _members_about(members, unmeasured.recipe, unmeasured.baseline)
     asked = {_MEASURED: measure} if control is None else {_MEASURED: measure, CONTROL: control}
     results: dict[tuple[str, str], Any] = {}  # by role and run
     calls: dict[tuple[str, str], Call] = {}
     for role, source in asked.items():
         if isinstance(source, pd.Series):
-            results |= {(role, run): value for run, value in _by_run(source, members).items()}
+            given = _by_run(source, members)
+            results |= {(role, m.name): given[m.name] for m in about if m.name in given}
             continue
-        for number, (name, run) in enumerate(find_runs(folder, members).items()):
+        for number, (name, run) in enumerate(find_runs(folder, about).items()):
             calls[role, name] = Call(source, run)
             # A wrapped function has no weights to draw anew.
-            if role == _MEASURED and not isinstance(run.model(), WrappedFunction):
+            if role == _MEASURED and not compares and not isinstance(run.model(), WrappedFunction):
                 calls[UNTRAINED, name] = Call(source, run, untrained_seed=number)
     if positive_control is not None:
         if isinstance(measure, pd.Series):
@@ -137,11 +167,14 @@ def measure_claim(
 
     by_role: dict[str, Values] = {_MEASURED: {}}
     for (role, name), result in results.items():
-        for part, value in _parts(result, unmeasured.bar).items():
+        for part, value in _parts(result, unit).items():
             by_role.setdefault(role, {}).setdefault(part, {})[name] = value
     values, positive = by_role[_MEASURED], None
     if not values:
         raise InputError("the measurement gave no value for any run: it must return a number")
+    has_truths = any(isinstance(v, bool) for by_run in values.values() for v in by_run.values())
+    if compares and has_truths and unmeasured.bar.threshold != 0:
+        raise InputError("True is better or worse than False by no amount, so give a bar of 0")
     if control is not None:
         _require_a_control_for_each_part(values, by_role.get(CONTROL, {}))
     if positive_control is not None:
@@ -170,14 +203,22 @@ def _require_a_control_for_each_part(values: Values, controls: Values) -> None:
                 )
 
 
-def _parts(result: Any, bar: Bar) -> dict[str, Value]:
+def _parts(result: Any, unit: str) -> dict[str, Value]:
     if result is None:
         return {}
+    if isinstance(result, pd.Series) and not _has_a_value_for_each_question(result):
+        if not result.index.is_unique:
+            raise InputError("the Series that the measurement returned names a part twice")
+        result = result.to_dict()
     named = result if isinstance(result, Mapping) else {_ONLY_PART: result}
-    return {str(name): _value(f"“{name}”", value, bar) for name, value in named.items()}
+    return {str(name): _value(f"“{name}”", value, unit) for name, value in named.items()}
 
 
-def _value(name: str, given: Any, bar: Bar) -> Value:
+def _has_a_value_for_each_question(result: "pd.Series[Any]") -> bool:
+    return len(result) > _MOST_NUMBERED_PARTS and is_numeric_dtype(result.index)
+
+
+def _value(name: str, given: Any, unit: str) -> Value:
     """A number, a truth, or one of either for each question, which tells the sampling error."""
     if given is None or given is pd.NA:
         return None
@@ -191,9 +232,9 @@ def _value(name: str, given: Any, bar: Bar) -> Value:
     if not np.isfinite(values).all():
         raise InputError(f"{name} holds numbers that are not finite")
     mean = float(values.mean(dtype=np.float64))
-    _require_in_range(name, mean, bar)
+    _require_in_range(name, mean, unit)
     if values.ndim == 0 and values.dtype == bool:
-        if bar.unit != "share":
+        if unit != "share":
             raise InputError(f'{name} is True or False, so its unit is "share": that of the seeds')
         return bool(values)
     if values.ndim == 0:
@@ -203,11 +244,11 @@ def _value(name: str, given: Any, bar: Bar) -> Value:
     return Reading(mean, float(values.std(ddof=values.size > 1)) / math.sqrt(values.size))
 
 
-def _require_in_range(name: str, value: float, bar: Bar) -> None:
-    least, most = bar.limits
+def _require_in_range(name: str, value: float, unit: str) -> None:
+    least, most = RANGES.get(unit, (-math.inf, math.inf))
     rounding = 1e-6  # shares that were added up in float32
     if not least - rounding <= value <= most + rounding:
         raise InputError(
-            f"{name} is {value:g}, and a {bar.unit} lies from {least} to {most}. For other values, "
-            'give unit="number".'
+            f"{name} is {value:g}, and must lie from {least} to {most}. For other values, give "
+            'unit="number".'
         )

@@ -1,5 +1,6 @@
 """The stages of a study: runs, then results, then findings, then the report."""
 
+import json
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -166,4 +167,6 @@ def save_conclusion(
 
 def findings_document(findings: Sequence[Finding], runs: pd.DataFrame) -> dict[str, object]:
     rows = runs.astype(object).where(runs.notna(), None).to_dict("records")
-    return {"format": STUDY_FORMAT, "findings": [asdict(f) for f in findings], "runs": rows}
+    # JSON has no infinity, so an end that the seeds do not bound is null.
+    found = json.loads(json.dumps([asdict(f) for f in findings]), parse_constant=lambda _: None)
+    return {"format": STUDY_FORMAT, "findings": found, "runs": rows}

@@ -10,7 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from carrylens.errors import InputError, InputWarning
 from carrylens.operations.choices import CHOICES, MIXED
 from carrylens.operations.tables import OPERATION
-from carrylens.statistics import Estimate, Reading, across_seeds, proportion
+from carrylens.statistics import Estimate, across_seeds, proportion
 from carrylens.studies.table import accuracy_column
 
 _RESULT = ["mean", "low", "high", "seeds", "missing"]
@@ -120,4 +120,4 @@ def _estimate(values: "np.ndarray[tuple[int], np.dtype[np.float64]]", is_count: 
         return proportion(values.sum(), len(values))
     if np.ptp(values) == 0:  # one seed, or seeds that tie, show nothing of their spread
         return Estimate(values[0], np.nan, np.nan)
-    return across_seeds([Reading(value) for value in values])
+    return across_seeds(values.tolist())

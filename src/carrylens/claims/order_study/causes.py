@@ -13,8 +13,7 @@ from carrylens.claims.order_study.common import (
     share_of,
     typical,
 )
-from carrylens.claims.over_seeds import Outcome, count_part, tally
-from carrylens.claims.parts import Part
+from carrylens.claims.over_seeds import Effect, Outcome, share_of_seeds, tally
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.results import Group, Results
 from carrylens.order import drops as rule, grafts, sources
@@ -27,20 +26,20 @@ MUCH_LATER = 3  # times the steps; the ordinary winner, which has no source of i
 
 
 def _top_is_informed(group: Group) -> Evidence:
-    def leads(trial: str) -> Part:
+    def leads(trial: str) -> Effect:
         def holds(run: Results) -> bool:
             own = drops(run, tables.SOURCES, trial)
             return rule.top(own) < rule.nth_low(own, 1)
 
-        return count_part(f"{trial}: the top place still precedes the low ones", group, holds)
+        return share_of_seeds(f"{trial}: the top place still precedes the low ones", group, holds)
 
-    def slowed(trial: str, factor: float) -> Part:
+    def slowed(trial: str, factor: float) -> Effect:
         def holds(run: Results, trial: str = trial) -> Outcome:
             step = rule.top(drops(run, tables.SOURCES, trial))
             deadline = factor * rule.top(drops(run))
             return negated(comes_by(step, deadline, last_step(run, tables.SOURCES, trial)))
 
-        part = count_part(f"{trial}: it takes over {factor:g} times as long", group, holds)
+        part = share_of_seeds(f"{trial}: it takes over {factor:g} times as long", group, holds)
         return part.against(sources.NO_LOSS, share_of(group, lambda r: holds(r, sources.NO_LOSS)))
 
     def when(trial: str) -> str:
@@ -77,8 +76,10 @@ def _no_hint_no_lead(group: Group) -> Evidence:
         own = unhinted(run)
         return None if np.isinf(own[:-1]).all() else rule.top(own) < rule.nth_low(own, 1)
 
-    close = count_part("The first low place follows the top one closely", group, follows_closely)
-    first = count_part("The top place is still first", group, is_first)
+    close = share_of_seeds(
+        "The first low place follows the top one closely", group, follows_closely
+    )
+    first = share_of_seeds("The top place is still first", group, is_first)
     usually = share_of(group, lambda r: rule.nth_low(drops(r), 1) <= MATTERS * rule.top(drops(r)))
     return Evidence(
         f"With neither source, the median seed's top place drops "
@@ -130,16 +131,16 @@ def _attention_makes_the_change(group: Group) -> Evidence | str:
         return f"{steps:.0f}" if np.isfinite(steps) else f"over {grafts.PATIENCE * BEFORE}"
 
     parts = (
-        count_part(
+        share_of_seeds(
             "Attention grafted: the wait is halved", group, lambda r: _within(r, graft, BEFORE / 2)
         ),
-        count_part("It is shorter than with the neurons grafted", group, beats_neurons),
-        count_part(
+        share_of_seeds("It is shorter than with the neurons grafted", group, beats_neurons),
+        share_of_seeds(
             f"Attention frozen: the wait is over {MUCH_LATER} times as long",
             group,
             lambda run: negated(_within(run, freeze, MUCH_LATER * BEFORE)),
         ),
-        count_part(
+        share_of_seeds(
             "Neurons frozen: the wait is at most doubled",
             group,
             lambda run: _within(run, freeze_control, 2 * BEFORE),

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from carrylens.claims.finding import Evidence
 from carrylens.claims.order_study.common import drops, order_claim, share_of
-from carrylens.claims.over_seeds import Outcome, share_part, tally
-from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, Part, judged, shown
+from carrylens.claims.over_seeds import Effect, Outcome, share_of_seeds, tally, whole
+from carrylens.claims.parts import MOST, NEARLY_ALL, Bar, shown
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.results import Group, Results
 from carrylens.order import drops as rule
 from carrylens.order.chance import FORK_STEPS
-from carrylens.statistics import from_draws, variance_shares
+from carrylens.statistics import Draws, variance_shares
 from carrylens.streams import Stream
 
 CAUSES = ("starting weights", "questions", "the two together")
@@ -31,22 +31,23 @@ def _log_steps(group: Group, place: int) -> NDArray[np.float64]:
     return np.log([own.step.fillna(own["last"]).to_numpy(float) for own in rows])
 
 
-def cause_parts(group: Group, place: int) -> dict[str, Part]:
+def cause_parts(group: Group, place: int) -> dict[str, Effect]:
     """The share of the variance of this place's timing that is due to each cause."""
     shares, draws = variance_shares(_log_steps(group, place))
     return {
-        cause: judged(f"Place {place}: {cause}", MOST, from_draws(shares[i], draws[:, i])).aside()
+        cause: whole(f"Place {place}: {cause}", MOST, Draws(float(shares[i]), draws[:, i])).aside()
         for i, cause in enumerate(CAUSES)
     }
 
 
-def _lead(group: Group, place: int) -> Part:
+def _lead(group: Group, place: int) -> Effect:
     steps = _log_steps(group, place)
     shares, draws = variance_shares(steps)
-    lead = from_draws(shares[0] - shares[1], draws[:, 0] - draws[:, 1])
+    lead = Draws(float(shares[0] - shares[1]), draws[:, 0] - draws[:, 1])
     shuffled = default_rng(Stream.SHUFFLED_TIMES).permutation(steps.ravel()).reshape(steps.shape)
     by_chance, _ = variance_shares(shuffled)
-    part = judged(f"Place {place}: the weights' share less the questions'", CLEAR_LEAD, lead)
+    name = f"Place {place}: the weights' share less the questions'"
+    part = whole(name, CLEAR_LEAD, lead, len(group.runs))
     return part.against("times shuffled among the trials", by_chance[0] - by_chance[1])
 
 
@@ -54,7 +55,7 @@ def _weights_over_data(group: Group) -> Evidence:
     by_place = [cause_parts(group, place) for place in range(group.digits + 1)]
 
     def span(cause: str) -> str:
-        effects = [parts[cause].effect for parts in by_place[:-2]]
+        effects = [parts[cause].value for parts in by_place[:-2]]
         return f"{min(effects):.0%} to {max(effects):.0%}"
 
     leads = [_lead(group, place) for place in range(group.digits - 1)]
@@ -95,23 +96,23 @@ def chance_agreement(group: Group) -> float:
 
 
 def _settled_late(group: Group) -> Evidence:
-    early = share_part(
+    early = share_of_seeds(
         f"The winner survives a fork at step {EARLY_FORK}",
-        STILL_OPEN,
         group,
-        lambda run: [winner_survives(run, EARLY_FORK)],
+        lambda run: winner_survives(run, EARLY_FORK),
+        STILL_OPEN,
     )
-    late = share_part(
+    late = share_of_seeds(
         "The winner survives the last fork before its drop",
+        group,
+        _survives_last_fork,
         NEARLY_ALL,
-        group,
-        lambda run: [_survives_last_fork(run)],
     ).against("an unrelated seed", chance_agreement(group))
-    whole = share_part(
+    whole = share_of_seeds(
         f"The whole order survives a fork at step {LATE_FORK}",
-        STILL_OPEN,
         group,
-        lambda run: [order_survives(run, LATE_FORK)],
+        lambda run: order_survives(run, LATE_FORK),
+        STILL_OPEN,
     )
     return Evidence(
         f"On other questions from step {EARLY_FORK}, the same low digit wins in {tally(early)} "
@@ -140,9 +141,9 @@ def _foreseen(group: Group) -> Evidence:
     def by_loss(run: Results) -> bool:
         return bool(look_at(run).loss.idxmin() == rule.winner(drops(run)))
 
-    last = share_part("From the last look", FORESEEN, group, lambda run: [is_foreseen(run)])
-    start = share_part("From step 0", FORESEEN, group, lambda run: [is_foreseen(run, 0)])
-    loss = share_part("From the lowest loss instead", FORESEEN, group, lambda run: [by_loss(run)])
+    last = share_of_seeds("From the last look", group, lambda run: is_foreseen(run), FORESEEN)
+    start = share_of_seeds("From step 0", group, lambda run: is_foreseen(run, 0), FORESEEN)
+    loss = share_of_seeds("From the lowest loss instead", group, lambda run: by_loss(run), FORESEEN)
     leads = [rule.nth_low(drops(run), 1) - look_at(run).step.max() for run in group.runs]
     commonest = commonest_share(group)
     return Evidence(

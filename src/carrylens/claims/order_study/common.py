@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from carrylens.claims.finding import Claim, Evidence, Finding, Needs, find, fragility
+from carrylens.claims.finding import Claim, Evidence, Finding, Needs, find
 from carrylens.claims.needs import few_seeds
 from carrylens.claims.over_seeds import Outcome
-from carrylens.claims.parts import INCONCLUSIVE, REFUTED, SUPPORTED
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, Results
@@ -29,7 +28,7 @@ def order_claim(
 ) -> Claim:
     """These are about the first steps of training, so no model need add yet."""
     needs = Needs((), (tables.DROPS, *reads), few_seeds, a_model_that_adds=False)
-    return Claim(id, SECTION, statement, rule, needs, lambda group, _: judge(group))
+    return Claim(id, SECTION, statement, rule, needs, lambda g, _: judge(g), first_recipe_only=True)
 
 
 def having(group: Group, *measurements: Measurement) -> Group:
@@ -40,20 +39,7 @@ def having(group: Group, *measurements: Measurement) -> Group:
 def order_finding(claim: Claim, groups: Sequence[Group]) -> Finding:
     """The verdict is the first recipe's. The others say whether the result carries over."""
     main, *others = [having(group, *claim.needs.tables) for group in groups]
-    found = find(claim, [main if main.runs else groups[0]])
-    if not found.recipes:
-        return found
-    (own,), checks = found.recipes, find(claim, [group for group in others if group.runs]).recipes
-    sentences = [own.sentence, fragility(found.verdict_without)]
-    for verdict, phrase in (
-        (SUPPORTED, "It holds in"),
-        (REFUTED, "It does not hold in"),
-        (INCONCLUSIVE, "It is undecided in"),
-    ):
-        if names := [f"“{check.recipe}”" for check in checks if check.verdict == verdict]:
-            sentences.append(f"{phrase} {' and '.join(names)}.")
-    sentence = " ".join(filter(None, sentences)) if checks else found.sentence
-    return replace(found, sentence=sentence, recipes=(own, *checks))
+    return find(claim, [main if main.runs else groups[0], *(g for g in others if g.runs)])
 
 
 def drops(run: Results, table: Measurement = tables.DROPS, trial: object = ORDINARY) -> Drops:

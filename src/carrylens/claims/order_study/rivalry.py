@@ -13,8 +13,14 @@ from carrylens.claims.order_study.common import (
     share_of,
     typical,
 )
-from carrylens.claims.over_seeds import Outcome, count_part, mean_part, share_part, tally
-from carrylens.claims.parts import HARDLY_ANY, Bar, Part
+from carrylens.claims.over_seeds import (
+    Effect,
+    Outcome,
+    share_of_seeds,
+    tally,
+    typical_seed,
+)
+from carrylens.claims.parts import HARDLY_ANY, Bar
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, Results
@@ -37,7 +43,7 @@ def _is_late(
 
 
 def _one_early(group: Group) -> Evidence:
-    gap = count_part("The second is late", group, _is_late)
+    gap = share_of_seeds("The second is late", group, _is_late)
     control = share_of(group, lambda run: _is_late(run, turn=3))
     first = typical(group, lambda run: rule.nth_low(drops(run), 1))
     second = typical(group, lambda run: rule.nth_low(drops(run), 2))
@@ -62,7 +68,7 @@ def _compete(group: Group) -> Evidence:
     def when(trial: str) -> str:
         return typical(group, lambda run: runner_up(run, trial))
 
-    part = count_part("Without the winner, the next low digit comes early", group, sooner)
+    part = share_of_seeds("Without the winner, the next low digit comes early", group, sooner)
     return Evidence(
         f"In the median seed, the next low digit after the winner drops {when(ORDINARY)}. With no "
         f"loss on the winner, it drops {when(rivals.NO_WINNER)}. With no loss on the last digit "
@@ -79,21 +85,21 @@ def _low_looks(run: Results, step: float) -> pd.DataFrame:
 
 
 def _shared_query(group: Group) -> Evidence:
-    def cosine(name: str, bar: Bar, column: str) -> Part:
+    def cosine(name: str, bar: Bar, column: str) -> Effect:
         def before_the_drop(run: Results) -> float:
             return float(_low_looks(run, rule.nth_low(drops(run), 1) - BEFORE)[column].mean())
 
-        at_start = np.mean([_low_looks(run, 0)[column].mean() for run in group.runs])
-        return mean_part(name, bar, group, before_the_drop).against("at step 0", float(at_start))
+        at_start = np.median([_low_looks(run, 0)[column].mean() for run in group.runs])
+        return typical_seed(name, bar, group, before_the_drop).against("at step 0", float(at_start))
 
     alike = cosine("Cosine between the low places' queries", ALIKE, "like_low")
     opposed = cosine("Cosine between theirs and the top place's", OPPOSED, "like_top")
-    together = count_part(
+    together = share_of_seeds(
         f"With their {rivals.OWN_POSITIONS}, the second is not late",
         group,
         lambda run: negated(_is_late(run, tables.SHARING, rivals.OWN_POSITIONS)),
     )
-    apart = count_part(
+    apart = share_of_seeds(
         f"With their {rivals.OWN_REST}, it still is",
         group,
         lambda run: _is_late(run, tables.SHARING, rivals.OWN_REST),
@@ -110,12 +116,12 @@ def _shared_query(group: Group) -> Evidence:
 def _carry_column_loses(group: Group) -> Evidence:
     under_top = group.digits - 2
 
-    def wins(place: int, column: int, bar: Bar) -> Part:
-        def holds(run: Results) -> list[Outcome]:
+    def wins(place: int, column: int, bar: Bar) -> Effect:
+        def holds(run: Results) -> Outcome:
             own = drops(run, tables.MOVED_CARRY, column)
-            return [None if np.isinf(rule.nth_low(own, 1)) else rule.winner(own) == place]
+            return None if np.isinf(rule.nth_low(own, 1)) else rule.winner(own) == place
 
-        return share_part(f"Carry from column {column}: place {place} wins", bar, group, holds)
+        return share_of_seeds(f"Carry from column {column}: place {place} wins", group, holds, bar)
 
     barred, free = wins(under_top, under_top, HARDLY_ANY), wins(under_top, MOVED_COLUMN, SOME)
     moved, before = (

@@ -12,8 +12,14 @@ from carrylens.claims.order_study.common import (
     share_of,
     typical,
 )
-from carrylens.claims.over_seeds import Outcome, count_part, mean_part, share_part, tally
-from carrylens.claims.parts import NEARLY_ALL, Bar, Part
+from carrylens.claims.over_seeds import (
+    Effect,
+    Outcome,
+    share_of_seeds,
+    tally,
+    typical_seed,
+)
+from carrylens.claims.parts import NEARLY_ALL, Bar
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, Results
@@ -24,23 +30,25 @@ from carrylens.order.steering import (
     ONE_PLACE,
     ORDINARY,
     PLACES,
+    QUESTIONS,
     ROTARY,
     STAIRCASE,
     WHOLE_ORDER,
     asked_order,
     one_place_name,
 )
+from carrylens.statistics import Reading, mean_of_shares
 
 ROUGH_GOAL = 0.9
 
 
 def _sets_winner(group: Group) -> Evidence:
-    def wins(place: int) -> Part:
-        def holds(run: Results) -> list[Outcome]:
-            return [rule.winner(drops(run, tables.HEAD_STARTS, one_place_name(place))) == place]
+    def wins(place: int) -> Effect:
+        def holds(run: Results) -> Outcome:
+            return rule.winner(drops(run, tables.HEAD_STARTS, one_place_name(place))) == place
 
         anyway = share_of(group, lambda run: rule.winner(drops(run)) == place)
-        part = share_part(f"{one_place_name(place)}: it wins", NEARLY_ALL, group, holds)
+        part = share_of_seeds(f"{one_place_name(place)}: it wins", group, holds, NEARLY_ALL)
         return part.against("with no head start", anyway)
 
     parts = tuple(wins(place) for place in PLACES)
@@ -54,10 +62,10 @@ def _is_as_asked(run: Results, own: Drops) -> bool:
 
 
 def _sets_order(group: Group) -> Evidence:
-    def holds(run: Results) -> list[Outcome]:
-        return [_is_as_asked(run, drops(run, tables.HEAD_STARTS, WHOLE_ORDER))]
+    def holds(run: Results) -> Outcome:
+        return _is_as_asked(run, drops(run, tables.HEAD_STARTS, WHOLE_ORDER))
 
-    part = share_part("The places drop in the order asked for", NEARLY_ALL, group, holds)
+    part = share_of_seeds("The places drop in the order asked for", group, holds, NEARLY_ALL)
     anyway = share_of(group, lambda run: _is_as_asked(run, drops(run)))
     orders = {asked_order(run.seed or 0) for run in group.runs}
     return Evidence(
@@ -73,15 +81,15 @@ def _scores(run: Results, trial: str) -> dict[int, float]:
 
 
 def _still_adds(group: Group) -> Evidence:
-    def final(run: Results, trial: str = ONE_PLACE) -> float:
+    def final(run: Results, trial: str = ONE_PLACE) -> Reading:
         scores = _scores(run, trial)
-        return scores[max(scores)]
+        return mean_of_shares([scores[max(scores)]], [QUESTIONS])
 
-    usual = float(np.mean([final(run, ORDINARY) for run in group.runs]))
-    part = mean_part("Whole answers right in the end", NEARLY_ALL, group, final)
+    usual = float(np.median([final(run, ORDINARY).value for run in group.runs]))
+    part = typical_seed("Whole answers right in the end", NEARLY_ALL, group, final)
     return Evidence(
-        f"With a head start, models end with {part} of whole answers right, against {usual:.1%} "
-        "for the same seeds without one.",
+        f"With a head start, the median seed ends with {part} of whole answers right, against "
+        f"{usual:.1%} for the same seeds without one.",
         (part.against("with no head start", usual),),
     )
 
@@ -97,19 +105,21 @@ def _faster(group: Group) -> Evidence:
             return own * MATTERS <= usual
         return True if own * MATTERS <= max(_scores(run, ORDINARY)) else None
 
-    def saved(goal: float) -> Part:
+    def saved(goal: float) -> Effect:
         def share(run: Results) -> float:
             last = max(_scores(run, ORDINARY))
             own, usual = (min(_steps_to(run, t, goal), last) for t in (STAIRCASE, ORDINARY))
             return 1 - own / usual
 
         bar = Bar(1 - 1 / MATTERS, unit="number")
-        return mean_part(f"Share of the steps to {goal:.0%} that it saves", bar, group, share)
+        return typical_seed(f"Share of the steps to {goal:.0%} that it saves", bar, group, share)
 
     def when(trial: str, goal: float) -> str:
         return typical(group, lambda run: _steps_to(run, trial, goal))
 
-    part = count_part(f"It reaches {GOAL:.0%} at least {MATTERS} times sooner", group, is_faster)
+    part = share_of_seeds(
+        f"It reaches {GOAL:.0%} at least {MATTERS} times sooner", group, is_faster
+    )
     control = share_of(group, lambda run: is_faster(run, ONE_PLACE))
 
     def reach(trial: str) -> int:
@@ -118,8 +128,8 @@ def _faster(group: Group) -> Evidence:
     saving, rough_saving = saved(GOAL).aside(), saved(ROUGH_GOAL).aside()
     return Evidence(
         f"With every head aimed, {reach(STAIRCASE)} of {len(group.runs)} seeds get {GOAL:.0%} of "
-        f"whole answers right, against {reach(ORDINARY)} without. They save {saving.effect:.0%} of "
-        f"the steps to that, on average. The median seed gets {ROUGH_GOAL:.0%} "
+        f"whole answers right, against {reach(ORDINARY)} without. The median seed saves "
+        f"{saving.value:.0%} of the steps to that. It gets {ROUGH_GOAL:.0%} "
         f"{when(STAIRCASE, ROUGH_GOAL)}, and ordinarily {when(ORDINARY, ROUGH_GOAL)}.",
         (part.against(ONE_PLACE, control), saving, rough_saving),
     )
@@ -131,7 +141,7 @@ def _are_together(run: Results, table: Measurement, trial: str) -> Outcome:
 
 
 def _rotary(group: Group) -> Evidence:
-    part = count_part(
+    part = share_of_seeds(
         "The low places drop together", group, lambda r: _are_together(r, tables.ROTARY, ROTARY)
     )
     learned = share_of(group, lambda run: _are_together(run, tables.DROPS, ORDINARY))
@@ -164,7 +174,7 @@ STILL_ADDS = order_claim(
     "head-start-adds",
     "A model with a head start still learns to add.",
     "Each seed gives a head start to one of places 0 to 3, in rotation. After all the steps of "
-    "quick, the models get at least 90% of whole answers right, on average.",
+    "quick, the typical seed gets at least 90% of whole answers right.",
     [tables.RACES],
     _still_adds,
 )

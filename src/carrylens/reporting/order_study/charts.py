@@ -9,6 +9,7 @@ import pandas as pd
 
 from carrylens.claims.order_study import causes, chance, rivalry
 from carrylens.claims.order_study.common import drops, having
+from carrylens.claims.verdicts import judged
 from carrylens.measurements import order_tables as tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import Group, Results
@@ -163,7 +164,8 @@ def variance(group: Group) -> Chart:
         [
             (place, cause, part.effect, part.low, part.high)
             for place in range(group.digits + 1)
-            for cause, part in chance.cause_parts(group, place).items()
+            for cause, effect in chance.cause_parts(group, place).items()
+            for part in [judged(effect)]
         ],
         columns=["place", "cause", "share", "low", "high"],
     )
