@@ -2,7 +2,7 @@
 
 Studies are drawn from spreads whose truth is known, and judged by the code that judges real ones.
 Errors are counted where they are likeliest, with the truth a hair from the bar in every recipe.
-It prints the tables of docs/methods.md.
+It prints the table of docs/methods.md.
 """
 
 import argparse
@@ -148,25 +148,26 @@ def verdict_rates(spread, share, seeds, recipes, studies):
     ]
 
 
-def _cell(spread, share, seeds, studies, verdict):
-    rates = verdict_rates(spread, share, seeds, RECIPES, studies)
-    return " / ".join(f"{100 * own[verdict]:.1f}" for own in rates)
+def row(spread, studies):
+    def rates(share, verdict):
+        """`[seeds, one recipe or six]`, in percent."""
+        found = [verdict_rates(spread, share, seeds, RECIPES, studies) for seeds in SEEDS]
+        return 100 * np.array([[own[verdict] for own in both] for both in found])
+
+    errors = rates(0.5 - HAIR, "supported").max(0), rates(0.5 + HAIR, "refuted").max(0)
+    power = rates(CLEARLY_TRUE, "supported")[:, 1]
+    return [f"{one:.1f} / {six:.1f}" for one, six in errors] + [f"{own:.1f}" for own in power]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=700, help="for each figure")
+    parser.add_argument("--studies", type=int, default=700, help="of six recipes, for each figure")
     studies = parser.parse_args().studies
-    for title, share, verdict in (
-        ("False claims supported", 0.5 - HAIR, "supported"),
-        ("True claims refuted", 0.5 + HAIR, "refuted"),
-        ("Clearly true claims supported", CLEARLY_TRUE, "supported"),
-    ):
-        print(f"\n| {title}, % | {' | '.join(f'{n} seeds' for n in SEEDS)} |")
-        print("| --- " * (len(SEEDS) + 1) + "|")
-        for name, spread in SPREADS.items():
-            cells = [_cell(spread, share, seeds, studies, verdict) for seeds in SEEDS]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    power = " | ".join([f"power, {SEEDS[0]} seeds", *map(str, SEEDS[1:])])
+    print(f"| spread | false claims supported | true claims refuted | {power} |")
+    print("| --- " * (len(SEEDS) + 3) + "|")
+    for name, spread in SPREADS.items():
+        print(f"| {name} | {' | '.join(row(spread, studies))} |", flush=True)
 
 
 if __name__ == "__main__":
