@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from carrylens.claims import digit_order
-from carrylens.claims.finding import Finding, RecipeFinding
-from carrylens.claims.parts import Part
+from carrylens.claims import digit_order, grokking, rule
+from carrylens.claims.finding import Finding, RecipeFinding, find
+from carrylens.claims.parts import Bar, Part
 from carrylens.learning.timeline import MASTERY, mastery
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
-from carrylens.reporting import cards, story
+from carrylens.operations.adding import ADDITION
+from carrylens.questions import Questions
+from carrylens.reporting import cards, curve_charts, story
 from carrylens.reporting.mastery_charts import task_mastery
 from carrylens.reporting.mistake_sections import mistake_figures
 from carrylens.reporting.outline import main_first
@@ -29,8 +31,8 @@ def scoring(group, *accuracies):
     return replace(group, runs=tuple(runs))
 
 
-def finding(claim, verdict, **by_recipe):
-    recipes = tuple(RecipeFinding(name, 8, own, "So.", ()) for name, own in by_recipe.items())
+def finding(claim, verdict, parts=(), **by_recipe):
+    recipes = tuple(RecipeFinding(name, 8, own, "So.", parts) for name, own in by_recipe.items())
     return Finding(claim.id, verdict, claim.section, claim.statement, "So.", claim.rule, recipes)
 
 
@@ -66,22 +68,71 @@ def test_a_bare_model_is_told_of_without_a_history(results_of, deepest, words):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "words"),
+    ("of_study", "other", "own", "heading"),
     [
-        ("supported", "its own sudden drop"),
-        ("refuted", "do not each have a drop"),
-        ("inconclusive", "It is undecided whether each digit"),
+        ("supported", "supported", "supported", "Each digit of the answer is learnt in its own"),
+        ("refuted", "refuted", "refuted", "The digits of the answer do not each have a drop"),
+        ("refuted", "refuted", "inconclusive", "50% of the answer's digits have a sudden drop"),
+        ("inconclusive", "refuted", "supported", "50% of the answer's digits"),
+        ("inconclusive", "inconclusive", "supported", "50% of the answer's digits"),
     ],
 )
-def test_a_heading_follows_its_own_recipes_verdict(tiny_group, verdict, words):
+def test_a_heading_states_only_what_its_recipe_and_its_card_settle(
+    tiny_group, of_study, other, own, heading
+):
     changes = pd.DataFrame({"curve": ["place 0", "place 1"], "step": [700.0, 90.0]})
     run = with_tables(tiny_group.runs[0], changes=changes.assign(before=2, after=0))
     group = scoring(replace(tiny_group, runs=(run,)), 0.9)
-    found = finding(digit_order.DIGIT_PHASES, "refuted", other="refuted", quick=verdict)
-    text = said(story.main_results(group, [found]))
-    assert words in text
-    assert "at step 90 and the last at step 700. Place 1 is first." in text
-    assert ("The claim is refuted in other." in text) == (verdict != "refuted")
+    parts = (part([0.5]), part([0.5]))
+    found = finding(digit_order.DIGIT_PHASES, of_study, parts, other=other, quick=own)
+    told = story.main_results(group, [found])[1]
+    assert told.heading.startswith(heading)
+    assert ("It is undecided whether each digit" in told.text) == (of_study != own)
+    assert "at step 90 and the last at step 700. Place 1 is first." in told.text
+    assert ("The claim is refuted in other." in told.text) == (other == "refuted" != own)
+    assert ("But other decides it." in told.text) == (other == "inconclusive")
+
+
+def test_the_rules_headline_leads_with_its_medians_and_owns_up_to_its_fitting(results_of):
+    def seed(recall):
+        rows = [("the rule", recall, 0.8), ("look-back 2", recall - 0.45, 0.2)]
+        scores = pd.DataFrame(rows, columns=["explanation", "recall", "precision"])
+        scores = scores.assign(questions="uniform", model_wrong=10_000, its_wrong=10_000)
+        numbers = pd.DataFrame({"value": np.zeros(920)})
+        return results_of(f"m-{recall}", {"rule_scores": scores, "rule_parameters": numbers})
+
+    group = Group("m", 5, None, tuple(map(seed, [0.5, 0.74, 0.75, 0.76, 0.77])))
+    told = story.main_results(group, [find(rule.PREDICTS_MISTAKES, [group])])[-1]
+    assert "predicts 75% of its wrong digits, and the paper's algorithm 30%" in told.heading
+    assert "920 numbers that are fitted to each model, and the algorithm has none" in told.text
+    assert "undecided whether its recall and precision both reach 70%: 4 of 5 seeds" in told.text
+
+
+def test_undecided_grokking_leads_with_its_share_of_seeds(tiny_group):
+    group = replace(tiny_group, recipe=replace(tiny_group.recipe, train_size=700))
+    groks = part([1, 0], verdict="inconclusive", count=2, count_for=1, count_against=1)
+    asides = [part([1, 1], effect=share, decides=False) for share in (1, 0.5)]
+    found = finding(grokking.GROKKING, "inconclusive", (groks, *asides), quick="inconclusive")
+    told = story.main_results(group, [found])[1]
+    assert told.heading == "It groks in 50% of 2 seeds."
+    assert "100% of the seeds fit their questions, and 50% generalise" in told.text
+    assert "700 fixed questions" in told.text
+    assert "undecided whether it groks: 1 of 2 seeds count for it and 1 against" in told.text
+
+
+def test_accuracy_is_set_against_an_adder_that_misses_every_cascade(results_of):
+    every = Questions.parse([f"{a}+{b}" for a in range(100) for b in range(100)], 2)
+    rival = (ADDITION.look_back(every, 1) == ADDITION.answer(every)).all(1).mean()
+    for digits, share in ((2, f"{rival:.1%}"), (5, "82.6%")):
+        told = story.accuracy(Group("m", digits, None, (results_of("m", {}),)))
+        assert told.text.endswith(f"missed every cascade would get {share}.")
+
+
+def test_long_carries_that_only_one_seed_fails_are_said_to_be(results_of):
+    depths = pd.DataFrame({"place": 2, "depth": [0, 1, 2]})
+    runs = (results_of("m", {"depths": depths.assign(accuracy=[1, 1, a])}) for a in (1, 1, 0.1))
+    told = story.long_carries(Group("m", 2, None, tuple(runs)))
+    assert "but 70% when it travels 2 columns. These are means, and 1 of the 3 seeds" in told.text
 
 
 def test_the_report_tells_of_a_recipe_that_adds(tiny_group):
@@ -142,7 +193,64 @@ def test_a_strip_has_room_for_its_control_and_for_an_endless_interval():
     assert (marks.effect, marks.bar, marks.control, marks.high) == (25, 45, 100, 100)
 
 
-def test_a_card_draws_both_sides_when_recipes_disagree():
-    verdicts = {"a": "inconclusive", "b": "refuted", "c": "supported"}
+@pytest.mark.parametrize(
+    ("values", "unit", "bar", "ends"),
+    [
+        ([0.004, 0.012, 0.021], "points", 0, ("-1 points", "+3 points")),
+        ([0.3, 0.31, 0.32], "points", 0.25, ("-10 points", "+40 points")),
+        ([0.9996, 0.9997, 0.9998], "share", 0.9999, ("99.95%", "100%")),
+        ([1000.1, 1000.2, 1000.3], "number", 1000, ("999.9", "1,000.4")),
+        ([7, 7, 7], "number", 7, ("0", "7")),
+        ([0, 0, 0], "number", 0, ("-1", "1")),
+    ],
+)
+def test_a_close_up_spans_the_seeds_and_the_bar_though_the_interval_has_no_bounds(
+    values, unit, bar, ends
+):
+    low, high = Bar(bar, unit=unit).limits
+    unbounded = part(values, unit, effect=values[1], threshold=bar, low=low, high=high)
+    marks = cards.strip(unbounded, is_close_up=True)
+    assert marks.ends == ends
+    assert (marks.low, marks.high, marks.runs_off) == (0, 100, True)
+
+
+def test_the_count_of_a_part_names_seeds_or_pairs():
+    seeds = part([1, 1, 0], count=3, count_for=2, count_against=1)
+    labels = dict.fromkeys(seeds.seeds, "")
+    assert cards.sides(seeds, labels) == "Of the 3 seeds, 2 count for it and 1 against."
+    pairs = replace(seeds, seeds={"run-0 and run-1": 1}, count_for=1, count_against=0)
+    assert cards.sides(pairs, labels) == (
+        "Of the 3 pairs of seeds, 1 counts for it, none against and 2 for neither side."
+    )
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "drawn"),
+    [
+        ({"a": "supported", "b": "inconclusive", "c": "refuted"}, ["a", "c"]),
+        ({"a": "refuted", "b": "refuted", "c": "supported"}, ["a", "c"]),
+        ({"a": "inconclusive", "b": "refuted", "c": "supported"}, ["a"]),
+    ],
+)
+def test_a_card_draws_the_deciding_recipe_and_one_that_contradicts_it(verdicts, drawn):
     found = finding(digit_order.DIGIT_PHASES, "inconclusive", **verdicts)
-    assert [judged.recipe for judged in cards.leading_recipes(found)] == ["c", "b"]
+    assert [judged.recipe for judged in cards.leading_recipes(found)] == drawn
+
+
+@pytest.mark.parametrize(("start", "later", "top"), [(30, 1, 3), (30, 5.5, 6), (2.6, 9, None)])
+def test_a_wild_start_is_cut_off_but_a_later_rise_is_not(tiny_group, start, later, top):
+    curve = pd.DataFrame({"step": [0, 10, 20, 30, 40], "value": [start, 2.3, 0.7, later, 0.1]})
+    curves = pd.concat(curve.assign(curve=f"place {place}") for place in range(3))
+    run = with_tables(tiny_group.runs[0], curves=curves)
+    for draw in (curve_charts.all_digits, curve_charts.digit_losses):
+        spec = chart_spec(draw(run, tiny_group, "Test loss"))
+        y = spec.get("spec", spec)["layer"][0]["encoding"]["y"]
+        assert y["scale"].get("domain") == (top and [0, top])
+        assert y["title"] == (f"loss, cut off at {top}" if top else "loss")
+
+
+def test_a_loss_that_never_gets_down_to_guessing_is_drawn_whole(tiny_group):
+    curve = pd.DataFrame({"curve": "place 0", "step": [0, 10, 20], "value": [30, 22, 10]})
+    run = with_tables(tiny_group.runs[0], curves=curve)
+    y = chart_spec(curve_charts.all_digits(run, tiny_group, "Loss"))["layer"][0]["encoding"]["y"]
+    assert "domain" not in y["scale"]

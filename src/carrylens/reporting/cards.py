@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from carrylens.claims.finding import Finding, RecipeFinding
-from carrylens.claims.parts import RANGES, REFUTED, SUPPORTED, Part, shown
+from carrylens.claims.parts import RANGES, REFUTED, SUPPORTED, Part
 
 PILE_WIDTH = 2.5  # seeds this close on a strip of 100 would overlap, so they are piled up
 MAX_PILE = 8  # a higher pile is cut off there, and has its count written above it
@@ -18,20 +18,20 @@ class Strip:
 
     ends: tuple[str, str]  # the values at 0 and at 100
     bar: float
-    effect: float
+    zero: float | None  # None if it is not between the ends, or the bar is there
+    effect: float | None  # None if it is unknown
     low: float
     high: float
+    runs_off: bool  # whether the interval goes on beyond an end
     control: float | None
     piles: list[list[float]]  # every seed
 
 
-def strip(part: Part) -> Strip:
-    marks = [0, part.low, part.high, part.threshold, part.control or 0, *part.seeds.values()]
-    finite = [mark for mark in marks if math.isfinite(mark)]
-    least, most = RANGES.get(part.unit, (min(finite), max(finite)))
+def strip(part: Part, is_close_up: bool = False) -> Strip:
+    least, most = _close_up(part) if is_close_up else _whole_range(part)
 
     def at(value: float) -> float:
-        return round(min(max(100 * (value - least) / (most - least or 1), 0), 100), 1)
+        return round(min(max(100 * (value - least) / (most - least), 0), 100), 1)
 
     piles: list[list[float]] = []
     for x in sorted(at(value) for value in part.seeds.values() if not math.isnan(value)):
@@ -39,16 +39,75 @@ def strip(part: Part) -> Strip:
             piles[-1].append(x)
         else:
             piles.append([x])
-    control = None if part.control is None or math.isnan(part.control) else at(part.control)
-    ends = (shown(least, part.unit), shown(most, part.unit))
     return Strip(
-        ends, at(part.threshold), at(part.effect), at(part.low), at(part.high), control, piles
+        ends=_ends(least, most, part),
+        bar=at(part.threshold),
+        zero=at(0) if least < 0 < most and part.threshold else None,
+        effect=None if math.isnan(part.effect) else at(part.effect),
+        low=at(part.low),
+        high=at(part.high),
+        runs_off=part.low < least or part.high > most,
+        control=None if part.control is None or math.isnan(part.control) else at(part.control),
+        piles=piles,
     )
+
+
+def _marks(part: Part) -> list[float]:
+    """What a strip must have room for. An interval's end at the unit's limit says nothing."""
+    bounds = [end for end in (part.low, part.high) if end not in part.bar.limits]
+    marks = [part.threshold, part.effect, part.control, *bounds, *part.seeds.values()]
+    return [mark for mark in marks if mark is not None and math.isfinite(mark)]
+
+
+def _whole_range(part: Part) -> tuple[float, float]:
+    if part.unit in RANGES:
+        return RANGES[part.unit]
+    marks = [0, *_marks(part)]
+    return _round_ends(min(marks), max(marks)) if any(marks) else (-1, 1)
+
+
+def _close_up(part: Part) -> tuple[float, float]:
+    """Round ends just beyond the marks. A user's numbers may differ only in their fourth digit."""
+    marks = [*_marks(part), 0] if part.unit == "points" else _marks(part)
+    if math.isclose(min(marks), max(marks)):
+        return _whole_range(part)
+    margin = (max(marks) - min(marks)) / 20
+    least, most = _round_ends(min(marks) - margin, max(marks) + margin)
+    return max(least, part.bar.limits[0]), min(most, part.bar.limits[1])
+
+
+def _round_ends(least: float, most: float) -> tuple[float, float]:
+    step = 10.0 ** math.floor(math.log10((most - least) / 2))
+    return math.floor(least / step) * step, math.ceil(most / step) * step
+
+
+def _ends(least: float, most: float, part: Part) -> tuple[str, str]:
+    """With as many digits as it takes: rounded ends would misplace everything between them."""
+    if part.unit == "share":
+        return f"{100 * least:.10g}%", f"{100 * most:.10g}%"
+    if part.unit == "points":
+        first, last = (f"{100 * end:+.10g} points" if end else "0 points" for end in (least, most))
+        return first, last
+    return f"{least:,.12g}", f"{most:,.12g}"
 
 
 def _has_room(pile: Sequence[float], x: float) -> bool:
     """A full pile goes on only with seeds that it hides anyway."""
     return len(pile) < MAX_PILE or x - pile[0] < PILE_WIDTH
+
+
+def counted(part: Part, labels: Mapping[str, str]) -> str:
+    """What a part counts. A pair has the names of two runs, so it is not among the `labels`."""
+    return "seeds" if all(run in labels for run in part.seeds) else "pairs of seeds"
+
+
+def sides(part: Part, labels: Mapping[str, str]) -> str:
+    """Such as "Of the 8 seeds, 7 count for it and 1 against"."""
+    neither = part.count - part.count_for - part.count_against
+    in_favour = f"{part.count_for or 'none'} {'count' if part.count_for > 1 else 'counts'} for it"
+    against = f"{part.count_against or 'none'} against"
+    rest = f", {against} and {neither} for neither side" if neither else f" and {against}"
+    return f"Of the {part.count} {counted(part, labels)}, {in_favour}{rest}."
 
 
 def seed_values(part: Part, labels: Mapping[str, str]) -> list[tuple[str, str]]:

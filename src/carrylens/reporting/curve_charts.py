@@ -1,12 +1,14 @@
 """Charts of our own runs' loss and accuracy over training."""
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import altair as alt
 import pandas as pd
 
 from carrylens.curves.phases import Phases
-from carrylens.learning.phases import MEAN, main_changes, place_name
+from carrylens.learning.phases import MEAN, TEN_DIGITS, main_changes, place_name
 from carrylens.learning.timeline import cascade_loss
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -88,7 +90,7 @@ def _place_panels(
     drawn = {"curve": curves, "shelf": shelves, "change": marks, **trouble_layers}
     base = layered(**{name: _renamed(table, titles, operation) for name, table in drawn.items()})
     x = step_axis(last_step(curves))
-    y = alt.Y("loss:Q", title="loss", scale=alt.Scale(type="sqrt"), axis=alt.Axis(grid=False))
+    y = _loss_axis(_as_loss(curves), "sqrt").axis(grid=False)
     tasks = dict.fromkeys([*DIGIT_TASKS, *curves.get("task", ()), *changes.task])
     tint = colour("task", naming.task_colours(tasks, operation), "task")
     shelf = only(base, "shelf").encode(y=y)
@@ -110,6 +112,26 @@ def _place_panels(
         layers += trouble_marks(base, x, y)
     facet = alt.Facet("curve:N", sort=list(titles.values()))
     return own_step_axes(panels(layers, facet, len(titles)))
+
+
+def _highest_drawn(curves: pd.DataFrame) -> float:
+    """A wild start is left out, as it would dwarf the drops. A later rise is part of the story."""
+    near_guessing = 1.25 * TEN_DIGITS
+    highest = near_guessing
+    for _, curve in curves.groupby([name for name in ("curve", "task", "seed") if name in curves]):
+        losses = curve.sort_values("step").loss
+        has_come_down = (losses <= max(near_guessing, losses.median())).cummax()
+        highest = max(highest, losses[has_come_down].max())
+    is_wild = curves.loss.max() > 1.5 * highest
+    return float(math.ceil(highest) if is_wild else curves.loss.max())
+
+
+def _loss_axis(curves: pd.DataFrame, kind: Literal["linear", "sqrt"]) -> alt.Y:
+    highest = _highest_drawn(curves)
+    if highest < curves.loss.max():
+        scale = alt.Scale(type=kind, domain=[0, highest], clamp=True)
+        return alt.Y("loss:Q", title=f"loss, cut off at {highest:g}", scale=scale)
+    return alt.Y("loss:Q", title="loss", scale=alt.Scale(type=kind))
 
 
 def _panel_titles(curves: Sequence[str], digits: int, operation: Operation) -> dict[str, str]:
@@ -151,11 +173,11 @@ def all_digits(run: Results, group: Group, loss: str) -> Chart:
     changes = _renamed(changes, titles, group.operation).sort_values("step")
     marks = changes.dropna(subset="step")[["curve", "_place", "task", "step", "loss"]]
     marks["_place"] = [place_mark(place, digits) for place in marks._place]
-    marks["_height"] = _clear_of_one_another(marks, last_step(curves), curves.loss.max())
+    marks["_height"] = _clear_of_one_another(marks, last_step(curves), _highest_drawn(curves))
 
     tint = _key_with_steps(changes, digits)
     base = layered(curve=curves, change=marks).encode(x=step_axis(last_step(curves)))
-    lines = only(base, "curve").encode(y=alt.Y("loss:Q", title="loss", axis=alt.Axis(tickCount=5)))
+    lines = only(base, "curve").encode(y=_loss_axis(curves, "linear").axis(tickCount=5))
     circles = only(base, "change").encode(y="_height:Q")
     chart = alt.layer(
         lines.mark_line(strokeWidth=1.8).encode(color=tint),
@@ -190,7 +212,7 @@ def _clear_of_one_another(marks: pd.DataFrame, last: float, top: float) -> list[
     """Heights for circles. One that would cover another moves up or down its drop, at its step."""
     room = 0.07  # about a circle's width, as a share of an axis
     spots: list[tuple[float, float]] = []
-    for x, y in zip((marks.step / last) ** 0.5, marks.loss / top, strict=True):
+    for x, y in zip((marks.step / last) ** 0.5, (marks.loss / top).clip(upper=1), strict=True):
         near = [other for at, other in spots if abs(at - x) < 0.8 * room]
         choices = [y + shift * room for shift in (0, -1, 1, -2, 2, -3, 3)]
         free = [h for h in choices if 0 < h < 1 and all(abs(h - other) >= room for other in near)]
@@ -258,7 +280,7 @@ def sum9_visibility(group: Group) -> Chart:
     def panel(table: pd.DataFrame, title: str) -> alt.Chart:
         chart = alt.Chart(table, title=alt.Title(title, fontSize=12), width=400, height=200)
         return chart.mark_line(strokeWidth=1, opacity=0.6, color=BLUE).encode(
-            x=step_axis(last_step(alone)), y="loss:Q", detail="seed:N"
+            x=step_axis(last_step(alone)), y=_loss_axis(table, "linear"), detail="seed:N"
         )
 
     title = naming.in_own_words("The carry on UseSum9 digits and near misses", group.operation)

@@ -16,10 +16,11 @@ from carrylens.claims.finding import Finding
 from carrylens.measurements.results import Group
 from carrylens.reporting import naming, signed_story, story
 from carrylens.reporting.figure import COMPUTING, DETAILS, LEARNING, OPENING, Figure, Placed
+from carrylens.reporting.headings import Statement
 from carrylens.reporting.learning_sections import HISTORY
 
 MAX_RECIPES_DRAWN = 6
-Teller = Callable[[Group, Sequence[Finding]], Iterable[story.Statement]]
+Teller = Callable[[Group, Sequence[Finding]], Iterable[Statement]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Section:
     with_signs: Teller
     claims: str = ""  # findings of this `Finding.section` end it, and stay out of the scorecard
 
-    def statements(self, group: Group, findings: Sequence[Finding]) -> Iterable[story.Statement]:
+    def statements(self, group: Group, findings: Sequence[Finding]) -> Iterable[Statement]:
         return (self.with_signs if group.is_labelled else self.of_adder)(group, findings)
 
 
@@ -80,7 +81,7 @@ def _worth_telling(group: Group) -> tuple[bool, ...]:
     return all(learnt), any(learnt), group.has(*HISTORY), not group.is_labelled
 
 
-def main_results(groups: Sequence[Group], findings: Sequence[Finding]) -> list[story.Statement]:
+def main_results(groups: Sequence[Group], findings: Sequence[Finding]) -> list[Statement]:
     """The first screen: the main recipe's results, and a word on those with other operations."""
     main, *others = _one_of_each_kind(groups)
     found = (signed_story if main.is_labelled else story).main_results(main, findings)
@@ -89,7 +90,7 @@ def main_results(groups: Sequence[Group], findings: Sequence[Finding]) -> list[s
         number = [other.name for other in groups].index(group.name) + 1
         heading = f"The recipe {group.name} is for {titles}."
         text = story.accuracy_in_words(group) + story.seen_caveat(group)
-        found.append(story.Statement(heading, text, f"recipe-{number}"))
+        found.append(Statement(heading, text, f"recipe-{number}"))
     return found
 
 

@@ -24,6 +24,7 @@ from carrylens.reporting.drawing import Drawer
 from carrylens.reporting.explorer import explorer_data
 from carrylens.reporting.figure import DETAILS, Placed
 from carrylens.reporting.glossary import glossary, linked
+from carrylens.reporting.order_study.headlines import order_headlines
 from carrylens.reporting.order_study.sections import QUESTIONS, place_order_figures
 from carrylens.reporting.sections import figures
 from carrylens.reporting.seeds import seed_labels
@@ -56,7 +57,8 @@ def write_report(
         if of_order:
             standard = [finding for finding in findings if finding.section != OWN_SECTION]
             order_page = templates.get_template("order.html.jinja")
-            page = order_page.render(findings=standard, questions=QUESTIONS)
+            headlines = order_headlines(groups, standard)
+            page = order_page.render(findings=standard, questions=QUESTIONS, headlines=headlines)
         else:
             page = _main_page(templates, findings, groups, explored)
         write_atomic(path, drawer.filled_in(page))

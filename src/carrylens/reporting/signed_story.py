@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 
 from carrylens.claims.finding import Finding
-from carrylens.claims.own import SECTION as OWN_SECTION
-from carrylens.claims.parts import VERDICTS, shown
+from carrylens.claims.parts import shown
 from carrylens.learning.phases import TOO_COARSE, may_hide_changes
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import naming, story
 from carrylens.reporting.curve_charts import largest_changes
 from carrylens.reporting.figure import LEARNING
+from carrylens.reporting.headings import Statement
 from carrylens.reporting.learning_sections import HISTORY
 from carrylens.reporting.seeds import if_several
-from carrylens.reporting.story import Statement
 from carrylens.rules.scoring import GOOD, GOOD_FIT, UNTESTED, deciding_score, fit_of
 
 
@@ -33,7 +32,7 @@ def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
     else:
         found.append(story.no_history(group))
     found += [story.long_carries(part) for part in parts]
-    found += [story.score(findings), _own_score(findings)]
+    found.append(story.score(findings))
     return [statement for statement in found if statement]
 
 
@@ -135,11 +134,3 @@ def _rule(part: Group) -> Statement:
         text += f"{precision}."
     bar = f"To fit, recall and precision must both reach {GOOD_FIT:.0%}."
     return Statement(heading, f"{text} {bar}")
-
-
-def _own_score(findings: Sequence[Finding]) -> Statement | None:
-    counts = Counter(finding.verdict for finding in findings if finding.section == OWN_SECTION)
-    if not counts:
-        return None
-    tally = (f"{counts[one]} {one.replace('_', ' ')}" for one in VERDICTS if counts[one])
-    return Statement("Claims were added to this study.", f"Verdicts: {', '.join(tally)}.", "own")

@@ -1,12 +1,12 @@
 """A study's results in plain sentences: the few that open the report, and those of its sections.
 
-A heading that says how models behave is chosen by a verdict, so that it cannot contradict a card.
+`headings.py` ties them to the verdicts, so that none can contradict a card.
 A model whose answers have a sign gets no verdicts, and is told of in `signed_story.py`.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,38 +21,32 @@ from carrylens.claims import (
     task_neurons,
     task_order,
 )
-from carrylens.claims.finding import Claim, Finding, RecipeFinding, fragility
+from carrylens.claims.finding import Finding
 from carrylens.claims.needs import not_ordinary
 from carrylens.claims.parts import INCONCLUSIVE, NOT_TESTED, REFUTED, SUPPORTED, shown
+from carrylens.claims.verdicts import RISK
 from carrylens.learning.phases import main_changes
 from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import ADDS, Group
 from carrylens.reporting import naming
 from carrylens.reporting.figure import COMPUTING, LEARNING
+from carrylens.reporting.headings import (
+    Headings,
+    Statement,
+    control_of,
+    judged,
+    of_its_seeds,
+    of_verdict,
+    verdict_in_words,
+)
 from carrylens.reporting.learning_sections import HISTORY
 from carrylens.reporting.seeds import if_several
 from carrylens.reporting.seen import question_count, share_seen
+from carrylens.statistics import trials_to_beat_chance
 
 CLEAR_GAP = 0.05  # in accuracy: several times the sampling error of one model at one depth
 WORTH_SAYING = 0.01  # of all questions: having seen fewer cannot move an accuracy by a point
-
-
-@dataclass(frozen=True)
-class Statement:
-    heading: str
-    text: str
-    link: str = ""  # the id of the section or card that has the evidence
-
-
-@dataclass(frozen=True)
-class Headings:
-    """What to say of a claim after each verdict."""
-
-    claim: Claim
-    supported: str
-    refuted: str
-    question: str  # it follows "It is undecided whether"
 
 
 _OWN_DROPS = Headings(
@@ -66,12 +60,6 @@ _GROKS = Headings(
     "It memorises its questions long before it generalises.",
     "It does not grok.",
     "it groks",
-)
-_RULE = Headings(
-    rule.PREDICTS_MISTAKES,
-    "A small rule predicts most of its mistakes.",
-    "Our rule does not predict its mistakes well enough.",
-    f"a small rule predicts as many as {rule.PREDICTS.threshold:.0%} of its mistakes",
 )
 _OF_LEARNING = (
     Headings(
@@ -131,7 +119,7 @@ def main_results(group: Group, findings: Sequence[Finding]) -> list[Statement]:
     found = [
         accuracy(group),
         _drops(group, findings) if group.has(*HISTORY) else no_history(group),
-        _of_verdict(_GROKS, group, findings),
+        _groks(group, findings),
         long_carries(group),
         _rule(group, findings),
         score(findings),
@@ -149,11 +137,11 @@ def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement
     if reason := not_ordinary(group):
         yield Statement(f"The paper's order of learning is not tested in {group.name}.", reason)
         return
-    if _judged(_OWN_DROPS.claim, group, findings):
+    if judged(_OWN_DROPS.claim, group, findings):
         yield from _causes_of_drops(group)
-    yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_LEARNING))
+    yield from filter(None, (of_verdict(told, group, findings) for told in _OF_LEARNING))
     yield Statement(
-        "Finding what does set the order takes other experiments.",
+        "Finding what sets the order takes other experiments.",
         "This study does not run them. The command “carrylens study --preset order” tests our "
         "explanation: a digit is learnt when attention finds its column, and only the two "
         "leftmost digits get a hint of where to look.",
@@ -163,7 +151,7 @@ def of_learning(group: Group, findings: Sequence[Finding]) -> Iterator[Statement
 def of_computing(group: Group, findings: Sequence[Finding]) -> Iterator[Statement]:
     if not group.adding:
         yield no_algorithm(group)
-    yield from filter(None, (_of_verdict(told, group, findings) for told in _OF_COMPUTING))
+    yield from filter(None, (of_verdict(told, group, findings) for told in _OF_COMPUTING))
 
 
 def parts_with(group: Group, *wanted: Measurement) -> list[Group]:
@@ -251,46 +239,12 @@ def _accuracy_in_words(group: Group) -> str:
     return text
 
 
-def _judged(claim: Claim, group: Group, findings: Sequence[Finding]) -> RecipeFinding | None:
-    return next((own for own in _by_recipe(claim, findings) if own.recipe == group.name), None)
-
-
-def _by_recipe(claim: Claim, findings: Sequence[Finding]) -> tuple[RecipeFinding, ...]:
-    """A user's own claim may have the same id, but not the same section."""
-    same = (f for f in findings if (f.id, f.section) == (claim.id, claim.section))
-    return next((finding.recipes for finding in same), ())
-
-
-def _of_verdict(
-    told: Headings, group: Group, findings: Sequence[Finding], text: str = "", link: str = ""
-) -> Statement | None:
-    """With the claim's own sentence, unless given a `text`, and with any reason for doubt."""
-    own = _judged(told.claim, group, findings)
-    if own is None:
-        return None
-    headings = {
-        SUPPORTED: told.supported,
-        REFUTED: told.refuted,
-        INCONCLUSIVE: f"It is undecided whether {told.question}.",
-    }
-    sentences = [text or own.sentence]
-    if own.verdict == INCONCLUSIVE and any(
-        p.verdict == INCONCLUSIVE for p in own.parts if p.decides
-    ):
-        sentences.append("The margin of error allows either answer.")
-    sentences.append(fragility(own.verdict_without))
-    for verdict, phrase in ((SUPPORTED, "supported"), (REFUTED, "refuted")):
-        others = [r.recipe for r in _by_recipe(told.claim, findings) if r.verdict == verdict]
-        if others and verdict != own.verdict:
-            sentences.append(f"The claim is {phrase} in {', '.join(others)}.")
-    return Statement(
-        headings[own.verdict], " ".join(filter(None, sentences)), link or told.claim.id
-    )
-
-
 def accuracy(group: Group) -> Statement:
     adding, verb = len(group.adding), group.operation.name
     text = _accuracy_in_words(group) + seen_caveat(group)
+    if adding and not group.has_sign and group.top_place > 1:
+        rival = shown(_share_without_a_cascade(group.top_place), "share")
+        text += f" An adder that missed every cascade would get {rival}."
     if adding == len(group.runs):
         return Statement(f"The model {verb}s.", text)
     if adding:
@@ -302,28 +256,69 @@ def accuracy(group: Group) -> Statement:
     return Statement(f"The model does not {verb}.", text)
 
 
+def _share_without_a_cascade(columns: int) -> float:
+    """Of uniform questions: those in which no Sum9 column follows one that forces a carry."""
+    forces, sum9, quiet = 0.45, 0.1, 0.45
+    carrying, not_carrying = 0.0, 1.0  # of those with no cascade so far
+    for _ in range(columns):
+        so_far = carrying + not_carrying
+        carrying, not_carrying = so_far * forces, so_far * quiet + not_carrying * sum9
+    return carrying + not_carrying
+
+
 def no_history(group: Group) -> Statement:
     text = f"The study has no training history of {group.name}, and so no chart of its loss."
     return Statement("When its digits were learnt is unknown.", text)
 
 
 def _drops(group: Group, findings: Sequence[Finding]) -> Statement | None:
-    if not _judged(_OWN_DROPS.claim, group, findings):
+    own = judged(_OWN_DROPS.claim, group, findings)
+    if own is None:
         return None
+    present, apart = own.parts
+    measured = f"{present} of the answer's digits have a sudden drop in the loss{_typical(group)}."
+    sentences = [
+        f"If all were learnt at once, no two would drop at clearly different times; {apart} of "
+        "the pairs do.",
+        _when_drops_come(group),
+    ]
+    return of_verdict(_OWN_DROPS, group, findings, measured, " ".join(sentences), LEARNING)
+
+
+def _typical(group: Group) -> str:
+    return ", in the median seed" if len(group.runs) > 1 else ""
+
+
+def _when_drops_come(group: Group) -> str:
     by_run = [main_changes(run[tables.CHANGES], group.digits).step.dropna() for run in group.runs]
     steps = [own.astype(float) for own in by_run if len(own)]
     if not steps:
-        return _of_verdict(_OWN_DROPS, group, findings, link=LEARNING)
+        return ""
     first, last = np.median([(own.min(), own.max()) for own in steps], axis=0)
     ((place, count),) = Counter(own.idxmin() for own in steps).most_common(1)
     names: dict[object, str] = {0: "The units digit", group.digits: "The leftmost digit"}
     text = f"The first drop comes at step {first:,.0f} and the last at step {last:,.0f}"
     leader = f"{names.get(place, f'Place {place}')} is first"
     if len(group.runs) > 1:
-        text += f", in the median. {leader} in {count} of {len(group.runs)} seeds."
-    else:
-        text += f". {leader}."
-    return _of_verdict(_OWN_DROPS, group, findings, text, LEARNING)
+        return f"{text}, in the median. {leader} in {count} of {len(group.runs)} seeds."
+    return f"{text}. {leader}."
+
+
+def _groks(group: Group, findings: Sequence[Finding]) -> Statement | None:
+    own = judged(_GROKS.claim, group, findings)
+    if own is None or group.recipe is None:
+        return None
+    groks, fits, generalises = own.parts
+    limit = f"This is with {group.recipe.train_size:,} fixed questions, and other sizes may differ."
+    if len(group.runs) == 1:
+        return of_verdict(_GROKS, group, findings, text=f"{own.sentence} {limit}")
+    text = (
+        f"Merely learning does not count: {fits} of the seeds fit their questions, and "
+        f"{generalises} generalise in the end. {limit}"
+    )
+    if own.verdict == INCONCLUSIVE:
+        return of_verdict(_GROKS, group, findings, f"It groks in {of_its_seeds(groks)}.", text)
+    return of_verdict(_GROKS, group, findings, text=f"{own.sentence} {text}")
 
 
 def _causes_of_drops(group: Group) -> Iterator[Statement]:
@@ -361,25 +356,48 @@ def long_carries(group: Group) -> Statement | None:
         )
     if not sentences:
         return None
+    if len(group.runs) > 1:
+        worse = sum(_is_worse_on_long_carries(run[tables.DEPTHS], group) for run in group.runs)
+        sentences.append(
+            f"These are means, and {worse} of the {len(group.runs)} seeds lose "
+            f"{100 * CLEAR_GAP:.0f} points or more at some depth."
+        )
     heading = "It does nearly as well on long carries as on short ones."
     if is_worse:
         heading = "It makes more mistakes on long carries."
     return Statement(naming.in_own_words(heading, group.operation), " ".join(sentences), COMPUTING)
 
 
+def _is_worse_on_long_carries(depths: pd.DataFrame, group: Group) -> bool:
+    for _, rows in depths.groupby(depths.place > group.digits):
+        by_depth = rows.groupby("depth").accuracy.mean()
+        deep = by_depth[by_depth.index >= 2]
+        if len(deep) and by_depth.loc[1] - deep.min() >= CLEAR_GAP:
+            return True
+    return False
+
+
 def _rule(group: Group, findings: Sequence[Finding]) -> Statement | None:
-    own = _judged(_RULE.claim, group, findings)
+    own = judged(rule.PREDICTS_MISTAKES, group, findings)
     if own is None:
         return None
     recall, precision = own.parts
-    text = (
-        f"In our rule, the lower columns vote on each carry. It predicts {recall} of the wrong "
-        f"digits, and {precision} of those it predicts do happen."
+    heading = (
+        f"A fitted rule predicts {recall} of its wrong digits, and the paper's algorithm "
+        f"{control_of(recall)}{_typical(group)}."
     )
-    if recall.control is not None:
-        control = shown(recall.control, "share")
-        text += f" The paper's algorithm, cut off at some depth, predicts {control}."
-    return _of_verdict(_RULE, group, findings, text)
+    fitted = [run for run in group.runs if run.has(tables.RULE_PARAMETERS)]
+    numbers = f"{len(fitted[0][tables.RULE_PARAMETERS]):,}" if fitted else "many"
+    sentences = [
+        f"In our rule, the lower columns vote on each carry, and {precision} of the mistakes that "
+        f"it predicts do happen. But it has {numbers} numbers that are fitted to each model, and "
+        "the algorithm has none: it is only cut off at the best depth."
+    ]
+    if recall.unknown:
+        sentences.append(f"{shown(recall.unknown, 'share')} of seeds err too seldom to be scored.")
+    claim = f"its recall and precision both reach {rule.PREDICTS.threshold:.0%}"
+    sentences.append(verdict_in_words(rule.PREDICTS_MISTAKES, claim, group, findings))
+    return Statement(heading, " ".join(sentences), rule.PREDICTS_MISTAKES.id)
 
 
 def score(findings: Sequence[Finding]) -> Statement | None:
@@ -399,4 +417,12 @@ def score(findings: Sequence[Finding]) -> Statement | None:
     text = " and ".join(
         f"{are(verdict)} {words}" for verdict, words in rest.items() if counts[verdict]
     )
-    return Statement(heading, f"Of the rest, {text}." if text else "", "verdicts")
+    sentences = [f"Of the rest, {text}."] if text else []
+    seeds = max((finding.recipes[0].runs for finding in findings if finding.recipes), default=0)
+    fewest = trials_to_beat_chance(1, 0.5, RISK)
+    if counts[INCONCLUSIVE] and 1 < seeds < fewest:
+        sentences.append(
+            f"It takes {fewest} seeds to support a claim about the median one, and there are "
+            f"{seeds}."
+        )
+    return Statement(heading, " ".join(sentences), "verdicts")

@@ -179,7 +179,7 @@ def variance(group: Group) -> Chart:
         base.mark_rule(strokeWidth=2).encode(y=share_axis("low", title), y2="high:Q"),
         base.mark_point(filled=True, size=70, opacity=1).encode(y=share_axis("share", title)),
     ).properties(width=620, height=240)
-    return noted(chart, "With 95% intervals.")
+    return noted(chart, "With 90% intervals.")
 
 
 def survival(group: Group) -> Chart:

@@ -15,9 +15,9 @@ from carrylens.reporting.style import Chart
 
 # Each stands before the claim that begins its answer.
 QUESTIONS = {
-    causes.TOP_IS_INFORMED.id: "Why do the two leftmost digits come first?",
+    causes.TOP_IS_INFORMED.id: "Do the two leftmost digits get a hint?",
     causes.ATTENTION_MAKES_CHANGE.id: "What happens at a phase change?",
-    rivalry.ONE_EARLY.id: "Why does just one low digit come early?",
+    rivalry.ONE_EARLY.id: "Does just one low digit come early, and why?",
     chance.WEIGHTS_OVER_DATA.id: "What picks the winner, and when?",
     steering.SETS_WINNER.id: "Can the order be set?",
     steering.ROTARY_TOGETHER.id: "Can it be removed?",
@@ -71,7 +71,7 @@ _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
         chance.WEIGHTS_OVER_DATA,
         charts.variance,
         "What sets each digit's timing",
-        "With 95% intervals. “The two together” is what neither explains by itself: the luck of "
+        "With 90% intervals. “The two together” is what neither explains by itself: the luck of "
         "these weights meeting these questions.",
     ),
     (
