@@ -184,7 +184,7 @@ def _judge_recipe(claim: Claim, group: Group, groups: Sequence[Group]) -> Recipe
     if verdict != _verdict(evidence, parts):
         notes.append("The seeds that add do not refute it.")
     if combined((p.verdict for p in parts if p.decides), evidence.any_part) == INCONCLUSIVE:
-        notes.append(what_would_settle(evidence.parts, parts, evidence.any_part))
+        notes.append(what_would_settle(evidence.parts, parts, evidence.any_part, len(group.runs)))
     telling = dict.fromkeys(run for part in (*parts, *their_parts) for run in part.verdict_without)
     left_out = {run: verdict_of_recipe(without=run) for run in telling}
     without = {run: other for run, other in left_out.items() if other != verdict}

@@ -77,7 +77,7 @@ def _judge(own: OwnClaim, group: Group, twins: Mapping[int | None, str]) -> Evid
     risks = shared_risks(effects, any_part=False)
     parts = [judged(effect, risks) for effect in effects]
     measured = "; ".join(map(_in_words, effects, parts))
-    against = f", as a difference from {own.baseline}" if own.baseline else ""
+    against = f", for the difference from {own.baseline}" if own.baseline else ""
     sentences = [f"{measured}. The bar is {own.bar}{against}."]
 
     controls = {effect.name: _controls(own, effect.name, group) for effect in effects}

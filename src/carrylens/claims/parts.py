@@ -77,10 +77,10 @@ class Part:
 
     @property
     def interval(self) -> str:
-        """In words. Empty if the effect is exact."""
-        if self.low == self.high:
-            return ""
+        """In words. Empty if its ends are the same, once rounded."""
         low, high = self.bar.shown(self.low), self.bar.shown(self.high)
+        if low == high and math.isfinite(self.low):
+            return ""
         if math.isinf(self.low):
             return "no bounds" if math.isinf(self.high) else f"at most {high}"
         return f"at least {low}" if math.isinf(self.high) else f"{low} to {high}"
@@ -108,7 +108,9 @@ def shown(value: float, unit: str, threshold: float = 0.0) -> str:
     if not is_percent:
         return text
     text = text.removesuffix(".0")
-    return f"{text}%" if unit == "share" else f"{'+' if scaled > 0 else ''}{text} points"
+    if unit == "share":
+        return f"{text}%"
+    return f"{'+' if scaled > 0 else ''}{text} {'point' if abs(scaled) == 1 else 'points'}"
 
 
 def _side(value: float, mark: float) -> int:

@@ -67,8 +67,8 @@ def _predicts_mistakes(group: Group, _: Sequence[Group]) -> Evidence | str:
         return "It needs a model that makes mistakes, and there are too few."
     recall, precision = part("recall", "model_wrong"), part("precision", "its_wrong")
     return Evidence(
-        f"The rule gives {recall} of the model's wrong digits, and {precision} of its own wrong "
-        "digits are the model's too.",
+        f"{'In the median seed, the' if len(group.runs) > 1 else 'The'} rule gives {recall} of the "
+        f"model's wrong digits, and {precision} of its own wrong digits are the model's too.",
         (recall, precision),
     )
 

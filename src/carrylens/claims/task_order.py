@@ -120,10 +120,14 @@ def _column_chain(group: Group, _: Sequence[Group]) -> Evidence:
         group,
         lambda run: schedule_agreement(run[tables.MASTERY], group.digits),
     )
+
+    def share(task: str, effect: Effect) -> str:
+        return f"{task} first in {effect} of pairs" if effect.seeds else f"{task} in no known order"
+
     return Evidence(
-        f"Of two places, the lower is seen to master UseForceCarry first in {forced} of pairs, "
-        f"and UseSum9 in {nines}. On a scale from -1 to 1, agreement with the paper's schedule as "
-        f"a whole is {whole}.",
+        f"Of two places, the lower is seen to master {share(USE_FORCE_CARRY, forced)}, and "
+        f"{share(USE_SUM9, nines)}. On a scale from -1 to 1, agreement with the paper's schedule "
+        f"as a whole is {whole}.",
         (forced, nines, whole.aside()),
     )
 

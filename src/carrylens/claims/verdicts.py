@@ -130,11 +130,12 @@ def _median_is_over(values: Sequence[float], risk: float) -> float:
     return -math.inf
 
 
-def what_would_settle(effects: Sequence[Effect], parts: Sequence[Part], any_part: bool) -> str:
+def what_would_settle(
+    effects: Sequence[Effect], parts: Sequence[Part], any_part: bool, seeds: int
+) -> str:
     """For parts that are inconclusive together, in a sentence or two."""
     effects = [effect for effect in effects if effect.decides]
     parts, risks = [part for part in parts if part.decides], shared_risks(effects, any_part)
-    seeds = max(len(effect.observations) * effect.seeds_each for effect in effects)
     if seeds == 1:
         return "This one model cannot settle it. More questions might, or five seeds or more."
 
@@ -148,6 +149,8 @@ def what_would_settle(effects: Sequence[Effect], parts: Sequence[Part], any_part
         sentences.append("No number of seeds could show that it holds in every one.")
     elif never > seeds:
         sentences.append(f"{seeds} seeds could never support it: that takes at least {never:,}.")
+        if needed == never:
+            return sentences[0]
     if needed <= MOST_SEEDS:
         about = max(needed, seeds + 1)
         about = round(about, -1) if about > 100 else about

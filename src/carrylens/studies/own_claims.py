@@ -165,9 +165,10 @@ def measure_claim(
         calls[_POSITIVE, positive_control.name] = Call(measure, positive_control)
     results |= zip(calls, make_calls(list(calls.values()), jobs, progress), strict=True)
 
+    only_part = f"Difference from {unmeasured.baseline}" if compares else _ONLY_PART
     by_role: dict[str, Values] = {_MEASURED: {}}
     for (role, name), result in results.items():
-        for part, value in _parts(result, unit).items():
+        for part, value in _parts(result, only_part, unit).items():
             by_role.setdefault(role, {}).setdefault(part, {})[name] = value
     values, positive = by_role[_MEASURED], None
     if not values:
@@ -203,14 +204,14 @@ def _require_a_control_for_each_part(values: Values, controls: Values) -> None:
                 )
 
 
-def _parts(result: Any, unit: str) -> dict[str, Value]:
+def _parts(result: Any, only_part: str, unit: str) -> dict[str, Value]:
     if result is None:
         return {}
     if isinstance(result, pd.Series) and not _has_a_value_for_each_question(result):
         if not result.index.is_unique:
             raise InputError("the Series that the measurement returned names a part twice")
         result = result.to_dict()
-    named = result if isinstance(result, Mapping) else {_ONLY_PART: result}
+    named = result if isinstance(result, Mapping) else {only_part: result}
     return {str(name): _value(f"“{name}”", value, unit) for name, value in named.items()}
 
 
