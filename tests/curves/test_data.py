@@ -157,7 +157,7 @@ LOOP["again"] = LOOP
         (FRAME.assign(loss=[2, "oops", 1]), "row 1: cannot read 'oops'"),
         (FRAME.assign(step=[0, None, 2]), "row 1: 'step' needs a whole number"),
         (FRAME[["loss", "loss"]], "two columns are named 'loss'"),
-        ({"a - loss": FRAME.set_index("step").loss, "a": FRAME}, "two curves named 'a - loss'"),
+        ({"a - loss": FRAME.set_index("step").loss, "a": FRAME}, "two curves are named 'a - loss'"),
         ({1: LOSS, "1": OTHER}, "written alike"),
         (torch.nn.Linear(2, 3).state_dict(), "weights, not curves"),
         (LOOP, "nested too deeply"),
@@ -186,7 +186,7 @@ def test_the_example_in_the_manual():
 
 @pytest.mark.parametrize("with_steps", [True, False])
 @pytest.mark.parametrize(
-    "cells", [("3.5%", "4%"), ("0.3s", "0.4s"), ("0:01", "0:02"), (True, False)]
+    "cells", [("3.5%", "4%"), ("0.3s", "0.4s"), ("0:01", "0:02"), ("1.86G", "1.93G"), (True, False)]
 )
 def test_readings_in_text_do_not_split_a_run(points, cells, with_steps):
     frame = pd.DataFrame({"step": range(6), "loss": LOSS + OTHER, "note": cells * 3})
@@ -198,14 +198,6 @@ def test_readings_in_text_do_not_split_a_run(points, cells, with_steps):
 def test_a_setting_that_looks_like_a_reading_splits_runs(points):
     sweep = pd.concat([FRAME.assign(data="10%"), FRAME.assign(data="50%", loss=OTHER)])
     assert points(sweep) == {"10% - loss": (STEPS, LOSS), "50% - loss": (STEPS, OTHER)}
-
-
-def test_an_accuracy_that_is_not_named_as_one_gets_a_warning():
-    rising = np.where(np.arange(100) < 40, 0.1, 0.9)
-    with pytest.warns(InputWarning, match="rise as an accuracy does: value"):
-        assert carrylens.phases(rising).changes.empty
-    assert carrylens.phases({"acc": rising}).changes.step.tolist() == pytest.approx([40], abs=1)
-    assert len(carrylens.phases({"val_loss": rising, "token_0": 1 - rising}).changes) == 1
 
 
 def test_the_paths_of_a_glob_are_read(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from torch.utils.tensorboard import SummaryWriter
 
-from carrylens.curves import events, formats, table
+from carrylens.curves import formats, table
 from carrylens.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error")  # a warning that no test asks for is a fault
@@ -54,7 +54,7 @@ def test_each_folder_is_a_run(tmp_path, points):
 def test_a_resumed_run_is_read_in_the_order_of_writing(tmp_path, points):
     write(tmp_path, {"loss": {0: 2.5, 10: 9, 15: 9}}).rename(tmp_path / "z.tfevents")
     write(tmp_path, {"loss": {10: 1.25, 20: 0.5}})
-    with pytest.warns(InputWarning, match="step 15 back to 10.*a folder of its own"):
+    with pytest.warns(InputWarning, match="step 15 back to 10.*its own folder"):
         assert points(tmp_path) == {"loss": CURVE}
 
 
@@ -95,9 +95,9 @@ def test_the_missing_extra_is_named(tmp_path, points, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (formats, "MAX_BYTES", "MiB of event files"),
-        (events, "MAX_ENTRIES", "over 1 files"),
-        (table, "MAX_LISTED", "2 curves"),
+        (formats, "MAX_BYTES", "the logs in .* hold 0 MiB"),
+        (formats, "MAX_ENTRIES", "over 1 files"),
+        (table, "MAX_LISTED", "over 1 curves"),
     ],
 )
 def test_limits(tmp_path, points, monkeypatch, module, limit, message):

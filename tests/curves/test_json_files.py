@@ -132,6 +132,36 @@ def test_a_hugging_face_trainers_state(tmp_path, points, evaluates_training_set)
         assert points(source) == expected
 
 
+def test_a_metric_that_training_and_evaluation_both_log_is_two_curves(read):
+    history = []
+    for record in RECORDS:
+        history += [record | {"acc": 1, "lr": 3}]
+        history += [{"step": record["step"], "eval_loss": 9, "acc": 2, "lr": 3}]
+    constant = {"acc": 1, "lr": 3, "eval_loss": 9, "eval/acc": 2}
+    expected = LOSS | {name: (STEPS, [value] * 3) for name, value in constant.items()}
+    assert read(json.dumps({"log_history": history})) == expected
+    assert read(pd.DataFrame(history).to_csv(), "metrics.csv") == expected
+
+
+@pytest.mark.parametrize("key", ["{}", "step_{}", "Epoch {}"])
+def test_records_keyed_by_step(read, key):
+    keyed = {key.format(record["step"]): {"loss": record["loss"]} for record in RECORDS}
+    assert read(json.dumps(keyed | {"config": {"lr": 0.1}}, sort_keys=True)) == LOSS
+    keyed["final"] = {"loss": 9}
+    for data in (keyed, {"loss": {key: record["loss"] for key, record in keyed.items()}}):
+        with pytest.warns(InputWarning, match="left out 'final'"):
+            assert read(json.dumps(data)) == LOSS
+
+
+@pytest.mark.parametrize("name", ["best_units", "final_accs"])
+def test_a_short_list_of_results_beside_the_history_is_no_curve(read, name):
+    history = {"eval_epochs": list(range(0, 200, 10)), "loss": [1] * 20}
+    found = read(json.dumps({"history": history, name: [4, 17, 9]}))
+    assert found == {"loss": tuple(history.values())}
+    with pytest.warns(InputWarning, match="'val_loss' counts rows"):
+        assert "val_loss" in read(json.dumps({"history": history, "val_loss": [4, 17, 9]}))
+
+
 def test_a_summary_is_known_without_its_flos(read):
     history = [*RECORDS, {"step": 100, "train_loss": 1.4, "train_runtime": 60}]
     assert read(json.dumps({"log_history": history})) == LOSS

@@ -1,4 +1,5 @@
 import re
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from carrylens.curves import reading, table
+from carrylens.curves import formats, reading, table
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputError, InputWarning
 
@@ -22,6 +23,8 @@ def read(tmp_path, points):
         path = tmp_path / name
         if name.endswith(".npy"):
             np.save(path, content)
+        elif name.endswith(".npz") and isinstance(content, dict):
+            np.savez_compressed(path, **content)
         elif name.endswith(".pth"):
             torch.save(content, path)
         else:
@@ -56,6 +59,13 @@ def read(tmp_path, points):
         "Global Step,run,loss\n0,a,2.5\n10,a,1.25\n20,a,0.5\n",
         "_step,loss,_runtime,_timestamp\n0,2.5,1,1.7e9\n10,1.25,2,1.8e9\n20,0.5,3,1.9e9\n",
         "_step,trainer/global_step,loss\n0,0,2.5\n1,10,1.25\n2,20,0.5\n",
+        "step loss\n0 2.5\n10 1.25\n20 0.5\n",
+        "My first run\n\n step   loss \n    0  2.50\n    5    NA\n\n   10  1.25\n   20  0.50\n",
+        "# step loss\n0.0e+00 2.5e+00\n1.0e+01 1.25e+00\n2.0e+01 5.0e-01\n",
+        "step loss\r\n0 2,5\r\n10 1,25\r\n20 0,5\r\n",
+        "Global Step  loss\n0  2.5\n10  1.25\n20  0.5\n",
+        pd.DataFrame({"step": [0, 10, 20], "loss": [2.5, 1.25, 0.5]}).to_string(),
+        "step,run,loss\n0,1 of 2 or 3,2.5\n10,1 of 2 or 3,1.25\n20,1 of 2 or 3,0.5\n",
     ],
 )
 def test_the_way_a_table_is_saved_does_not_change_its_curve(read, text):
@@ -67,6 +77,7 @@ def test_the_way_a_table_is_saved_does_not_change_its_curve(read, text):
     [
         ("Val Loss\n2.5\n1.25\n0.5\n", "Val Loss"),
         ("2.5\n1.25\n0.5\n", "value"),
+        ("token 0\n2.5\n1.25\n0.5\n", "token 0"),
         (",0\n0,2.5\n1,1.25\n2,0.5\n", "0"),
         ("step,metric\n0,2.5\n1,1.25\n2,0.5\n", "metric"),
         ("x,x__MIN,x__MAX,Step\n2.5,0,3,0\n1.25,0,3,1\n0.5,0,3,2\n", "x"),
@@ -149,6 +160,8 @@ def test_a_long_table_is_split_into_runs(read, text, names):
     ("text", "message"),
     [
         ("0,2.5\n10,1.25\n20,0.5\n", "taken as the step"),
+        ("0 2.5\n10 1.25\n20 0.5\n", "taken as the step"),
+        ("step,loss\n0,2.5\n10,1.25\n20,0.5\n0,9\n", "back to step 0 too briefly"),
         ("step,loss,note\n0,2.5,up\n10,1.25,up\n20,0.5,down\n", "left out 'note'"),
         ("step,loss\n0,2.5\n10,1.25\n20,0.5\n30,NaN\n40,inf\n", "2 of 5 steps, first at step 30"),
         ("step,loss,note\n0,2.5,a;b\n10,1.25,c;d\n20,0.5,e;f\n", "left out 'note'"),
@@ -180,6 +193,9 @@ def test_doubtful_tables_warn(read, text, message):
         ("loss\n2,5\n1,25\n0,5\n", "line 2: a value has no name"),
         ("2,5\n1,25\n0,5\n", "one number or two"),
         ("step,loss,loss\n0,1,2\n", "two columns are named 'loss'"),
+        ("step loss acc\n0 2.5 0.1\n1     0.2\n2 0.5 0.3\n", "line 3 has fewer than 3 cells"),
+        ("step,loss\n" + "0,1\n" * 300 + "1,0.\0\0\0\n", "zero bytes"),
+        ("step val loss\n0 2.5\n1 1.25\n", "keep spaces out of names"),
         ("step,loss\n" + "0,1\n" * 300 + "1,2,3\n", "line 302"),
         ("epoch,step,loss\n0,0,4\n0,1,3\n1,0,2\n1,1,1\n", "restarts each epoch"),
         ("step,lr,loss\n" + "".join(f"{i // 2},{i % 2},{i}\n" for i in range(20)), "named 'run'"),
@@ -189,6 +205,77 @@ def test_doubtful_tables_warn(read, text, message):
 def test_bad_tables_name_the_cause(read, content, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(content)
+
+
+def table_of(*rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("parts", [("embed", "head"), (0, 1)])
+def test_a_label_may_be_blank_where_it_does_not_apply(read, parts):
+    rows = [("step", "metric", "layer", "value")]
+    for step, loss in zip(*LOSS["loss"], strict=True):
+        rows += [(step, "loss", "", loss), (step, "norm", parts[0], 3), (step, "norm", parts[1], 5)]
+    first, second = parts if parts[0] else ("layer 0", "layer 1")
+    assert read(table_of(*rows)) == {
+        "loss - value": LOSS["loss"],
+        f"{first} - norm - value": ([0, 10, 20], [3, 3, 3]),
+        f"{second} - norm - value": ([0, 10, 20], [5, 5, 5]),
+    }
+
+
+def test_notes_in_a_resumed_run_are_no_labels(read):
+    steps = [*range(10), *range(4, 12)]
+    rows = [(step, row, "saved" if row in (10, 11) else "") for row, step in enumerate(steps)]
+    with pytest.warns(InputWarning) as warned:
+        found = read(table_of(("step", "loss", "note"), *rows))
+    assert found == {"loss": (list(range(12)), [0, 1, 2, 3, *range(10, 18)])}
+    assert "left out 'note'" in str(warned[0].message)
+
+
+RUN = list(range(0, 1000, 10))
+
+
+@pytest.mark.parametrize(
+    ("before", "strays", "after"),
+    [
+        (RUN, [0], []),
+        (RUN, [0, 0], []),
+        (RUN, [700], []),
+        (RUN, [0, 10, 20], []),
+        (RUN, [0], [1000]),
+    ],
+    ids=["a test", "two tests", "the best checkpoint", "a false start", "a check on resuming"],
+)
+def test_a_few_rows_that_go_far_back_do_not_replace_the_run(read, before, strays, after):
+    rows = [(s, 1) for s in before] + [(s, 5 + n) for n, s in enumerate(strays)]
+    rows += [(step, 1) for step in after]
+    with pytest.warns(InputWarning, match=f"too briefly.*left out {len(strays)} of"):
+        found = read(table_of(("step", "loss"), *rows))
+    assert found == {"loss": (before + after, [1] * len(before + after))}
+
+
+def test_a_run_that_starts_again_replaces_the_first(read):
+    rows = [(step, 1) for step in RUN] + [(step, 2) for step in RUN[:20]]
+    with pytest.warns(InputWarning, match="kept the later branch and left out 100 points"):
+        assert read(table_of(("step", "loss"), *rows)) == {"loss": (RUN[:20], [2] * 20)}
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_last_line_that_is_cut_anywhere_gives_no_wrong_value(read, separator):
+    lines = ["step loss acc", *(f"{step} 1.25e-05 0.975" for step in range(100, 110))]
+    text = "\n".join(lines).replace(" ", separator)
+    assert len(read(text)["acc"][0]) == 10
+    for lost in range(1, len(lines[-1])):
+        with warnings.catch_warnings(record=True, action="always") as warned:
+            found = read(text[:-lost])
+        assert set(found["loss"][1]) == {1.25e-05}
+        assert found["acc"][1] == [0.975] * 9
+        assert warned or text[:-lost].endswith(",")
+
+
+def test_a_short_last_number_is_whole_if_its_line_ends(read):
+    assert read("loss\n" + "0.975\n" * 9 + "1\n")["loss"][1][-1] == 1
 
 
 def test_rare_evaluations_at_steps_of_their_own_are_a_curve_of_their_own(read):
@@ -212,6 +299,7 @@ def test_only_a_searched_curve_warns_of_a_resume(read):
         "2025-01-01 12:00:00,123 INFO iter={0} loss={1}",
         "step:\t{0}\tloss:\t{1}",
         "{{'loss': {1}, 'epoch': {0}}}",
+        "step {0} loss {1}",
     ],
 )
 @pytest.mark.parametrize("name", ["run.log", "run.txt", "slurm-1.out"])
@@ -257,6 +345,17 @@ def test_arrays(read, name):
         assert read(np.array([2, np.nan, 1]), name) == {"value": ([0, 2], [2, 1])}
 
 
+def test_several_arrays_in_one_file(read, monkeypatch):
+    saved = {"step": LOSS["loss"][0], "loss": LOSS["loss"][1], "lr": 0.1, "name": "base"}
+    assert read(saved, "run.npz") == LOSS
+    assert read({"arr_0": BY_ROW[1]}, "run.npz") == {"value": BY_ROW}
+    with pytest.warns(InputWarning, match="left out 'config'"):
+        assert read(saved | {"config": {"needs": "pickle"}}, "run.npz") == LOSS
+    monkeypatch.setattr(formats, "MAX_BYTES", 2000)
+    with pytest.raises(InputError, match="unpacks to"):
+        read({"loss": np.ones(1000)}, "run.npz")
+
+
 def test_torch_lists_and_tensors(read):
     attached = [torch.tensor(value, requires_grad=True) for value in BY_ROW[1]]
     for saved in (BY_ROW[1], attached, torch.tensor(BY_ROW[1], dtype=torch.bfloat16)):
@@ -282,7 +381,8 @@ def test_checkpoint_with_curves(read):
         (np.ones((2, 50)), "run.npy", "transpose"),
         ({"ln.weight": torch.ones(4)}, "run.pth", "weights, not curves"),
         ({"model": {"bias": torch.ones(4)}}, "run.pth", "no list of numbers"),
-        (["a", "b"], "run.pth", "curves are numbers"),
+        (["a", "b"], "run.pth", "not numbers"),
+        ("step,loss", "run.npz", "not from np.savez"),
         ("{}", "run.yaml", ".csv"),
     ],
 )

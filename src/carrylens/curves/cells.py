@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,17 @@ from carrylens.errors import InputError
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+
+
+def read_text(path: Path) -> str:
+    not_utf8 = InputError(f"{Origin(str(path))} is not UTF-8 text; save it in UTF-8")
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_utf8 from None
+    if "\0" in text[:100]:  # UTF-16 without a byte-order mark passes for UTF-8
+        raise not_utf8
+    return text
 
 
 def parse_column(origin: Origin, column: pd.Series, decimal: str = ".") -> pd.Series:

@@ -1,150 +1,142 @@
-"""Split a table into its columns of numbers, once for each run that it holds."""
+"""What each column of a wide table is for: the step axis, a clock, a label for runs, or a curve."""
 
 import re
-import unicodedata
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from carrylens.curves.axis import Axis, axis_of, find_axis
 from carrylens.curves.cells import is_whole
-from carrylens.curves.names import TEST, TRAIN
-from carrylens.curves.roles import AXES, CLOCKS, RUN_LABELS, role, run_label
-from carrylens.curves.table import Origin, Table, joined, require_curve_count, warn
-from carrylens.errors import InputError
+from carrylens.curves.names import TEST, TRAIN, names_metric
+from carrylens.curves.table import Origin, warn
 
+# Column names as `role` spells them. The axes are in order of preference; "" is pandas' index.
+STEPS = ["step", "global_step", "iteration", "iter", "iter_num", "_step"]
+AXES = [*STEPS, "epoch", "index", ""]
+CLOCKS = ["wall_time", "relative_time", "time", "timestamp", "date", "_runtime", "_timestamp"]
+RUN_LABELS = ["run", "run_id", "run_name", "seed", "fold", "trial", "split", "tag", "metric"]
+
+# "eval_steps" and "metrics/epoch", but not "tokens_per_step".
+_OWNED_AXIS = re.compile(r"(?P<owner>.+)(?<!per)[_/.](?P<unit>step|iter|iteration|epoch)")
 # Text that a loop logs beside its losses, such as "97.5%", "0.3s", "00:01:02" or `is_best`.
 _READING = re.compile(
-    r"true|false|\d+(:\d\d)+(\.\d+)?|[\d.,]+ ?(%|m?s|sec|min|h|[kmg]i?b|\w+/\w+)", re.IGNORECASE
+    r"(?i)true|false|\d+(:\d\d)+(\.\d+)?|[\d.,]+ ?(%|m?s|sec|min|h|[kmg]i?b|g|\w+/\w+)"
 )
 
 
-@dataclass(frozen=True)
-class Column:
-    """A curve as the file has it: in the order of the rows, and NaN where a cell is blank."""
-
-    name: str
-    steps: NDArray[np.float64]
-    values: NDArray[np.float64]
-    step_guessed: NDArray[np.bool_]  # rows that had no step of their own
-    axis: Axis
-    run: str  # these two as in `Table`
-    origin: Origin
+def role(name: Hashable) -> str:
+    """One spelling for "Global Steps", "trainer/global_step" and W&B's "run - global_step"."""
+    bare = re.sub(r"^.* - |^train(er|ing)?[/_ ]|\b\s*\(.*\)$|\Bs$", "", str(name).lower())
+    spelling = re.sub(r"[\s-]+", "_", bare)
+    return "" if spelling == "unnamed:_0" else spelling
 
 
-def table_columns(table: Table) -> list[Column]:
-    origin = table.origin
-    if table.rows.empty:
-        return []
-    rows = _without_summary(_with_names(origin, table.rows))
-    axis = find_axis(replace(table, rows=rows))
-    candidates = [
-        name
-        for name in rows.columns
-        if name != axis
-        and role(name) not in AXES + CLOCKS
-        and not name.lower().endswith(("__min", "__max"))
-    ]
-    labels = [name for name in candidates if _tells_runs_apart(rows, name, axis)]
-    measured = []
-    for name in candidates:
-        if name in labels or _is_label(rows[name]):
-            continue
-        if rows[name].dtype == float:
-            measured.append(name)
-        else:
-            example = rows[name].dropna().iloc[0]
-            warn(f"{origin}: left out {name!r}, which holds text ({example!r:.40})")
-    if not measured:
-        return []
-
-    columns = []
-    for label, part in _runs(origin, rows, labels, len(measured)):
-        steps = pd.Series(range(len(part)), dtype=float) if axis is None else part[axis]
-        guessed = steps.isna().to_numpy()
-        if axis is not None and guessed.all():  # as when only the training records have a step
-            steps = rows[axis].interpolate(limit_direction="both")[part.index]
-        filled = np.asarray(steps.interpolate(limit_direction="both"), dtype=np.float64)
-        counted = axis_of(axis, len(part))
-        for name in measured:
-            values = part[name].to_numpy(float)
-            if not np.isnan(values).all():
-                whole_name = joined(table.run, label, name)
-                columns.append(
-                    Column(whole_name, filled, values, guessed, counted, table.run, origin)
-                )
-    return columns
+def is_axis(name: Hashable) -> bool:
+    return role(name) in AXES
 
 
-def _with_names(origin: Origin, rows: pd.DataFrame) -> pd.DataFrame:
-    """Name the columns of a table without a header. The first may be the step."""
-    if isinstance(rows.columns[0], str):
-        return rows
-    if rows.shape[1] == 1:
-        return rows.set_axis(["value"], axis=1)
-    names = [f"curve {number}" for number in rows.columns]
-    whole = [is_whole(rows[number]) for number in rows.columns]
-    if whole[0] and (rows[0].diff() > 0).mean() >= 0.5:
-        warn(f"{origin} has no header; its first column counts up, so it is taken as the step")
-        names[0] = "step"
-    elif whole == [True, True] and origin.row == "line":
-        raise InputError(
-            f"{origin}: is '2,5' one number or two? Add a header, or use decimal points"
-        )
-    return rows.set_axis(names, axis=1)
+def is_ignored(name: str) -> bool:
+    """Whether it is an axis, a clock, or the band around a curve in a W&B chart."""
+    return role(name) in AXES + CLOCKS or name.lower().endswith(("__min", "__max"))
 
 
-def _without_summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """Hugging Face's trainer ends its log with a summary, whose `train_loss` is the run's mean."""
-    if not {"train_loss", "train_runtime"} <= set(rows.columns):
-        return rows
-    # An evaluation on the training set has these two keys as well, but never `total_flos`.
-    is_summary = rows.filter(["train_loss", "train_runtime", "total_flos"]).notna().all(axis=1)
-    if is_summary.all() or ("total_flos" not in rows and is_summary.sum() > 1):
-        return rows
-    return rows[~is_summary].dropna(how="all", axis="columns")
+def counts_up(column: pd.Series) -> bool:
+    """Whether it rises as steps do, which repeat for an evaluation and rewind at a resume."""
+    if column.dtype != float:
+        return False
+    moves = np.diff(column[np.isfinite(column)].to_numpy())
+    return len(moves) > 0 and bool((moves > 0).mean() >= 1 / 3 and (moves < 0).mean() <= 0.1)
 
 
-def _runs(
-    origin: Origin, rows: pd.DataFrame, labels: list[str], curves_each: int
-) -> list[tuple[str, pd.DataFrame]]:
-    """The rows of each run, and how its curves' names start: "seed 1", or "" for a lone run."""
-    if not labels:
-        return [("", rows)]
-    for label in labels:
-        _warn_of_lookalikes(origin, rows[label])
-    groups = rows.groupby(labels, sort=False, dropna=False)
-    require_curve_count(origin, groups.ngroups * curves_each)
-    return [(joined(*map(run_label, labels, key)), part) for key, part in groups]
+def own_unit(name: str, column: pd.Series) -> str | None:
+    """Whether a column such as "eval_steps" counts in the unit "step" or "epoch", if in any.
+
+    The numbers must bear the name out, as "loss_step" and "val_acc_epoch" are curves.
+    """
+    found = _OWNED_AXIS.fullmatch(role(name))
+    if not found or is_axis(name) or not counts_up(column):
+        return None
+    unit = "epoch" if found["unit"] == "epoch" else "step"
+    may_be_fractional = unit == "epoch" and TEST.fullmatch(found["owner"])
+    return unit if may_be_fractional or is_whole(column) else None
 
 
-def _warn_of_lookalikes(origin: Origin, labels: pd.Series) -> None:
-    """A slip such as "Base" for "base" would cut a run in two without a word."""
-    spellings: dict[str, str] = {}
-    for label in map(str, labels.dropna().unique()):
-        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        first = spellings.setdefault(plain, label)
-        if first != label:
-            warn(
-                f"{origin}: {first!a} and {label!a} in {labels.name!r} are taken for two runs. "
-                "If they are one, spell them alike"
-            )
-            return
+def owns(steps: str, curve: str) -> bool:
+    """Whether these steps are named after this curve. "eval_steps" are those of "val_loss"."""
+    owner = _OWNED_AXIS.sub(r"\g<owner>", role(steps))
+    if TEST.fullmatch(owner):
+        return bool(TEST.search(curve.lower()))
+    return role(curve) in (owner, role(owner))
 
 
-def _is_label(column: pd.Series) -> bool:
+def find_axes(origin: Origin, rows: pd.DataFrame) -> list[str]:
+    """The columns that could hold the steps, best first."""
+    axes = sorted(filter(is_axis, rows.columns), key=lambda name: AXES.index(role(name)))
+    if any(name.lower().endswith("__min") for name in rows.columns):
+        # In a W&B chart only the x axis, whatever it is called, comes without __MIN and __MAX.
+        stems = [name.lower().removesuffix("__min").removesuffix("__max") for name in rows.columns]
+        alone = [name for name in rows.columns if stems.count(name.lower()) == 1]
+        axes = [name for name in axes if name in alone] or alone or axes
+    # W&B leaves the trainer's step blank in rows that other code logged. Its own `_step` is
+    # complete, but counts calls to `log`, so it is only a last resort.
+    if "_step" in axes[1:] and rows[axes[0]].hasnans:
+        known = np.flatnonzero(rows[axes[0]].notna())
+        if known[-1] - known[0] < len(rows) / 2:
+            warn(f"{origin}: {axes[0]!r} covers under half of the run; steps are those of '_step'")
+            return axes[axes.index("_step") :]
+    return axes
+
+
+def is_label(column: pd.Series) -> bool:
     """Going by its name; but a "metric" column of fractions is a measurement."""
     return role(column.name) in RUN_LABELS and (column.dtype != float or is_whole(column))
 
 
+def run_label(column: str, value: Any) -> str:
+    """Text names a run by itself, and a number needs its column, as in "seed 1"."""
+    if isinstance(value, str):
+        return value
+    return "" if pd.isna(value) else f"{column} {value:.15g}"
+
+
+def find_labels(rows: pd.DataFrame, axis: str | None) -> list[str]:
+    """The columns that say which run, split or metric each row belongs to."""
+    names = [name for name in rows.columns if name != axis and not is_ignored(name)]
+    labels = [name for name in names if _tells_runs_apart(rows, name, axis)]
+    has_values = any(role(name) == "value" for name in names)
+    # Others are labels only if rows would clash without them.
+    doubtful = [n for n in names if n not in labels and _may_be_label(rows[n], has_values)]
+    if axis is not None and doubtful:
+        keys = [axis, *labels]
+        clashes = _clashes(rows, keys)
+        if clashes > 1 and _clashes(rows, keys + doubtful) <= clashes / 2:
+            labels += [name for name in doubtful if _clashes(rows, [*keys, name]) < clashes]
+    if has_values:  # the end of a curve's name gives its kind, so the metric comes last
+        labels.sort(key=lambda name: any(names_metric(str(cell)) for cell in rows[name].unique()))
+    return labels
+
+
+def _may_be_label(column: pd.Series, has_values: bool) -> bool:
+    """A label may be blank where it does not apply. Beside "value" it may be a layer's number."""
+    if column.dtype == float:
+        could_be = has_values and role(column.name) != "value" and is_whole(column)
+    else:
+        could_be = bool(column.isna().any())
+    return could_be and column.nunique() <= len(column) / 2
+
+
+def _clashes(rows: pd.DataFrame, keys: list[str]) -> int:
+    """How many rows repeat the keys of an earlier one, to log the same curves again."""
+    logged = rows.select_dtypes(float).notna()
+    return int(pd.concat([rows[keys], logged], axis=1, ignore_index=True).duplicated().sum())
+
+
 def _tells_runs_apart(rows: pd.DataFrame, name: str, axis: str | None) -> bool:
-    """Whether a column says which run, split or metric each row of a long table belongs to."""
     column = rows[name]
     if column.dtype != float and _marks_evaluations(column):
         return True
-    if _is_label(column):
+    if is_label(column):
         return column.nunique() > 1
     if column.dtype == float or column.hasnans or not 1 < column.nunique() <= len(rows) / 2:
         return False

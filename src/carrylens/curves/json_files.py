@@ -1,30 +1,68 @@
-"""Read JSON and JSON Lines. Either may have the other's extension, so the content decides."""
+"""Read JSON, JSON Lines, and a folder with a JSON file for each epoch."""
 
 import io
 import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from carrylens.curves.nested import data_tables
-from carrylens.curves.table import Origin, Table, require_size, warn
+import pandas as pd
+
+from carrylens.curves.cells import as_name, read_text
+from carrylens.curves.columns import is_axis, role
+from carrylens.curves.detector import MIN_POINTS
+from carrylens.curves.nested import data_table
+from carrylens.curves.records import holds_records, longest_list, record_table
+from carrylens.curves.table import Origin, require_size, stacked, under, warn
 from carrylens.errors import InputError
 
 _HEAD_LINES = 100
+_NO_STEPS = ["run", "seed", "fold", "trial", "version", "rank"]  # what else files are numbered by
+_NUMBERED = re.compile(r"(?P<start>.*?(?P<word>[a-z]*)[ _=-]?)(?P<number>\d+)(?P<end>\D*)", re.I)
 
 
-def json_tables(origin: Origin, text: str) -> list[Table]:
+def json_table(origin: Origin, text: str) -> pd.DataFrame:
+    """JSON and JSON Lines may have each other's extension, so the content decides."""
     if is_json_lines(text):
-        return _line_tables(origin, text)
+        return _lines_table(origin, text)
+    return data_table(replace(origin, row="row"), _decoded(origin, text))
+
+
+def epochs_table(folder: Path, files: Sequence[Path]) -> pd.DataFrame:
+    """JSON files whose paths differ in one number, as in "epoch_3.json", are a run's records."""
+    series: dict[tuple[str, str], dict[int, Path]] = defaultdict(dict)
+    for file in files:
+        found = _NUMBERED.fullmatch(file.relative_to(folder).as_posix())
+        if found and role(found["word"]) not in _NO_STEPS:
+            unit = found["word"] if found["word"] and is_axis(found["word"]) else "index"
+            series[f"{found['start']}*{found['end']}", unit][int(found["number"])] = file
+    runs = {}
+    for (pattern, unit), members in series.items():
+        numbers = sorted(members)
+        saved = [_decoded(Origin(str(members[n])), read_text(members[n])) for n in numbers]
+        # Each may be a whole log instead, or a checkpoint's copy of one config.
+        are_logs = unit == "index" and max(map(longest_list, saved)) >= MIN_POINTS
+        if holds_records(saved) and not are_logs and any(other != saved[0] for other in saved):
+            records = [{unit: n, **record} for n, record in zip(numbers, saved, strict=True)]
+            origin = Origin(str(folder / pattern), "file")
+            runs[as_name(pattern.removesuffix(".json"))] = record_table(origin, records, numbers)
+    named = (under(table, name if len(runs) > 1 else "") for name, table in runs.items())
+    return stacked(Origin(str(folder)), named)
+
+
+def _decoded(origin: Origin, text: str) -> Any:
     try:
-        document = _DECODER.decode(text)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{origin.at(error.lineno)}, column {error.colno}: not valid JSON: {_cause(error)}"
         ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{origin} cannot be read as JSON: {error}") from None
-    return data_tables(replace(origin, row="row"), document)
 
 
 def _cause(error: json.JSONDecodeError) -> str:
@@ -41,7 +79,7 @@ def is_json_lines(text: str) -> bool:
     return len(head) > 1 and sum(_record(line) is not None for line in head) >= len(head) / 2
 
 
-def _line_tables(origin: Origin, text: str) -> list[Table]:
+def _lines_table(origin: Origin, text: str) -> pd.DataFrame:
     require_size(origin, text.count("\n"), 1)
     records, numbers, broken = [], [], []
     for number, line in enumerate(text.split("\n"), start=1):
@@ -56,7 +94,7 @@ def _line_tables(origin: Origin, text: str) -> list[Table]:
             f"{origin}: left out line {broken[0]}{others}: not a whole JSON record, as after a "
             "kill, or one that gives a key twice"
         )
-    return data_tables(origin, records, numbers)
+    return data_table(origin, records, numbers)
 
 
 def _record(line: str) -> dict[str, Any] | None:

@@ -1,167 +1,179 @@
-"""Find the tables in Python's data, as a user passes it or as a JSON file holds it."""
+"""The long table of Python's data, as a user passes it or as a JSON or PyTorch file holds it."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from carrylens.curves.arrays import is_tensorboard_download, list_rows, named_columns
-from carrylens.curves.cells import as_name, is_list, parse_objects
-from carrylens.curves.frames import frame_table, has_default_index
-from carrylens.curves.keys import WRAPPERS, holds_weights, is_setup, under_key
-from carrylens.curves.lists import Lists, list_tables, warn_of_unused_steps
-from carrylens.curves.names import names_metric
-from carrylens.curves.records import Record, are_runs, holds_records, record_table, run_names
-from carrylens.curves.roles import is_axis
-from carrylens.curves.table import Origin, Table, require_size
+from carrylens.curves import records
+from carrylens.curves.arrays import array_rows, frame_rows, has_default_index, shape_of
+from carrylens.curves.cells import as_name, is_list, is_whole
+from carrylens.curves.columns import counts_up, is_axis, own_unit, owns
+from carrylens.curves.records import Record, holds_records
+from carrylens.curves.table import Origin, require_size, stacked, under, under_key, warn
+from carrylens.curves.wide import from_wide
 from carrylens.errors import InputError
 
-_STEP_KEY = re.compile(r"\d{1,15}(\.\d+)?", re.ASCII)
+Lists = Mapping[str, pd.Series]
+
+# These keys say nothing, and so are left out of the curves' names.
+_WRAPPERS = ["log_history", "history", "log", "logs", "metrics", "results", "data", "records"]
+_YEAR_2001 = 1e9  # in seconds since 1970
 
 
-def data_tables(origin: Origin, data: object, lines: Sequence[int] = ()) -> list[Table]:
+def data_table(origin: Origin, data: object, lines: Sequence[int] = ()) -> pd.DataFrame:
     """`lines` has the line of each item, if `data` is the list that a file of JSON Lines holds."""
-    if isinstance(data, Mapping) and holds_weights(data):
+    if isinstance(data, Mapping) and records.holds_weights(data):
         raise InputError(f"{origin} holds a model's weights, not curves")
     try:
-        tables = _record_tables(origin, data, lines) if lines else _tables(origin, data, {})
+        table = _records_table(origin, data, lines) if lines else _table(origin, data, {})
     except RecursionError:
         raise InputError(f"{origin} is nested too deeply to hold curves") from None
-    if not tables and isinstance(data, Mapping):
-        raise InputError(f"{origin} has no list of numbers among its keys {list(data)!r:.200}")
-    warn_of_unused_steps(tables)
-    return tables
+    if table.empty and isinstance(data, Mapping):
+        raise InputError(
+            f"{origin} has no list of numbers among its keys {list(data)!r:.200}, besides steps. "
+            "If there is such a JSON file for each epoch, give their folder"
+        )
+    return table
 
 
-def _tables(origin: Origin, data: Any, outer_axes: Lists) -> list[Table]:
-    data = _as_pandas(origin, data)
-    if isinstance(data, pd.DataFrame) and list(data.columns.names) == [None, None]:
-        return _dict_tables(origin, _by_upper_name(data), outer_axes)
-    if isinstance(data, pd.DataFrame):
-        return [frame_table(origin, data)]
+def _table(origin: Origin, data: Any, outer_axes: Lists) -> pd.DataFrame:
+    """`outer_axes` are the lists of steps in the dicts around this data."""
+    data = _in_plain_form(origin, data)
     if isinstance(data, pd.Series):
-        return [frame_table(origin, data.to_frame("value" if data.name is None else data.name))]
+        data = data.to_frame("value" if data.name is None else data.name)
+    if isinstance(data, pd.DataFrame):
+        return from_wide(origin, frame_rows(origin, data))
     if isinstance(data, Mapping):
-        return _dict_tables(origin, data, outer_axes)
+        return _dict_table(origin, data, outer_axes)
     if holds_records(data):
-        return _record_tables(replace(origin, row="record"), data, range(1, len(data) + 1))
-    if not is_list(data):
-        raise InputError(f"{origin} holds a single value, not curves")
-    rows = list_rows(origin, data)
+        return _records_table(replace(origin, row="record"), data, range(1, len(data) + 1))
+    rows = array_rows(origin, data)
     if rows.shape[1] == 1 and rows[0].dtype != float:
         example = rows[0].dropna().iloc[0]
         raise InputError(f"{origin} holds values such as {example!r:.60}, not numbers")
-    if is_tensorboard_download(rows):
+    if _is_tensorboard_download(rows):
         rows = rows.set_axis(["Wall time", "Step", "Value"], axis="columns")
-    return [Table(origin, rows)]
+    return from_wide(origin, rows)
 
 
-def _by_upper_name(frame: pd.DataFrame) -> dict[Any, Any]:
-    """Two rows of column names, as `concat` and `agg` give them, as a dict of dicts."""
-    parts = {name: frame[name] for name in frame.columns.unique(0)}
-    return {
-        name: dict(part.items()) if isinstance(part, pd.DataFrame) else part
-        for name, part in parts.items()
-    }
-
-
-def _as_pandas(origin: Origin, data: Any) -> Any:
-    """A DataFrame or a Series if the data is one in another form, and otherwise the data."""
+def _in_plain_form(origin: Origin, data: Any) -> Any:
+    """Data in one of the rarer forms as a DataFrame, a Series, records or a dict."""
     if hasattr(type(data), "to_pandas"):  # Polars, Arrow and xarray
         return data.to_pandas()
     if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         return pd.DataFrame(data)
-    if not isinstance(data, Mapping) or not data:
+    if isinstance(data, pd.DataFrame) and list(data.columns.names) == [None, None]:
+        # Two rows of column names, as `concat` and `agg` give them, are a dict of dicts.
+        parts = {name: data[name] for name in data.columns.unique(0)}
+        return {name: dict(part) if part.ndim == 2 else part for name, part in parts.items()}
+    if not isinstance(data, Mapping):
         return data
     if set(data) - {"index"} == {"columns", "data"}:  # pandas' "split" form, and W&B's tables
         try:
             return pd.DataFrame(data["data"], data.get("index"), data["columns"], dtype=object)
         except (TypeError, ValueError) as error:
             raise InputError(f"{origin}: 'data' does not fit 'columns': {error}") from None
-    if not all(_STEP_KEY.fullmatch(str(key)) for key in data):
-        return data
-    keys = sorted(data, key=float)  # JSON's keys are text, so "100" may come before "20"
-    steps, values = pd.Index([float(key) for key in keys]), [data[key] for key in keys]
-    if not any(isinstance(value, Mapping) or is_list(value) for value in values):
-        return parse_objects(origin, values).set_axis(steps)
-    if holds_records(values) and not are_runs(values):
-        return [{"index": step, **record} for step, record in zip(steps, values, strict=True)]
-    return data
+    return records.by_step(origin, data)
 
 
-def _dict_tables(origin: Origin, data: Record, outer_axes: Lists) -> list[Table]:
+def _records_table(origin: Origin, items: Any, numbers: Sequence[int]) -> pd.DataFrame:
+    if not records.are_runs(items):
+        return records.record_table(origin, items, numbers)
+    names = records.run_names(items) or [f"run {number}" for number in range(len(items))]
+    origins = [replace(origin.within(f"{origin.row} {number}"), row="row") for number in numbers]
+    runs = zip(names, origins, items, strict=True)
+    return stacked(origin, (under(_dict_table(at, run, {}), name) for name, at, run in runs))
+
+
+def _dict_table(origin: Origin, data: Record, outer_axes: Lists) -> pd.DataFrame:
     """The dict's own lists and Series, and then whatever lies deeper. Single values are ignored."""
-    require_size(origin, 0, len(data) if any(map(is_list, data.values())) else 0)
-    lists: dict[str, pd.Series] = {}
-    indexed: dict[str, pd.Series] = {}  # those with steps of their own in the index
-    deeper = {}
-    for name, value in _by_name(origin, data).items():
-        if isinstance(value, Mapping) and is_setup(name, value):
-            continue
-        inner = origin.within(f"key {name!r}")
-        value = _as_pandas(inner, value)
-        if isinstance(value, pd.DataFrame | Mapping) or holds_records(value):
-            deeper[name] = value
-        elif is_list(value) and len(value):
-            for whole_name, column in named_columns(inner, name, value).items():
-                if has_default_index(column):
-                    lists[whole_name] = column
-                else:
-                    indexed[whole_name] = column
-    tables = list_tables(origin, lists, outer_axes) + _indexed_tables(origin, indexed)
-
-    axes = {name: column for name, column in lists.items() if is_axis(name)} or outer_axes
-    found = {}
-    for name, value in deeper.items():
-        inside = _tables(origin.within(f"key {name!r}"), value, axes)
-        if inside := [table for table in inside if _may_hold_curves(table)]:
-            found[name] = inside
-    for name, inside in found.items():
-        is_wrapper = name.lower() in WRAPPERS and len(found) == 1
-        repeats = any(column in lists for table in inside for column in _curve_names(table))
-        tables += inside if is_wrapper and not repeats else [under_key(t, name) for t in inside]
-    return [table for table in tables if _may_hold_curves(table)]
-
-
-def _by_name(origin: Origin, data: Record) -> dict[str, Any]:
+    require_size(origin, 0, sum(map(is_list, data.values())))
     named = {as_name(key): value for key, value in data.items()}
     if len(named) < len(data):
         raise InputError(f"{origin} has two keys that are written alike; rename one")
-    return named
+    lists: dict[str, pd.Series] = {}
+    deeper = {}
+    for name, value in named.items():
+        if isinstance(value, Mapping) and records.is_setup(name, value):
+            continue
+        inner = origin.within(f"key {name!r}")
+        value = _in_plain_form(inner, value)
+        if isinstance(value, pd.DataFrame | Mapping) or holds_records(value):
+            deeper[name] = value
+        elif is_list(value) and len(value):
+            lists |= _named_lists(inner, name, value)
+    if lists:
+        require_size(origin, sum(len(v) for v in lists.values()) // len(lists), len(lists))
+    tables = [from_wide(origin, rows) for rows in _wide_tables(origin, lists, outer_axes)]
+
+    axes = {n: steps for n, steps in lists.items() if is_axis(n) and has_default_index(steps)}
+    found = {}
+    for name, value in deeper.items():
+        inside = _table(origin.within(f"key {name!r}"), value, axes or outer_axes)
+        if not inside.empty:
+            found[name] = inside
+            require_size(origin, 0, len(found))
+    for name, inside in found.items():
+        is_wrapper = name.lower() in _WRAPPERS and len(found) == 1
+        repeats = inside["curve"].isin(list(lists)).any()
+        tables.append(inside if is_wrapper and not repeats else under_key(inside, name))
+    table = stacked(origin, tables)
+    if axes and {axis.unit for axis in table["axis"].unique()} == {"rows"}:
+        warn(f"{origin}: left out {next(iter(axes))!r}, as no curve has its length")
+    return table
 
 
-def _curve_names(table: Table) -> list[str]:
-    return [name for name in table.rows.columns if not is_axis(name)]
+def _named_lists(origin: Origin, name: str, value: Any) -> dict[str, pd.Series]:
+    """What a dict holds under one name: a list, pairs of a step and a value, or several columns."""
+    if isinstance(value, pd.Series):
+        return {name: value}
+    shape = shape_of(value)
+    if len(shape) > 2 or (len(shape) == 2 and not 0 < shape[1] < shape[0]):
+        warn(f"{origin}: left out, as it does not have the shape [step] or [step, curve]")
+        return {}
+    rows = array_rows(origin, value)
+    columns = [column for _, column in rows.items()]
+    if _is_tensorboard_download(rows):
+        columns = columns[1:]
+    if len(columns) > 1 and is_whole(columns[0]) and counts_up(columns[0]):
+        columns = [column.set_axis(pd.Index(columns[0].to_numpy())) for column in columns[1:]]
+    if len(columns) == 1:
+        return {name: columns[0]}
+    return {f"{name}[{number}]": column for number, column in enumerate(columns)}
 
 
-def _may_hold_curves(table: Table) -> bool:
-    """Lists of tags are passed over, but text under a name such as "loss" is worth a warning."""
-    has_numbers = (table.rows.dtypes == np.float64).any()
-    return bool(has_numbers) or any(names_metric(str(name)) for name in table.rows.columns)
+def _is_tensorboard_download(rows: pd.DataFrame) -> bool:
+    """TensorBoard's JSON is a list of [wall time, step, value]."""
+    has_its_types = list(rows.dtypes) == [np.float64] * 3 and is_whole(rows[1])
+    return has_its_types and rows[0].min() > _YEAR_2001
 
 
-def _indexed_tables(origin: Origin, columns: Mapping[str, pd.Series]) -> list[Table]:
-    """Series with the same index share a table, in which one of them may be the step."""
-    groups: list[tuple[pd.Index, dict[str, NDArray[Any]]]] = []
-    for name, column in columns.items():
-        group = next((group for index, group in groups if index.equals(column.index)), None)
-        if group is None:
-            group = {}
-            groups.append((column.index, group))
-        group[name] = column.to_numpy()
-    return [frame_table(origin, pd.DataFrame(group, index)) for index, group in groups]
+def _wide_tables(origin: Origin, lists: Lists, outer_axes: Lists) -> Iterator[pd.DataFrame]:
+    """Lists of one length share a table, as do Series with one index. One may be the step."""
+    left = dict(lists)
+    while left:
+        index = next(iter(left.values())).index
+        alike = {name: left.pop(name) for name in list(left) if left[name].index.equals(index)}
+        for group in _by_own_steps(alike):
+            if not any(map(is_axis, group)):
+                group |= {n: steps for n, steps in outer_axes.items() if steps.index.equals(index)}
+            frame = pd.DataFrame({name: column.array for name, column in group.items()}, index)
+            yield frame_rows(origin, frame)
 
 
-def _record_tables(origin: Origin, records: Any, numbers: Sequence[int]) -> list[Table]:
-    if not are_runs(records):
-        return [record_table(origin, records, numbers)]
-    names = run_names(records) or [f"run {number}" for number in range(len(records))]
-    tables = []
-    for name, run, number in zip(names, records, numbers, strict=True):
-        inner = replace(origin.within(f"{origin.row} {number}"), row="row")
-        tables += [table.under(name) for table in _dict_tables(inner, run, {})]
-    return tables
+def _by_own_steps(lists: Lists) -> list[dict[str, pd.Series]]:
+    """Set apart the lists that have steps of their own, as "eval_loss" has in "eval_steps"."""
+    shared, groups = dict(lists), []
+    units = {name: unit for name in lists if (unit := own_unit(name, lists[name]))}
+    for steps, unit in units.items():
+        if owned := [name for name in shared if name not in units and owns(steps, name)]:
+            groups.append({unit: shared.pop(steps)} | {name: shared.pop(name) for name in owned})
+    # The other lists borrow such steps only if they have none, and there is no choice.
+    if len(units) == 1 and not any(map(is_axis, shared)):
+        ((steps, unit),) = units.items()
+        shared.pop(steps, None)
+        shared[unit] = lists[steps]
+    return [shared, *groups]

@@ -1,10 +1,12 @@
-"""Anyone's files or data in, curves out. Readers give tables, and from there is one path.
+"""Anyone's files or data in, curves out, in three stages.
 
-`formats.py` reads a file and `nested.py` Python's data. `columns.py` splits their tables into
-columns, and this module puts each column in step order.
+1. Every format is turned into the one long table of `table.py`. `formats.py` chooses the reader for
+   a path, and `nested.py` reads Python's data.
+2. The curves that are asked for are picked from it.
+3. The same rules put each curve's rows in step order, whatever format they came from.
 """
 
-from collections import Counter
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,17 +14,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from carrylens.curves.axis import Axis
-from carrylens.curves.columns import Column, table_columns
 from carrylens.curves.detector import MIN_POINTS
-from carrylens.curves.formats import path_tables
-from carrylens.curves.names import LOSS, OTHER, kind_of, listed, names_metric, select
-from carrylens.curves.nested import data_tables
-from carrylens.curves.several import named_paths
-from carrylens.curves.table import Origin, Table, require_curve_count, warn
+from carrylens.curves.formats import named_paths, path_table
+from carrylens.curves.names import OTHER, kind_of, names_metric, select
+from carrylens.curves.nested import data_table
+from carrylens.curves.table import Axis, Origin, curve_names, stacked, under, warn
 from carrylens.errors import InputError
 
 MAX_CURVES = 100  # to search and draw
+_IF_SEPARATE = "If these are separate runs, add a column named 'run' or log each to its own folder"
+_RESULT = re.compile(r"(?<![a-z])(best|final)(?![a-z])[^ ]*$")
 
 
 @dataclass(frozen=True)
@@ -41,56 +42,135 @@ def read_curves(source: object, patterns: Sequence[str] = ()) -> list[Curve]:
 
     With `patterns`, only those that one of them names.
     """
-    parts = _read_columns(source)
-    whole = next(iter(parts)) if len(parts) == 1 else Origin("the list of files")
-    names = [column.name for columns in parts.values() for column in columns]
-    require_curve_count(whole, len(names))
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise InputError(f"{whole} holds two curves named {repeated[0]!r}; rename one")
-    wanted = set(select(names, patterns))
+    parts = _long_tables(source)
+    whole = parts[0][0] if len(parts) == 1 else Origin("the list of files")
+    table = stacked(whole, (part for _, part in parts))
+
+    wanted = set(select(curve_names(table), patterns))
     searched = {name for name in wanted if patterns or kind_of(name) != OTHER}
     if len(searched) > MAX_CURVES:
         raise InputError(
             f"{whole} holds {len(searched):,} curves to search; "
             f"pick at most {MAX_CURVES} with --column"
         )
-    curves = []
-    for origin, columns in parts.items():
-        picked = [_curve(c, c.name in searched) for c in columns if c.name in wanted]
-        curves += [curve for curve in picked if len(curve.steps)]
-        if not picked:
+    for origin, part in parts:
+        if part.empty:
+            raise _no_curve(origin)
+        if wanted.isdisjoint(curve_names(part)):
             warn(f"{origin} has none of the columns that are asked for")
+
+    by_curve = table.groupby("curve", observed=True)
+    curves = [_curve(rows, name in searched) for name, rows in by_curve if name in wanted]
+    curves = [c for c in curves if len(c.steps) and (patterns or not _is_result(c, curves))]
     if not curves:
         raise _no_curve(whole)
     _warn_of_mixed_units([curve for curve in curves if curve.name in searched])
-    _warn_of_unnamed_accuracies(curves)
     return curves
 
 
-def _read_columns(source: object) -> dict[Origin, list[Column]]:
-    """The columns of each file, or of the data."""
+def _long_tables(source: object) -> list[tuple[Origin, pd.DataFrame]]:
+    """That of each file, or of the data."""
     paths = named_paths(source)
     if paths is None:
         origin = Origin(f"the {type(source).__name__}", "row")
-        return {origin: _columns(origin, data_tables(origin, source))}
-    parts: dict[Origin, list[Column]] = {}
-    for name, path in paths.items():
-        origin, tables = Origin(str(path)), [table.under(name) for table in path_tables(path)]
-        parts.setdefault(origin, []).extend(_columns(origin, tables))
-    return parts
-
-
-def _columns(origin: Origin, tables: Sequence[Table]) -> list[Column]:
-    require_curve_count(origin, len(tables))
-    columns = [column for table in tables for column in table_columns(table)]
-    if not columns:
-        raise _no_curve(origin)
-    return columns
+        return [(origin, data_table(origin, source))]
+    return [(Origin(str(path)), under(path_table(path), name)) for name, path in paths.items()]
 
 
 def _no_curve(origin: Origin) -> InputError:
     return InputError(f"{origin} holds no curve: no finite numbers besides steps and times")
+
+
+def _curve(rows: pd.DataFrame, is_searched: bool) -> Curve:
+    """The rules for one curve's rows of the long table, in the order in which they apply."""
+    origin, run, name, axis = rows.iloc[0][["source", "run", "curve", "axis"]]
+    about = f"{origin}: {name!r}"
+    rows = _without_clashing_guesses(about, rows[["step", "value", "placed"]])
+    if np.sign(np.diff(rows["step"])).sum() < 0:  # newest first
+        rows = rows[::-1]
+    if not (np.diff(rows["step"]) > 0).all():
+        is_repeat = (rows["step"] == rows["step"].shift()) & (
+            rows["value"] == rows["value"].shift()
+        )
+        rows = _one_branch(about, rows[~is_repeat], is_searched)
+    rows = _finite(about, rows)
+    return Curve(name, np.array(rows["step"]), np.array(rows["value"]), axis, run)
+
+
+def _without_clashing_guesses(about: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """A step that was guessed must not displace one that is known, or count as a rewind."""
+    steps, placed = rows["step"], rows["placed"]
+    if not placed.any():
+        return rows
+    warn(
+        f"{about} has no step in {placed.sum():,} of its {len(rows):,} rows; "
+        "placed those between the rows around them"
+    )
+    return rows[~(placed & (steps.isin(steps[~placed]) | steps.duplicated()))]
+
+
+def _one_branch(about: str, rows: pd.DataFrame, is_searched: bool) -> pd.DataFrame:
+    """Where the steps go back, as after a resume, the later rows replace the earlier ones."""
+    steps = rows["step"].to_numpy()
+    rewinds = np.flatnonzero(np.diff(steps) <= 0)
+    if not len(rewinds):
+        return rows
+    is_stray = _strays(steps)
+    # A row stands unless a later one, which is no stray, goes back to its step or before it.
+    lowest_to_come = np.minimum.accumulate(np.where(is_stray, np.inf, steps)[::-1])[::-1]
+    stands = ~is_stray & (steps < np.append(lowest_to_come[1:], np.inf))
+    if not is_searched:  # a resume would otherwise give a warning for each of hundreds of norms
+        return rows[stands]
+
+    what = f"{about} goes from step {steps[rewinds[0]]:.15g} back to {steps[rewinds[0] + 1]:.15g}"
+    if len(rewinds) >= 5 and stands.mean() < 0.6:
+        raise InputError(
+            f"{what}, and repeats or rewinds {len(rewinds):,} times in all: too often for a "
+            f"resumed run. {_IF_SEPARATE}; otherwise give each row its own step and sort by it"
+        )
+    if is_stray.any():
+        warn(
+            f"{about} goes back to step {steps[is_stray][0]:.15g} too briefly for a resumed run; "
+            f"left out {is_stray.sum():,} of its {len(rows):,} rows, and kept those before"
+        )
+    if replaced := (~stands & ~is_stray).sum():
+        warn(f"{what}; kept the later branch and left out {replaced:,} points. {_IF_SEPARATE}")
+    return rows[stands]
+
+
+def _strays(steps: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The few rows that go far back without a resume, such as a final test logged at step 0.
+
+    A resumed run logs about as many rows as it replaces. These would replace three times as many.
+    """
+    reached = np.maximum.accumulate(steps)
+    is_behind = np.append(False, steps[1:] <= reached[:-1])
+    rows = pd.DataFrame({"step": steps, "position": np.arange(len(steps))})
+    stretches = rows[is_behind].groupby(np.cumsum(~is_behind)[is_behind])
+    length, lowest = stretches["step"].transform("size"), stretches.transform("min")
+    replaced = lowest["position"] - np.searchsorted(reached, lowest["step"])
+    is_stray = (length < MIN_POINTS) & (replaced >= 3 * length)
+    return is_stray.reindex(rows.index, fill_value=False).to_numpy(bool)
+
+
+def _finite(about: str, rows: pd.DataFrame) -> pd.DataFrame:
+    diverged = rows["value"].abs() == np.inf
+    if not diverged.any():
+        return rows
+    warn(
+        f"{about} is NaN or infinite at {diverged.sum():,} of {len(rows):,} steps, first at step "
+        f"{rows['step'][diverged].iloc[0]:.15g}; left those out. The run may have diverged"
+    )
+    return rows[~diverged]
+
+
+def _is_result(curve: Curve, curves: Sequence[Curve]) -> bool:
+    """Beside a run's curves with steps, a short list without any, as "best_units", is no curve."""
+    is_short_list = curve.axis.unit == "rows" and curve.axis.rows < MIN_POINTS
+    if not is_short_list or (names_metric(curve.name) and not _RESULT.search(curve.name)):
+        return False
+    beside = [other for other in curves if other.run == curve.run and other.axis.unit != "rows"]
+    return any(len(other.steps) >= MIN_POINTS for other in beside)
 
 
 def _warn_of_mixed_units(curves: Sequence[Curve]) -> None:
@@ -99,71 +179,3 @@ def _warn_of_mixed_units(curves: Sequence[Curve]) -> None:
     if len(by_unit) > 1:
         counts = " and ".join(f"{name!r} counts {unit}" for unit, name in by_unit.items())
         warn(f"{counts}, so their steps cannot be compared. Give each curve its steps")
-
-
-def _warn_of_unnamed_accuracies(curves: Sequence[Curve]) -> None:
-    """Searched as a loss, an accuracy would have no phase change, and its rise be a setback."""
-    unnamed = [c for c in curves if kind_of(c.name) == LOSS and not names_metric(c.name)]
-    if names := [curve.name for curve in unnamed if _rises_like_an_accuracy(curve.values)]:
-        warn(
-            f"searched as losses, though they rise as an accuracy does: {listed(names)}. "
-            "To have a curve's rises found, put 'acc' in its name, as in phases({'acc': values})"
-        )
-
-
-def _rises_like_an_accuracy(values: NDArray[np.float64]) -> bool:
-    """Whether it is a share or a percentage that gains most of its range."""
-    if len(values) < MIN_POINTS or values.min() < 0 or values.max() > 100:
-        return False
-    first, *_, last = map(np.mean, np.array_split(values, 10))
-    return bool(last - first > np.ptp(values) / 2)
-
-
-def _curve(column: Column, is_searched: bool) -> Curve:
-    """Put one column in step order, without blanks, abandoned branches or non-finite values."""
-    name, origin = column.name, column.origin
-    logged = ~np.isnan(column.values) & ~np.isnan(column.steps)
-    steps, values, guessed = (
-        column.steps[logged],
-        column.values[logged],
-        column.step_guessed[logged],
-    )
-    if guessed.any():
-        warn(
-            f"{origin}: {name!r} has no step in {guessed.sum():,} of its {len(steps):,} rows; "
-            "placed those between the rows around them"
-        )
-        # A guess must not displace a point whose step is known, or count as a rewind.
-        clashes = np.isin(steps, steps[~guessed]) | pd.Series(steps).duplicated().to_numpy()
-        steps, values = steps[~(guessed & clashes)], values[~(guessed & clashes)]
-    if np.sign(np.diff(steps)).sum() < 0:  # newest first
-        steps, values = steps[::-1], values[::-1]
-    fresh = np.ones(len(steps), dtype=bool)
-    fresh[1:] = (steps[1:] != steps[:-1]) | (values[1:] != values[:-1])
-    steps, values = steps[fresh], values[fresh]
-
-    # A point stands unless a later row goes back to its step or before it.
-    stands = np.ones(len(steps), dtype=bool)
-    stands[:-1] = steps[:-1] < np.minimum.accumulate(steps[::-1])[::-1][1:]
-    rewinds = np.flatnonzero(np.diff(steps) <= 0)
-    if len(rewinds):
-        left, resumed = steps[rewinds[0]], steps[rewinds[0] + 1]
-        what = f"{origin}: {name!r} goes from step {left:.15g} back to {resumed:.15g}"
-        advice = f"If these are separate runs, {origin.to_separate_runs}"
-        if len(rewinds) >= 5 and stands.mean() < 0.6:
-            raise InputError(
-                f"{what}, and repeats or rewinds {len(rewinds):,} times in all: too often for a "
-                f"resumed run. {advice}; otherwise give each row its own step and sort by it"
-            )
-        if is_searched:  # a resume would otherwise give a warning for each of hundreds of norms
-            warn(f"{what}; kept the later branch and left out {(~stands).sum():,} points. {advice}")
-    steps, values = steps[stands], values[stands]
-
-    finite = np.isfinite(values)
-    if not finite.all():
-        warn(
-            f"{origin}: {name!r} is NaN or infinite at {(~finite).sum():,} of {len(steps):,} "
-            f"steps, first at step {steps[~finite][0]:.15g}; left those out. "
-            "The run may have diverged"
-        )
-    return Curve(name, steps[finite], values[finite], column.axis, column.run)

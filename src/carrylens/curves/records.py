@@ -1,33 +1,31 @@
-"""A table from records: dicts that each hold what was logged at one step."""
+"""Records: dicts that each hold what was logged at one step."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from carrylens.curves.cells import as_cell, as_name, is_list, parse_column
+from carrylens.curves import columns
+from carrylens.curves.cells import as_cell, as_name, is_list, parse_column, parse_objects
+from carrylens.curves.columns import RUN_LABELS, STEPS, is_axis, own_unit, role, run_label
 from carrylens.curves.detector import MIN_POINTS
-from carrylens.curves.keys import is_setup
-from carrylens.curves.names import OTHER, kind_of
-from carrylens.curves.roles import (
-    RUN_LABELS,
-    STEPS,
-    counts_up,
-    is_axis,
-    is_bookkeeping,
-    qualified_axis,
-    role,
-    run_label,
-)
-from carrylens.curves.table import MAX_COLUMNS, Origin, Table, require_size, warn
+from carrylens.curves.names import OTHER, kind_of, listed
+from carrylens.curves.table import MAX_COLUMNS, Origin, require_size, warn
+from carrylens.curves.wide import from_wide
 
 Record = Mapping[Any, Any]
 
 _MAX_LIST = 32  # a loss for each digit or layer; a longer list is of batches or of predictions
+_STEP_KEY = re.compile(r"(?:(step|iter|iteration|epoch)[ _-]?)?(\d{1,15}(?:\.\d+)?)", re.I | re.A)
+_SETTINGS = re.compile(
+    r"config|cfg|args|h?params|hyperparameters|settings|options|(optimi[sz]er|scheduler)(_state.*)?"
+)
+_WEIGHT = re.compile(r"(^|\.)(weight|bias|W_\w+)$")
 
 
-def record_table(origin: Origin, records: Sequence[Record], numbers: Sequence[int]) -> Table:
+def record_table(origin: Origin, records: Sequence[Record], numbers: Sequence[int]) -> pd.DataFrame:
     """`numbers` are what messages call the records."""
     require_size(origin, len(records), 0)
     flat, keys = [], set[str]()
@@ -38,8 +36,8 @@ def record_table(origin: Origin, records: Sequence[Record], numbers: Sequence[in
             require_size(origin, len(records), len(keys))
     rows = _without_notes(pd.DataFrame(flat, index=list(numbers)))
     rows = pd.DataFrame({name: parse_column(origin, rows[name]) for name in rows.columns})
-    rows = rows.dropna(how="all", axis="columns")
-    return Table(origin, _with_axis(origin, _with_one_step(rows)), steps_may_be_blank=True)
+    rows = _with_axis(origin, rows.dropna(how="all", axis="columns"))
+    return from_wide(origin, rows, blank_steps=True)
 
 
 def _cells(record: Record, outer: str = "") -> Iterator[tuple[str, float | str]]:
@@ -64,7 +62,8 @@ def _without_notes(rows: pd.DataFrame) -> pd.DataFrame:
     changing = [
         name
         for name in rows.columns
-        if not is_bookkeeping(name)
+        if not columns.is_ignored(name)
+        and role(name) not in RUN_LABELS
         and kind_of(name) != OTHER
         and pd.to_numeric(rows[name], errors="coerce").nunique() > 1
     ]
@@ -77,28 +76,18 @@ def _without_notes(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows[axes + changing].notna().any(axis="columns")]
 
 
-def _own_unit(column: pd.Series) -> str | None:
-    found = qualified_axis(str(column.name), column)
-    return found.unit if found else None
-
-
-def _with_one_step(rows: pd.DataFrame) -> pd.DataFrame:
-    """Records of two kinds may each have their own key for the step, such as "eval_step"."""
-    keys = [name for name in rows.columns if role(name) in STEPS or _own_unit(rows[name]) == "step"]
-    if len(keys) < 2 or rows[keys].count(axis="columns").max() > 1:
-        return rows
-    steps = rows[keys].bfill(axis="columns").iloc[:, 0]
-    return rows.drop(columns=keys).assign(step=steps)
-
-
 def _with_axis(origin: Origin, rows: pd.DataFrame) -> pd.DataFrame:
-    """Give the axis a name that `find_axis` knows, if it has one such as "current_steps"."""
+    """Give the axis a name that `columns.py` knows, if it has one such as "current_steps"."""
+    units = {name: unit for name in rows.columns if (unit := own_unit(name, rows[name]))}
+    keys = [name for name in rows.columns if role(name) in STEPS or units.get(name) == "step"]
+    if len(keys) > 1 and rows[keys].count(axis="columns").max() == 1:
+        # Each kind of record has its own key for the step, such as "eval_step".
+        return rows.drop(columns=keys).assign(step=rows[keys].bfill(axis="columns").iloc[:, 0])
     if any(role(name) in STEPS for name in rows.columns):
         return rows
     has_axis = any(map(is_axis, rows.columns))
-    for name in rows.columns:
-        unit = _own_unit(rows[name])
-        if unit and not rows[name].hasnans and (unit == "step" or not has_axis):
+    for name, unit in units.items():
+        if not rows[name].hasnans and (unit == "step" or not has_axis):
             return rows.rename(columns={name: unit})
     if not has_axis and rows.isna().any(axis=None):
         warn(
@@ -106,6 +95,36 @@ def _with_axis(origin: Origin, rows: pd.DataFrame) -> pd.DataFrame:
             "Add a key 'step'"
         )
     return rows
+
+
+def by_step(origin: Origin, data: Record) -> Any:
+    """Records or a Series if most keys are steps, such as "100" or "epoch_3"; else the dict."""
+    found = {key: step for key in data if (step := _STEP_KEY.fullmatch(str(key)))}
+    units = {(step[1] or "index").lower() for step in found.values()}
+    if len(found) <= len(data) / 2 or len(units) > 1:
+        return data
+    keys = sorted(found, key=lambda key: float(found[key][2]))  # as text, "100" is before "20"
+    steps, values = [float(found[key][2]) for key in keys], [data[key] for key in keys]
+    (unit,) = units
+    if holds_records(values) and not are_runs(values):
+        ordered: Any = [{unit: step, **record} for step, record in zip(steps, values, strict=True)]
+    elif not any(isinstance(value, Mapping) or is_list(value) for value in values):
+        index = pd.Index(steps, name=None if unit == "index" else unit)
+        ordered = parse_objects(origin, values).set_axis(index)
+    else:
+        return data
+    if others := [repr(key) for key in data if key not in found and not is_setup(str(key), {})]:
+        warn(f"{origin}: left out {listed(others)}, as the other keys are steps")
+    return ordered
+
+
+def is_setup(key: str, value: Record) -> bool:
+    """Whether the dict under this key is a config, a model or an optimiser, and so has no curve."""
+    return bool(_SETTINGS.fullmatch(key.lower())) or holds_weights(value)
+
+
+def holds_weights(data: Record) -> bool:
+    return any(hasattr(data[key], "detach") for key in data if _WEIGHT.search(str(key)))
 
 
 def holds_records(data: object) -> bool:
@@ -120,16 +139,16 @@ def are_runs(records: Sequence[Record]) -> bool:
         return False
     for key in filter(is_axis, records[-1]):
         steps = [record.get(key) for record in records]
-        if counts_up(pd.Series([step for step in steps if isinstance(step, int | float)]) * 1.0):
+        if columns.counts_up(pd.Series([s for s in steps if isinstance(s, int | float)]) * 1.0):
             return False
     # A step's record may hold a loss for each digit, but there are fewer digits than steps.
-    longest = np.median([_longest_list(record) for record in records]).item()
+    longest = np.median([longest_list(record) for record in records]).item()
     return longest > len(records) or (longest >= MIN_POINTS and run_names(records) is not None)
 
 
-def _longest_list(value: Any) -> int:
+def longest_list(value: Any) -> int:
     if isinstance(value, Mapping):
-        return max(map(_longest_list, value.values()), default=0)
+        return max(map(longest_list, value.values()), default=0)
     return len(value) if is_list(value) else 0
 
 

@@ -7,32 +7,35 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from carrylens.curves.columns import is_axis
 from carrylens.curves.delimited import delimited_rows
-from carrylens.curves.keys import under_key
-from carrylens.curves.roles import is_axis
-from carrylens.curves.table import Origin, Table, require_size, warn
+from carrylens.curves.table import Origin, require_size, stacked, under_key, warn
+from carrylens.curves.wide import from_wide
 from carrylens.errors import InputError
 
 MAX_UNPACKED = 32 * 2**20  # about 700,000 cells, which take about 15 seconds
 
 
-def workbook_tables(path: Path) -> list[Table]:
-    """A table for each sheet of curves. Beside those, other sheets are left out with a warning."""
+def workbook_table(path: Path) -> pd.DataFrame:
+    """The curves on its sheets. Beside those, other sheets are left out with a warning."""
     sheets = [sheet for sheet in _open(path).worksheets if not _is_empty(sheet)]
-    tables, refusals = {}, []
+    wide, refusals = {}, []
     for sheet in sheets:
         origin = Origin(f"{path}, sheet {sheet.title!r}", "row")
         try:
-            tables[sheet.title] = _sheet_table(origin, sheet, is_alone=len(sheets) == 1)
+            wide[sheet.title] = origin, _sheet_rows(origin, sheet, len(sheets) == 1)
         except InputError as error:
             refusals.append(str(error))
-    if not tables:
+    if not wide:
         raise InputError("\n".join(refusals[:5]) or f"{path} has only empty sheets")
     for refusal in refusals:
         warn(f"left out a sheet: {refusal}")
-    if len(tables) == 1:
-        return list(tables.values())
-    return [under_key(table, title.strip()) for title, table in tables.items()]
+    if len(wide) == 1:
+        return from_wide(*wide.popitem()[1])
+    tables = (under_key(from_wide(*sheet), title.strip()) for title, sheet in wide.items())
+    return stacked(Origin(str(path)), tables)
 
 
 def _open(path: Path) -> Any:
@@ -59,7 +62,7 @@ def _is_empty(sheet: Any) -> bool:
     return sheet.dimensions == "A1:A1" and sheet["A1"].value is None
 
 
-def _sheet_table(origin: Origin, sheet: Any, *, is_alone: bool) -> Table:
+def _sheet_rows(origin: Origin, sheet: Any, is_alone: bool) -> pd.DataFrame:
     require_size(origin, sheet.max_row, sheet.max_column)
     cells = [list(map(_text, row)) for row in sheet.iter_rows(values_only=True)]
     # A cell that is merged downwards, as pandas does to a run's name, holds in each of its rows.
@@ -69,12 +72,13 @@ def _sheet_table(origin: Origin, sheet: Any, *, is_alone: bool) -> Table:
             row[column] = cells[top][column]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(cells)
-    text.seek(0)
-    rows = delimited_rows(origin, text, if_empty="If it has formulas, save it in Excel first")
+    rows = delimited_rows(origin, text.getvalue())
+    for name in rows.columns[rows.count() == 0]:
+        warn(f"{origin}: {name!r} has no values. If it has formulas, save it in Excel first")
     has_text = any(dtype.kind != "f" for dtype in rows.dtypes)
     if not is_alone and has_text and not any(map(is_axis, rows.columns)):
         raise InputError(f"{origin} has text and no step column, as a list of settings does")
-    return Table(origin, rows)
+    return rows
 
 
 def _text(cell: object) -> str:
