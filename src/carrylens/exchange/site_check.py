@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from carrylens.errors import InputError
+from carrylens.exchange.head_check import require_real_heads
 from carrylens.model.transformer import HEAD_KINDS
 from carrylens.model.wrapped.calling import call_module
-from carrylens.model.wrapped.hooks import INPUT, Hook, hooked
+from carrylens.model.wrapped.hooks import INPUT, Hook, hooked, is_inside_attention
 
 Sizes = dict[str, int]  # under `ModelConfig`'s names
 
@@ -26,6 +27,7 @@ def checked_hooks(
     """
     found, shapes = [], []
     for hook in hooks:
+        _require_within_reach(module, hook)
         before, after = (_activation(module, hook, each) for each in (tokens, changed))
         hook = replace(hook, axes=_axes(hook, before, after, *tokens.shape))
         _require_an_effect(module, hook, tokens)
@@ -41,6 +43,11 @@ def checked_hooks(
                     f"{hook} makes {name} {size}, where another site or argument makes it "
                     f"{sizes[name]}. Map only sites that agree"
                 )
+    for hook in found:
+        if is_inside_attention(hook, module.get_submodule(hook.point.removesuffix(INPUT))):
+            _require_plain_attention(module, hook, tokens)
+        elif hook.kind in HEAD_KINDS:
+            require_real_heads(module, hook, tokens, sizes)
     return [replace(h, heads=sizes["heads"]) if h.kind in HEAD_KINDS else h for h in found], sizes
 
 
@@ -50,6 +57,29 @@ def is_close(first: Tensor, second: Tensor) -> bool:
     usual = first.abs().where(first.abs() < 1e4, 0).max()  # a mask's huge numbers set no scale
     allowed = max(1e-4, 4 * torch.finfo(first.dtype).eps) * usual
     return bool(((first - second).abs() <= allowed).all())
+
+
+def _require_within_reach(module: nn.Module, hook: Hook) -> None:
+    name = hook.point.removesuffix(INPUT)
+    if hook.kind not in HEAD_KINDS or is_inside_attention(hook, module.get_submodule(name)):
+        return
+    for owner in (name, name.removesuffix(".out_proj")):
+        if isinstance(module.get_submodule(owner), nn.MultiheadAttention):
+            raise InputError(
+                f"{hook} is not inside the heads: an nn.MultiheadAttention goes from its input to "
+                f"its output matrix in one step. Only z can be had there, at {owner!r}"
+            )
+
+
+def _require_plain_attention(module: nn.Module, hook: Hook, tokens: Tensor) -> None:
+    """A subclass may do more after its output matrix, which an edit of z would then leave out."""
+    with hooked(module, {hook: torch.clone}):
+        rebuilt = call_module(module, tokens)
+    if not is_close(rebuilt, call_module(module, tokens)):
+        raise InputError(
+            f"{hook} cannot be had, as that attention does more to its heads' output than to "
+            "apply out_proj"
+        )
 
 
 def _activation(module: nn.Module, hook: Hook, tokens: Tensor) -> Tensor:

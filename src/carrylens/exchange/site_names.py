@@ -34,13 +34,22 @@ def named_hooks(module: nn.Module, sites: Sites) -> list[Hook]:
         else:
             point = _point(module, given)
             points = {_place_in_stack(module, point)[0]: point}
-        hooks += [Hook(layer, kind, point) for layer, point in points.items()]
+        hooks += [_hook(module, layer, kind, point) for layer, point in points.items()]
     return sorted(hooks, key=lambda hook: (hook.layer, KINDS.index(hook.kind)))
 
 
 def count_layers(module: nn.Module, hooks: Sequence[Hook]) -> int:
     """Those without a site count too, so that no search takes a part of the model for the whole."""
     return max(max(hook.layer + 1, _place_in_stack(module, hook.point)[1]) for hook in hooks)
+
+
+def _hook(module: nn.Module, layer: int, kind: str, point: str) -> Hook:
+    """PyTorch's own attention never calls its `out_proj`, so it stands in for that one's input."""
+    owner, _, last = point.rpartition(".")
+    is_z_by_its_matrix = kind == "z" and last == f"out_proj{INPUT}"
+    if is_z_by_its_matrix and isinstance(module.get_submodule(owner), nn.MultiheadAttention):
+        point = owner
+    return Hook(layer, kind, point)
 
 
 def _point(module: nn.Module, given: Any) -> str:

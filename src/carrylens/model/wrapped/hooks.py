@@ -1,5 +1,6 @@
 """Show a submodule's activation to a `Tap` with our axes, and hand back what the tap returns."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -73,6 +74,9 @@ def hooked(module: nn.Module, changes: Mapping[Hook, Change]) -> Iterator[None]:
             submodule = module.get_submodule(hook.point.removesuffix(INPUT))
             if hook.point.endswith(INPUT):
                 handles.append(submodule.register_forward_pre_hook(_on_input(hook, change)))
+            elif is_inside_attention(hook, submodule):
+                after = _before_output_matrix(hook, change)
+                handles.append(submodule.register_forward_hook(after, with_kwargs=True))
             else:
                 handles.append(submodule.register_forward_hook(_on_output(hook, change)))
         yield
@@ -102,6 +106,41 @@ def _on_output(hook: Hook, change: Change) -> Callable[..., Any]:
         return new if isinstance(output, Tensor) else (new, *output[1:])
 
     return after
+
+
+def is_inside_attention(hook: Hook, submodule: nn.Module) -> bool:
+    """PyTorch's own attention applies its output matrix in the same step, so no hook can see z."""
+    is_output = not hook.point.endswith(INPUT)
+    return hook.kind == "z" and is_output and isinstance(submodule, nn.MultiheadAttention)
+
+
+def _before_output_matrix(hook: Hook, change: Change) -> Callable[..., Any]:
+    def after(
+        attention: nn.MultiheadAttention,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        output: Any,
+    ) -> Any:
+        side_by_side = _without_output_matrix(attention).forward(*arguments, **keywords)
+        z = torch.unflatten(_first_tensor(hook, side_by_side), -1, (attention.num_heads, -1))
+        new = change(z)
+        if new is z:
+            return output
+        new = F.linear(new.flatten(-2), attention.out_proj.weight, attention.out_proj.bias)
+        return new if isinstance(output, Tensor) else (new, *output[1:])
+
+    return after
+
+
+def _without_output_matrix(attention: nn.MultiheadAttention) -> nn.MultiheadAttention:
+    """A copy that shares every other weight, and so returns what the heads gathered."""
+    width, like = attention.embed_dim, attention.out_proj.weight
+    identity = nn.Linear(width, width, device="meta")  # draws no random numbers
+    identity.weight = nn.Parameter(torch.eye(width).to(like), requires_grad=False)
+    identity.bias = nn.Parameter(torch.zeros(width).to(like), requires_grad=False)
+    bare = copy.copy(attention)
+    vars(bare)["out_proj"] = identity  # assigning it would also change the original's submodules
+    return bare
 
 
 def _first_tensor(hook: Hook, held: Any) -> Tensor:
