@@ -56,6 +56,15 @@ def test_what_counts_as_clearly_better(other, given, is_better):
     assert _is_clearly_better(other, given) == is_better
 
 
+def test_a_model_of_a_narrow_range_gets_its_digits_and_that_range(imported, adder):
+    """It cannot find the first number's tens, and its context would hold longer sums."""
+    positions = torch.cat([adder.weights["pos_embed.W_pos"]] * 2)
+    positions[0] = 0
+    with pytest.warns(InputWarning, match="100.0% of .* in which both numbers are under 10 "):
+        run = imported(adder.weights | {"pos_embed.W_pos": positions}, activation="relu")
+    assert run.config.digits == 2
+
+
 def test_folded_layer_norms_are_suspected(imported, adder):
     """The adder in a wider stream, whose one huge constant makes LayerNorm a fixed division."""
     width = adder.config.d_model

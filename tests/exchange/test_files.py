@@ -146,7 +146,7 @@ def test_a_long_context_does_not_lengthen_the_sums(imported, adder):
         assert imported(weights, activation="ReLU").config.layout == adder.config.layout
 
 
-@pytest.mark.parametrize("layout", ["a1 a0 0 b1 b0 1 c2 c1 c0", "a 0 b 1 c"])
+@pytest.mark.parametrize("layout", ["a1 a0 0 b1 b0 1 c2 c1 c0", "a 0 b 1 c", "a 0 b 1 c2 c1 c0"])
 @pytest.mark.usefixtures("no_doubts")
 def test_digits_that_are_not_the_first_tokens(imported, adder, layout):
     """As in a sorted alphabet, where + and = are 0 and 1."""
@@ -175,7 +175,7 @@ def quanta_folder(noisy_run, tmp_path):
     names = """model_name d_vocab d_mlp_multiplier grokfast grokfast_alpha grokfast_lamb batch_size
         n_training_steps weight_decay lr insert_mode insert_late insert_n_layers insert_n_heads
         insert_n_digits insert_training_seed insert_n_training_steps training_seed analysis_seed
-        avg_final_loss final_loss perc_sub perc_mult"""
+        avg_final_loss final_loss perc_sub perc_mult hf_repo mlp_slices op_position_name"""
     config = dict.fromkeys(names.split(), 0) | {"n_digits": 2, "n_heads": 2, "act_fn": "gelu"}
     sidecar = {"Config": config, "TrainingLoss": losses, "AvgFinalLoss": 0.1, "FinalLoss": 0.1}
     (folder / "training_loss.json").write_text(json.dumps(sidecar), encoding="utf-8-sig")

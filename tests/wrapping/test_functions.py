@@ -77,9 +77,32 @@ def test_a_function_that_hardly_adds_gets_a_warning():
     carrylens.wrap(one_column_back, digits=3)
 
 
+@pytest.mark.parametrize(
+    ("operation", "limit", "checks"),
+    [("add", 10**6, 130), ("add", 300, 300), ("mixed", 300, 300), ("subtract", 10**6, 130)],
+)
+@pytest.mark.filterwarnings("ignore:the function gets")
+def test_a_function_is_called_no_more_than_it_is_told(operation, limit, checks, capsys):
+    calls = []
+
+    def counted(a, *rest):
+        calls.append(a)
+        b = -rest[-1] if operation == "subtract" or rest[0] == "-" else rest[-1]
+        return a + b if max(a, abs(b)) < limit else None
+
+    run = carrylens.wrap(counted, digits=6, operation=operation)
+    assert len(calls) == checks
+    assert f"called the function {checks} times" in capsys.readouterr().err
+    calls.clear()
+    scores = carrylens.evaluate(run, questions=100)
+    assert len(calls) == scores.depths.query("place == 1")["count"].sum() == 100
+    carrylens.ask(run, "3-1" if operation == "subtract" else "3+1")
+    assert len(calls) == 101
+
+
 @pytest.mark.usefixtures("few_questions", "no_page")
 def test_the_rule_of_a_function_comes_from_its_answers_alone(tmp_path):
     run = carrylens.wrap(one_column_back, digits=2)
     assert "weights of a wrapped model are not read" in carrylens.rule(run).caveats[-1]
     page = carrylens.study(run, out=tmp_path, progress=False).report.read_text("utf-8")
-    assert "Free-running, on fresh questions" in page
+    assert "Free-running, on " in page

@@ -311,7 +311,9 @@ class NeverOverflowed(WithoutLeadingDigit):
 
 def test_a_model_that_saw_only_sums_that_fit_is_told_of(twin):
     module = NeverOverflowed(twin(build_adder(digits=3).model))
-    with pytest.warns(InputWarning, match="but 100.0% of those that fit in 3 digits"):
+    with pytest.warns(
+        InputWarning, match="but 100.0% of \\d+ sums in which the answer is under 1,000"
+    ):
         carrylens.wrap(module, layout="a2 a1 a0 10 b2 b1 b0 11 c2 c1 c0")
 
 

@@ -56,7 +56,7 @@ def test_a_module_with_its_own_ids_is_read_and_seen_by_operation():
         ("+-", None, "with operation='mixed'"),
         ("+", "mixed", "0.0% of differences.*only adds, give operation='add'"),
         ("+", "subtract", "with operation='add', layout='a1 a0 10 b1 b0 12 10 c2 c1 c0'"),
-        ("", "subtract", "check layout, operation, digits, zero_token and sign_tokens"),
+        ("", "subtract", "depends on layout, operation, digits, zero_token and sign_tokens"),
     ],
 )
 def test_a_wrong_operation_gets_a_hint(knows, operation, hint):

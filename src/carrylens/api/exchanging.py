@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from carrylens.api.arguments import PathLike, RunLike, open_model
 from carrylens.errors import InputError, InputWarning
 from carrylens.exchange.checkpoints import loading_lines
 from carrylens.exchange.formats import UnsupportedError
-from carrylens.exchange.functions import function_doubt, wrap_function
+from carrylens.exchange.functions import wrap_function
 from carrylens.exchange.hub import download, is_hub_address
 from carrylens.exchange.importing import ImportFlags
 from carrylens.exchange.layout_check import layout_doubt
@@ -115,6 +116,7 @@ def wrap(
     with op "+" or "-". A module's `layout`, `zero_token` and `sign_tokens` are as in `import_run`.
     `sites` opens up its inside, as in {"mlp.post": "blocks.*.mlp.act", "z": "blocks.*.out:input"},
     and `heads` says how many heads lie side by side there. `name` is what a study calls it.
+    Checking a function takes 130 to 300 calls, and a line on standard error says how many.
     """
     wrapped: WrappedModel
     if isinstance(model, nn.Module):
@@ -132,8 +134,9 @@ def wrap(
             "logits must be a torch.nn.Module"
         )
     else:
-        wrapped = wrap_function(model, digits, given_operation(operation))
-        doubt = function_doubt(wrapped)
+        checked = wrap_function(model, digits, given_operation(operation))
+        wrapped, doubt = checked.model, checked.doubt
+        print(f"wrap called the function {checked.calls} times to check it.", file=sys.stderr)
     if doubt:
         warnings.warn(doubt, InputWarning, stacklevel=2)
     return wrapped_run(wrapped, _run_name(model, name))

@@ -31,6 +31,7 @@ from carrylens.model.by_operation import by_operation, model_for
 from carrylens.model.interventions import Interventions, as_list, require_within
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import require_weights
+from carrylens.model.wrapped.models import WrappedFunction
 from carrylens.operations.choices import own_task
 from carrylens.operations.families import FAMILY_TASKS, Family, find_families
 from carrylens.progress import progress_bar
@@ -65,13 +66,17 @@ def evaluate(
 
     `questions` is a count to draw, or your own. `distribution` is `uniform`, or `enriched` in Sum9
     or Diff0 columns as in Quirke, Neo and Barez. A mixed model gets half of each operation.
+    A wrapped function is called once for each question, so it may miss a rare depth.
     """
     model = open_model(run, step, device)
     if isinstance(questions, int | float | np.number):
         require_count("questions", questions, _accuracy.MAX_QUESTIONS)
         count, name = int(questions), distribution.strip().lower()
+        asks_each_depth = not isinstance(model, WrappedFunction)  # whose calls may cost money
         with _evaluating(count, progress) as on_progress:
-            return _accuracy.evaluate(model, count, seed, name, on_progress, interventions)
+            return _accuracy.evaluate(
+                model, count, seed, name, on_progress, interventions, asks_each_depth
+            )
     if seed is not DEFAULT_SEED or distribution is not _UNIFORM:
         raise InputError(
             "seed and distribution say how to draw questions; with your own, drop them"

@@ -91,8 +91,12 @@ def evaluate(
     distribution: str = "uniform",
     on_progress: Callable[[int], None] = lambda done: None,
     interventions: Interventions = (),
+    asks_each_depth: bool = True,
 ) -> Evaluation:
-    """On `count` random questions, which a mixed model shares equally between its operations."""
+    """On `count` random questions, which a mixed model shares equally between its operations.
+
+    With `asks_each_depth`, `depths` comes from further questions, and otherwise from those alone.
+    """
     require_count("questions", count, MAX_QUESTIONS)
     if distribution not in DISTRIBUTIONS:
         raise InputError(
@@ -106,7 +110,9 @@ def evaluate(
         if share := stop - start:
             own_changes = [for_rows(change, slice(start, stop)) for change in changes]
             view, progress = model_for(operation, model), _from(start, on_progress)
-            found[operation] = _on_random(view, share, seed, distribution, progress, own_changes)
+            found[operation] = _on_random(
+                view, share, seed, distribution, progress, own_changes, asks_each_depth
+            )
     return _together(model, found)
 
 
@@ -117,6 +123,7 @@ def _on_random(
     distribution: str,
     on_progress: Callable[[int], None],
     changes: Sequence[Intervention],
+    asks_each_depth: bool,
 ) -> Evaluation:
     rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
     at_once = min(_AT_ONCE, most_at_once(model))
@@ -125,7 +132,7 @@ def _on_random(
         DISTRIBUTIONS[distribution](model.config.operation, rng, size, digits) for size in sizes
     )
     # A donor or a value that belongs to one question cannot serve the extra ones of `_by_depth`.
-    if any(is_per_question(change) for change in changes):
+    if not asks_each_depth or any(is_per_question(change) for change in changes):
         return _score(model, batches, count, changes, distribution, on_progress)
     each = min(max(count // (digits + 1) ** 2, 200), at_once)
     scores = _score(model, batches, count, changes, distribution, on_progress)

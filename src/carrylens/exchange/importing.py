@@ -5,11 +5,13 @@ Each such thing comes from the user's flag, or else from a stored config, or els
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
 
 from carrylens.errors import InputError
+from carrylens.exchange import teaching_arithmetic
 from carrylens.exchange.checkpoints import Checkpoint
 from carrylens.exchange.formats import UnsupportedError, attention_width, completed, to_model
 from carrylens.exchange.options import (
@@ -25,7 +27,7 @@ from carrylens.exchange.options import (
 from carrylens.exchange.rotary import require_same_angles, with_stated_positions
 from carrylens.exchange.scoring import WORKS, accuracies, with_layout
 from carrylens.exchange.stated_operation import STATING_OPERATIONS, stated_operation
-from carrylens.exchange.their_layout import parse_layout, require_signs_free
+from carrylens.exchange.their_layout import parse_layout, possible_layouts, require_signs_free
 from carrylens.model.config import ACTIVATIONS
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
 from carrylens.model.token_ids import OUR_IDS, TokenIds
@@ -53,9 +55,29 @@ class ImportFlags:
     ignored_options: tuple[str, ...] = ()
 
 
+def flags_in_force(checkpoint: Checkpoint, flags: ImportFlags) -> ImportFlags:
+    """With the layout and the token ids that teaching_arithmetic's options come to."""
+    if not teaching_arithmetic.is_its_checkpoint(checkpoint):
+        return flags
+    options = unwaived_options(checkpoint, flags)
+    teaching_arithmetic.require_plain_answers(options)
+    if flags.layout or not flags.ids.are_ours:
+        return flags
+    layout, ids = teaching_arithmetic.stated_layout(checkpoint, options)
+    return replace(flags, layout=layout, ids=ids)
+
+
+def unwaived_options(checkpoint: Checkpoint, flags: ImportFlags) -> Options:
+    waived = {standard_name(name.strip()) for name in flags.ignored_options}
+    return {name: option for name, option in checkpoint.options.items() if name not in waived}
+
+
 def options_in_force(checkpoint: Checkpoint, flags: ImportFlags) -> Options:
     """The stated options, less those that a flag overrides or waives."""
-    dropped = {standard_name(name.strip()) for name in flags.ignored_options}
+    options = unwaived_options(checkpoint, flags)
+    if teaching_arithmetic.is_its_checkpoint(checkpoint):
+        options = teaching_arithmetic.options_of_the_model(options)
+    dropped = set()
     if flags.heads is not None:
         dropped |= {"n_heads", "d_head"}
     if flags.activation:
@@ -66,17 +88,18 @@ def options_in_force(checkpoint: Checkpoint, flags: ImportFlags) -> Options:
         dropped.add("n_digits")
     if flags.operation:
         dropped.update(STATING_OPERATIONS)
-    return {name: option for name, option in checkpoint.options.items() if name not in dropped}
+    return {name: option for name, option in options.items() if name not in dropped}
 
 
 def make_model(checkpoint: Checkpoint, flags: ImportFlags) -> Model:
     options = options_in_force(checkpoint, flags)
     stated = stated_config(options)
     activation = (flags.activation or stated.act_fn or checkpoint.format.activation).strip().lower()
-    layout = (flags.layout or stated.layout or "standard").strip().lower().replace("_", "-")
     digits = stated.n_digits if flags.digits is None else flags.digits
     heads = _stated_heads(checkpoint, stated) if flags.heads is None else flags.heads
     operation = flags.operation or stated_operation(stated, options)
+    flags = flags_in_force(checkpoint, flags)
+    layout = (flags.layout or stated.layout or "standard").strip().lower().replace("_", "-")
     if not flags.ids.are_ours and layout in NAMED_LAYOUTS:
         flag = "--zero-token" if flags.ids.zero else "--sign-tokens"
         raise InputError(f"with {flag}, give --layout as slots, with the model's token ids")
@@ -155,16 +178,23 @@ def _layout(
         context = context or stated_context(options)
         if context is None:
             raise InputError("nothing tells how long its sums are; give --digits")
-        spare = context - parse_layout(text, 1, operation).length
-        digits = min(max(1 + spare // 3, 1), MAX_DIGITS)  # a further digit takes three tokens
+        layouts = possible_layouts(text, operation)
+        most = stated_config(options).num_digit or MAX_DIGITS
+        fitting = (each for each in layouts if each.length <= context and each.digits <= most)
+        return next(fitting, layouts[-1])
     return parse_layout(text, digits, operation)
 
 
 def _with_digits_that_work(model: Model, name: str, ids: TokenIds) -> Model:
     """A context may be longer than the question, so shorter sums get their chance."""
-    for digits in range(model.config.digits, 0, -1):
-        layout = ids.ours(Layout.parse(name, digits, model.config.layout.operation))
-        if max(accuracies(model, layout, 100)) > WORKS:
+    layouts = [
+        ids.ours(layout)
+        for layout in possible_layouts(name, model.config.layout.operation)
+        if layout.digits <= model.config.digits
+    ]
+    # A model that was trained on a narrow range shows its layout only on small numbers.
+    for columns, layout in product((MAX_DIGITS, 1), layouts):
+        if max(accuracies(model, layout, 100, columns)) > WORKS:
             return with_layout(model, layout)
     return model
 

@@ -1,46 +1,47 @@
 """Does an imported or wrapped model really have the layout and the operation it was given?"""
 
-import numpy as np
-
 from carrylens.exchange.layout_search import best_layout
+from carrylens.exchange.ranges import range_doubt
 from carrylens.exchange.scoring import (
     QUESTIONS,
     WORKS,
     accuracies,
+    are_right,
     in_words,
-    score_on,
+    is_guessing,
+    shares_right,
     uniform_questions,
 )
 from carrylens.model.layout import Layout
 from carrylens.model.token_ids import OUR_IDS, TokenIds
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.models import WrappedModule
-from carrylens.operations.choices import answer
 from carrylens.operations.operation import MINUS
 
-NEVER_OVERFLOWED = 0.1  # a lead on the sums that fit which suggests that it saw no others
+RANGE_QUESTIONS = 1500
 
 
 def layout_doubt(
     model: Model, ids: TokenIds = OUR_IDS, is_operation_given: bool = False
 ) -> str | None:
-    """A warning if another reading does clearly better, or if the model mostly fails in its own."""
-    if hint := better_layout(model, ids, is_operation_given):
-        return hint
+    """A warning if another reading does clearly better, or the model is right only in part."""
     given = model.config.layout
-    own = accuracies(model, given, QUESTIONS)
+    questions = uniform_questions(given, QUESTIONS * len(given.operations))
+    right = are_right(model, questions)
+    own = shares_right(given, questions, right)
     said = _gets(ids, given, own)
-    if not given.has_leading_digit:
-        sums = uniform_questions(given, QUESTIONS)
-        fitting = score_on(model, sums[np.asarray(answer(sums)[:, given.digits] == 0)]).accuracy
-        if fitting > max(own[0] + NEVER_OVERFLOWED, WORKS):
-            return (
-                f"{said}, but {fitting:.1%} of those that fit in {given.digits} digits. It may "
-                "have seen only such sums. carrylens asks all sums, and expects their last digits"
-            )
-    if min(own) >= WORKS:
-        return None
-    return f"{said}; unless it is meant to be that weak, check {_what_to_check(model)}"
+    hint = better_layout(model, ids, is_operation_given)
+    if within := range_doubt(model, questions, right, RANGE_QUESTIONS):
+        return f"{said}, but {within}" + (f". Also, {hint}" if hint else "")
+    if hint or min(own) >= WORKS:
+        return hint
+    said += ", and none of the usual layouts does better"
+    if not is_guessing(min(own), given.digits):
+        return said
+    said += ". That is no better than guessing, so it is untrained, or is misread"
+    if given.digits_as_signs:
+        said += f" (its layout has the digit {given.digits_as_signs[0]} as a sign)"
+    return f"{said}. How it is read depends on {_arguments(model)}"
 
 
 def better_layout(model: Model, ids: TokenIds, is_operation_given: bool = False) -> str | None:
@@ -70,7 +71,7 @@ def _how_to_give(model: Model, ids: TokenIds, layout: Layout) -> str:
     return f"{operation}--layout '{ids.theirs(layout)}'; import it into a new folder"
 
 
-def _what_to_check(model: Model) -> str:
+def _arguments(model: Model) -> str:
     is_wrapped = isinstance(model, WrappedModule)
     names = ["layout", *(["digits"] if is_wrapped else ["heads", "activation"]), "zero_token"]
     if model.config.outputs > MINUS:  # it could write a sign
@@ -80,4 +81,4 @@ def _what_to_check(model: Model) -> str:
     if not is_wrapped:
         names = [f"--{name.replace('_', '-')}" for name in names]
     listed = f"{', '.join(names[:-1])} and {names[-1]}"
-    return listed if is_wrapped else f"{listed}, and import it into a new folder"
+    return listed if is_wrapped else f"{listed}; to change one, import it into a new folder"

@@ -37,6 +37,8 @@ def _best_for(model: Model, operation: str) -> Layout:
     own = given if operation == given.operation else _restated(given, operation)
     layouts = [Layout.parse(words, given.digits, operation) for words in _usual(operation)]
     layouts = layouts if own is None else [own, *layouts]
+    if own is not None:  # its signs may be unlike those of any named layout
+        layouts += [_backwards(own, numbers) for numbers in ("c", "ab", "abc")]
     layouts += [_with_literals_swapped(layout) for layout in layouts]
     if not given.has_leading_digit:
         layouts = [_without_leading_digit(layout) for layout in layouts]
@@ -105,6 +107,15 @@ def _without_leading_digit(layout: Layout) -> Layout:
     if layout.digits == 1 or layout.has_sign:
         return layout
     return Layout(tuple(slot for slot in layout.slots if slot != f"c{layout.digits}"))
+
+
+def _backwards(layout: Layout, numbers: str) -> Layout:
+    """With the digits of these numbers, such as "ab", in the opposite order."""
+    exchange: dict[str, str] = {}
+    for number in numbers:
+        slots = [slot for slot in layout.slots if slot[0] == number]
+        exchange |= zip(slots, slots[::-1], strict=True)
+    return replace(layout, slots=tuple(exchange.get(slot, slot) for slot in layout.slots))
 
 
 def _with_literals_swapped(layout: Layout) -> Layout:

@@ -14,6 +14,7 @@ SYNONYMS = {
     **dict.fromkeys(["layer_norm_eps", "layer_norm_epsilon", "ln_eps", "norm_eps"], "eps"),
     **dict.fromkeys(["n_embd", "hidden_size"], "d_model"),
     **dict.fromkeys(["num_digits", "digits", "ndigit"], "n_digits"),
+    "operator": "operation",
     "head_dim": "d_head",
     "n_inner": "d_mlp",
     "rope_theta": "rotary_base",
@@ -40,7 +41,7 @@ PLAIN_VALUES: dict[str, tuple[object, ...]] = {
             *("final_rms", "uses_rms_norm", "rmsnorm_uses_offset", "post_embedding_ln"),
             *("use_normalization_before_and_after", "use_qk_norm", "use_logn_attn"),
             *("use_attention_sinks", "norm_topk_prob", "is_stateful", "is_multimodal"),
-            *("is_audio_model", "is_audio_seq2seq", "is_visual_model"),
+            *("is_audio_model", "is_audio_seq2seq", "is_visual_model", "use_lora"),
         ],
         (False,),
     ),
@@ -74,7 +75,7 @@ HARMLESS = {
     *("max_grad_norm", "grad_norm", "clip_grad_norm", "grad_clip_norm", "loss_scale"),
     # quanta_maths's, Nanda's and nanoGPT's other training settings.
     *("insert_n_layers", "insert_n_heads", "mlp_slices", "op_position_name", "p"),
-    *("stopping_thresh", "is_finite", "backend", "compile", "flash"),
+    *("stopping_thresh", "is_finite", "backend", "compile", "flash", "use_flash", "use_cuda"),
 }
 
 # No list can hold every name for a training setting or a note, so those are known by a word.
@@ -85,7 +86,7 @@ _TRAINING_WORDS = re.compile(
     r"|samples|examples|tokenizer|checkpoints?|ckpt|save\w*|resume|log|logging|wandb|verbose"
     r"|dir|path|file|devices?|dtype|precision|amp|workers|name|project|run|experiment|task"
     r"|notes?|remarks?|comments?|description|author|license|version|date|time(stamp)?|created"
-    r"|commit"
+    r"|commit|repo(sitory)?|print"
 )
 # A name with one of these words is about the model, whatever other words it has.
 _MODEL_WORDS = re.compile(

@@ -46,6 +46,7 @@ class StatedConfig(BaseModel):
 
     layout: str | None = None
     n_digits: int | None = None
+    num_digit: int | None = None  # the longest operands that teaching_arithmetic tests a model on
     operation: str | None = None
     perc_add: Percent | None = None
     perc_sub: Percent | None = None

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.random import default_rng
 
 from carrylens.errors import InputError
@@ -12,7 +13,8 @@ from carrylens.model.forward import logits, most_at_once
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.model.wrapped.models import WrappedModule
-from carrylens.questions import Questions, join
+from carrylens.operations.choices import is_of
+from carrylens.questions import MAX_DIGITS, Integers, Mask, Questions, join
 from carrylens.streams import Stream
 
 QUESTIONS = 1000
@@ -33,8 +35,27 @@ def uniform_questions(layout: Layout, count: int) -> Questions:
     return join(parts)[:count]
 
 
-def score(model: Model, count: int) -> Score:
-    return score_on(model, uniform_questions(model.config.layout, count))
+def score(model: Model, count: int, columns: int = MAX_DIGITS) -> Score:
+    """On numbers that have zeros in all but their lowest `columns`."""
+    return score_on(
+        model, shortened(uniform_questions(model.config.layout, count), columns, columns)
+    )
+
+
+def shortened(questions: Questions, of_a: int | Integers, of_b: int | Integers) -> Questions:
+    """With only so many digits of each operand: one count for all, or `[question, 1]`."""
+    column = np.arange(questions.digits)
+    return replace(questions, a=questions.a * (column < of_a), b=questions.b * (column < of_b))
+
+
+def are_right(model: Model, questions: Questions) -> Mask:
+    """Whether each whole answer is."""
+    at_once, right = most_at_once(model), []
+    for start in range(0, len(questions), at_once):
+        part = questions[start : start + at_once]
+        hits = logits(model, part).argmax(-1) == wanted_digits(model.config.layout, part)
+        right.append(hits.all(1).numpy())
+    return np.concatenate(right)
 
 
 def score_on(model: Model, questions: Questions) -> Score:
@@ -44,7 +65,17 @@ def score_on(model: Model, questions: Questions) -> Score:
     return Score(right.double().mean().item(), digit_loss(out, true).mean().item())
 
 
-def accuracies(model: Model, layout: Layout, count: int) -> list[float]:
+def shares_right(layout: Layout, questions: Questions, right: Mask) -> list[float]:
+    """For each of the layout's operations."""
+    return [float(right[is_of(each, questions)].mean()) for each in layout.operations]
+
+
+def is_guessing(accuracy: float, digits: int) -> bool:
+    """Always giving the commonest answer gets 1 in 10**digits right."""
+    return accuracy < 0.1**digits + CLEARLY_BETTER
+
+
+def accuracies(model: Model, layout: Layout, count: int, columns: int = MAX_DIGITS) -> list[float]:
     """For each of the layout's operations, if the model is read with that layout."""
     none_right = [0.0] * len(layout.operations)
     # On a GPU, a position beyond a module's embedding would spoil every later call.
@@ -56,7 +87,9 @@ def accuracies(model: Model, layout: Layout, count: int) -> list[float]:
         return none_right
     try:
         reread = with_layout(model, layout)
-        return [score(model_for(each, reread), count).accuracy for each in layout.operations]
+        return [
+            score(model_for(each, reread), count, columns).accuracy for each in layout.operations
+        ]
     except InputError:  # the model has too few tokens or positions for it
         return none_right
 

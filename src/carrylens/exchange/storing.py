@@ -12,10 +12,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from carrylens.errors import InputError, InputWarning
+from carrylens.exchange import teaching_arithmetic
 from carrylens.exchange.checkpoints import Checkpoint, read_checkpoint
 from carrylens.exchange.formats import NANDA, completed
 from carrylens.exchange.history import History, history_tables, questions_for, score_step
-from carrylens.exchange.importing import ImportFlags, make_model, options_in_force
+from carrylens.exchange.importing import (
+    ImportFlags,
+    flags_in_force,
+    make_model,
+    options_in_force,
+    unwaived_options,
+)
 from carrylens.exchange.layout_check import layout_doubt
 from carrylens.exchange.scoring import WORKS
 from carrylens.exchange.settings_check import settings_doubt
@@ -88,7 +95,10 @@ def _doubts(checkpoint: Checkpoint, flags: ImportFlags, model: Model) -> list[st
             f"weights do not reveal the activation, so {model.config.activation} is assumed; if "
             "the model has another, import it into a new folder with --activation"
         )
-    of_layout = layout_doubt(model, flags.ids, flags.operation is not None)
+    if teaching_arithmetic.is_its_checkpoint(checkpoint):
+        doubts += teaching_arithmetic.doubts(unwaived_options(checkpoint, flags))
+    ids = flags_in_force(checkpoint, flags).ids
+    of_layout = layout_doubt(model, ids, flags.operation is not None)
     for doubt in (settings_doubt(checkpoint, flags, model), of_layout):
         if doubt is not None:
             doubts.append(doubt)

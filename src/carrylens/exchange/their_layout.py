@@ -1,10 +1,13 @@
 """A layout as a user or a config gives it, with the other tool's token ids."""
 
+from contextlib import suppress
+
 from carrylens.errors import InputError
 from carrylens.model.layout import OP, SIGNED_LAYOUTS, Layout
 from carrylens.model.token_ids import TokenIds
 from carrylens.operations.choices import ADD, CHOICES, operations_named
 from carrylens.operations.operation import MINUS, PLUS
+from carrylens.questions import MAX_DIGITS
 
 _SIGNED = (
     f"A model that subtracts is read as in '{SIGNED_LAYOUTS['standard']}', where op and sign hold "
@@ -37,6 +40,15 @@ def parse_layout(text: str, digits: int | None, operation: str) -> Layout:
     if digits not in (None, layout.digits):
         raise InputError(f"the layout has {layout.digits} digits, not {digits}")
     return layout
+
+
+def possible_layouts(text: str, operation: str) -> list[Layout]:
+    """What a shorthand may stand for, the longest first. With `c1 c0` that is 2 digits, or 1."""
+    layouts = []
+    for digits in range(MAX_DIGITS, 0, -1):
+        with suppress(InputError):
+            layouts.append(Layout.parse(text, digits, operation))
+    return layouts or [parse_layout(text, None, operation)]  # which then says what is wrong
 
 
 def require_signs_free(ours: Layout, ids: TokenIds, argument: str) -> None:

@@ -12,12 +12,7 @@ from carrylens.exchange.site_check import checked_hooks, is_close
 from carrylens.exchange.site_names import Sites, count_layers, named_hooks
 from carrylens.exchange.their_layout import given_operation, parse_layout, require_signs_free
 from carrylens.model.batch import teacher_forced
-from carrylens.model.layout import (
-    NAMED_LAYOUTS,
-    Layout,
-    is_shorthand,
-    require_signs_apart,
-)
+from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
 from carrylens.model.token_ids import TokenIds
 from carrylens.model.wrapped.calling import call_module, embedding_of
 from carrylens.model.wrapped.config import WrappedConfig
@@ -40,7 +35,6 @@ def wrap_module(
     module = getattr(module, "_orig_mod", module)  # code from torch.compile would skip our hooks
     theirs = _their_layout(layout or "standard", digits, given_operation(operation), ids)
     ours = ids.ours(theirs)
-    require_signs_apart(ours)
     require_signs_free(ours, ids, "sign_tokens=(plus, minus)")
     tokens = torch.tensor(ids.order(theirs.vocabulary))[_our_tokens(ours)]
     logits = call_module(module, tokens)

@@ -34,6 +34,8 @@ SIGNED_LAYOUTS = {
 # Why something cannot be measured where `sees_lower_digits`.
 LOWER_DIGITS_TELL = "in this layout, the lower answer digits already written give the carry away"
 
+_WHOLE_NUMBER = re.compile(r"~?[abc]")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -76,11 +78,13 @@ class Layout:
 
     @staticmethod
     def parse(text: str, digits: int, operation: str = ADD) -> "Layout":
-        """Read slots, which carry their own digit count, or a shorthand, which takes `digits`."""
+        """Read slots, whole numbers or both. `digits` is used unless an operand is in slots."""
         words = _words(text, signed=operation != ADD)
         if is_shorthand(text):
             require_digits(digits)
-            words = [slot for word in words for slot in _spell(word, digits)]
+        else:
+            digits = _digits_in_slots(words)
+        words = [slot for word in words for slot in _spell(word, digits)]
         return Layout(tuple(words), operation=operation)
 
     def __str__(self) -> str:
@@ -97,6 +101,11 @@ class Layout:
     @property
     def has_sign(self) -> bool:
         return SIGN in self.slots
+
+    @property
+    def digits_as_signs(self) -> list[str]:
+        """The fixed slots whose token is also a digit, as in `a 0 b 0 c`."""
+        return [slot for slot in self.slots if slot.isdigit() and int(slot) < 10]
 
     @property
     def operations(self) -> tuple[Operation, ...]:
@@ -198,21 +207,24 @@ class Layout:
 
 
 def require_signs_apart(layout: Layout) -> None:
-    """`Layout` cannot ask this: until an import has renumbered its tokens, any id may be a sign."""
-    signs = [slot for slot in layout.slots if slot.isdigit() and int(slot) < 10]
-    if signs:
+    """For our own training, where a digit as a sign is most likely a slip. Others' may have one."""
+    if layout.digits_as_signs:
         raise InputError(
-            f"the layout '{layout}' uses the digit {signs[0]} as a sign. Tokens 0 to 9 are the "
-            "digits, so number the signs from 10; if an imported model has its digits elsewhere, "
-            "give --zero-token"
+            f"the layout '{layout}' uses the digit {layout.digits_as_signs[0]} as a sign. Tokens 0 "
+            "to 9 are the digits, and carrylens trains only models whose signs are numbered from 10"
         )
 
 
 def is_shorthand(text: str) -> bool:
-    """Whether it is a layout's name, or is written as those are, such as "12 a 10 b 11 ~c"."""
+    """Whether it leaves the number of digits open, as a name or "12 a 10 b 11 c1 c0" does."""
     words = _words(text)
-    numbers = [word for word in words if not re.fullmatch(r"[0-9]+|op|sign", word)]
-    return bool(numbers) and all(re.fullmatch(r"~?[abc]", word) for word in numbers)
+    return any(map(_WHOLE_NUMBER.fullmatch, words)) and not _digits_in_slots(words)
+
+
+def _digits_in_slots(words: list[str]) -> int:
+    """Those of an operand that is given slot by slot, or 0. The answer may lack one of its own."""
+    slots = [word for word in words if re.fullmatch(r"[ab][0-9]+", word)]
+    return max(Counter(slot[0] for slot in slots).values(), default=0)
 
 
 def _words(text: str, signed: bool = False) -> list[str]:
@@ -222,7 +234,7 @@ def _words(text: str, signed: bool = False) -> list[str]:
 
 
 def _spell(word: str, digits: int) -> list[str]:
-    if word.isdigit() or word in (OP, SIGN):
+    if not _WHOLE_NUMBER.fullmatch(word):
         return [word]
     number = word[-1]
     places = digits + 1 if number == "c" else digits

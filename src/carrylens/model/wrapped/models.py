@@ -146,8 +146,14 @@ class WrappedFunction(WrappedModel):
 
     def said(self, questions: Questions) -> NDArray[np.int64]:
         """`[question, place]`."""
+        return self.by_place(self.numbers(questions))
+
+    def numbers(self, questions: Questions) -> list[int | None]:
+        """What the function returns, with one call for each question."""
         rows = zip(written(questions.a), questions.is_difference, written(questions.b), strict=True)
-        numbers = [self._number(int(a), "-" if minus else "+", int(b)) for a, minus, b in rows]
+        return [self._number(int(a), "-" if minus else "+", int(b)) for a, minus, b in rows]
+
+    def by_place(self, numbers: Sequence[int | None]) -> NDArray[np.int64]:
         return np.array([self._places(number) for number in numbers], np.int64)
 
     def _places(self, number: int | None) -> list[int]:
