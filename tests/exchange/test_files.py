@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 import carrylens
 from carrylens import InputError, InputWarning
+from carrylens.circuits.attention import attention
 from carrylens.exchange.formats import with_all_biases
 from carrylens.model.layout import Layout
 
@@ -158,6 +159,21 @@ def test_digits_that_are_not_the_first_tokens(imported, adder, layout):
     run = imported(weights, layout=layout, zero_token=2)
     assert run.config.layout == adder.config.layout
     assert carrylens.evaluate(run, questions=500).accuracy == 1
+
+
+@pytest.mark.usefixtures("no_doubts")
+def test_signs_that_are_digits_too(imported, noisy_run):
+    weights = noisy_run().model().weights
+    weights["embed.W_E"][10:] = weights["embed.W_E"][[0, 7]]
+    apart = imported(weights)
+    run = imported(weights | {"embed.W_E": weights["embed.W_E"][:10]}, layout="a 0 b 7 c")
+    assert str(run.config.layout) == "a1 a0 0 b1 b0 7 c2 c1 c0"
+    # By the engine, the folded pass and the plain one.
+    for changes in ([], [carrylens.Intervention("z", [1])], [carrylens.Intervention("v", [1])]):
+        torch.testing.assert_close(*(carrylens.logits(r, SUMS, changes) for r in (run, apart)))
+    ours, theirs = (attention(r.model()) for r in (run, apart))
+    assert ours.weight.tolist() == pytest.approx(theirs.weight.tolist(), abs=1e-6)
+    assert ours.slot.tolist() == theirs.slot.replace({"10": "0", "11": "7"}).tolist()
 
 
 def test_a_wrong_layout_gets_a_warning_with_the_right_one(imported, adder):

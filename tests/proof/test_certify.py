@@ -109,6 +109,7 @@ def test_trained_and_half_trained_models(trained, digits, checkpoint):
         ("reversed", 2, 8, 6),
         ("reversed-answer", 2, 0.1, 3),
         ("quanta-maths", 2, 2, 5),
+        ("a 0 b 7 c", 2, 2, 3),  # signs that are digits too
         ("13 b0 a1 a0 b1 c1 12 c2 c0", 2, 2, 3),  # no sign before the answer, which is out of order
     ],
 )

@@ -67,6 +67,7 @@ def adder_page(adder_run, measure, results_of, tmp_path_factory):
     ("layout", "hidden", "settings"),
     [
         ("standard", (2,), {}),
+        ("a 0 b 7 c", (), {}),
         (
             "reversed",
             (),

@@ -234,13 +234,11 @@ def test_zeroed_weights_are_noticed_and_restored_by_storing_them_again(model, tm
     assert path.read_bytes() == whole
 
 
-def test_a_stored_run_opens_though_it_could_not_be_made_today(folder, model, tmp_path):
+def test_a_stored_run_opens_though_it_could_not_be_made_today(folder, model):
     signs = "a1 a0 8 b1 b0 9 c2 c1 c0"
     edit_manifest(folder, lambda stored: stored["recipe"].update(layout=signs, layers=300))
     edit_manifest(folder, lambda stored: stored["config"].update(layout=signs))
     assert load_run(folder).model().config.layout == Layout.parse(signs, 2)
-    with pytest.raises(InputError, match="uses the digit 8 as a sign"):
-        save_model(load_run(folder).model(), "imported", tmp_path / "new")
 
 
 @pytest.mark.parametrize(("code", "remedy"), [(errno.EFBIG, "ulimit"), (errno.ENOSPC, "free some")])

@@ -8,7 +8,6 @@ import pandas as pd
 
 from carrylens.errors import InputError
 from carrylens.files import owning, write_table
-from carrylens.model.layout import require_signs_apart
 from carrylens.model.transformer import Model
 from carrylens.runs.run import COMPLETE, MANIFEST, Run, damaged_files, load_run, save_manifest
 from carrylens.runs.tensors import write_tensors
@@ -25,7 +24,6 @@ def save_models(
 ) -> Run:
     """Store models that were not trained here. Storing the same again only mends damaged files."""
     run = Run(out, model_at(steps[-1]).config, origin, COMPLETE, steps[-1], tuple(steps))
-    require_signs_apart(run.config.layout)
     with owning(out, MANIFEST):
         there = load_run(out) if (out / MANIFEST).exists() else None
         if there and (there.history_steps or there.recipe):
