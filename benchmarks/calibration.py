@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from carrylens.curves.detector import LOGISTIC_WIDTH, Change, detect
+from carrylens.curves.detector import detect
+from carrylens.curves.fitting import LOGISTIC_WIDTH, Change
 from carrylens.curves.noise import Floats
 
 # Shapes with a great many rises and falls, which cost the most. Each is made from its steps.
@@ -48,6 +49,7 @@ class Drop:
 
     step: float
     width: float
+    stages: int = 1  # it may be reported as up to this many changes
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Curve:
     steps: Floats
     values: Floats
     drops: tuple[Drop, ...]
+    higher_is_better: bool = False  # then its drops are rises
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Score:
 def make_curve(seed: int, regime: Regime) -> Curve:
     """Logistic drops on a smooth background, with noise and spikes."""
     rng = np.random.default_rng(seed)
-    steps = _draw_steps(rng, round(_log_uniform(rng, *regime.points)))
+    steps = _draw_steps(rng, round(log_uniform(rng, *regime.points)))
     drops = _draw_drops(rng, steps, regime)
     trend = np.ones(len(steps))
     level = 1.0
@@ -88,7 +91,7 @@ def make_curve(seed: int, regime: Regime) -> Curve:
     size = rng.uniform(0.05, 0.3) if drops else rng.uniform(0.1, 3.0)
     trend += size * _draw_background(rng, steps / steps[-1], regime)
     values = trend + _draw_noise(rng, trend, regime) + _draw_spikes(rng, len(steps), regime)
-    return Curve(steps, values * _log_uniform(rng, 1e-3, 1e3), drops)
+    return Curve(steps, values * log_uniform(rng, 1e-3, 1e3), drops)
 
 
 def swinging_curve(shape: str, points: int) -> tuple[Floats, Floats]:
@@ -102,7 +105,7 @@ def score(curves: Iterable[Curve]) -> Score:
     drops = found = without = false_alarms = with_drops = extra = false_setbacks = 0
     covered = np.zeros(3, dtype=int)
     for curve in curves:
-        detection = detect(curve.steps, curve.values)
+        detection = detect(curve.steps, curve.values, higher_is_better=curve.higher_is_better)
         changes = list(detection.changes)
         if detection.setbacks:
             false_setbacks += 1
@@ -112,6 +115,8 @@ def score(curves: Iterable[Curve]) -> Score:
                 changes.remove(nearest)  # one change cannot stand for two drops
                 found += 1
                 covered += _covers(nearest, drop)
+                inside = [c for c in changes if abs(c.step - drop.step) <= drop.width / 2]
+                changes = [c for c in changes if c not in inside[: drop.stages - 1]]
         drops += len(curve.drops)
         if curve.drops:
             with_drops += 1
@@ -134,7 +139,7 @@ def _covers(change: Change, drop: Drop) -> list[bool]:
     ]
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
@@ -154,7 +159,7 @@ def _draw_drops(rng: np.random.Generator, steps: Floats, regime: Regime) -> tupl
     room = np.diff(marks, prepend=0)
     drops = []
     for index, step in enumerate(marks[:-1]):
-        width = min(room[index : index + 2]) * _log_uniform(rng, *regime.width)
+        width = min(room[index : index + 2]) * log_uniform(rng, *regime.width)
         # No method could place a drop more finely than the gap between the points around it.
         gap = np.diff(steps)[np.searchsorted(steps, step) - 1]
         drops.append(Drop(float(step), float(max(width, gap))))
@@ -162,7 +167,7 @@ def _draw_drops(rng: np.random.Generator, steps: Floats, regime: Regime) -> tupl
 
 
 def _draw_background(rng: np.random.Generator, progress: Floats, regime: Regime) -> Floats:
-    scale = _log_uniform(rng, 0.005, 0.5)
+    scale = log_uniform(rng, 0.005, 0.5)
     shapes: dict[str, Floats] = {
         "flat": np.zeros_like(progress),
         "linear": 1 - progress,
@@ -181,7 +186,7 @@ def _draw_noise(rng: np.random.Generator, trend: Floats, regime: Regime) -> Floa
     if rng.random() < 1 / 3:
         memory = rng.uniform(*regime.correlation)
         noise = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise)
-    size = _log_uniform(rng, *regime.noise) * (trend if rng.random() < 0.5 else 1.0)
+    size = log_uniform(rng, *regime.noise) * (trend if rng.random() < 0.5 else 1.0)
     return np.asarray(noise * size, dtype=np.float64)
 
 

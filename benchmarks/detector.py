@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 
+from accuracies import SHAPES
 from calibration import SWINGING, Regime, Score, make_curve, score, swinging_curve
 from carrylens.curves.detector import detect
 
@@ -12,6 +13,7 @@ from carrylens.curves.detector import detect
 FIRST_SEED = 1_000_000
 CURVES = 3000
 CURVES_PER_REGIME = 200
+CURVES_PER_SHAPE = 600  # 200 of them have no rise, enough to tell 2 % of false alarms from 5 %
 
 REGIMES = {
     "flat background, no spikes": Regime(backgrounds=("flat",), spikes=(0, 0)),
@@ -49,6 +51,9 @@ def print_calibration() -> None:
     sets += [(name, regime, CURVES_PER_REGIME) for name, regime in REGIMES.items()]
     for name, regime, count in sets:
         result = score(make_curve(FIRST_SEED + index, regime) for index in range(count))
+        print(row(name, result), flush=True)
+    for name, make in SHAPES.items():
+        result = score(make(FIRST_SEED + index) for index in range(CURVES_PER_SHAPE))
         print(row(name, result), flush=True)
 
 

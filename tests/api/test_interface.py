@@ -126,7 +126,11 @@ def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys):
     paths = {"ADDER": adder_run.path, "TINY": tiny_run.path, "STUDY": study}
     paths["BLIND"] = carrylens.handbuilt("no-usesum9", digits=2, out="blind").path
     rows = [(s, 2.0 * (s < 50) + (s == 120), 2.0 * (s < 150) + 0.1, s // 100) for s in range(200)]
-    lines = ["step,train loss,test loss,rising loss", *(",".join(map(str, row)) for row in rows)]
+    rows = [(*row, 0.1 ** row[0]) for row in rows]  # gradual, and too brief to be sure of
+    lines = [
+        "step,train loss,test loss,rising loss,decay",
+        *(",".join(map(str, row)) for row in rows),
+    ]
     Path("curves.csv").write_text("\n".join(lines))
 
     def keys(command):

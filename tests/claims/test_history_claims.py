@@ -58,6 +58,7 @@ def seed(drops=UPWARDS, mastered=lambda task, place: PAPER[task] + 10 * place, m
         "mastery": pd.DataFrame(mastery, columns=["place", "task", "step"]).astype({"step": float}),
         "answers": answers(),
         "heldout": pd.DataFrame({"step": np.arange(0, 3001, 10)}),
+        "gradual": pd.DataFrame(columns=CHANGE_COLUMNS[:-1]),
         "late_changes": pd.DataFrame(more, columns=CHANGE_COLUMNS),
         "cascade_changes": pd.DataFrame(columns=CHANGE_COLUMNS),
     } | tables

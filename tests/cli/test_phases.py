@@ -190,7 +190,7 @@ def test_a_file_without_the_column_is_named(cli, log, tmp_path):
 def test_a_short_curve_is_not_called_steady(cli, tmp_path):
     (tmp_path / "log.json").write_text('{"loss": [9, 9, 9, 1, 1, 1]}')
     text = cli("phases", tmp_path / "log.json").out
-    assert "too short to search: loss" in text
+    assert "loss: too few points to tell" in text
     assert "No phase change" not in text
 
 

@@ -5,13 +5,13 @@ import pytest
 
 import carrylens
 from calibration import SWINGING, swinging_curve
-from carrylens.curves import detector, phases
+from carrylens.curves import detector, peaks, phases
 
 
 def work(shape, points, monkeypatch):
     """How many fits are made, how many rates are scanned, and how often a peak is looked at."""
     counts = {"fits": 0, "rates": 0, "peaks": 0}
-    fit, valleys = detector._fit_drop, detector.valleys_beside
+    fit, valleys = detector.fit_drop, peaks.valleys_beside
 
     def counted_fit(*arguments):
         counts["fits"] += 1
@@ -21,22 +21,23 @@ def work(shape, points, monkeypatch):
         counts["rates"] += len(rates)
         return valleys(rates, top)
 
-    class CountedPeak(detector._Peak):
+    class CountedPeak(peaks.Peak):
         def __getattribute__(self, name):
             counts["peaks"] += 1
             return super().__getattribute__(name)
 
     with monkeypatch.context() as patch:
-        patch.setattr(detector, "_fit_drop", counted_fit)
-        patch.setattr(detector, "valleys_beside", counted_valleys)
-        patch.setattr(detector, "_Peak", CountedPeak)
+        patch.setattr(detector, "fit_drop", counted_fit)
+        patch.setattr(peaks, "valleys_beside", counted_valleys)
+        patch.setattr(peaks, "Peak", CountedPeak)
         detector.detect(*swinging_curve(shape, points))
     return counts
 
 
 @pytest.mark.parametrize("shape", SWINGING)
 def test_work_grows_no_faster_than_the_points(shape, monkeypatch):
-    monkeypatch.setattr(detector, "MAX_PEAKS", 5)  # so that short curves reach the bound
+    for module in (detector, peaks):
+        monkeypatch.setattr(module, "MAX_PEAKS", 5)  # so that short curves reach the bound
     short, long = (work(shape, points, monkeypatch) for points in (4000, 16_000))
     assert long["fits"] <= 2 * detector.MAX_PEAKS
     # Work that grew with the square would be 16 times as much. One pass over the points is free.
@@ -50,6 +51,13 @@ def test_a_drop_and_a_setback_are_found_among_hundreds_of_teeth():
     found = detector.detect(steps, values)
     assert [change.step for change in found.changes] == pytest.approx([6010], abs=10)
     assert [setback.step for setback in found.setbacks] == pytest.approx([15_020], abs=10)
+
+
+def test_candidates_that_were_passed_over_are_owned_up_to():
+    _, teeth = swinging_curve("sawtooth, period 50", 4000)
+    with pytest.warns(carrylens.InputWarning, match="loss: so many swings"):
+        assert carrylens.phases({"loss": teeth}).caveats == {"loss": (phases.CROWDED,)}
+    assert carrylens.phases({"loss": teeth[:1000]}).caveats == {}
 
 
 def test_progress_moves_within_a_curve():

@@ -1,8 +1,11 @@
 """Pairs of curves that have no grokking delay to report, or one that is easy to misread."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 
+import carrylens
 from carrylens.curves.delay import delays
 from carrylens.curves.reading import Curve
 
@@ -42,3 +45,67 @@ def test_no_wait_gives_no_row(train, test):
 def test_only_losses_are_paired():
     assert table(EARLY, LATE, ("train_grad_norm", "test_grad_norm")).empty
     assert table(EARLY, LATE, ("loss", "eval_loss")).delay.tolist() == [600]
+
+
+def log(tail=1.2):
+    """The test accuracy rises at step 3,000, but a few confident errors hold its loss up."""
+    steps = np.arange(0.0, 20_001, 100)
+    learnt = expit((steps - 3000) / 150)
+    test_loss = np.where(steps < 15_000, 9 - 7.8 * learnt, tail)
+    columns = {
+        "train_loss": np.interp(steps, [0, 200], [4, 0.001]),
+        "test_loss": np.where(steps < 200, 4, test_loss),
+        "train_acc": np.interp(steps, [0, 200], [0.05, 1]),
+        "test_acc": 0.05 + 0.91 * learnt,
+    }
+    return pd.DataFrame({"step": steps} | columns).set_index("step")
+
+
+def rows(table):
+    return carrylens.phases(table.reset_index()).grokking
+
+
+@pytest.mark.parametrize("tail", [1.2, 0.7])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "train_loss test_loss test_acc",
+        "test_acc train_loss",
+        "train_acc test_acc",
+        "test_acc test_loss train_acc train_loss",
+    ],
+)
+def test_accuracy_decides_whatever_else_is_logged(columns, tail):
+    table = log(tail)[columns.split()].assign(test_top5_acc=1.0, test_f1=1.0, lr=0.1)
+    (row,) = rows(table).itertuples()
+    assert (row.test, row.generalised_level) == ("test_acc", 0.8)
+    assert (row.fitted, row.generalised, row.delay) == (200, 3300, 3100)
+    assert (row.test_peak == pytest.approx(9)) == ("test_loss" in columns)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("loss", "eval_loss", "eval_accuracy"),
+        ("Loss/train", "Loss/val", "Accuracy/val"),
+        ("trainLoss", "valLoss", "valAcc"),
+        ("train_ce_loss", "test_ce_loss", "test_exact_match_hard"),
+    ],
+)
+def test_names_and_percentages(names):
+    table = log()[["train_loss", "test_loss", "test_acc"]] * [1, 1, 100]
+    (row,) = rows(table.set_axis(names, axis=1)).itertuples()
+    assert (row.train, row.test) == (names[0], names[2])
+    assert (row.generalised, row.generalised_level) == (3300, 80)
+
+
+def test_a_chance_level_in_percent_does_not_pass_for_a_share():
+    table = (100 * log()[["train_acc"]]).assign(test_acc=0.9)
+    assert rows(table).generalised.isna().tolist() == [True]
+
+
+def test_losses_stand_in_and_say_so(cli, tmp_path):
+    log(0.7)[["train_loss", "test_loss"]].to_csv(tmp_path / "log.csv")
+    text = cli("phases", tmp_path / "log.csv").out
+    assert "Generalised: test_loss reaches 1." in text
+    assert "so log that too" in text

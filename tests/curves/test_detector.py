@@ -151,7 +151,7 @@ def test_a_narrow_drop_in_a_very_long_curve():
 
 @pytest.mark.parametrize("values", [[], [1.0], [2.0, 2.0, 1.0, 1.0], [0.0] * 100])
 def test_short_or_constant_curves_give_nothing(values):
-    assert detect(STEPS[: len(values)], np.array(values)) == Detection((), ())
+    assert detect(STEPS[: len(values)], np.array(values)) == Detection(too_short=len(values) < 12)
 
 
 @pytest.mark.parametrize(

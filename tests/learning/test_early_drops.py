@@ -34,18 +34,50 @@ def found(share_left, guess, start, every=1, seed=0):
 @pytest.mark.parametrize(("start", "every"), [(2.5, 1), (30, 1), (30, 25)])
 def test_any_fall_from_a_blind_guess_is_dated(fall, guess, start, every):
     share_left, earliest, latest = FALLS[fall]
-    changes = found(share_left, guess, start, every).changes
-    largest = max(changes, key=lambda change: change.before - change.after)
+    events = found(share_left, guess, start, every)
+    falls = sorted([*events.changes, *events.gradual], key=lambda move: move.step)
+    largest = max(falls, key=lambda move: move.before - move.after)
     assert earliest <= largest.step <= latest
-    assert changes[0].before == pytest.approx(guess, rel=0.2)
+    assert falls[0].before == pytest.approx(guess, rel=0.2)
+
+
+@pytest.mark.parametrize("guess", [COIN, TEN_DIGITS])
+@pytest.mark.parametrize("every", [1, 25])
+@pytest.mark.parametrize(
+    "decay",
+    [np.exp(-STEPS / 150), np.exp(-STEPS / 500), (1 + STEPS / 20) ** -0.7, 1 - STEPS / 2000],
+    ids=["exponential", "slow exponential", "power law", "straight"],
+)
+def test_a_slow_decay_is_no_change_even_where_it_passes_the_guess(decay, guess, every):
+    for seed in range(3):
+        values = 2.5 * decay + np.random.default_rng(seed).normal(0, 0.03, len(STEPS))
+        events = detect(STEPS[::every], values[::every], guess=Guess(guess, TEN_DIGITS))
+        assert events.changes == ()
+        (fall,) = events.gradual
+        half_way = STEPS[np.argmax(2.5 * decay < (guess + 2.5 * decay[-1]) / 2)]
+        assert fall.step == pytest.approx(half_way, rel=0.15, abs=10)
+
+
+@pytest.mark.parametrize("guess", [COIN, TEN_DIGITS])
+@pytest.mark.parametrize(
+    "share_left",
+    [STEPS < 20, np.exp(-STEPS / 10), np.interp(STEPS, [15, 60, 600], [1, 0.2, 0])],
+    ids=["at once", "fast decay", "with a slow tail"],
+)
+def test_an_early_sharp_drop_is_a_change(share_left, guess):
+    events = found(share_left, guess, 2.5)
+    assert events.gradual == ()
+    assert events.changes[0].step < 50
 
 
 @pytest.mark.parametrize("guess", [0, COIN, TEN_DIGITS])
 @pytest.mark.parametrize("every", [1, 25])
 def test_getting_down_to_a_blind_guess_is_no_change_however_late(guess, every):
     for seed in range(5):
-        assert found(1, guess, 30, every, seed).changes == ()
-        assert found(1 + expit((500 - STEPS) / 20), guess, 30, every, seed).changes == ()
+        for share_left in (1, 1 + expit((500 - STEPS) / 20)):
+            events = found(share_left, guess, 30, every, seed)
+            assert events.changes + events.gradual == ()
+            assert events.undated
 
 
 def test_a_history_that_begins_after_the_drop_is_given_none():

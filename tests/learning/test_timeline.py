@@ -11,7 +11,7 @@ from carrylens.addition.schedule import schedule
 from carrylens.addition.shares import case_shares
 from carrylens.curves.delay import delays
 from carrylens.curves.reading import Curve
-from carrylens.learning.generalisation import recall
+from carrylens.learning.generalisation import grokking, recall
 from carrylens.learning.phases import (
     cascade_phases,
     distinct_moments,
@@ -79,7 +79,7 @@ def planted_run(record, train_losses, **settings):
         losses=lambda: pd.DataFrame(
             {"step": np.arange(1000)} | {f"place_{p}": train_losses for p in range(DIGITS + 1)}
         ),
-        answers=lambda: pd.DataFrame(columns=["step", "split", "loss"]),
+        answers=lambda: pd.DataFrame(columns=["step", "split", "loss", "accuracy"]),
     )
 
 
@@ -193,6 +193,21 @@ def test_no_delay_without_a_pair_of_losses_or_without_generalising():
     rising = [Curve(name, STEPS, 0.1 + STEPS / 1200) for name in ("train_acc", "test_acc")]
     assert delays(rising).empty
     assert delays([curve("train", 100), curve("test", np.inf)]).delay.isna().tolist() == [True]
+
+
+def test_a_run_its_log_and_the_study_agree_on_when_it_generalised():
+    test = np.select([STEPS == 300, STEPS < 600], [0.9, 0.1], 0.85)  # with one lucky score
+    scores = {"train": np.where(STEPS < 100, 0.1, 1.0), "test": test}
+    answers = pd.concat(
+        pd.DataFrame({"step": STEPS, "split": split, "loss": 3 - accuracy, "accuracy": accuracy})
+        for split, accuracy in scores.items()
+    )
+    run = planted_run(heldout(losses), falling(200, np.arange(1000)))
+    run.answers = lambda: answers
+    log = [Curve(f"{split}_acc", STEPS.astype(float), own) for split, own in scores.items()]
+    of_run, of_log = (next(table.itertuples()) for table in (run_phases(run).grokking, delays(log)))
+    for found in (of_run, of_log, grokking(answers)):
+        assert (found.fitted, found.generalised) == (100, 600)
 
 
 def test_recall_scores_the_questions_last_seen_beside_the_recorded_test_set(tiny_run):

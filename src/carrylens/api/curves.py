@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 from carrylens.curves.cells import is_list
 from carrylens.curves.formats import is_run
 from carrylens.curves.names import listed, place_of
-from carrylens.curves.phases import Phases, curve_phases, with_places
+from carrylens.curves.phases import CROWDED, NO_DIRECTION, Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputError, InputWarning
 
@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 
 
 def phases(
-    source: "RunLike | CurveData", *, column: str | Sequence[str] = (), progress: bool = True
+    source: "RunLike | CurveData",
+    *,
+    column: str | Sequence[str] = (),
+    better: str | None = None,
+    progress: bool = True,
 ) -> Phases:
     """Phase changes, setbacks and spikes in a run's digits, or in anyone's curves.
 
@@ -35,6 +39,9 @@ def phases(
 
     `column` is one or more names, in which `*` and `?` are wildcards. Only those curves are read,
     and each is searched whatever its kind.
+
+    `better` is "higher" or "lower". It holds for the curves that `column` picks, or without that,
+    for those whose names do not say.
     """
     patterns = [column] if isinstance(column, str) else list(column or ())
     if isinstance(source, Iterator) and not isinstance(source, io.IOBase):  # as from `Path.glob`
@@ -43,9 +50,13 @@ def phases(
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
     if _holds_curves(source):
-        found = _curve_phases(source, patterns, progress)
+        found = _curve_phases(source, patterns, better, progress)
     else:
-        found = _run_phases(cast("RunLike", source), patterns, progress)
+        found = _run_phases(cast("RunLike", source), patterns, better, progress)
+    # The tables alone would look complete.
+    for caveat in (CROWDED, NO_DIRECTION):
+        if names := [name for name, own in found.caveats.items() if caveat in own]:
+            warnings.warn(f"{listed(names)}: {caveat}", InputWarning, stacklevel=2)
     if all(place_of(name) is None for name in found.names):
         return found
     return replace(
@@ -54,6 +65,7 @@ def phases(
         changes=with_places(found.changes),
         setbacks=with_places(found.setbacks),
         spikes=with_places(found.spikes),
+        gradual=with_places(found.gradual),
     )
 
 
@@ -80,32 +92,28 @@ def _holds_curves(source: object) -> bool:
     return isinstance(source, Mapping) or is_list(source)
 
 
-def _curve_phases(source: object, patterns: Sequence[str], progress: bool) -> Phases:
-    return curve_phases(read_curves(source, patterns), search_all=bool(patterns), progress=progress)
+def _curve_phases(
+    source: object, patterns: Sequence[str], better: str | None, progress: bool
+) -> Phases:
+    curves = read_curves(source, patterns)
+    return curve_phases(curves, picked=bool(patterns), better=better, progress=progress)
 
 
-def _run_phases(source: "RunLike", patterns: Sequence[str], progress: bool) -> Phases:
+def _run_phases(
+    source: "RunLike", patterns: Sequence[str], better: str | None, progress: bool
+) -> Phases:
     from carrylens.api.arguments import open_run
-    from carrylens.learning.phases import (
-        TOO_COARSE,
-        may_hide_changes,
-        phases_by_operation,
-        unexplained_falls,
-    )
+    from carrylens.learning.phases import TOO_COARSE, may_hide_changes, phases_by_operation
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):
-        return _curve_phases(run.path / "logged.csv", patterns, progress)
+        return _curve_phases(run.path / "logged.csv", patterns, better, progress)
+    if better not in (None, "lower"):
+        raise InputError("a run's curves are losses, in which lower is better; leave out --better")
     found = phases_by_operation(run, patterns, progress)
     if run.recipe is None and may_hide_changes(found.curves, found.changes, run.config.digits):
         advice = ". A Tracker's checkpoints are its scorings, which `every` sets"
         message = f"the {TOO_COARSE}{advice if run.tracked_steps else ''}"
-        warnings.warn(message, InputWarning, stacklevel=3)
-    elif len(run.config.layout.operations) > 1 and (missed := unexplained_falls(found, run)):
-        message = (
-            f"the loss falls in {listed(missed)}, but no phase change is found there. A mixed "
-            "run's curves have a point for each evaluation, which may be too few: train with more"
-        )
         warnings.warn(message, InputWarning, stacklevel=3)
     return found
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from carrylens.claims.finding import Claim, Evidence
+from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import PHASE_CHANGES, SEVERAL_SEEDS, few_seeds, unless_lower_digits_seen
 from carrylens.claims.over_seeds import (
     Effect,
@@ -19,7 +19,7 @@ from carrylens.claims.over_seeds import (
     tally,
 )
 from carrylens.claims.parts import MOST, NEARLY_ALL, shown
-from carrylens.learning.phases import main_changes, separable
+from carrylens.learning.phases import main_changes, main_falls, separable
 from carrylens.learning.timeline import DIGIT, MASTERY, mastery_steps
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -28,11 +28,26 @@ from carrylens.statistics import rank_agreements
 SEPARABLE = (
     "Two changes are separable when neither's midpoint lies between the other's onset and end."
 )
-UNDATED = "A place with no such step, or a tie, cannot tell, and counts for neither side."
+UNDATED = (
+    "A gradual fall dates a place too. A place with no such step, or a tie, cannot tell, and "
+    "counts for neither side."
+)
 
 
 def _changes(group: Group) -> dict[str, pd.DataFrame]:
     return {run.name: main_changes(run[tables.CHANGES], group.digits) for run in group.runs}
+
+
+def _falls(group: Group) -> dict[str, pd.DataFrame]:
+    """For the order of the places, in which one that is learnt gradually has its turn too."""
+    return {
+        run.name: main_falls(run[tables.CHANGES], run[tables.GRADUAL], group.digits)
+        for run in group.runs
+    }
+
+
+def _with_gradual(needs: Needs) -> Needs:
+    return replace(needs, tables=(*needs.tables, tables.GRADUAL))
 
 
 def _among_first(count: int, steps: "pd.Series[float]", place: int) -> Outcome:
@@ -70,7 +85,7 @@ def _digit_phases(group: Group, _: Sequence[Group]) -> Evidence:
 
 
 def _order_unstable(group: Group, _: Sequence[Group]) -> Evidence | str:
-    changes = _changes(group)
+    changes = _falls(group)
     before = np.array([separable(table) for table in changes.values()], float)  # [seed, i, j]
     if reason := few_seeds(replace(group, runs=_having_an_order(group, before))):
         return f"Too few seeds have two phase changes that are clearly apart. {reason}"
@@ -97,7 +112,7 @@ def _having_an_order(group: Group, before: NDArray[np.float64]) -> tuple[Results
 
 
 def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
-    changes = _changes(group)
+    changes = _falls(group)
 
     def among_first_two(token: int) -> Effect:
         place = group.digits - token
@@ -116,7 +131,7 @@ def _first_tokens(group: Group, _: Sequence[Group]) -> Evidence:
 
 
 def _units_first(group: Group, _: Sequence[Group]) -> Evidence:
-    changes = _changes(group)
+    changes = _falls(group)
     onset = share_of_seeds(
         "The units digit is first to start its drop",
         group,
@@ -142,7 +157,8 @@ DIGIT_PHASES = Claim(
     "1",
     "Each answer digit has a phase change of its own.",
     "At least 90% of places have a detected change, and for it to be their own, the largest "
-    f"changes of most pairs of places are separable. {SEPARABLE}",
+    f"changes of most pairs of places are separable. A gradual fall, such as a slow decay from "
+    f"the first step, is no change. {SEPARABLE}",
     PHASE_CHANGES,
     _digit_phases,
 )
@@ -153,7 +169,7 @@ ORDER_UNSTABLE = Claim(
     "In most pairs of seeds, some two places change in opposite orders, and separably in both, so "
     f"that a near tie does not count as a swap. {SEPARABLE} Only pairs that share no seed are "
     "independent, so each seed is in one.",
-    SEVERAL_SEEDS,
+    _with_gradual(SEVERAL_SEEDS),
     _order_unstable,
 )
 FIRST_TOKENS = Claim(
@@ -163,7 +179,8 @@ FIRST_TOKENS = Claim(
     "In most seeds, each of the two is among the first two places by the midpoint of its largest "
     f"change. {UNDATED}",
     unless_lower_digits_seen(
-        SEVERAL_SEEDS, "It is about answers that are written from the left, and these are not."
+        _with_gradual(SEVERAL_SEEDS),
+        "It is about answers that are written from the left, and these are not.",
     ),
     _first_tokens,
 )
@@ -173,6 +190,6 @@ UNITS_FIRST = Claim(
     "The units digit is learnt first, because it needs BaseAdd alone.",
     "In most seeds, place 0 comes first by the onset of its largest change, or by mastery "
     f"({MASTERY:.0%} right). Either reading of “first” is enough. {UNDATED}",
-    PHASE_CHANGES,
+    _with_gradual(PHASE_CHANGES),
     _units_first,
 )

@@ -10,7 +10,8 @@ from carrylens.claims.finding import Claim, Evidence, Needs
 from carrylens.claims.needs import HISTORY, no_history, not_ordinary
 from carrylens.claims.over_seeds import share_of_seeds, tally, typical_seed
 from carrylens.claims.parts import MOST
-from carrylens.learning.generalisation import FITTED, GENERALISED, LOW, WAIT, grokking, head_start
+from carrylens.curves.delay import FITTED, GENERALISED
+from carrylens.learning.generalisation import LOW, WAIT, grokking, head_start
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
 from carrylens.statistics import Reading

@@ -192,13 +192,19 @@ def phases(
             help="Only this curve, whatever its kind. * and ? are wildcards. Repeatable.",
         ),
     ] = None,
+    better: Annotated[
+        str | None,
+        Option(
+            help="higher or lower: for the curves of --column, or those whose names do not say."
+        ),
+    ] = None,
     plot: Annotated[Path | None, Option(help="Draw them too: FILE.svg, .png or .pdf.")] = None,
     as_json: Json = False,
     csv: Csv = None,
 ) -> None:
     """Find the phase changes, setbacks and spikes in curves of loss and accuracy."""
-    found = carrylens.phases(sources, column=column or ())
-    tables = ("curves", "changes", "setbacks", "spikes", "grokking")
+    found = carrylens.phases(sources, column=column or (), better=better)
+    tables = ("curves", "changes", "setbacks", "gradual", "spikes", "grokking")
     save_tables(csv, "phases", {table: getattr(found, table) for table in tables}, sources)
     if plot:
         carrylens.plot(found, out=plot)
@@ -213,9 +219,10 @@ def phases(
 
 def _curve_as_json(found: "carrylens.Phases", name: str) -> dict[str, object]:
     curve: dict[str, object] = {"name": name, "kind": found.kinds[name]}
-    tables = {"changes": found.changes, "setbacks": found.setbacks, "spikes": found.spikes}
-    for key, table in tables.items():
+    for key in ("changes", "setbacks", "gradual", "spikes"):
+        table = getattr(found, key)
         curve[key] = records(_without_names(table[table.curve == name]))
+    curve["caveats"] = list(found.caveats.get(name, ()))
     return curve
 
 
@@ -224,7 +231,7 @@ def _without_names(table: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def _print_phases(found: "carrylens.Phases") -> None:
-    from carrylens.curves.detector import MIN_POINTS
+    from carrylens.curves.phases import NO_DIRECTION
 
     print("Phase changes. Step is the midpoint, with a 95% margin; onset and end are 10% and 90%.")
     _print_changes(found.changes)
@@ -233,14 +240,15 @@ def _print_phases(found: "carrylens.Phases") -> None:
             f"Place {found.digits + 1} is the sign. A sum's sign and a difference's place "
             f"{found.digits} never vary."
         )
-    changed, points = set(found.changes.curve), found.curves.curve.value_counts()
-    unchanged = [name for name in found.names if name not in changed and name not in found.skipped]
-    short = [name for name in unchanged if points.get(name, 0) < MIN_POINTS]
-    steady = [name for name in unchanged if name not in short]
-    if steady:
+    accounted_for = {*found.changes.curve, *found.gradual.curve, *found.setbacks.curve}
+    accounted_for |= {*found.skipped, *found.caveats}
+    if steady := [name for name in found.names if name not in accounted_for]:
         print(f"\nNo phase change in: {listed(steady, most=len(steady))}")
-    if short:
-        print(f"\nUnder {MIN_POINTS} points, so too short to search: {listed(short)}")
+    if len(found.gradual):
+        print(
+            "\nGradual moves, which follow no plateau or have no fast stretch, so are no changes:"
+        )
+        print_table(found.gradual[["curve", "step", "onset", "end", "before", "after"]])
     if len(found.setbacks):
         print("\nSetbacks, which are never made good. (Higher is better only for an accuracy.)")
         _print_changes(found.setbacks)
@@ -249,13 +257,27 @@ def _print_phases(found: "carrylens.Phases") -> None:
         sizes = (found.spikes.peak - found.spikes.level).abs()
         print_table(found.spikes.loc[sizes.nlargest(5).index, ["curve", "step", "peak", "level"]])
     if len(found.grokking):
+        _print_delays(found)
+    for caveat in dict.fromkeys(text for own in found.caveats.values() for text in own):
+        names = [name for name, own in found.caveats.items() if caveat in own]
+        print(f"\n{listed(names, most=len(names))}: {caveat}.")
+    if others := [
+        name for name in found.skipped if NO_DIRECTION not in found.caveats.get(name, ())
+    ]:
+        print(f"\nNeither a loss nor an accuracy, so not searched: {listed(others)}")
+        print("To search one, name it with --column. Add --better higher if its rises count.")
+
+
+def _print_delays(found: "carrylens.Phases") -> None:
+    print("\nDelay from fitting the training set to generalising, in steps (blank: it never did):")
+    print_table(found.grokking.drop(columns=["fitted_level", "generalised_level"]))
+    for row in records(found.grokking):
         print(
-            "\nDelay from fitting the training set to generalising, in steps (blank: it never did):"
+            f"Fitted: {row['train']} reaches {row['fitted_level']:.3g}. "
+            f"Generalised: {row['test']} reaches {row['generalised_level']:.3g}."
         )
-        print_table(found.grokking)
-    if found.skipped:
-        print(f"\nNeither a loss nor an accuracy, so not searched: {listed(found.skipped)}")
-        print("To search one as a loss, name it with --column.")
+    if any(found.kinds.get(name) == "loss" for name in found.grokking.test):
+        print("A test loss can stay high long after the accuracy has risen, so log that too.")
 
 
 def _print_changes(changes: "pd.DataFrame") -> None:

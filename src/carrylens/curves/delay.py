@@ -1,29 +1,40 @@
-"""The grokking delay, from a training and a test loss curve alone."""
+"""The grokking delay: the wait between fitting the training set and generalising.
 
-import re
+Both are defined here for the whole package, by accuracy. Losses stand in where a log has none.
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from carrylens.curves.names import LOSS, TEST, TRAIN, kind_of
+from carrylens.curves.names import LOSS, is_share_right, kind_of, split_of, topic_of
+from carrylens.curves.noise import Floats
 from carrylens.curves.reading import Curve
 from carrylens.curves.table import warn
 
+FITTED = 0.99  # of whole training answers
+GENERALISED = 0.8  # look-back 1 gets 83 % of 5-digit answers, so this takes real carrying
+HELD = 3  # evaluations in a row, so that one lucky score does not count
 # Shares of the loss at which the two curves part, so that neither the loss's scale nor a wild start
 # matters. From a guess among ten digits, they come to about 0.05 and 0.5.
-FITTED = 0.025
-GENERALISED = 0.25
+FITTED_LOSS = 0.025
+GENERALISED_LOSS = 0.25
 PARTED = 0.8  # the training loss, as a share of the test loss
+# Beside an accuracy, a loss is a cross-entropy. However wildly it starts, more than this is no fit.
+MAX_FITTED_LOSS = 0.1
 _STEADY = 5  # points in the running median, which keeps one lucky batch from counting
 
 
 @dataclass(frozen=True)
 class Delay:
-    """`generalised` and `delay` are NaN if the test loss never followed."""
+    """The curve `train` reached `fitted_level`, and later `test` reached `generalised_level`.
+
+    `generalised` and `delay` are NaN if it never did, and the peak if there is no pair of losses.
+    """
 
     train: str
     test: str
@@ -32,47 +43,98 @@ class Delay:
     delay: float
     test_peak: float
     test_peak_step: float
+    fitted_level: float
+    generalised_level: float
 
 
-def delays(curves: Sequence[Curve]) -> pd.DataFrame:
-    """A row for each pair of a training and a test loss in which the training loss fell first."""
-    losses = [
-        curve
-        for curve in curves
-        if kind_of(curve.name) == LOSS and len(curve.values) > 1 and curve.values[0] > 0
-    ]
-    found = [_delay(train, test) for train, test in _pairs(losses) if _comparable(train, test)]
+def fitted_at(accuracy: "pd.Series[float]") -> float:
+    """One evaluation is enough for the fit, which is exact and which later spikes often break."""
+    return _first_step(accuracy >= FITTED)
+
+
+def generalised_at(accuracy: "pd.Series[float]") -> float:
+    """The first step from which a test accuracy stays at the level for a while, or to the end."""
+    return _first_step(accuracy[::-1].rolling(HELD, min_periods=1).min()[::-1] >= GENERALISED)
+
+
+def _first_step(reached: "pd.Series[bool]") -> float:
+    return float(reached.index[int(reached.argmax())]) if reached.any() else np.nan
+
+
+def delays(curves: Sequence[Curve], kinds: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """A row for each test accuracy, or else test loss, that lags behind its training curve.
+
+    `kinds` overrules what the names say.
+    """
+    kinds = kinds or {curve.name: kind_of(curve.name) for curve in curves}
+    usable = [curve for curve in curves if len(curve.values) > 1]
+    losses = [curve for curve in usable if kinds[curve.name] == LOSS and curve.values[0] > 0]
+    accuracies = [curve for curve in usable if is_share_right(curve.name, kinds[curve.name])]
+    accuracies = [curve for curve in accuracies if curve.values.max() <= 100]
+    of_losses = _pairs(losses, losses)
+    # The second wins: a training accuracy is preferred to a training loss.
+    trains = {
+        test.name: (train, test)
+        for train, test in (*_pairs(losses, accuracies), *_pairs(accuracies, accuracies))
+    }
+    found, replaced = [], set()
+    for train, test in trains.values():
+        beside = [pair for pair in of_losses if _goes_with(pair[1], test)]
+        replaced |= {test_loss.name for _, test_loss in beside}
+        if _comparable(train, test):
+            found.append(_by_accuracy(train, test, kinds[train.name] == LOSS, beside))
+    for train, test in of_losses:
+        if test.name not in replaced and _comparable(train, test):
+            found.append(_by_loss(train, test))
     rows = [asdict(delay) for delay in found if delay is not None]
     return pd.DataFrame(rows, columns=[field.name for field in fields(Delay)])
 
 
-def _pairs(losses: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
-    """A test loss pairs within its own run if it can, as a run's name may hold any word.
+def _pairs(trains: Sequence[Curve], tests: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
+    """A test curve pairs within its own run if it can, as a run's name may hold any word.
 
     Otherwise the runs may be the splits, as with the folders "train" and "validation".
     """
-    trains = _partners({curve.name: curve for curve in losses})
-    for run in {curve.run for curve in losses} - {""}:
-        members = [curve for curve in losses if curve.run == run]
-        within = _partners({curve.name.removeprefix(run): curve for curve in members})
-        if within:
-            names = {curve.name for curve in members}
-            trains = {test: train for test, train in trains.items() if test not in names} | within
-    return [(trains[test.name], test) for test in losses if test.name in trains]
+    partners = _partners(trains, tests, run="")
+    for run in {curve.run for curve in tests} - {""}:
+        own_trains, own_tests = ([c for c in side if c.run == run] for side in (trains, tests))
+        if within := _partners(own_trains, own_tests, run):
+            names = {curve.name for curve in own_tests}
+            partners = {test: train for test, train in partners.items() if test not in names}
+            partners |= within
+    return [(partners[test.name], test) for test in tests if test.name in partners]
 
 
-def _partners(losses: Mapping[str, Curve]) -> dict[str, Curve]:
-    """For the name of each test loss, the curve whose key differs only in train against test.
+def _partners(trains: Sequence[Curve], tests: Sequence[Curve], run: str) -> dict[str, Curve]:
+    """For the name of each test curve, the training curve whose name is most like it.
 
-    "loss" goes with "val_loss".
+    "loss" goes with "val_loss" and with "val_acc".
     """
-    tests = [key for key in losses if TEST.search(key.lower())]
-    others = [key for key in losses if key not in tests]
-    # Where there is both a "loss" and a "train_loss", the second comes last and so wins.
-    others.sort(key=lambda key: bool(TRAIN.search(key.lower())))
-    trains = {_stem(key, TRAIN): losses[key] for key in others}
-    stems = {losses[key].name: _stem(key, TEST) for key in tests}
-    return {test: trains[stem] for test, stem in stems.items() if stem in trains}
+
+    def key(curve: Curve) -> str:
+        return curve.name.removeprefix(run)
+
+    def likeness(train: Curve, test: Curve) -> tuple[int, bool, bool, str]:
+        own, wanted = (topic_of(key(curve), with_metric=True) for curve in (train, test))
+        # The name comes last, so that the order of the columns has no say.
+        return len(topic_of(key(train))), own == wanted, bool(split_of(key(train))), train.name
+
+    partners = {}
+    trains = [curve for curve in trains if split_of(key(curve)) in ("", "train")]
+    for test in tests:
+        fitting = [train for train in trains if _goes_with(train, test)]
+        if fitting and split_of(key(test)) not in ("", "train"):
+            partners[test.name] = max(fitting, key=partial(likeness, test=test))
+    return partners
+
+
+def _goes_with(curve: Curve, test: Curve) -> bool:
+    """Whether the two are about the same thing. A run's "loss" goes with its "val_acc_hard" too."""
+    if kind_of(curve.name) == kind_of(test.name) == LOSS:
+        return topic_of(curve.name, with_metric=True) == topic_of(test.name, with_metric=True)
+    if curve.run == test.run:
+        return set(topic_of(curve.name)) <= set(topic_of(test.name))
+    return topic_of(curve.name) == topic_of(test.name)
 
 
 def _comparable(train: Curve, test: Curve) -> bool:
@@ -87,43 +149,76 @@ def _comparable(train: Curve, test: Curve) -> bool:
     return False
 
 
-def _stem(name: str, split: re.Pattern[str]) -> str:
-    """The name without its split, its punctuation and Lightning's "_step" or "_epoch"."""
-    return re.sub(r"_(step|epoch)$|[\W_]", "", split.sub("", name.lower()))
+def _by_accuracy(
+    train: Curve, test: Curve, train_is_loss: bool, losses: Sequence[tuple[Curve, Curve]]
+) -> Delay | None:
+    # A test accuracy in percent may never pass 1, but then its training accuracy does.
+    top = max(curve.values.max() for curve in ([test] if train_is_loss else [train, test]))
+    whole = 100 if top > 1 + 1e-6 else 1
+    if train_is_loss:
+        level = min(FITTED_LOSS * float(train.values[0]), MAX_FITTED_LOSS)
+        fitted = _falls_to(train, level)
+    else:
+        level, fitted = FITTED * whole, fitted_at(_shares(train, whole))
+    generalised = generalised_at(_shares(test, whole))
+    levels = level, GENERALISED * whole
+    return _wait(train, test, (fitted, generalised), levels, _test_peak(losses, test))
 
 
-def _delay(train: Curve, test: Curve) -> Delay | None:
-    """None if the curves show no wait between fitting and generalising."""
-    test_loss = np.interp(train.steps, test.steps, _steady(test))
-    parted = np.flatnonzero(_steady(train) < PARTED * test_loss)
-    if not len(parted):
+def _shares(accuracy: Curve, whole: int) -> "pd.Series[float]":
+    return pd.Series(accuracy.values / whole, index=accuracy.steps)
+
+
+def _by_loss(train: Curve, test: Curve) -> Delay | None:
+    parted = _parting(train, test)
+    if parted is None:
         return None
-    level = float(min(test_loss[parted[0]], test_loss[0]))
-    fitted, generalised = _falls_to(train, FITTED * level), _falls_to(test, GENERALISED * level)
+    at_start, at_parting = np.interp([train.steps[0], parted], test.steps, _steady(test))
+    level = float(min(at_start, at_parting))
+    levels = FITTED_LOSS * level, GENERALISED_LOSS * level
+    fitted, generalised = _falls_to(train, levels[0]), _falls_to(test, levels[1])
+    if np.isnan(generalised) and level <= GENERALISED_LOSS * at_start:
+        return None  # the two fell most of the way together, so "never generalised" would be false
+    return _wait(train, test, (fitted, generalised), levels, _test_peak([(train, test)], test))
+
+
+def _wait(
+    train: Curve,
+    test: Curve,
+    steps: tuple[float, float],
+    levels: tuple[float, float],
+    peak: tuple[float, float],
+) -> Delay | None:
+    """None if the curves show no wait between fitting and generalising."""
+    fitted, generalised = steps
     if np.isnan(fitted) or fitted == train.steps[0]:  # never, or at some time before the log began
         return None
     if generalised <= fitted:
         return None
-    if np.isnan(generalised) and level <= GENERALISED * test_loss[0]:
-        return None  # the two fell most of the way together, so "never generalised" would be false
-    last_together = max(int(np.searchsorted(test.steps, train.steps[parted[0]], "right")) - 1, 0)
-    peak = last_together + int(test.values[last_together:].argmax())
-    return Delay(
-        train=train.name,
-        test=test.name,
-        fitted=fitted,
-        generalised=generalised,
-        delay=generalised - fitted,
-        test_peak=float(test.values[peak]),
-        test_peak_step=float(test.steps[peak]),
-    )
+    return Delay(train.name, test.name, *steps, generalised - fitted, *peak, *levels)
 
 
-def _steady(curve: Curve) -> NDArray[np.float64]:
+def _parting(train: Curve, test: Curve) -> float | None:
+    """The step at which the training loss first gets clearly under the test loss."""
+    parted = _steady(train) < PARTED * np.interp(train.steps, test.steps, _steady(test))
+    return float(train.steps[parted.argmax()]) if parted.any() else None
+
+
+def _test_peak(losses: Sequence[tuple[Curve, Curve]], judged: Curve) -> tuple[float, float]:
+    """The highest test loss after a pair parts, and its step. The pair is of `judged`'s split."""
+    for train, test in losses:
+        parted = _parting(train, test)
+        if parted is not None and split_of(test.name) == split_of(judged.name):
+            last_together = max(int(np.searchsorted(test.steps, parted, "right")) - 1, 0)
+            peak = last_together + int(test.values[last_together:].argmax())
+            return float(test.values[peak]), float(test.steps[peak])
+    return np.nan, np.nan
+
+
+def _steady(curve: Curve) -> Floats:
     """A running median that keeps the first value, however fast the curve falls from it."""
     return ndimage.median_filter(curve.values, _STEADY, mode="nearest")
 
 
 def _falls_to(curve: Curve, level: float) -> float:
-    below = curve.steps[_steady(curve) <= level]
-    return float(below[0]) if len(below) else np.nan
+    return _first_step(pd.Series(_steady(curve) <= level, index=curve.steps))

@@ -26,6 +26,9 @@ _ACCURACY = _any_word(
     r"(train|test|val|eval)?acc \w*accuracy accuracie correct exact\smatch em top\s[15] f\s1 auc "
     r"auroc precision recall iou miou bleu rouge reward success"
 )
+# The accuracies that are a share of answers right, unlike a reward or an F1 score.
+_SHARE_RIGHT = _any_word(r"\w*acc(\s1)? \w*accuracy accuracie correct exact\smatch em top\s1")
+_LOOSER = _any_word(r"top\s([2-9]|\d\d) acc\s5")
 _MEASUREMENT = _any_word(
     r"norm gradnorm grad gradient l\s2 rms std variance entropy sparsity gini time runtime elapsed "
     r"duration second sec ms throughput speed mfu flop tflop memory mem gpu cpu count seen "
@@ -61,6 +64,28 @@ def kind_of(name: str) -> str:
 def names_metric(name: str) -> bool:
     """Whether it says outright that it is a loss or an accuracy."""
     return bool(_LOSS.search(_words(name)) or _ACCURACY.search(_words(name)))
+
+
+def is_share_right(name: str, kind: str) -> bool:
+    """Whether a curve of this kind is an accuracy in the strict sense, as far as its name says."""
+    words = _words(name.rpartition(" - ")[2])
+    names_another = _ACCURACY.search(words) and not _SHARE_RIGHT.search(words)
+    return kind == ACCURACY and not names_another and not _LOOSER.search(words)
+
+
+def split_of(name: str) -> str:
+    """The word that makes it a test curve, such as "val"; or "train"; or "" if it has neither."""
+    if test := TEST.search(_words(name)):
+        return test[0]
+    return "train" if TRAIN.search(_words(name)) else ""
+
+
+def topic_of(name: str, with_metric: bool = False) -> tuple[str, ...]:
+    """The words of a name besides its split, its metric and Lightning's "_step" or "_epoch"."""
+    words = re.sub(r" (step|epoch)$", "", _words(name))
+    for pattern in (TRAIN, TEST) if with_metric else (TRAIN, TEST, _LOSS, _SHARE_RIGHT):
+        words = pattern.sub("", words)
+    return (*words.split(), *re.findall(r"[^\x00-\x7f]+", name))  # `_words` knows only ASCII
 
 
 def _words(name: str) -> str:

@@ -12,6 +12,10 @@ from scipy import ndimage, special
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+# Of the curve's range: keeps a noise-free curve from making every ripple significant.
+MIN_NOISE = 1e-3
+# The fewest points whose slope or median is steady enough to overrule a drop.
+FEW_POINTS = 8
 # Enough points for a steady variance, few enough to follow noise that shrinks with the loss.
 NOISE_POINTS = 41
 # The median size of a standard normal variable: turns a median into a standard deviation.
@@ -37,6 +41,8 @@ NOISE_EDGE = 2.5
 SPIKE_NOISE_RATIO = 4.0
 # Of the curve's range. Near zero loss, one hard question in a batch makes a smaller blip.
 SPIKE_MIN_SHARE = 0.1
+# A score that is this many of its smallest moves is a count, as of questions answered right.
+MIN_STAIRS = 10
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,20 @@ def local_variance(steps: Floats, values: Floats) -> Floats:
     capped[opening] = typical[opening]
     # The running sum behind the filter can round to just under zero.
     return np.maximum(ndimage.uniform_filter1d(capped**2, NOISE_POINTS), 0.0)
+
+
+def stair_height(values: Floats) -> float:
+    """The least by which the values can move, such as one question of a small test set.
+
+    Such a curve can stand still for many rows, which must not pass for a lack of noise. It is 0
+    for a curve that only goes down a few large stairs, as each of those is a drop.
+    """
+    levels = np.unique(values)
+    if len(levels) < 2:
+        return 0.0
+    height = float(np.diff(levels).min())
+    flickers = np.count_nonzero(np.diff(values)) > len(levels)
+    return height if flickers or MIN_STAIRS * height <= np.abs(levels).max() else 0.0
 
 
 def correlation_factors(steps: Floats, means: Floats, errors: Floats, blocks: Indices) -> Floats:
@@ -127,7 +147,7 @@ def find_spikes(
     excess = values - floor
     usual = _usual_excess(excess, deadlines)
     # On a steep stretch the floor hugs the curve, and `usual` is zero however noisy it is.
-    jitter = typical_noise(roughness(steps, values))
+    jitter = np.maximum(typical_noise(roughness(steps, values)), stair_height(values) / 3)
     noise_band = np.maximum(usual, NOISE_EDGE * jitter)
     smallest = SPIKE_MIN_SHARE * (span or np.ptp(floor))
     tall = excess > np.maximum(SPIKE_NOISE_RATIO * noise_band, smallest)

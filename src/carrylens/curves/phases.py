@@ -7,13 +7,25 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.delay import delays
-from carrylens.curves.detector import Change, Detection, Guess, Spike, detect
-from carrylens.curves.names import ACCURACY, OTHER, kind_of, place_of
+from carrylens.curves.detector import Detection, Guess, detect
+from carrylens.curves.direction import HOW_TO_STATE, KINDS, kinds_from_values
+from carrylens.curves.fitting import Change
+from carrylens.curves.gradual import Move
+from carrylens.curves.names import ACCURACY, LOSS, OTHER, kind_of, listed, names_metric, place_of
+from carrylens.curves.noise import Spike
 from carrylens.curves.reading import Curve
+from carrylens.errors import InputError
 from carrylens.progress import progress_bar
 
 POINTS = 300  # enough to draw a curve
 QUIET_POINTS = 100_000  # so few are searched too soon to need a progress bar
+SHAPE_POINTS = 3  # a move with fewer points inside it could have had any shape
+
+TOO_FEW = "too few points to tell whether there is a phase change"
+CROWDED = "so many swings that only those which set a new level were tested; a change may be missed"
+UNDATED = "falls, but not from the loss of a blind guess to clearly under it, so is not dated"
+RISES = f"taken for an accuracy, as it rises like one; to state it, give {HOW_TO_STATE}"
+NO_DIRECTION = f"not searched, as it rises and may be a loss or a score; give {HOW_TO_STATE}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +36,7 @@ class Phases:
     changes: pd.DataFrame  # step, onset, end, before, after, and intervals; for a run, task too
     spikes: pd.DataFrame  # step, peak, level
     curves: pd.DataFrame  # step, value: averaged down for drawing
-    grokking: pd.DataFrame  # for each pair of a train and a test loss: fitted, generalised, delay
+    grokking: pd.DataFrame  # for each pair of a train and a test curve: fitted, generalised, delay
     digits: int | None = None  # set if the curves are a run's
     # Lasting turns for the worse, with the columns of a change.
     setbacks: pd.DataFrame = field(default_factory=lambda: _table(Change, {}))
@@ -32,34 +44,82 @@ class Phases:
     skipped: tuple[str, ...] = ()  # the curves that were not searched, being of kind other
     # By name: the file, folder, sheet or key that a curve is from, if the runs can share a panel.
     runs: Mapping[str, str] = field(default_factory=dict)
+    # Large moves that are not sudden, for better or worse: step, onset, end, before, after.
+    gradual: pd.DataFrame = field(default_factory=lambda: _table(Move, {}))
+    # By name: what the tables cannot tell about a curve, in words. Most curves have none.
+    caveats: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def curve_phases(
     curves: Sequence[Curve],
     *,
-    search_all: bool = False,
+    picked: bool = False,
+    better: str | None = None,
     guesses: Mapping[str, Guess] | None = None,
     progress: bool = False,
 ) -> Phases:
-    """Search the losses and accuracies. With `search_all`, the others too, as losses."""
-    kinds = {curve.name: kind_of(curve.name) for curve in curves}
-    searched = [curve for curve in curves if search_all or kinds[curve.name] != OTHER]
-    found = _search(searched, guesses or {}, progress)
+    """Search the losses and accuracies. If the user `picked` the curves, the others too.
+
+    `better` holds for every picked curve, or else for those whose names do not say.
+    """
+    kinds, caveats = _kinds(curves, picked, better)
+    refused = [name for name in kinds if NO_DIRECTION in caveats[name]]
+    searched = [c for c in curves if c.name not in refused and (picked or kinds[c.name] != OTHER)]
+    if refused and (picked or not searched):
+        raise InputError(
+            f"cannot tell from the name or the values whether higher or lower is better in "
+            f"{listed(refused)}; give {HOW_TO_STATE}"
+        )
+    found = _search(searched, kinds, guesses or {}, progress)
+    for curve in searched:
+        caveats[curve.name] += _caveats(curve, found[curve.name])
     return Phases(
         names=tuple(kinds),
         changes=_table(Change, {name: found[name].changes for name in found}),
         spikes=_table(Spike, {name: found[name].spikes for name in found}),
         curves=pd.concat([_thinned(curve) for curve in curves], ignore_index=True),
-        grokking=delays(curves),
+        grokking=delays(curves, kinds),
         setbacks=_table(Change, {name: found[name].setbacks for name in found}),
         kinds=kinds,
         skipped=tuple(name for name in kinds if name not in found),
         runs=_runs(searched),
+        gradual=_table(Move, {name: found[name].gradual for name in found}),
+        caveats={name: tuple(own) for name, own in caveats.items() if own},
     )
 
 
+def _kinds(
+    curves: Sequence[Curve], picked: bool, better: str | None
+) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Each curve's kind, and its caveats so far."""
+    kinds = {curve.name: kind_of(curve.name) for curve in curves}
+    caveats: dict[str, list[str]] = {name: [] for name in kinds}
+    unnamed = [c for c in curves if kinds[c.name] == LOSS and not names_metric(c.name)]
+    if better is not None:
+        if better not in KINDS:
+            raise InputError(f"better must be 'higher' or 'lower', not {better!r}")
+        if not (picked or unnamed):
+            raise InputError(
+                "every curve's name already says what it is; to overrule a name with --better, "
+                "pick its curve with --column"
+            )
+        return kinds | {c.name: KINDS[better] for c in (curves if picked else unnamed)}, caveats
+    for name, kind in kinds_from_values(unnamed).items():
+        kinds[name] = kind or OTHER
+        if kind != LOSS:
+            caveats[name].append(RISES if kind else NO_DIRECTION)
+    return kinds, caveats
+
+
+def _caveats(curve: Curve, found: Detection) -> list[str]:
+    inside = [np.diff(np.searchsorted(curve.steps, [m.onset, m.end]))[0] for m in found.gradual]
+    too_few = found.too_short or any(points < SHAPE_POINTS for points in inside)
+    holds = {TOO_FEW: too_few, CROWDED: found.unfitted > 0, UNDATED: found.undated}
+    return [text for text in holds if holds[text]]
+
+
 def _search(
-    curves: Sequence[Curve], guesses: Mapping[str, Guess], progress: bool
+    curves: Sequence[Curve], kinds: Mapping[str, str], guesses: Mapping[str, Guess], progress: bool
 ) -> dict[str, Detection]:
     found: dict[str, Detection] = {}
     is_long = sum(len(curve.steps) for curve in curves) > QUIET_POINTS
@@ -68,7 +128,7 @@ def _search(
             found[curve.name] = detect(
                 curve.steps,
                 curve.values,
-                higher_is_better=kind_of(curve.name) == ACCURACY,
+                higher_is_better=kinds[curve.name] == ACCURACY,
                 guess=guesses.get(curve.name),
                 on_progress=lambda share: update(len(found) + share, ""),
             )
@@ -91,7 +151,7 @@ def with_places(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(
-    row_type: type[Change | Spike], by_curve: Mapping[str, Iterable[Change | Spike]]
+    row_type: type[Change | Move | Spike], by_curve: Mapping[str, Iterable[Change | Move | Spike]]
 ) -> pd.DataFrame:
     rows = [{"curve": name} | asdict(row) for name in by_curve for row in by_curve[name]]
     return pd.DataFrame(rows, columns=["curve", *(column.name for column in fields(row_type))])

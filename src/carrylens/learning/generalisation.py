@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from carrylens.learning.timeline import common_tasks_mastered, first_held
+from carrylens.curves.delay import fitted_at, generalised_at
+from carrylens.learning.timeline import common_tasks_mastered
 from carrylens.operations.choices import rows_of
 from carrylens.operations.tables import own_rows
 from carrylens.runs.run import Run
 from carrylens.training import data, heldout
 
-FITTED = 0.99  # of whole training answers
 LOW = 0.5  # on test questions: still wrong more often than right
-GENERALISED = 0.8  # look-back 1 gets 83 % of 5-digit answers, so this takes real carrying
 WAIT = 3
 
 
@@ -37,9 +36,7 @@ class Grokking:
 def grokking(answers: pd.DataFrame) -> Grokking:
     accuracy = _by_split(answers)
     rose = accuracy.index[accuracy.test >= LOW].to_series().min()
-    # One evaluation is enough for the fit, which is exact and which later spikes often break.
-    fitted = accuracy.index[accuracy.train >= FITTED].to_series().min()
-    return Grokking(float(fitted), float(rose), first_held(accuracy.test, GENERALISED))
+    return Grokking(fitted_at(accuracy.train), float(rose), generalised_at(accuracy.test))
 
 
 def head_start(answers: pd.DataFrame, mastery: pd.DataFrame) -> float | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.delay import delays
-from carrylens.curves.detector import BEYOND_GUESSING, MIN_POINTS, Guess
+from carrylens.curves.detector import MIN_POINTS, Guess
 from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.reading import Curve
@@ -23,7 +23,7 @@ from carrylens.tasks import DIGIT_TASKS, USE_SUM9
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
 MEAN = "mean"  # the curve of all places together
 TEN_DIGITS = float(np.log(10))  # the loss of a blind guess among them
-_OF_CURVES = ("changes", "spikes", "curves", "setbacks")  # the tables that name a curve
+_OF_CURVES = ("changes", "spikes", "curves", "setbacks", "gradual")  # the tables that name a curve
 
 
 def place_name(place: int) -> str:
@@ -35,10 +35,12 @@ def run_phases(run: Run, patterns: Sequence[str] = (), progress: bool = False) -
     curves = _loss_curves(own_losses(run))
     wanted = select([curve.name for curve in curves], patterns)
     curves = [curve for curve in curves if curve.name in wanted]
-    phases = curve_phases(curves, guesses=_guesses(run.config), progress=progress)
+    guesses = _guesses(run.config)
+    phases = curve_phases(curves, better="lower", guesses=guesses, progress=progress)
     splits = [
-        Curve(f"{split} loss", rows.step.to_numpy(float), rows.loss.to_numpy(float))
+        Curve(f"{split} {score}", rows.step.to_numpy(float), rows[score].to_numpy(float))
         for split, rows in own_answers(run).dropna().groupby("split")
+        for score in ("loss", "accuracy")
     ]
     changes = _with_tasks(phases.changes, run, own_heldout(run))
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
@@ -61,14 +63,20 @@ def phases_by_operation(run: Run, patterns: Sequence[str] = (), progress: bool =
     for table in _OF_CURVES:
         tables[table] = tables[table][tables[table].curve.isin(kinds)].reset_index(drop=True)
     runs = {name: label for own in found.values() for name, label in own.runs.items()}
-    return Phases(tuple(kinds), digits=layout.digits, kinds=kinds, runs=runs, **tables)
+    caveats = {name: own.caveats[name] for own in found.values() for name in own.caveats}
+    caveats = {name: caveats[name] for name in kinds if name in caveats}
+    return Phases(
+        tuple(kinds), digits=layout.digits, kinds=kinds, runs=runs, caveats=caveats, **tables
+    )
 
 
 def _named_after(operation: Operation, phases: Phases) -> Phases:
     names = {name: f"{operation.name} - {name}" for name in phases.names}
     tables = {table: getattr(phases, table).replace({"curve": names}) for table in _OF_CURVES}
     kinds = {names[name]: kind for name, kind in phases.kinds.items()}
-    return replace(phases, kinds=kinds, runs=dict.fromkeys(kinds, operation.name), **tables)
+    caveats = {names[name]: own for name, own in phases.caveats.items()}
+    runs = dict.fromkeys(kinds, operation.name)
+    return replace(phases, kinds=kinds, runs=runs, caveats=caveats, **tables)
 
 
 def late_changes(run: Run) -> pd.DataFrame:
@@ -76,7 +84,7 @@ def late_changes(run: Run) -> pd.DataFrame:
     losses, heldout = own_losses(run), own_heldout(run)
     start = common_tasks_mastered(mastery(heldout, run.config.digits, run.config.operation))
     *_, mean = _loss_curves(losses[losses.step >= start])
-    return _with_tasks(curve_phases([mean]).changes, run, heldout)
+    return _with_tasks(curve_phases([mean], better="lower").changes, run, heldout)
 
 
 def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
@@ -122,7 +130,8 @@ def _with_tasks(changes: pd.DataFrame, run: Run, heldout: pd.DataFrame) -> pd.Da
 def cascade_phases(heldout: pd.DataFrame) -> Phases:
     """Changes in the UseSum9-only curve, which the other tasks drown out in the training loss."""
     loss = cascade_loss(heldout).dropna()
-    return curve_phases([Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))])
+    curve = Curve(USE_SUM9, np.asarray(loss.index, float), np.asarray(loss, float))
+    return curve_phases([curve], better="lower")
 
 
 def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -> bool:
@@ -140,24 +149,18 @@ def may_hide_changes(curves: pd.DataFrame, changes: pd.DataFrame, digits: int) -
     return at_once > 1
 
 
-def unexplained_falls(phases: Phases, run: Run) -> list[str]:
-    """A mixed run's curves that get clearly under a blind guess, and yet show no phase change."""
-    clear = {
-        f"{operation.name} - {name}": (1 - BEYOND_GUESSING) * guess.loss
-        for operation in run.config.layout.operations
-        for name, guess in _guesses(run_for(operation, run).config).items()
-    }
-    values = phases.curves.groupby("curve", sort=False).value
-    level = values.last().index.map(clear)
-    fell = (values.last() < level) & (values.first() > level)
-    return [str(name) for name in fell.index[fell] if name not in set(phases.changes.curve)]
-
-
 def main_changes(changes: pd.DataFrame, digits: int) -> pd.DataFrame:
     """Each place's largest drop, indexed by place. A place with no change has a row of NaN."""
     by_size = changes.loc[(changes.after - changes.before).sort_values().index]
     largest = by_size.drop_duplicates("curve").set_index("curve")
     return largest.reindex([place_name(p) for p in range(digits + 1)]).reset_index(drop=True)
+
+
+def main_falls(changes: pd.DataFrame, gradual: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """As `main_changes`, but a gradual fall counts too: it also tells when a place was learnt."""
+    falls = gradual[gradual.after < gradual.before]
+    found = [table for table in (changes, falls) if len(table)] or [changes]
+    return main_changes(pd.concat(found, ignore_index=True), digits)
 
 
 def separable(changes: pd.DataFrame) -> np.ndarray[tuple[int, int], np.dtype[np.bool_]]:

@@ -335,21 +335,28 @@ CURVES = Measurement(
 CHANGES = Measurement(
     "changes",
     _names(f"{_CHANGE} {_CAUSE}"),
-    version=4,
+    version=5,
     requires=Requires.HISTORY,
     compute=lambda subject: subject.phases.changes,
+)
+GRADUAL = Measurement(
+    "gradual",
+    _names("curve step onset end before after"),
+    version=1,
+    requires=Requires.HISTORY,
+    compute=lambda subject: subject.phases.gradual,
 )
 LATE_CHANGES = Measurement(
     "late_changes",
     _names(f"{_CHANGE} {_CAUSE}"),
-    version=4,
+    version=5,
     requires=Requires.HISTORY,
     compute=lambda subject: late_changes(subject.run),
 )
 CASCADE_CHANGES = Measurement(
     "cascade_changes",
     _names(_CHANGE),
-    version=4,
+    version=5,
     requires=Requires.HISTORY,
     compute=lambda subject: cascade_phases(own_heldout(_high_digits_first(subject).run)).changes,
 )
