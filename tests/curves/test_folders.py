@@ -41,6 +41,11 @@ def test_each_run_of_an_mlflow_experiment_has_its_name(tmp_path, points):
     assert points(tmp_path) == {"a - loss": CURVE, "b - loss": CURVE}
 
 
+def test_a_single_result_in_mlflow_is_on_no_axis_of_its_own(tmp_path, points):
+    mlflow_run(tmp_path, {"loss": POINTS.items(), "test_acc": [(0, 0.9)]})
+    assert points(tmp_path) == {"loss": CURVE, "test_acc": ([0], [0.9])}
+
+
 def test_mlflow_metrics_that_were_logged_without_a_step(tmp_path, points):
     mlflow_run(tmp_path, {"loss": [(0, 2.5), (0, "nan"), (0, 0.5)]})
     with pytest.warns(InputWarning, match="diverged"):

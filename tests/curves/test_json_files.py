@@ -177,6 +177,7 @@ def test_a_summary_is_known_without_its_flos(read):
         ('{"loss": [2, 1], "loss": [4, 3]}', "'loss' is given twice"),
         ("[" * 100_000, "cannot be read as JSON"),
         ("3", "single value"),
+        ('// saved today\n{"0": {"loss": 2}, "9": {"loss": 1}}', "line 1, column 1: not valid"),
         ('{"lr": 0.1}', "no list of numbers"),
         ("\n" + lines(*RECORDS, {"step": 120, "loss": "oops"}), "line 5: cannot read 'oops'"),
         (

@@ -63,6 +63,8 @@ def read(tmp_path, points):
         "My first run\n\n step   loss \n    0  2.50\n    5    NA\n\n   10  1.25\n   20  0.50\n",
         "# step loss\n0.0e+00 2.5e+00\n1.0e+01 1.25e+00\n2.0e+01 5.0e-01\n",
         "step loss\r\n0 2,5\r\n10 1,25\r\n20 0,5\r\n",
+        "step  loss\n----  ----\n   0  2.50\n  10  1.25\n  20  0.50\n",
+        ",step,loss\n0,0,2.5\n1,10,1.25\n,step,loss\n0,20,0.5\n",
         "Global Step  loss\n0  2.5\n10  1.25\n20  0.5\n",
         pd.DataFrame({"step": [0, 10, 20], "loss": [2.5, 1.25, 0.5]}).to_string(),
         "step,run,loss\n0,1 of 2 or 3,2.5\n10,1 of 2 or 3,1.25\n20,1 of 2 or 3,0.5\n",
@@ -195,6 +197,7 @@ def test_doubtful_tables_warn(read, text, message):
         ("step,loss,loss\n0,1,2\n", "two columns are named 'loss'"),
         ("step loss acc\n0 2.5 0.1\n1     0.2\n2 0.5 0.3\n", "line 3 has fewer than 3 cells"),
         ("step,loss\n" + "0,1\n" * 300 + "1,0.\0\0\0\n", "zero bytes"),
+        ("Starting the run now\nit 0 score 2.5\nit 1 score 1.5\n", "no rows of plain numbers"),
         ("step val loss\n0 2.5\n1 1.25\n", "keep spaces out of names"),
         ("step,loss\n" + "0,1\n" * 300 + "1,2,3\n", "line 302"),
         ("epoch,step,loss\n0,0,4\n0,1,3\n1,0,2\n1,1,1\n", "restarts each epoch"),
@@ -300,6 +303,7 @@ def test_only_a_searched_curve_warns_of_a_resume(read):
         "step:\t{0}\tloss:\t{1}",
         "{{'loss': {1}, 'epoch': {0}}}",
         "step {0} loss {1}",
+        "Epoch {0} cost {1}",
     ],
 )
 @pytest.mark.parametrize("name", ["run.log", "run.txt", "slurm-1.out"])

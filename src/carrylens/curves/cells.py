@@ -24,7 +24,7 @@ def read_text(path: Path) -> str:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise not_utf8 from None
-    if "\0" in text[:100]:  # UTF-16 without a byte-order mark passes for UTF-8
+    if "\0" in text[:2]:  # UTF-16 without a byte-order mark passes for UTF-8
         raise not_utf8
     return text
 

@@ -22,9 +22,8 @@ _TAIL_LINES = 20  # what a last line is compared with, to tell whether it is who
 _SPACES = r"\s+"  # pandas' name for that separator
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_PRINTED_VALUE = re.compile(
-    r"(loss|acc)\w{0,40}['\"]?( *[:=]\s*| +)['\"]?[-+]?\.?\d", re.IGNORECASE
-)
+_RULE = re.compile(r"^ *[-=]{3}[-= ]*$", re.MULTILINE)  # the line that is drawn under a header
+_PRINTED_VALUE = re.compile(r"(?i)(loss|acc|cost|mse)\w{0,40}['\"]?( *[:=]\s*| +)['\"]?[-+]?\.?\d")
 
 
 def text_table(origin: Origin, text: str) -> pd.DataFrame:
@@ -34,17 +33,14 @@ def text_table(origin: Origin, text: str) -> pd.DataFrame:
     try:
         rows = delimited_rows(origin, text)
     except InputError:
-        if is_printed:
-            raise _free_text(origin, printed[0]) from None
-        raise
-    if is_printed and (rows.empty or not isinstance(rows.columns[0], str)):
-        raise _free_text(origin, printed[0])
-    return from_wide(origin, rows)
-
-
-def _free_text(origin: Origin, example: str) -> InputError:
-    return InputError(
-        f"{origin} is a free-text log, with lines such as {example.strip()[:80]!r}, and its "
+        if not is_printed:
+            raise
+        rows = pd.DataFrame()
+    has_header = not rows.empty and isinstance(rows.columns[0], str)
+    if has_header or not is_printed:
+        return from_wide(origin, rows)
+    raise InputError(
+        f"{origin} is a free-text log, with lines such as {printed[0].strip()[:80]!r}, and its "
         "numbers could be misread. Have the training loop write a JSON record to each line:\n"
         '  print(json.dumps({"step": step, "loss": loss.item()}), file=log)\n'
         "Or pick the numbers out of this log with a pattern that fits its lines:\n"
@@ -57,6 +53,7 @@ def delimited_rows(origin: Origin, text: str) -> pd.DataFrame:
     """The wide table, indexed by line number, without blank rows or unnamed blank columns."""
     if "\0" in text:  # pandas would end a cell there, without a word
         raise InputError(f"{origin} holds zero bytes, as after a crash; delete those lines")
+    text = _RULE.sub("", text[: 2**16]) + text[2**16 :]
     head = list(islice(io.StringIO(text[: 2**24].rstrip("\n")), _HEAD_LINES))
     try:
         separator = _separator(head[len(head) // 2 :])
@@ -84,6 +81,9 @@ def delimited_rows(origin: Origin, text: str) -> pd.DataFrame:
         cause = str(error).rpartition("C error: ")[2].strip()
         raise InputError(f"{origin} has a stray separator or quote: {cause}") from None
     rows = rows.set_axis(rows.index + start + 1).dropna(how="all")
+    if names:  # a resumed run may write its header again
+        named = rows.select_dtypes(exclude="number").isin(names).sum(axis="columns")
+        rows = rows[named < sum(map(bool, names))]
     if separator == _SPACES and (is_short := rows.isna().any(axis="columns")).any():
         raise InputError(
             f"{origin.at(is_short.idxmax())} has fewer than {width} cells, and spaces do not show "
@@ -122,8 +122,10 @@ def _separator(lines: list[str]) -> str:
     """Whichever yields most numbers. A comma may be decimal, and so wins no tie but with spaces."""
     text = "\n".join(lines)
     marks = [mark for mark in ";\t" if mark in text] + [","]
-    only_decimal_commas = all(_COMMA_NUMBER.fullmatch(word) for word in text.split() if "," in word)
-    if marks == [","] and only_decimal_commas and not _PRINTED_VALUE.search(text):
+    words = text.split()
+    is_prose = sum(map(_is_text, words)) >= len(words) / 2 or _PRINTED_VALUE.search(text)
+    only_decimal_commas = all(_COMMA_NUMBER.fullmatch(word) for word in words if "," in word)
+    if marks == [","] and only_decimal_commas and not is_prose:
         marks.append(_SPACES)
 
     def numbers(separator: str) -> int:

@@ -74,9 +74,9 @@ def _cause(error: json.JSONDecodeError) -> str:
 
 
 def is_json_lines(text: str) -> bool:
-    """Whether there are several lines, of which at least half are whole records by themselves."""
+    """Whether several lines, and at least half of them, are whole records by themselves."""
     head = list(islice(filter(str.strip, io.StringIO(text[: 2**24])), _HEAD_LINES))
-    return len(head) > 1 and sum(_record(line) is not None for line in head) >= len(head) / 2
+    return sum(_record(line) is not None for line in head) >= max(2, len(head) / 2)
 
 
 def _lines_table(origin: Origin, text: str) -> pd.DataFrame:

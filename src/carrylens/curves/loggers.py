@@ -66,8 +66,8 @@ def _mlflow_rows(file: Path) -> pd.DataFrame:
     lines = pd.Series(read_text(file).splitlines())
     cells = lines.set_axis(lines.index + 1).str.split(expand=True).dropna(subset=2)
     steps, values = parse_column(origin, cells[2]), parse_column(origin, cells[1])
-    # Where `log_metric` was given no step, each line says 0.
-    return pd.DataFrame({"step": steps, name: values} if steps.any() else {name: values})
+    has_no_steps = len(steps) > 1 and not steps.any()  # `log_metric` writes 0 if it is given none
+    return pd.DataFrame({name: values} if has_no_steps else {"step": steps, name: values})
 
 
 def _event_rows(files: Sequence[Path]) -> Iterator[pd.DataFrame]:

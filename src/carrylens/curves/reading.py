@@ -83,12 +83,13 @@ def _no_curve(origin: Origin) -> InputError:
 
 def _curve(rows: pd.DataFrame, is_searched: bool) -> Curve:
     """The rules for one curve's rows of the long table, in the order in which they apply."""
-    origin, run, name, axis = rows.iloc[0][["source", "run", "curve", "axis"]]
+    origin, run, name, axis = (rows[label].iloc[0] for label in ("source", "run", "curve", "axis"))
     about = f"{origin}: {name!r}"
-    rows = _without_clashing_guesses(about, rows[["step", "value", "placed"]])
-    if np.sign(np.diff(rows["step"])).sum() < 0:  # newest first
+    rows = _without_clashing_guesses(about, rows)
+    moves = np.diff(rows["step"].to_numpy())
+    if np.sign(moves).sum() < 0:  # newest first
         rows = rows[::-1]
-    if not (np.diff(rows["step"]) > 0).all():
+    if (moves <= 0).any():
         is_repeat = (rows["step"] == rows["step"].shift()) & (
             rows["value"] == rows["value"].shift()
         )
@@ -154,7 +155,7 @@ def _strays(steps: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _finite(about: str, rows: pd.DataFrame) -> pd.DataFrame:
-    diverged = rows["value"].abs() == np.inf
+    diverged: NDArray[np.bool_] = np.isinf(rows["value"].to_numpy())
     if not diverged.any():
         return rows
     warn(
