@@ -44,9 +44,12 @@ def test_a_mixed_model_learns_both_and_is_scored_on_each(mixed_run):
 
 
 def test_a_mixed_runs_phase_changes_are_by_operation(mixed_run):
-    changes = carrylens.phases(mixed_run).changes
+    phases = carrylens.phases(mixed_run)
+    changes = phases.changes
     found = set(zip(changes.operation, changes.place, changes.task, strict=True))
-    assert {("add", 0, "BaseAdd"), ("subtract", 0, "BaseSub")} <= found
+    assert ("subtract", 0, "BaseSub") in found
+    # This one falls in a nearly straight line from step 20 to step 300.
+    assert 150 < phases.gradual.set_index("curve").step["add - place 0"] < 230
     assert {("add", 1, "UseForceCarry"), ("subtract", 2, "UseForceBorrow")} <= found
     assert not {("add", 2), ("subtract", 1)} & {change[:2] for change in found}  # never vary
     assert carrylens.phases(mixed_run, column="subtract - mean").names == ("subtract - mean",)
@@ -55,8 +58,7 @@ def test_a_mixed_runs_phase_changes_are_by_operation(mixed_run):
 def test_a_fall_with_too_few_points_for_a_phase_change_is_told_of(mixed_run, tmp_path):
     settings = {"digits": 1, "d_model": 32, "d_mlp": 128, "checkpoints": 1, "operation": "mixed"}
     run = carrylens.train(out=tmp_path, steps=1000, evaluations=9, lr=1e-3, **settings)
-    with pytest.warns(carrylens.InputWarning, match="the loss falls in .*subtract - place 0"):
-        carrylens.phases(run)
+    assert "too few points" in carrylens.phases(run).caveats["subtract - place 0"][0]
     first = carrylens.phases(mixed_run).curves.groupby("curve").value.first()
     assert first["subtract - place 2"] > 1  # as measured, though a guess of the sign costs 0.69
 
