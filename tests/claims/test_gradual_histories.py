@@ -8,6 +8,7 @@ import pytest
 
 from carrylens.learning.phases import run_phases
 from carrylens.learning.timeline import DIGIT
+from carrylens.reporting.curve_charts import largest_changes
 
 STEPS = np.arange(2000)
 # The share of the loss that is left at a place. In each, a higher place is learnt later.
@@ -52,3 +53,10 @@ def test_slow_decays_have_an_order_but_no_phase_changes(history, verdict, group_
     assert finding_of("digit-phases", group).verdict == verdict
     assert finding_of("units-first", group).verdict == "supported"
     assert finding_of("first-tokens", group).verdict == "refuted"
+
+
+def test_the_report_dates_a_place_that_was_learnt_gradually(group_with):
+    group = group_with("exponential")
+    steps = largest_changes(group.runs[0], group).step
+    assert steps.notna().all()
+    assert steps.idxmin() == 0

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from carrylens.addition.schedule import schedule
 from carrylens.addition.shares import case_shares
-from carrylens.curves.delay import delays
+from carrylens.curves.delay import delays, first_held
 from carrylens.curves.reading import Curve
 from carrylens.learning.generalisation import grokking, recall
 from carrylens.learning.phases import (
@@ -21,7 +21,6 @@ from carrylens.learning.phases import (
 )
 from carrylens.learning.timeline import (
     DIGIT,
-    first_held,
     loss_by_skill,
     mastery,
     mastery_steps,

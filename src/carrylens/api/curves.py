@@ -34,7 +34,7 @@ def phases(
 ) -> Phases:
     """Phase changes, setbacks and spikes in a run's digits, or in anyone's curves.
 
-    `source` is a run; a file of curves or a TensorBoard folder, or a list of those; or a DataFrame,
+    `source` is a run; a file of curves or a folder of logs, or a list of those; or a DataFrame,
     a Series, an array, a list of records, or a dict of any of these.
 
     `column` is one or more names, in which `*` and `?` are wildcards. Only those curves are read,

@@ -26,9 +26,9 @@ from carrylens.claims.over_seeds import (
     typical_seed,
 )
 from carrylens.claims.parts import NEARLY_ALL, Bar
+from carrylens.curves.delay import HOLD
 from carrylens.curves.detector import MIN_POINTS
 from carrylens.learning.timeline import (
-    HOLD,
     MASTERY,
     common_tasks_mastered,
     mastery_steps,

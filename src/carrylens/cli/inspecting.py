@@ -182,7 +182,7 @@ def phases(
         Argument(
             metavar="RUN_OR_FILE",
             help="A run, or one or more files of curves: CSV, JSON, JSON Lines, .xlsx, .npy, "
-            ".pth, or TensorBoard's files and folders.",
+            ".npz, .pth, or a folder from TensorBoard, from MLflow or with a JSON file per epoch.",
         ),
     ],
     column: Annotated[

@@ -113,7 +113,7 @@ def find_labels(rows: pd.DataFrame, axis: str | None) -> list[str]:
         if clashes > 1 and _clashes(rows, keys + doubtful) <= clashes / 2:
             labels += [name for name in doubtful if _clashes(rows, [*keys, name]) < clashes]
     if has_values:  # the end of a curve's name gives its kind, so the metric comes last
-        labels.sort(key=lambda name: any(names_metric(str(cell)) for cell in rows[name].unique()))
+        labels.sort(key=lambda name: any(names_metric(str(cell)) for cell in set(rows[name])))
     return labels
 
 

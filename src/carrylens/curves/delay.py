@@ -18,7 +18,7 @@ from carrylens.curves.table import warn
 
 FITTED = 0.99  # of whole training answers
 GENERALISED = 0.8  # look-back 1 gets 83 % of 5-digit answers, so this takes real carrying
-HELD = 3  # evaluations in a row, so that one lucky score does not count
+HOLD = 3  # evaluations in a row, so that one lucky score does not count
 # Shares of the loss at which the two curves part, so that neither the loss's scale nor a wild start
 # matters. From a guess among ten digits, they come to about 0.05 and 0.5.
 FITTED_LOSS = 0.025
@@ -53,8 +53,12 @@ def fitted_at(accuracy: "pd.Series[float]") -> float:
 
 
 def generalised_at(accuracy: "pd.Series[float]") -> float:
-    """The first step from which a test accuracy stays at the level for a while, or to the end."""
-    return _first_step(accuracy[::-1].rolling(HELD, min_periods=1).min()[::-1] >= GENERALISED)
+    return first_held(accuracy, GENERALISED)
+
+
+def first_held(values: "pd.Series[float]", level: float) -> float:
+    """The first step from which the values stay at the level for a while, or to the end."""
+    return _first_step(values[::-1].rolling(HOLD, min_periods=1).min()[::-1] >= level)
 
 
 def _first_step(reached: "pd.Series[bool]") -> float:

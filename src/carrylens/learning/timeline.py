@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from carrylens.addition.schedule import schedule
+from carrylens.curves.delay import first_held
 from carrylens.operations.adding import ADDITION
 from carrylens.operations.operation import Operation
 from carrylens.statistics import rank_agreement
@@ -15,19 +16,12 @@ from carrylens.tasks import BASE_ADD, DIGIT_TASKS, NEAR_MISS, USE_FORCE_CARRY, U
 # A model that has the task but none beyond it can be held to 90 %, as a tenth of the cases hinge
 # on one more Sum9 column. Guessing the carry gives 50 %.
 MASTERY = 0.85
-HOLD = 3  # evaluations in a row, so that one lucky score is not mastery
 # A guess has the column sum right one time in five. A carry is scored only on more digits than
 # that: the few that a guess gets right could have the right carry by luck.
 MIN_SUMS_RIGHT = 0.4
 DIGIT = "Digit"  # a place as a whole, on uniform questions
 
 Shares = Mapping[str, Fraction]  # of the cases at one place, from `Operation.case_shares`
-
-
-def first_held(values: "pd.Series[float]", level: float) -> float:
-    """The first step from which the values stay at the level for a while, or to the end."""
-    held = values[::-1].rolling(HOLD, min_periods=1).min()[::-1] >= level
-    return float(held.index[int(held.argmax())]) if held.any() else np.nan
 
 
 def uniform_mean(

@@ -8,7 +8,7 @@ import altair as alt
 import pandas as pd
 
 from carrylens.curves.phases import Phases
-from carrylens.learning.phases import MEAN, TEN_DIGITS, main_changes, place_name
+from carrylens.learning.phases import MEAN, TEN_DIGITS, main_falls, place_name
 from carrylens.learning.timeline import cascade_loss
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group, Results
@@ -154,8 +154,11 @@ def _as_loss(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def largest_changes(run: Results, group: Group) -> pd.DataFrame:
-    """`main_changes`, of the places that vary."""
-    return main_changes(run[tables.CHANGES], group.top_place).loc[naming.places(group)]
+    """The largest fall of each place that varies. A gradual one counts, or a place that was learnt
+    would be shown as if it never was. Older studies lack that table."""
+    changes = run[tables.CHANGES]
+    gradual = run[tables.GRADUAL] if run.has(tables.GRADUAL) else changes[:0]
+    return main_falls(changes, gradual, group.top_place).loc[naming.places(group)]
 
 
 def place_mark(place: int, digits: int) -> int | str:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from markupsafe import Markup, escape
 
-from carrylens.learning.timeline import HOLD, MASTERY
+from carrylens.curves.delay import HOLD
+from carrylens.learning.timeline import MASTERY
 from carrylens.order import drops
 from carrylens.order.rivals import LATE
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from carrylens.claims import digit_order, fifteen, grokking, task_order
 from carrylens.claims.needs import sees_lower_digits
-from carrylens.learning.timeline import HOLD, MASTERY
+from carrylens.curves.delay import HOLD
+from carrylens.learning.timeline import MASTERY
 from carrylens.measurements import tables
 from carrylens.measurements.results import Group
 from carrylens.reporting import curve_charts, mastery_charts, naming, order_charts

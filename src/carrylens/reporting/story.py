@@ -30,6 +30,7 @@ from carrylens.measurements import tables
 from carrylens.measurements.measurement import Measurement
 from carrylens.measurements.results import ADDS, Group
 from carrylens.reporting import naming
+from carrylens.reporting.curve_charts import largest_changes
 from carrylens.reporting.figure import COMPUTING, LEARNING
 from carrylens.reporting.headings import (
     Headings,
@@ -290,7 +291,7 @@ def _typical(group: Group) -> str:
 
 
 def _when_drops_come(group: Group) -> str:
-    by_run = [main_changes(run[tables.CHANGES], group.digits).step.dropna() for run in group.runs]
+    by_run = [largest_changes(run, group).step.dropna() for run in group.runs]
     steps = [own.astype(float) for own in by_run if len(own)]
     if not steps:
         return ""
