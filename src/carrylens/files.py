@@ -219,11 +219,11 @@ def owning(folder: Path, marker: str) -> Iterator[None]:
     lock = folder / LOCK
     if lock.exists() and lock.stat().st_size:  # ours is empty, and taking a lock may empty it
         raise InputError(f"{lock} is another program's; choose another folder, or move it away")
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.touch()  # in a read-only folder, the lock would only seem to be taken
     try:
-        held = FileLock(lock).acquire(timeout=0)
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.open("a").close()  # a lock that may not be written can seem merely to be taken
+            held = FileLock(lock).acquire(timeout=0)
     except Timeout:
         raise InputError(f"another carrylens process is writing to {folder}") from None
     with held:

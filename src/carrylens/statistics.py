@@ -15,6 +15,7 @@ from scipy import special
 
 Z = float(special.ndtri(0.975))  # a 95 % interval reaches this many standard errors each way
 _EXACT_DECIMALS = 12  # in floating point, 0.95 less 0.9 falls short of 0.05
+_RESAMPLES, _MOST_BLOCKS = 2000, 500
 _POWER = 0.8  # the usual chance of success for which a number of trials is planned
 
 
@@ -135,6 +136,15 @@ def mean_of_shares(shares: Sequence[float], counts: Sequence[int]) -> Reading:
 def mean_of(values: Sequence[float], errors: Sequence[float]) -> Reading:
     """The mean of independent measurements."""
     return Reading(float(np.mean(values)), math.hypot(*errors) / len(values))
+
+
+def resampled_mean(values: NDArray[np.float64], risk: float) -> Estimate:
+    """The bootstrap's interval. Many values are first dealt into blocks, which bounds the work."""
+    block = np.arange(len(values)) % _MOST_BLOCKS
+    sums, sizes = np.bincount(block, values), np.bincount(block)
+    chosen = np.random.default_rng(0).integers(len(sums), size=(_RESAMPLES, len(sums)))
+    means = (sums[chosen].sum(1) / sizes[chosen].sum(1)).round(_EXACT_DECIMALS)
+    return Draws(round(float(values.mean()), _EXACT_DECIMALS), means).within(risk)
 
 
 def across_seeds(values: Sequence[float]) -> Estimate:

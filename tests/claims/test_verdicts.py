@@ -171,7 +171,8 @@ def test_eight_seeds_decide_a_clear_case():
         ([1] * 2 + [0] * 6, "So. About 23 seeds like these would settle it."),
         ([1] * 4, "4 seeds could never support it: that takes at least 5."),
         ([1] * 4 + [0] * 4, "split right at the bar"),
-        ([1] * 3 + [None] * 5, "too many count for neither side"),
+        ([1] * 3 + [None] * 5, "too many cases cannot tell"),
+        ([mean_of_shares([1], [20])] * 8, "More questions or evaluations might settle it"),
         ([mean_of_shares([0.9], [100])], "More questions might"),
     ],
 )
@@ -186,7 +187,7 @@ def test_a_share_that_the_seeds_could_never_show_says_so(seeds):
         return finding([seeds(8)], lambda g: [share_of_seeds("", g, lambda _: True, bar)]).sentence
 
     assert "8 seeds could never support it: that takes at least 29." in sentence(NEARLY_ALL)
-    assert "No number of seeds" in sentence(replace(NEARLY_ALL, threshold=1))
+    assert sentence(replace(NEARLY_ALL, threshold=1)).endswith("that it holds in every one.")
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,11 @@ def test_a_stated_direction_is_honoured_or_refused(tiny_run):
     ]:
         with pytest.raises(carrylens.InputError, match=cause):
             carrylens.phases(source, better=better)
+
+
+@pytest.mark.parametrize(("name", "before", "after"), [("test_acc", 0.9, 0.1), ("loss", 0.2, 0.9)])
+def test_a_bare_array_is_what_its_files_name_says(name, before, after, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.01, 400)
+    np.save(tmp_path / name, np.where(np.arange(400) < 200, before, after) + noise)
+    found = carrylens.phases(tmp_path / f"{name}.npy")
+    assert (len(found.changes), len(found.setbacks)) == (0, 1)

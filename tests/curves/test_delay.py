@@ -109,3 +109,13 @@ def test_losses_stand_in_and_say_so(cli, tmp_path):
     text = cli("phases", tmp_path / "log.csv").out
     assert "Generalised: test_loss reaches 1." in text
     assert "so log that too" in text
+
+
+@pytest.mark.parametrize("train_whole", [1, 100])
+@pytest.mark.parametrize("test_whole", [1, 100])
+@pytest.mark.parametrize("name", ["val_acc", "dev_acc", "held_out_acc", "heldout_acc", "te_acc"])
+def test_neither_units_nor_the_test_sets_name_move_the_delay(train_whole, test_whole, name):
+    steps = np.arange(0, 8000, 20)
+    train, test = (np.where(steps < step, 0.01, 1.0) for step in (740, 5140))
+    log = pd.DataFrame({"step": steps, "train_acc": train_whole * train, name: test_whole * test})
+    assert carrylens.phases(log).grokking.delay.tolist() == [4400]

@@ -71,10 +71,12 @@ def test_a_runs_name_stays_text(name, cli, tiny, tmp_path, bare_studies):
 
 @pytest.mark.parametrize("code", [errno.EACCES, errno.EROFS])
 def test_a_read_only_folder_is_named_with_the_way_out(code, cli, adder_run, monkeypatch):
-    def refuse(path, *_, **__):  # permissions do not bind the superuser
-        raise OSError(code, os.strerror(code), str(path))
+    def read_only(path, mode="r", *others, opened=Path.open, **more):
+        if not mode.startswith("r"):  # real permissions would not bind the superuser
+            raise OSError(code, os.strerror(code), str(path))
+        return opened(path, mode, *others, **more)
 
-    monkeypatch.setattr(Path, "touch", refuse)
+    monkeypatch.setattr(Path, "open", read_only)
     for command, folder in (("certify", adder_run.path), ("report", STUDY)):
         done = cli(command, folder)
         assert done.status == 2

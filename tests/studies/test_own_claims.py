@@ -147,6 +147,12 @@ def test_a_function_can_be_compared_with_a_baseline(adders):
     assert (found.verdict, found.recipes[0].recipe) == ("supported", SECOND)
 
 
+def test_a_part_with_no_value_does_not_hide_one_that_fails(adders):
+    found = adders.judge("a", "A.", lambda _: {"a": 0.0, "c": None}, at_least=0.9, **HERE)
+    assert found.recipes[0].parts[0].count_against == 5
+    assert "c: no run gave a value" in found.sentence
+
+
 def test_a_sentence_tells_the_value_from_the_bar(adders):
     values = by_recipe(adders, [0.9996] * 5, [0.9996] * 5)
     found = adders.judge("nines", "Nines.", values, at_least=0.9999, recipe=FIRST, **HERE)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from carrylens.curves.cells import is_list
+from carrylens.curves.direction import KINDS
 from carrylens.curves.formats import is_run
-from carrylens.curves.names import listed, place_of
+from carrylens.curves.names import kind_of_file, listed, place_of
 from carrylens.curves.phases import CROWDED, NO_DIRECTION, Phases, curve_phases, with_places
 from carrylens.curves.reading import read_curves
 from carrylens.errors import InputError, InputWarning
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from carrylens.rules.rule import Rule
 
     CurveData = ArrayLike | Mapping[Any, Any] | Sequence[Any]
+
+_NAMELESS = re.compile(r"value|curve \d+", re.IGNORECASE)
 
 
 def phases(
@@ -96,6 +100,9 @@ def _curve_phases(
     source: object, patterns: Sequence[str], better: str | None, progress: bool
 ) -> Phases:
     curves = read_curves(source, patterns)
+    if better is None and _is_path(source) and all(_NAMELESS.fullmatch(c.name) for c in curves):
+        said = kind_of_file(Path(source).stem)  # as in val_acc.npy
+        better = next((side for side, kind in KINDS.items() if kind == said), None)
     return curve_phases(curves, picked=bool(patterns), better=better, progress=progress)
 
 

@@ -8,13 +8,13 @@ from carrylens.claims.finding import Claim, Evidence, Finding, Needs, find
 from carrylens.claims.over_seeds import About, Effect, share_of_seeds, typical_seed, whole
 from carrylens.claims.parts import REFUTED, SUPPORTED, Bar, Part
 from carrylens.claims.verdicts import judged, shared_risks
-from carrylens.measurements.results import Group, Results
-from carrylens.statistics import Difference, Estimate, Reading
+from carrylens.measurements.results import Group
+from carrylens.statistics import Estimate, Reading
 
 SECTION = "your own"  # where the paper's claims have their section
 
 # What one model gave: a number, or whether the claim holds in it, or None if it cannot tell.
-Value = Reading | bool | None
+Value = Reading | Estimate | bool | None
 Values = dict[str, dict[str, Value]]  # by part, and then by run
 
 
@@ -28,16 +28,13 @@ class OwnClaim:
     controls: dict[str, Values]  # by name: what must not clear the bar
     positive: dict[str, Value] | None  # by part, of a model in which it is true by construction
     recipe: str | None = None  # the one that it is about, if the user named one
-    baseline: str | None = None  # if set, the bar is for the difference from this recipe
+    baseline: str | None = None  # if set, each value is a difference from this recipe's run
 
 
 def own_finding(own: OwnClaim, groups: Sequence[Group]) -> Finding:
     about = [g for g in groups if g.name != own.baseline and own.recipe in (None, g.name)]
-    twins = {run.seed: run.name for g in groups if g.name == own.baseline for run in g.runs}
     needs = Needs(presets=(), tables=(), a_model_that_adds=own.of_models, plain_addition=False)
-    claim = Claim(
-        own.id, SECTION, own.statement, _rule(own), needs, lambda g, _: _judge(own, g, twins)
-    )
+    claim = Claim(own.id, SECTION, own.statement, _rule(own), needs, lambda g, _: _judge(own, g))
     found = find(claim, about)
     if own.recipe and found.recipes:
         return replace(found, sentence=f"In {own.recipe}: {found.sentence}")
@@ -62,17 +59,11 @@ def _rule(own: OwnClaim) -> str:
     return rule
 
 
-def _judge(own: OwnClaim, group: Group, twins: Mapping[int | None, str]) -> Evidence | str:
-    effects = []
-    for name, values in own.values.items():
-        if own.baseline:
-            effect = _difference(name, own.bar, group, values, twins)
-        else:
-            effect = _effect(name, own.bar, group, values)
-        if not effect.seeds:
-            both = f" and its twin in {own.baseline}" if own.baseline else ""
-            return f"No run of {group.name}{both} gave a value for “{name}”."
-        effects.append(effect)
+def _judge(own: OwnClaim, group: Group) -> Evidence | str:
+    effects = [_effect(name, own.bar, group, values) for name, values in own.values.items()]
+    if not any(effect.seeds for effect in effects):
+        both = f", together with its twin in {own.baseline}," if own.baseline else ""
+        return f"No run of {group.name}{both} gave a value."
 
     risks = shared_risks(effects, any_part=False)
     parts = [judged(effect, risks) for effect in effects]
@@ -105,6 +96,8 @@ def _judge(own: OwnClaim, group: Group, twins: Mapping[int | None, str]) -> Evid
 
 
 def _in_words(effect: Effect, part: Part) -> str:
+    if not effect.seeds:
+        return f"{part.name}: no run gave a value"
     words = f"{part.name}: {part}"
     if effect.about is About.SHARE_OF_SEEDS:
         words += f" of {part.count} seeds"
@@ -114,6 +107,8 @@ def _in_words(effect: Effect, part: Part) -> str:
         words += f" ({part.interval})"
     if effect.about is About.TYPICAL_SEED:
         words += f", and {part.count_for} of {part.count} seeds clear the bar"
+        if part.count_for < sum(map(part.bar.is_cleared_by, part.seeds.values())):
+            words += " by more than their sampling error"
     return words
 
 
@@ -126,16 +121,6 @@ def _effect(name: str, bar: Bar, group: Group, values: Mapping[str, Value]) -> E
 
 def _holds_truths(values: Mapping[str, Value]) -> bool:
     return {type(value) for value in values.values() if value is not None} == {bool}
-
-
-def _difference(
-    name: str, bar: Bar, group: Group, values: Mapping[str, Value], twins: Mapping[int | None, str]
-) -> Effect:
-    def less_its_twin(run: Results) -> Difference | None:
-        own, twin = _reading(values.get(run.name)), _reading(values.get(twins.get(run.seed, "")))
-        return None if own is None or twin is None else Difference(own, twin)
-
-    return typical_seed(name, bar, group, less_its_twin)
 
 
 def _controls(own: OwnClaim, name: str, group: Group) -> list[Effect]:
@@ -153,7 +138,7 @@ def _controls(own: OwnClaim, name: str, group: Group) -> list[Effect]:
     return controls
 
 
-def _reading(value: Value) -> Reading | None:
+def _reading(value: Value) -> Reading | Estimate | None:
     return Reading(float(value)) if isinstance(value, bool) else value
 
 

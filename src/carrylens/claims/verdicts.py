@@ -149,15 +149,21 @@ def what_would_settle(
         sentences.append("No number of seeds could show that it holds in every one.")
     elif never > seeds:
         sentences.append(f"{seeds} seeds could never support it: that takes at least {never:,}.")
-        if needed == never:
-            return sentences[0]
+    if sentences and needed == never:
+        return sentences[0]
+    open_parts = [part for part in parts if part.verdict == INCONCLUSIVE]
     if needed <= MOST_SEEDS:
         about = max(needed, seeds + 1)
         about = round(about, -1) if about > 100 else about
         sentences.append(f"About {about:,} seeds like these would settle it.")
-    elif any(p.verdict == INCONCLUSIVE and p.count_for + p.count_against < p.count for p in parts):
+    elif any(part.unknown for part in open_parts):
         sentences.append(
-            "More seeds like these would not settle it, as too many count for neither side."
+            "More seeds like these would not settle it, as too many cases cannot tell."
+        )
+    elif any(part.count_for + part.count_against < part.count for part in open_parts):
+        sentences.append(
+            "Too many seeds are measured too roughly to tell from the bar. More questions or "
+            "evaluations might settle it, but not more seeds."
         )
     else:
         sentences.append(

@@ -156,17 +156,23 @@ def _comparable(train: Curve, test: Curve) -> bool:
 def _by_accuracy(
     train: Curve, test: Curve, train_is_loss: bool, losses: Sequence[tuple[Curve, Curve]]
 ) -> Delay | None:
-    # A test accuracy in percent may never pass 1, but then its training accuracy does.
-    top = max(curve.values.max() for curve in ([test] if train_is_loss else [train, test]))
-    whole = 100 if top > 1 + 1e-6 else 1
+    train_whole = 1 if train_is_loss else _whole(train)
+    # In percent, a test accuracy may stay at chance, under 1. A share that generalises rises far.
+    stays_low = _steady(test).max() - _steady(test).min() < GENERALISED / 2
+    test_whole = max(_whole(test), train_whole if stays_low else 1)
     if train_is_loss:
         level = min(FITTED_LOSS * float(train.values[0]), MAX_FITTED_LOSS)
         fitted = _falls_to(train, level)
     else:
-        level, fitted = FITTED * whole, fitted_at(_shares(train, whole))
-    generalised = generalised_at(_shares(test, whole))
-    levels = level, GENERALISED * whole
+        level, fitted = FITTED * train_whole, fitted_at(_shares(train, train_whole))
+    generalised = generalised_at(_shares(test, test_whole))
+    levels = level, GENERALISED * test_whole
     return _wait(train, test, (fitted, generalised), levels, _test_peak(losses, test))
+
+
+def _whole(accuracy: Curve) -> int:
+    """100 for a percentage, and 1 for a share."""
+    return 100 if accuracy.values.max() > 1 + 1e-6 else 1
 
 
 def _shares(accuracy: Curve, whole: int) -> "pd.Series[float]":

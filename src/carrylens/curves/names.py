@@ -8,8 +8,9 @@ from carrylens.errors import InputError
 from carrylens.text import printable
 
 LOSS, ACCURACY, OTHER = "loss", "accuracy", "other"
-TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])")
-TEST = re.compile(r"(?<![a-z])(test|eval|val|valid|validation)(?![a-z])")
+TRAIN = re.compile(r"(?<![a-z])(train|training|trn|tr)(?![a-z])")
+_TEST_WORDS = "test|testing|tst|te|eval|val|valid|validation|(?<!std )dev|(held|hold) ?out"
+TEST = re.compile(rf"(?<![a-z])({_TEST_WORDS})(?![a-z])")
 
 
 def _any_word(words: str) -> re.Pattern[str]:
@@ -71,6 +72,12 @@ def is_share_right(name: str, kind: str) -> bool:
     words = _words(name.rpartition(" - ")[2])
     names_another = _ACCURACY.search(words) and not _SHARE_RIGHT.search(words)
     return kind == ACCURACY and not names_another and not _LOOSER.search(words)
+
+
+def kind_of_file(stem: str) -> str | None:
+    """`LOSS` or `ACCURACY`, if a file's name says that and not the other."""
+    is_loss, is_accuracy = (bool(kind.search(_words(stem))) for kind in (_LOSS, _ACCURACY))
+    return None if is_loss == is_accuracy else kind_of(stem)
 
 
 def split_of(name: str) -> str:

@@ -8,23 +8,22 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from carrylens.claims import CLAIMS, RULE_CLAIMS
 from carrylens.claims.finding import Finding
 from carrylens.claims.order_study import ORDER_CLAIMS
-from carrylens.claims.own import OwnClaim, Value, Values, own_finding
-from carrylens.claims.parts import NOT_TESTED, RANGES, Bar
+from carrylens.claims.own import OwnClaim, Values, own_finding
+from carrylens.claims.parts import NOT_TESTED, Bar
+from carrylens.claims.verdicts import RISK
 from carrylens.errors import InputError
 from carrylens.files import Document, is_someone_elses, read_json, way_out, write_json
 from carrylens.measurements.results import Group
 from carrylens.model.wrapped.models import WrappedFunction
 from carrylens.runs.run import Run
-from carrylens.statistics import Reading, mean_of_shares
 from carrylens.studies.applying import Call, ModelFunction, make_calls
 from carrylens.studies.folder import STUDY_FORMAT, Member
+from carrylens.studies.own_values import difference, is_truth, parts_of, require_in_range, value_of
 from carrylens.studies.sources import find_runs
 
 FOLDER = "claims"
@@ -32,7 +31,6 @@ UNITS = ("share", "index", "number")
 UNTRAINED, CONTROL = "untrained", "control"
 _MEASURED, _POSITIVE = "measured", "positive"
 _ONLY_PART = "Measured"  # the name of a value that came without one
-_MOST_NUMBERED_PARTS = 32  # one for each place of the longest answer
 _OUTDATED = (
     "It was measured before the study was repeated, and a wrapped model may have changed since. "
     "Judge it again."
@@ -104,7 +102,7 @@ def make_bar(at_least: float | None, at_most: float | None, unit: str, is_differ
     bar = Bar(float(threshold), at_least=at_least is not None, unit=unit)
     if is_difference:  # of which a tie is neither better nor worse
         bar = replace(bar, unit="points" if unit == "share" else "number", strict=threshold == 0)
-    _require_in_range("the bar", bar.threshold, bar.unit)
+    require_in_range("the bar", bar.threshold, bar.unit)
     if all(bar.is_cleared_by(limit) for limit in bar.limits):
         raise InputError(f"every value clears a bar of {threshold}, so the claim could not fail")
     return bar
@@ -165,17 +163,11 @@ def measure_claim(
         calls[_POSITIVE, positive_control.name] = Call(measure, positive_control)
     results |= zip(calls, make_calls(list(calls.values()), jobs, progress), strict=True)
 
-    only_part = f"Difference from {unmeasured.baseline}" if compares else _ONLY_PART
-    by_role: dict[str, Values] = {_MEASURED: {}}
-    for (role, name), result in results.items():
-        for part, value in _parts(result, only_part, unit).items():
-            by_role.setdefault(role, {}).setdefault(part, {})[name] = value
-    values, positive = by_role[_MEASURED], None
+    by_role = _values_by_role(results, unmeasured, about, unit)
+    values, positive = by_role.get(_MEASURED), None
     if not values:
-        raise InputError("the measurement gave no value for any run: it must return a number")
-    has_truths = any(isinstance(v, bool) for by_run in values.values() for v in by_run.values())
-    if compares and has_truths and unmeasured.bar.threshold != 0:
-        raise InputError("True is better or worse than False by no amount, so give a bar of 0")
+        of_recipe = f" of {unmeasured.recipe}" if unmeasured.recipe else ""
+        raise InputError(f"the measurement gave no value for any run{of_recipe}")
     if control is not None:
         _require_a_control_for_each_part(values, by_role.get(CONTROL, {}))
     if positive_control is not None:
@@ -183,6 +175,31 @@ def measure_claim(
         positive = {part: by_run[positive_control.name] for part, by_run in found.items()}
     controls = {role: by_role[role] for role in (UNTRAINED, CONTROL) if role in by_role}
     return replace(unmeasured, values=values, controls=controls, positive=positive)
+
+
+def _values_by_role(
+    results: Mapping[tuple[str, str], Any], claim: OwnClaim, members: Sequence[Member], unit: str
+) -> dict[str, Values]:
+    only_part = f"Difference from {claim.baseline}" if claim.baseline else _ONLY_PART
+    scores = {key: parts_of(result, only_part, unit) for key, result in results.items()}
+    # A range is stored, so it must be wide enough for the risk that the parts will share.
+    risk = RISK / max(len({part for parts in scores.values() for part in parts}), 1)
+    baselines = {m.seed: m.name for m in members if m.group == claim.baseline}
+    twins = {m.name: baselines.get(m.seed, "") for m in members}
+
+    by_role: dict[str, Values] = {}
+    for (role, name), parts in scores.items():
+        if name in baselines.values():
+            continue
+        for part, own in parts.items():
+            if not claim.baseline:
+                value = value_of(own, unit, risk)
+            elif is_truth(own) and claim.bar.threshold != 0:
+                raise InputError("True is better than False by no amount, so give a bar of 0")
+            else:
+                value = difference(own, scores.get((role, twins[name]), {}).get(part), unit, risk)
+            by_role.setdefault(role, {}).setdefault(part, {})[name] = value
+    return by_role
 
 
 def _by_run(values: "pd.Series[Any]", members: Sequence[Member]) -> dict[str, Any]:
@@ -202,54 +219,3 @@ def _require_a_control_for_each_part(values: Values, controls: Values) -> None:
                     f"the control gave no value for {part!r} of {run}. It must return what the "
                     "measurement returns: one value, or a dict with the same keys."
                 )
-
-
-def _parts(result: Any, only_part: str, unit: str) -> dict[str, Value]:
-    if result is None:
-        return {}
-    if isinstance(result, pd.Series) and not _has_a_value_for_each_question(result):
-        if not result.index.is_unique:
-            raise InputError("the Series that the measurement returned names a part twice")
-        result = result.to_dict()
-    named = result if isinstance(result, Mapping) else {only_part: result}
-    return {str(name): _value(f"“{name}”", value, unit) for name, value in named.items()}
-
-
-def _has_a_value_for_each_question(result: "pd.Series[Any]") -> bool:
-    return len(result) > _MOST_NUMBERED_PARTS and is_numeric_dtype(result.index)
-
-
-def _value(name: str, given: Any, unit: str) -> Value:
-    """A number, a truth, or one of either for each question, which tells the sampling error."""
-    if given is None or given is pd.NA:
-        return None
-    values = np.asarray(given)
-    if values.dtype.kind not in "biuf" or values.ndim > 1:
-        raise InputError(
-            f"{name} must be a number, True or False, or a flat array with one for each question"
-        )
-    if values.size == 0 or np.isnan(values).all():
-        return None
-    if not np.isfinite(values).all():
-        raise InputError(f"{name} holds numbers that are not finite")
-    mean = float(values.mean(dtype=np.float64))
-    _require_in_range(name, mean, unit)
-    if values.ndim == 0 and values.dtype == bool:
-        if unit != "share":
-            raise InputError(f'{name} is True or False, so its unit is "share": that of the seeds')
-        return bool(values)
-    if values.ndim == 0:
-        return Reading(mean)
-    if np.isin(values, (0, 1)).all():
-        return mean_of_shares([mean], [values.size])
-    return Reading(mean, float(values.std(ddof=values.size > 1)) / math.sqrt(values.size))
-
-
-def _require_in_range(name: str, value: float, unit: str) -> None:
-    least, most = RANGES.get(unit, (-math.inf, math.inf))
-    rounding = 1e-6  # shares that were added up in float32
-    if not least - rounding <= value <= most + rounding:
-        raise InputError(
-            f"{name} is {value:g}, and must lie from {least} to {most}. For other values, give "
-            'unit="number".'
-        )
