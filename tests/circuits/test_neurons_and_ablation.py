@@ -109,7 +109,7 @@ def test_the_sweep_agrees_with_removing_the_same_neurons_by_name(settings):
 
 def test_the_layout_is_doubted_for_a_weak_model_only():
     assert layout_doubt(ADDER.model) is None
-    assert "check --layout" in layout_doubt(initial_model(Recipe(digits=3), 0))
+    assert "none of the usual layouts" in layout_doubt(initial_model(Recipe(digits=3), 0))
 
 
 @pytest.mark.parametrize("settings", [{}, {"layer_norm": True}, {"layers": 2}])

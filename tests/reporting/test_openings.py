@@ -69,8 +69,8 @@ def test_own_claims_open_the_page_with_every_seed_drawn(kind, monkeypatch, tmp_p
         return replace(group, recipe=None, runs=tuple(runs))
 
     groups = [recipe("<i>a"), recipe("b")]
-    losses = zip([*groups[0].runs, *groups[1].runs], [5.1, 5.2, 5.4, 5, 5, 5], strict=True)
-    values = {"<u>loss": {run.name: Reading(loss) for run, loss in losses}}
+    differences = zip(groups[0].runs, [0.1, 0.2, 0.4], strict=True)
+    values = {"<u>loss": {run.name: Reading(more) for run, more in differences}}
     bar = Bar(0, unit="number", strict=True)
     claim = OwnClaim("more", "<s>More.", bar, False, values, {}, None, "<i>a", "b")
     findings = [*(order_findings(groups) if kind == "order" else ()), own_finding(claim, groups)]
