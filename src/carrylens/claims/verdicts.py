@@ -162,7 +162,7 @@ def what_would_settle(
         )
     elif any(part.count_for + part.count_against < part.count for part in open_parts):
         sentences.append(
-            "Too many seeds lie within their sampling error of the bar. More questions or "
+            "Too many seeds are within their sampling error of the bar. More questions or "
             "evaluations might settle it, but not more seeds."
         )
     else:
