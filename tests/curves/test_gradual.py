@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 import carrylens
 from carrylens.curves.detector import detect
-from carrylens.curves.phases import TOO_FEW
+from carrylens.curves.phases import TOO_BRIEF, TOO_FEW
 
 # Each falls from 1, as a function of the share of the run; and when it is half way down.
 DECAYS = {
@@ -62,10 +62,11 @@ def test_text_json_and_python_agree(cli, cli_json, tmp_path):
     pd.DataFrame({"step": steps} | columns).to_csv(log := tmp_path / "log.csv", index=False)
     found = carrylens.phases(log)
     assert found.gradual.curve.tolist() == ["slow", "brief"]
-    assert found.caveats == {"brief": (TOO_FEW,), "short": (TOO_FEW,)}
+    assert found.caveats == {"brief": (TOO_BRIEF,), "short": (TOO_FEW,)}
     said = [(len(c["gradual"]), c["caveats"]) for c in cli_json("phases", log)["curves"]]
-    assert said == [(1, []), (1, [TOO_FEW]), (0, [TOO_FEW]), (0, [])]
+    assert said == [(1, []), (1, [TOO_BRIEF]), (0, [TOO_FEW]), (0, [])]
     text = cli("phases", log).out
     assert "No phase change in: flat\n" in text
     assert "slow" in text.partition("Gradual")[2]
-    assert f"brief, short: {TOO_FEW}" in text
+    assert f"short: {TOO_FEW}" in text
+    assert "brief: its move spans too few points" in text

@@ -37,12 +37,12 @@ def order_group(name, steps, seeds, **settings):
 def test_the_order_pages_headlines_have_their_rivals_and_limits():
     groups = [order_group("quick", LONE, 10), order_group("normed", TOGETHER, 6, layer_norm=True)]
     lone, foresight = order_headlines(groups, order_findings(groups))
-    assert lone.heading == "One low digit comes long before the others in 100% of 10 seeds."
+    assert lone.heading == "One low digit comes long before the others in 10 of 10 seeds."
     assert "The third is that far behind the second in 0%." in lone.text
-    assert "the lone winner vanishes: there is one in 0% of 6 seeds of normed." in lone.text
+    assert "the lone winner vanishes: there is one in 0 of 6 seeds of normed." in lone.text
     assert "a lone winner is supported. The claim is refuted in normed." in lone.text
     assert foresight.heading == (
-        "Attention names the winner in 90% of 10 seeds, and picking the lowest loss in 50%."
+        "Attention names the winner in 9 of 10 seeds, and picking the lowest loss in 5."
     )
     assert "It is undecided whether attention is right in at least 80% of seeds" in foresight.text
 
@@ -50,7 +50,7 @@ def test_the_order_pages_headlines_have_their_rivals_and_limits():
 def test_the_lone_winner_is_not_said_to_vanish_unless_it_does():
     groups = [order_group("quick", LONE, 6), order_group("normed", LONE, 6, layer_norm=True)]
     both, alone = (order_headlines(g, order_findings(g))[0].text for g in (groups, groups[:1]))
-    assert "there is a lone winner in 100% of 6 seeds of normed." in both
+    assert "there is a lone winner in 6 of 6 seeds of normed." in both
     assert "It was not tested with LayerNorm" in alone
 
 

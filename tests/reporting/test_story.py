@@ -114,7 +114,7 @@ def test_undecided_grokking_leads_with_its_share_of_seeds(tiny_group):
     asides = [part([1, 1], effect=share, decides=False) for share in (1, 0.5)]
     found = finding(grokking.GROKKING, "inconclusive", (groks, *asides), quick="inconclusive")
     told = story.main_results(group, [found])[1]
-    assert told.heading == "It groks in 50% of 2 seeds."
+    assert told.heading == "It groks in 1 of 2 seeds."
     assert "100% of the seeds fit their questions, and 50% generalise" in told.text
     assert "700 fixed questions" in told.text
     assert "undecided whether it groks: 1 of 2 seeds count for it and 1 against" in told.text

@@ -66,6 +66,7 @@ class Part:
     # For each run whose absence would change the verdict, the verdict that the others give.
     verdict_without: dict[str, str] = field(default_factory=dict)
     strict: bool = False
+    is_share_of_seeds: bool = False  # and not about the typical seed, or a single value
     # Of `count` seeds, those that count for the claim and against it. The others cannot tell.
     count: int = 1
     count_for: int = 0

@@ -72,6 +72,7 @@ def judged(effect: Effect, risks: Risks = Risks()) -> Part:
         unknown=effect.unknown,
         verdict_without=without,
         strict=bar.strict,
+        is_share_of_seeds=effect.about is About.SHARE_OF_SEEDS,
         count=len(ends),
         count_for=len(in_favour),
         count_against=len(against),

@@ -22,6 +22,10 @@ QUIET_POINTS = 100_000  # so few are searched too soon to need a progress bar
 SHAPE_POINTS = 3  # a move with fewer points inside it could have had any shape
 
 TOO_FEW = "too few points to tell whether there is a phase change"
+TOO_BRIEF = (
+    "its move spans too few points to tell whether it is a phase change. If it is only a wild "
+    "start, leave those rows out, as it can hide smaller drops"
+)
 CROWDED = "so many swings that only those which set a new level were tested; a change may be missed"
 UNDATED = "falls, but not from the loss of a blind guess to clearly under it, so is not dated"
 RISES = f"taken for an accuracy, as it rises like one; to state it, give {HOW_TO_STATE}"
@@ -113,8 +117,12 @@ def _kinds(
 
 def _caveats(curve: Curve, found: Detection) -> list[str]:
     inside = [np.diff(np.searchsorted(curve.steps, [m.onset, m.end]))[0] for m in found.gradual]
-    too_few = found.too_short or any(points < SHAPE_POINTS for points in inside)
-    holds = {TOO_FEW: too_few, CROWDED: found.unfitted > 0, UNDATED: found.undated}
+    holds = {
+        TOO_FEW: found.too_short,
+        TOO_BRIEF: any(points < SHAPE_POINTS for points in inside),
+        CROWDED: found.unfitted > 0,
+        UNDATED: found.undated,
+    }
     return [text for text in holds if holds[text]]
 
 

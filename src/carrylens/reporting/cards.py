@@ -103,6 +103,8 @@ def counted(part: Part, labels: Mapping[str, str]) -> str:
 
 def sides(part: Part, labels: Mapping[str, str]) -> str:
     """Such as "Of the 8 seeds, 7 count for it and 1 against"."""
+    if part.is_share_of_seeds:  # where a few against need not tell against a bar of 90 %
+        return f"That is {sum(part.seeds.values()):.0f} of {part.count} {counted(part, labels)}."
     neither = part.count - part.count_for - part.count_against
     in_favour = f"{part.count_for or 'none'} {'count' if part.count_for > 1 else 'counts'} for it"
     against = f"{part.count_against or 'none'} against"

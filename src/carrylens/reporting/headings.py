@@ -43,7 +43,7 @@ def judged(claim: Claim, group: Group, findings: Sequence[Finding]) -> RecipeFin
 
 
 def of_its_seeds(part: Part) -> str:
-    return f"{part} of {part.count} seeds"
+    return f"{sum(part.seeds.values()):.0f} of {part.count} seeds"
 
 
 def control_of(part: Part) -> str:

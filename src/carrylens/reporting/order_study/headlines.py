@@ -73,7 +73,7 @@ def _foresight(groups: Sequence[Group], findings: Sequence[Finding]) -> Statemen
     last, start, loss = own.parts
     heading = (
         f"Attention names the winner in {of_its_seeds(last)}, and picking the lowest loss in "
-        f"{loss}."
+        f"{sum(loss.seeds.values()):.0f}."
     )
     sentences = [
         "Both look at the last moment before any low digit's loss moves. Always guessing the "
