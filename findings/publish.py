@@ -47,13 +47,18 @@ def verdict_table(findings, recipes):
     return table(["claim", "verdict", *(f"`{recipe}`" for recipe in recipes)], rows)
 
 
+def _shown(part, key):
+    """An end that the seeds do not bound is null."""
+    return "…" if part[key] is None else shown(part[key], part["unit"], part["threshold"])
+
+
 def claim_table(finding):
     """The deciding parts, with a column for each recipe."""
     cells, bars = {}, {}
     for judged in finding["recipes"]:
         for part in (part for part in judged["parts"] if part["decides"]):
             effect, low, high, bar = (
-                shown(part[key], part["unit"]) for key in ("effect", "low", "high", "threshold")
+                _shown(part, key) for key in ("effect", "low", "high", "threshold")
             )
             interval = "" if low == high else f" [{low}, {high}]".replace("%", "")
             name = re.sub(r" \(place \d+\)", "", part["name"])  # a token's place varies with length
