@@ -19,7 +19,7 @@ WITH_CURRICULUM = (tables.MASTERY, tables.HELDOUT)
 
 
 def wanted(member):
-    return WITH_CURRICULUM if member.recipe.curriculum else HISTORY
+    return WITH_CURRICULUM if member.recipe.curriculum else (*HISTORY, tables.GRADUAL)
 
 
 if __name__ == "__main__":
