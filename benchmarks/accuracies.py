@@ -10,8 +10,8 @@ import numpy as np
 from scipy import signal, special
 
 from calibration import Curve, Drop, log_uniform
-from carrylens.curves.fitting import LOGISTIC_WIDTH
-from carrylens.curves.noise import Floats
+from carrylens.curves.detector.fitting import LOGISTIC_WIDTH
+from carrylens.curves.detector.noise import Floats
 
 
 def stepped(seed: int) -> Curve:

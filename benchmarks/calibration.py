@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from carrylens.curves.detector import detect
-from carrylens.curves.fitting import LOGISTIC_WIDTH, Change
-from carrylens.curves.noise import Floats
+from carrylens.curves.detector.changes import detect
+from carrylens.curves.detector.fitting import LOGISTIC_WIDTH, Change
+from carrylens.curves.detector.noise import Floats
 
 # Shapes with a great many rises and falls, which cost the most. Each is made from its steps.
 SWINGING: dict[str, Callable[[Floats, np.random.Generator], Floats]] = {

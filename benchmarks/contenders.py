@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from carrylens.addition import samplers
-from carrylens.circuits.knockouts import knockout_table
-from carrylens.exchange.checkpoints import read_checkpoint
-from carrylens.exchange.importing import ImportFlags, make_model
+from carrylens.arithmetic.addition import samplers
 from carrylens.exchange.lens import to_lens
+from carrylens.exchange.stored.checkpoints import read_checkpoint
+from carrylens.exchange.stored.importing import ImportFlags, make_model
+from carrylens.instruments.circuits.knockouts import knockout_table
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, digit_loss, plain_forward

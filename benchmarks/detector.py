@@ -7,7 +7,7 @@ import numpy as np
 
 from accuracies import SHAPES
 from calibration import SWINGING, Regime, Score, make_curve, score, swinging_curve
-from carrylens.curves.detector import detect
+from carrylens.curves.detector.changes import detect
 
 # The detector's constants were chosen on seeds under 1,000. Keep it so, or these figures flatter.
 FIRST_SEED = 1_000_000

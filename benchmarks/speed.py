@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 
 import contenders
-from carrylens.learning.timeline import first_held
+from carrylens.instruments.learning.timeline import first_held
 from carrylens.training.loop import train_run
 from carrylens.training.machine import cpu_threads
 from carrylens.training.presets import PRESETS

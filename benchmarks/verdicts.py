@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from carrylens.claims.finding import Claim, Evidence, Needs, find, study_verdict
-from carrylens.claims.over_seeds import share_of_cases, share_of_seeds, typical_seed
-from carrylens.claims.parts import NEARLY_ALL, Bar
-from carrylens.measurements import tables
-from carrylens.measurements.results import Group, Results
-from carrylens.statistics import Difference, Reading, mean_of_shares
+from carrylens.evidence import tables
+from carrylens.evidence.finding import Claim, Evidence, Needs, find, study_verdict
+from carrylens.evidence.over_seeds import share_of_cases, share_of_seeds, typical_seed
+from carrylens.evidence.parts import NEARLY_ALL, Bar
+from carrylens.evidence.results import Group, Results
+from carrylens.support.statistics import Difference, Reading, mean_of_shares
 
 SEEDS = (5, 8, 16, 64)
 RECIPES = 6

@@ -6,13 +6,17 @@ their training histories are measured, and the verdicts follow the usual rules.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from carrylens.claims.needs import HISTORY
-from carrylens.claims.task_order import ORDER_EFFICIENCY
-from carrylens.measurements import tables
-from carrylens.studies.plan import plan_training
-from lean_study import lean_study
+from carrylens.evidence import tables
+from carrylens.evidence.needs import HISTORY
+from carrylens.experiments.paper import PAPER
+from carrylens.experiments.paper.claims.task_order import ORDER_EFFICIENCY
+from carrylens.studies.experiment import make_plan
+from carrylens.studies.planning.request import Request
+from carrylens.studies.study import run_study
+from carrylens.support.progress import progress_bar
 
 SEEDS = range(1000, 1128)
 WITH_CURRICULUM = (tables.MASTERY, tables.HELDOUT)
@@ -22,8 +26,17 @@ def wanted(member):
     return WITH_CURRICULUM if member.recipe.curriculum else (*HISTORY, tables.GRADUAL)
 
 
+def plan(request):
+    return [replace(m, tables=(tables.ACCURACY, *wanted(m))) for m in PAPER.plan(request)]
+
+
 if __name__ == "__main__":
-    members = plan_training(ORDER_EFFICIENCY.needs.presets, SEEDS, {"checkpoints": 1})
-    for finding in lean_study(Path(sys.argv[1]), members, wanted).findings:
+    request = Request(ORDER_EFFICIENCY.needs.presets, SEEDS, {"checkpoints": 1})
+    lean = make_plan(replace(PAPER, plan=plan), request)
+    with progress_bar("study", len(lean.members), True) as update:
+        found = run_study(
+            Path(sys.argv[1]), lean, [PAPER], {}, request.workers, lambda done: update(done, "")
+        )
+    for finding in found.findings:
         if finding.recipes:
             print(f"{finding.id}: {finding.verdict}. {finding.sentence}")

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.claims import CLAIMS
-from carrylens.claims.parts import shown
-from carrylens.statistics import across_seeds
+from carrylens.evidence.parts import shown
+from carrylens.experiments.paper.claims import CLAIMS
+from carrylens.support.statistics import across_seeds
 from labels import LABELS, SEEDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"

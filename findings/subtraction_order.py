@@ -3,7 +3,7 @@
 `python findings/subtraction_order.py DIR` trains the seeds, and judges the predictions.
 
 They were written before any model had been trained to subtract, from docs/order.md and from the
-exact information in one operand digit (`order/information.py`). That is 0.19 nats for the sign,
+exact information in one operand digit. That is 0.19 nats for the sign,
 0.25 for the top place and under 0.004 for the low places, just as for the leading digit and the
 other places of a sum. So the sign should take the part of the leading digit:
 
@@ -19,13 +19,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lean_study import lean_study
 
 import carrylens
-from carrylens.claims.parts import HARDLY_ANY, MOST, NEARLY_ALL
-from carrylens.order import drops as rule
-from carrylens.order.rivals import LATE
-from carrylens.studies.plan import plan_training
-from lean_study import lean_study
+from carrylens.evidence.parts import HARDLY_ANY, MOST, NEARLY_ALL
+from carrylens.experiments.order.trials.rivals import LATE
+from carrylens.studies.planning.members import plan_training
+from carrylens.training import drops as rule
 
 SEEDS = range(1000, 1048)  # if all 48 agree, their interval clears a bar of 90 %
 # The first 2,000 steps of `quick`, whose learning rate only starts to fall after 3,000.

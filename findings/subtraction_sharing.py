@@ -14,14 +14,14 @@ import pandas as pd
 import torch
 
 import carrylens
-from carrylens.circuits.head_roles import head_pairs, smallest_group
-from carrylens.circuits.interchange import Interchange
-from carrylens.circuits.neuron_sets import main_directions
-from carrylens.claims.parts import NEARLY_ALL
+from carrylens.arithmetic.operations.pairs import Variable
+from carrylens.arithmetic.tasks import FORCE_CARRY
+from carrylens.evidence.parts import NEARLY_ALL
+from carrylens.instruments.circuits.head_roles import head_pairs, smallest_group
+from carrylens.instruments.circuits.interchange import Interchange
+from carrylens.instruments.circuits.neuron_sets import main_directions
 from carrylens.model.by_operation import model_for
-from carrylens.operations.pairs import Variable
-from carrylens.studies.plan import plan_given
-from carrylens.tasks import FORCE_CARRY
+from carrylens.studies.planning.members import plan_given
 from lean_study import lean_study
 
 

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 import carrylens
-from carrylens.claims.order_study.common import MATTERS
-from carrylens.claims.parts import MOST
-from carrylens.measurements.results import ADDS
+from carrylens.evidence.parts import MOST
+from carrylens.evidence.results import ADDS
+from carrylens.experiments.order.claims.common import MATTERS
 from carrylens.model.scrambling import scrambled
 from carrylens.runs.run import MANIFEST
-from carrylens.studies.plan import plan_training
+from carrylens.studies.planning.members import plan_training
 from lean_study import lean_study
 
 SEEDS = range(1000, 1008)

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,28 +17,29 @@ from filelock import FileLock
 
 import carrylens
 from carrylens.cli import main
-from carrylens.measurements.measurement import Measurement
-from carrylens.measurements.results import Results
-from carrylens.measurements.subject import Subject
-from carrylens.measurements.tables import all_measurements
+from carrylens.evidence.measurement import Measurement
+from carrylens.evidence.results import Group, Results
+from carrylens.evidence.subject import Subject
+from carrylens.experiments.paper import PAPER
+from carrylens.experiments.rule import RULE
 from carrylens.model import handbuilt
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
+from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model
 
-MEASUREMENTS = {measurement.name: measurement for measurement in all_measurements()}
+MEASUREMENTS = {measurement.name: measurement for measurement in PAPER.all_tables}
 SAMPLE_SIZES = (
-    "circuits.carry_sources.PAIRS",
-    "circuits.circuit.QUESTIONS",
-    "circuits.head_roles.PAIRS",
-    "circuits.mistakes.QUESTIONS",
-    "circuits.neuron_sets.PAIRS",
-    "circuits.neurons.QUESTIONS",
-    "learning.probes.QUESTIONS",
-    "measurements.subject.QUESTIONS",
-    "rules.fitting.PER_ROUND",
-    "rules.scoring.CASCADE_QUESTIONS",
-    "rules.scoring.QUESTIONS",
+    "instruments.circuits.carry_sources.PAIRS",
+    "instruments.circuits.circuit.QUESTIONS",
+    "instruments.circuits.head_roles.PAIRS",
+    "instruments.behaviour.mistakes.QUESTIONS",
+    "instruments.circuits.neuron_sets.PAIRS",
+    "instruments.circuits.neurons.QUESTIONS",
+    "instruments.learning.probes.QUESTIONS",
+    "instruments.rule.fitting.PER_ROUND",
+    "instruments.rule.scoring.CASCADE_QUESTIONS",
+    "instruments.rule.scoring.QUESTIONS",
 )
 
 # No test may reach the real hub, or show it a token.
@@ -147,7 +147,7 @@ def brief_rules(monkeypatch):
         "scoring.CASCADE_QUESTIONS": 2000,
     }
     for name, size in sizes.items():
-        monkeypatch.setattr(f"carrylens.rules.{name}", size)
+        monkeypatch.setattr(f"carrylens.instruments.rule.{name}", size)
 
 
 @pytest.fixture(scope="session")
@@ -175,9 +175,8 @@ def measure():
         return MEASUREMENTS[name].measure(subjects[path])
 
     def tables(run, names):
-        subjects.setdefault(run.path, Subject(run))
-        with mock.patch("carrylens.measurements.subject.QUESTIONS", 2000):
-            return {name: table(run.path, name) for name in names}
+        subjects.setdefault(run.path, Subject(run, questions=2000))
+        return {name: table(run.path, name) for name in names}
 
     return tables
 
@@ -194,11 +193,46 @@ def results_of():
     return results
 
 
+@pytest.fixture(scope="session")
+def group_of(results_of):
+    """A group from each seed's tables by name, and the settings of its recipe."""
+
+    def group(seeds, name="planted", **settings):
+        recipe = Recipe(**settings)
+        runs = [results_of(f"{name}-{seed}", tables, seed) for seed, tables in enumerate(seeds)]
+        return Group(name, recipe.digits, recipe, tuple(runs))
+
+    return group
+
+
 @pytest.fixture
 def few_questions(monkeypatch):
     """A tenth of the questions in the costly analyses, for tests that look at no exact number."""
     for size in SAMPLE_SIZES:
         monkeypatch.setattr(f"carrylens.{size}", pkgutil.resolve_name(f"carrylens.{size}") // 10)
+    monkeypatch.setitem(vars(PAPER), "questions", PAPER.questions // 10)
+
+
+@pytest.fixture(scope="session")
+def measure_only():
+    """Have the paper's study measure these tables alone, and the accuracy."""
+
+    def restrict(monkeypatch, *tables):
+        monkeypatch.setitem(vars(PAPER), "tables", tables)
+        monkeypatch.setitem(vars(RULE), "tables", ())
+
+    return restrict
+
+
+@pytest.fixture
+def accuracy_alone(monkeypatch, measure_only):
+    measure_only(monkeypatch)
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    """Drawing the charts takes longer than all else in a tiny study."""
+    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
 
 
 @pytest.fixture(scope="session")
@@ -212,7 +246,7 @@ def measure_once(shared_folder):
 
     def remembered(measurement, subject):
         sizes = [pkgutil.resolve_name(f"carrylens.{size}") for size in SAMPLE_SIZES]
-        key = hashlib.sha256(repr((measurement, subject.device, sizes)).encode())
+        key = hashlib.sha256(repr((measurement, subject.device, subject.questions, sizes)).encode())
         for path in sorted(subject.run.path.rglob("*")):
             key.update(path.read_bytes() if path.is_file() else b"")
         stored = folder / f"{key.hexdigest()}.pickle"
@@ -229,8 +263,8 @@ def measure_once(shared_folder):
 def no_workers(monkeypatch, measure_once):
     """Studies run in this process, which saves each worker's import of PyTorch."""
     monkeypatch.setattr(Measurement, "measure", measure_once)
-    monkeypatch.setattr("carrylens.studies.local._process", lambda: ThreadPoolExecutor(1))
-    monkeypatch.setattr("carrylens.studies.local._kill", ThreadPoolExecutor.shutdown)
+    monkeypatch.setattr("carrylens.studies.workers.local._process", lambda: ThreadPoolExecutor(1))
+    monkeypatch.setattr("carrylens.studies.workers.local._kill", ThreadPoolExecutor.shutdown)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
 
 

@@ -7,8 +7,8 @@ import torch
 
 import carrylens
 from carrylens import InputError, Intervention, Questions
-from carrylens.model import folded
-from carrylens.questions import keys
+from carrylens.arithmetic.questions import keys
+from carrylens.model.fast import folded
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 import carrylens
 from carrylens import InputError, Intervention
-from carrylens.circuits import accuracy
+from carrylens.instruments.behaviour import accuracy
 from carrylens.model import forward
 from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
@@ -47,7 +47,7 @@ def test_the_gradient_of_the_neurons_is_their_way_to_the_logits(adder_run):
 
 
 @pytest.mark.usefixtures("few_questions")
-@pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::carrylens.support.errors.InputWarning")
 @pytest.mark.parametrize("settings", [{"d_model": 160}, {"layers": 2, "layer_norm": True}])
 def test_weights_that_require_gradients_hinder_nothing(
     tiny_settings, tmp_path, monkeypatch, settings

@@ -6,7 +6,6 @@ import torch
 
 import carrylens
 from carrylens import InputError
-from carrylens.measurements.tables import ACCURACY
 from carrylens.runs.saving import save_model
 
 QUESTIONS = carrylens.sample(50, digits=2)
@@ -83,10 +82,8 @@ def test_a_model_has_no_history(edited):
         carrylens.evaluate(edited.weights)
 
 
-@pytest.mark.usefixtures("no_workers")
-def test_a_study_keeps_the_models_that_it_is_given(edited, tmp_path, monkeypatch):
-    monkeypatch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+@pytest.mark.usefixtures("no_workers", "accuracy_alone", "no_page")
+def test_a_study_keeps_the_models_that_it_is_given(edited, tmp_path):
     intact = carrylens.load_run(tmp_path / "adder").model()
     for _ in range(2):
         study = carrylens.study(intact, edited, out=tmp_path / "study", progress=False)

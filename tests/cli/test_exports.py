@@ -59,8 +59,8 @@ def test_the_options_of_import_show_no_python_types(cli):
 
 
 def test_figures_come_as_pdf_and_png(cli, tiny_study, tmp_path, monkeypatch):
-    folder, figures = shutil.copytree(tiny_study.path, tmp_path / "study"), page.figures
-    monkeypatch.setattr(page, "figures", lambda *groups: [next(figures(*groups))])
+    folder, figures = shutil.copytree(tiny_study.path, tmp_path / "study"), page.place_figures
+    monkeypatch.setattr(page, "place_figures", lambda *groups: [next(figures(*groups))])
     assert cli("report", folder, "--figures", "jpg").status == 2
     assert cli("report", folder, "--figures", "PDF, .png").status == 0
     stem = folder / "figures" / "1-quick-all-digits"

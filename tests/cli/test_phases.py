@@ -13,7 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import carrylens
 from carrylens.cli import app
-from carrylens.learning.phases import run_phases
+from carrylens.instruments.learning.phases import run_phases
 
 STEPS = np.arange(0, 12_000, 40)
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.circuits.attention import attention
+from carrylens.instruments.circuits.attention import attention
 
 MODEL = "5_digit_addition_infinite.pth"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from carrylens.curves.reading import read_curves
+from carrylens.curves.readers.reading import read_curves
 
 
 @pytest.fixture

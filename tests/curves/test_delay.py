@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import carrylens
 from carrylens.curves.delay import delays
-from carrylens.curves.reading import Curve
+from carrylens.curves.readers.reading import Curve
 
 STEPS = np.arange(0.0, 1000, 10)
 

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 import carrylens
-from carrylens.measurements.tables import ACCURACY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -19,10 +18,8 @@ def test_patch_a_head_finds_the_planted_head(monkeypatch, capsys):
     assert "without head 2: 066166" in out
 
 
-@pytest.mark.usefixtures("no_workers")
-def test_the_follow_up_claims_come_out_as_planted(tmp_path, monkeypatch):
-    monkeypatch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+@pytest.mark.usefixtures("no_workers", "accuracy_alone", "no_page")
+def test_the_follow_up_claims_come_out_as_planted(tmp_path):
     adder = carrylens.handbuilt(out=tmp_path / "adder")
     no_cascades = carrylens.handbuilt("no-usesum9", out=tmp_path / "no-cascades")
     study = carrylens.study(adder, no_cascades, out=tmp_path / "study", progress=False)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import publish
-from carrylens.claims import CLAIMS
+from carrylens.experiments.paper.claims import CLAIMS
 from labels import LABELS
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.addition.carries import answer
-from carrylens.addition.samplers import uniform
+from carrylens.arithmetic.addition.carries import answer
+from carrylens.arithmetic.addition.samplers import uniform
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model

@@ -7,11 +7,11 @@ import torch
 from torch.autograd import gradcheck
 from torch.testing import assert_close
 
-from carrylens.errors import InputError
 from carrylens.model import forward
 from carrylens.model.forward import LOGITS, generate, logits, read, settled
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import KINDS, Model, plain_forward
+from carrylens.support.errors import InputError
 
 EXTRAS = {"layer_norm": True, "attention_bias": True, "output_bias": True}
 LENGTH = 8  # tokens that a 2-digit model reads; positions 7, 6 and 5 predict places 0, 1 and 2

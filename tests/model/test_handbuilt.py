@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens import tasks
-from carrylens.addition import carries, samplers
-from carrylens.errors import InputError
+from carrylens.arithmetic import tasks
+from carrylens.arithmetic.addition import carries, samplers
+from carrylens.arithmetic.operations.adding import ADDITION
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.forward import generate, logits, read
 from carrylens.model.handbuilt import DECOY, MAX_DIGITS, build_adder
 from carrylens.model.interventions import Intervention
 from carrylens.model.transformer import plain_forward
-from carrylens.operations.adding import ADDITION
-from carrylens.questions import Questions
+from carrylens.support.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from carrylens.errors import InputError
 from carrylens.model import forward
+from carrylens.model.fast.patching import neuron_patch
 from carrylens.model.forward import logits, read
 from carrylens.model.interventions import Intervention
-from carrylens.model.patching import neuron_patch
 from carrylens.model.transformer import KINDS, Model, plain_forward
+from carrylens.support.errors import InputError
 
 EXTRAS = {"layer_norm": True, "attention_bias": True, "output_bias": True}
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.layout import Layout
-from carrylens.questions import Questions
+from carrylens.support.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 import torch
 from scipy.special import erf, softmax
 
-from carrylens.addition.carries import answer
-from carrylens.model.folded import folded_forward
+from carrylens.arithmetic.addition.carries import answer
+from carrylens.model.fast.folded import folded_forward
 from carrylens.model.forward import generate, logits
 from carrylens.model.transformer import digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe

@@ -12,10 +12,11 @@ import torch
 
 import carrylens
 from carrylens import InputError
-from carrylens.addition.carries import answer
-from carrylens.addition.shares import look_back_accuracy
+from carrylens.arithmetic.addition.carries import answer
+from carrylens.arithmetic.addition.shares import look_back_accuracy
+from carrylens.arithmetic.questions import Questions
 from carrylens.cli import main
-from carrylens.exchange.formats import completed
+from carrylens.exchange.stored.formats import completed
 from carrylens.model import handbuilt
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.forward import generate, logits
@@ -26,7 +27,6 @@ from carrylens.proof import boxes
 from carrylens.proof.certificate import certificate, empty_tally, tallies
 from carrylens.proof.slabs import fixed_columns, search_slab
 from carrylens.proof.tables import make_tables
-from carrylens.questions import Questions
 from carrylens.runs.saving import save_model
 from carrylens.training import repair
 from carrylens.training.loop import train_runs

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from carrylens.claims import CLAIMS, RULE_CLAIMS
-from carrylens.claims.finding import find
-from carrylens.measurements import tables
+from carrylens.evidence import tables
+from carrylens.evidence.finding import find
+from carrylens.experiments import EXPERIMENTS
+from carrylens.experiments.paper import PAPER
 from carrylens.reporting.page import write_report
-from carrylens.studies.explored import read_explored
-from carrylens.studies.stored_plan import read_plan
-from carrylens.studies.stored_results import read_groups
+from carrylens.studies.stored.explored import read_explored
+from carrylens.studies.stored.plan import read_plan
+from carrylens.studies.stored.results import read_groups
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -48,7 +49,7 @@ def visit(browser):
 
 @pytest.fixture(scope="session")
 def tiny_group(tiny_study):
-    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path))
+    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path, EXPERIMENTS).members)
     return group
 
 
@@ -67,7 +68,7 @@ def two_recipes(tiny_study, tiny_group, tmp_path_factory):
     runs = tuple(map(adding, tiny_group.runs, [name, "other"]))
     failed = tiny_group.only([tables.ACCURACY, tables.DEPTHS, tables.SCORING])
     groups = [failed, replace(tiny_group, name=name, runs=runs)]
-    findings = [find(claim, groups) for claim in (*CLAIMS, *RULE_CLAIMS)]
-    report, explored = folder / "study" / "report.html", read_explored(tiny_study.path)
-    write_report(report, findings, groups, [name], (), explored | {"run": name})
+    findings = [find(claim, groups) for claim in PAPER.all_claims]
+    report, explored = folder / "study" / "report.html", read_explored(tiny_study.path, ())
+    write_report(report, PAPER.whole_page, findings, groups, [name], (), explored | {"run": name})
     return SimpleNamespace(report=report, findings=findings, name=name, folder=folder)

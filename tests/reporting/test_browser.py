@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 from scipy.spatial.distance import pdist
 
-from carrylens.measurements import tables
-from carrylens.reporting.style import TASK_COLOURS
+from carrylens.evidence import tables
+from carrylens.reporting.charts.style import TASK_COLOURS
 
 A4_TEXT_WIDTH = 688  # in pixels, between the page's margins
 # Those of some elements that can be seen, and reach past the right edge or hide a part of theirs.

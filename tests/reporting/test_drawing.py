@@ -9,11 +9,11 @@ import altair as alt
 import pandas as pd
 import pytest
 
-from carrylens.errors import StudyError
-from carrylens.reporting.chart_data import as_csv
-from carrylens.reporting.drawing import Drawer
-from carrylens.reporting.style import chart_spec, save_chart
-from carrylens.reporting.svg import lightened
+from carrylens.reporting.charts.style import chart_spec, save_chart
+from carrylens.reporting.drawing.chart_data import as_csv
+from carrylens.reporting.drawing.drawer import Drawer
+from carrylens.reporting.drawing.svg import lightened
+from carrylens.support.errors import StudyError
 
 
 def chart(title):

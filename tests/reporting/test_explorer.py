@@ -9,23 +9,24 @@ import torch
 
 import carrylens
 from carrylens import Intervention
-from carrylens.exchange.formats import completed
-from carrylens.measurements import tables
-from carrylens.measurements.results import Group
+from carrylens.arithmetic.operations.tables import labelled
+from carrylens.evidence import tables
+from carrylens.evidence.results import Group
+from carrylens.exchange.stored.formats import completed
+from carrylens.experiments.paper import PAPER
+from carrylens.instruments.rule.form import LOOK_UPS, PlaceRule, rule_answer, tables_of
+from carrylens.instruments.rule.questions import cascade_rich
+from carrylens.instruments.rule.scoring import RULE
+from carrylens.instruments.rule.target import targets_at
+from carrylens.instruments.rule.terms import parameter_table
 from carrylens.model.by_operation import config_for
 from carrylens.model.config import weight_shapes
 from carrylens.model.forward import LOGITS, generate, read
 from carrylens.model.layout import Layout
-from carrylens.operations.tables import labelled
-from carrylens.reporting.explorer import explorer_data
+from carrylens.reporting.explorer.data import explorer_data
 from carrylens.reporting.page import write_report
-from carrylens.rules.form import LOOK_UPS, PlaceRule, rule_answer, tables_of
-from carrylens.rules.questions import cascade_rich
-from carrylens.rules.scoring import RULE
-from carrylens.rules.target import targets_at
-from carrylens.rules.terms import parameter_table
 from carrylens.runs.saving import save_model
-from carrylens.studies.explored import explored_document
+from carrylens.studies.stored.explored import explored_document
 
 NEURONS = {"add": [0, 1, 2, 3], "subtract": [4, 5, 6, 7]}  # planted as a task's
 
@@ -36,7 +37,9 @@ def groups_of(run, results):
 
 def page_of(run, folder, results):
     explored = explored_document("model", run)
-    write_report(folder / "report.html", [], groups_of(run, results), [], (), explored)
+    write_report(
+        folder / "report.html", PAPER.whole_page, [], groups_of(run, results), [], (), explored
+    )
     return folder / "report.html"
 
 
@@ -232,7 +235,9 @@ def test_the_rule_is_pythons_and_is_shown_only_where_it_applies(
     explored = explored_document("model", run)
     (only,) = explored["checkpoints"]
     later = explored | {"checkpoints": [only, only | {"step": 9}]}
-    write_report(tmp_path / "report.html", [], groups_of(run, results), [], (), later)
+    write_report(
+        tmp_path / "report.html", PAPER.whole_page, [], groups_of(run, results), [], (), later
+    )
     visit(tmp_path / "report.html").fill("#explorer-step", "0")
     assert "says nothing about step 0" in page.inner_text("#explorer-rule")
 
@@ -391,7 +396,15 @@ def test_an_earlier_checkpoint_borrows_no_claim_from_the_last(
     results = results_of(
         "model", measure(adder_run, ["roles", "set_members"]) | {"answers": guessing}
     )
-    write_report(tmp_path / "report.html", [], groups_of(adder_run, results), [], (), explored)
+    write_report(
+        tmp_path / "report.html",
+        PAPER.whole_page,
+        [],
+        groups_of(adder_run, results),
+        [],
+        (),
+        explored,
+    )
     page = visit(tmp_path / "report.html")
     assert "holds 2 of the run's 21: steps 0; 9." in page.inner_text("#explorer-held")
     page.fill("#explorer-question", "157+45")

@@ -5,14 +5,19 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 import carrylens
+from carrylens.experiments import EXPERIMENTS
+from carrylens.experiments.paper import PAPER
 from carrylens.reporting.glossary import glossary, linked
 
 SOURCE = Path(carrylens.__file__).parent
 PLAIN = set((Path(__file__).parent / "plain_words.txt").read_text("utf-8").split())
 ENDINGS = ("", "s", "es", "d", "ed", "ing", "ly", "r", "er", "st", "est")
 # These hold no words for the reader.
-WORDLESS = ("svg", "drawing", "chart_data", "narrow", "style", "glossary")
+WORDLESS = {"drawing", "style.py", "glossary.py", "tables.py", "plan.py", "trials"}
+VERDICTS = ("needs.py", "over_seeds.py", "own.py", "parts.py", "verdicts.py")
 
 
 def sentences_in(file):
@@ -32,39 +37,48 @@ def sentences_in(file):
     )
 
 
-def text_of_page(of_order_study):
-    files = [*SOURCE.glob("claims/**/*.py"), *SOURCE.glob("reporting/**/*.py")]
-    files += SOURCE.glob("reporting/*.jinja")
-    files = [file for file in files if not file.name.startswith(WORDLESS)]
-    own = [f for f in files if "order_study" in f.parts or f.name == "order.html.jinja"]
-    of_both = ("base", "cards", "figures", "finding", "notes")
-    shared = [f for f in files if f.name.split(".")[0] in of_both]
-    chosen = own + shared if of_order_study else [file for file in files if file not in own]
-    terms = [*glossary(of_order_study), *glossary(of_order_study, with_signs=not of_order_study)]
-    return " ".join([*map(sentences_in, chosen), *(term.meaning for term in terms)])
+def text_of_page(experiment):
+    """All that its own folder and the shared parts can say."""
+    names = [each.name for each in (experiment, *experiment.includes)]
+    files = [file for name in names for file in (SOURCE / "experiments" / name).rglob("*")]
+    files += [*SOURCE.glob("reporting/templates/*"), SOURCE / "evidence" / "finding.py"]
+    if experiment is PAPER:  # which uses every shared part
+        files += [
+            *SOURCE.glob("reporting/**/*"),
+            *(SOURCE / "evidence" / name for name in VERDICTS),
+        ]
+    files = [f for f in files if f.suffix in (".py", ".jinja") and WORDLESS.isdisjoint(f.parts)]
+    terms = [
+        term for signs in (False, True) for term in glossary(experiment.whole_page.terms, signs)
+    ]
+    return " ".join([*map(sentences_in, files), *(term.meaning for term in terms)])
 
 
-def undefined(text, of_order_study):
-    terms = glossary(of_order_study, with_signs=not of_order_study)
+def undefined(text, experiment):
+    terms = glossary(experiment.whole_page.terms, with_signs=True)
     spans = [use.span() for term in terms for use in term.forms.finditer(text)]
     covered = {at for start, end in spans for at in range(start, end)}
     words = {w[0].lower() for w in re.finditer(r"[A-Za-z]\w+", text) if w.start() not in covered}
     return sorted(w for w in words if not any(w.removesuffix(end) in PLAIN for end in ENDINGS))
 
 
-def test_every_word_is_in_the_glossary_or_plain(two_recipes):
-    """A word that fails is a term, for `glossary.toml`, or else belongs in `plain_words.txt`."""
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
+def test_every_word_is_in_the_glossary_or_plain(experiment):
+    """A word that fails is a term, for a `terms.toml`, or else belongs in `plain_words.txt`."""
+    assert undefined(text_of_page(experiment), experiment) == []
+
+
+def test_every_word_of_a_chart_is_too(two_recipes):
     charts = [ElementTree.parse(file).getroot() for file in two_recipes.folder.rglob("*.svg")]
     labels = " ".join(text for chart in charts for text in chart.itertext())
-    assert undefined(f"{text_of_page(False)} {labels.replace(two_recipes.name, '')}", False) == []
-    assert undefined(text_of_page(True), True) == []
+    assert undefined(labels.replace(two_recipes.name, ""), PAPER) == []
 
 
 def test_a_term_that_is_not_defined_is_noticed():
-    assert undefined("The logits of a softmax, for the winner.", False) == ["softmax", "winner"]
+    assert undefined("The logits of a softmax, for the winner.", PAPER) == ["softmax", "winner"]
 
 
 def test_a_sentence_links_to_each_term_once_and_stays_text():
-    html = linked("<b> A near miss, a near miss & a seed.", glossary(False))
+    html = linked("<b> A near miss, a near miss & a seed.", glossary(()))
     link = '<a class="term" tabindex="-1" href="#term-near-miss">near miss</a>'
     assert html == f"&lt;b&gt; A {link}, a near miss &amp; a seed."

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from carrylens.measurements import tables
-from carrylens.reporting import circuit_charts, order_charts
-from carrylens.reporting.narrow import narrow
-from carrylens.reporting.style import chart_spec
+from carrylens.evidence import tables
+from carrylens.experiments.paper.figures import circuit_charts, order_charts
+from carrylens.reporting.charts.style import chart_spec
+from carrylens.reporting.drawing.narrow import narrow
 
 
 def with_table(run, measurement, table):

@@ -6,14 +6,16 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from carrylens.claims.order_study import order_findings
-from carrylens.claims.own import OwnClaim, own_finding
-from carrylens.claims.parts import Bar
-from carrylens.measurements import order_tables, tables
-from carrylens.measurements.results import Group, Results
+from carrylens.evidence import tables
+from carrylens.evidence.finding import find
+from carrylens.evidence.own import OwnClaim, own_finding
+from carrylens.evidence.parts import Bar
+from carrylens.evidence.results import Group, Results
+from carrylens.experiments.order import ORDER, tables as order_tables
+from carrylens.experiments.order.headlines import order_headlines
+from carrylens.experiments.paper import PAPER
 from carrylens.reporting import page
-from carrylens.reporting.order_study.headlines import order_headlines
-from carrylens.statistics import Reading
+from carrylens.support.statistics import Reading
 from carrylens.training.presets import PRESETS
 
 LONE, TOGETHER = [500, 200, 600, 550, 80, 50], [210, 200, 220, 230, 80, 50]  # place 1 wins
@@ -28,10 +30,14 @@ def order_group(name, steps, seeds, **settings):
         lean, loss = [1, 2, 1, 1] if seed else [2, 1, 1, 1], [2, 1 + 2 * (seed % 2), 2, 2]
         last = pd.DataFrame({"step": 150, "place": range(4), "lean": lean, "loss": loss})
         looks = pd.concat([last.assign(step=0, lean=[2, 1, 1, 1]), last])
-        stored = {tables.ACCURACY: ADDS, order_tables.DROPS: drops, order_tables.EARLY_LOOKS: looks}
+        stored = {tables.ACCURACY: ADDS, tables.DROPS: drops, order_tables.EARLY_LOOKS: looks}
         return Results(f"{name}-{seed}", seed, "complete", stored)
 
     return Group(name, 5, replace(PRESETS["quick"], **settings), tuple(map(run, range(seeds))))
+
+
+def order_findings(groups):
+    return [find(claim, groups) for claim in ORDER.claims]
 
 
 def test_the_order_pages_headlines_have_their_rivals_and_limits():
@@ -57,8 +63,7 @@ def test_the_lone_winner_is_not_said_to_vanish_unless_it_does():
 @pytest.mark.parametrize("kind", ["main", "signed", "order"])
 def test_own_claims_open_the_page_with_every_seed_drawn(kind, monkeypatch, tmp_path):
     """Three seeds set no bounds on the interval."""
-    monkeypatch.setattr(page, "figures", lambda *_: [])
-    monkeypatch.setattr(page, "place_order_figures", lambda _: [])
+    monkeypatch.setattr(page, "place_figures", lambda *_: [])
 
     def recipe(name):
         group = order_group(name, LONE, 3)
@@ -74,7 +79,13 @@ def test_own_claims_open_the_page_with_every_seed_drawn(kind, monkeypatch, tmp_p
     bar = Bar(0, unit="number", strict=True)
     claim = OwnClaim("more", "<s>More.", bar, False, values, {}, None, "<i>a", "b")
     findings = [*(order_findings(groups) if kind == "order" else ()), own_finding(claim, groups)]
-    page.write_report(tmp_path / "report.html", findings, groups, [])
+    page.write_report(
+        tmp_path / "report.html",
+        (ORDER if kind == "order" else PAPER).whole_page,
+        findings,
+        groups,
+        [],
+    )
 
     html = (tmp_path / "report.html").read_text("utf-8")
     opening = html[html.index("</h1>") : html.index("Main results")]

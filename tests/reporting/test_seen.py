@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from carrylens.reporting import story
-from carrylens.reporting.sections import figures
+from carrylens.experiments.paper import PAPER, story
 from carrylens.reporting.seen import question_count, share_seen
 from carrylens.runs.recipe import Recipe
 from carrylens.training.data import last_seen
@@ -64,7 +63,9 @@ def test_a_score_on_questions_that_were_trained_on_says_so(
 
 
 def test_no_caption_promises_new_questions(tiny_study, tiny_group):
-    captions = " ".join(figure.caption for figure in figures(tiny_group, [tiny_group])).lower()
+    captions = " ".join(
+        figure.caption for figure in PAPER.whole_page.figures(tiny_group, [tiny_group])
+    ).lower()
     assert "test digits" in captions
     assert not [word for word in ("held-out", "held out", "fresh", "unseen") if word in captions]
     assert story.seen_in_words(tiny_group) in tiny_study.report.read_text(encoding="utf-8")

@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.measurements.results import Group
-from carrylens.operations.adding import ADDITION
-from carrylens.operations.subtracting import SUBTRACTION
-from carrylens.operations.tables import labelled
-from carrylens.reporting import outline
-from carrylens.reporting.worked import worked_rows
-from carrylens.studies.summary import summarise
+from carrylens.arithmetic.operations.adding import ADDITION
+from carrylens.arithmetic.operations.subtracting import SUBTRACTION
+from carrylens.arithmetic.operations.tables import labelled
+from carrylens.evidence.results import Group
+from carrylens.experiments.paper import PAPER
+from carrylens.experiments.paper.page import closing, main_first
+from carrylens.experiments.paper.worked import worked_rows
+from carrylens.studies.own.summary import summarise
 
 ADDITIONS_WORDS = re.compile(r"(?i)carr(?:y|ies)\b|sum9|baseadd|column's sum|paper's algorithm")
 
@@ -25,7 +26,8 @@ def words_in(file):
 
 
 def said(groups):
-    return " ".join(f"{one.heading} {one.text}" for one in outline.main_results(groups, []))
+    told = [*PAPER.whole_page.headlines(main_first(groups), []), *closing(groups, [])]
+    return " ".join(f"{one.heading} {one.text}" for one in told)
 
 
 @pytest.fixture
@@ -89,7 +91,7 @@ def test_an_adder_leads_and_a_subtractor_beside_it_is_named(signed, results_of):
     subtractor = signed("carry", {SUBTRACTION: 0.9})
     adders = [Group(name, 2, None, (results_of(name, {}),)) for name in "ab"]
     groups = [subtractor, *adders]
-    assert [group.name for group in outline.main_first(groups)] == ["a", "carry", "b"]
+    assert [group.name for group in main_first(groups)] == ["a", "carry", "b"]
     assert said(groups).startswith("The model adds.")
     assert "The recipe carry is for subtraction. It gets 90.00%" in said(groups)
 

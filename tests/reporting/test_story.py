@@ -6,19 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from carrylens.claims import digit_order, grokking, rule
-from carrylens.claims.finding import Finding, RecipeFinding, find
-from carrylens.claims.parts import Bar, Part
-from carrylens.learning.timeline import MASTERY, mastery
-from carrylens.measurements import tables
-from carrylens.measurements.results import Group
-from carrylens.operations.adding import ADDITION
-from carrylens.questions import Questions
-from carrylens.reporting import cards, curve_charts, story
-from carrylens.reporting.mastery_charts import task_mastery
-from carrylens.reporting.mistake_sections import mistake_figures
-from carrylens.reporting.outline import main_first
-from carrylens.reporting.style import chart_spec
+from carrylens.arithmetic.operations.adding import ADDITION
+from carrylens.arithmetic.questions import Questions
+from carrylens.evidence import tables
+from carrylens.evidence.finding import Finding, RecipeFinding, find
+from carrylens.evidence.parts import Bar, Part
+from carrylens.evidence.results import Group
+from carrylens.experiments.paper import PAPER, story
+from carrylens.experiments.paper.claims import digit_order, grokking
+from carrylens.experiments.paper.figures.mastery_charts import task_mastery
+from carrylens.experiments.paper.figures.mistakes import mistake_figures
+from carrylens.experiments.paper.page import closing, main_first
+from carrylens.experiments.rule import claims as rule
+from carrylens.instruments.learning.timeline import MASTERY, mastery
+from carrylens.reporting import cards
+from carrylens.reporting.charts import curve_charts
+from carrylens.reporting.charts.style import chart_spec
 
 
 def with_tables(run, **changed):
@@ -53,7 +56,8 @@ def test_the_first_result_says_how_many_add(tiny_group, accuracies, words):
 
 
 def test_of_a_model_that_does_not_add_nothing_more_is_claimed(tiny_group, tiny_study):
-    first, score = story.main_results(tiny_group, tiny_study.findings)
+    (first,) = PAPER.whole_page.headlines([tiny_group], tiny_study.findings)
+    (score,) = closing([tiny_group], tiny_study.findings)
     assert (first.heading, score.link) == ("The model does not add.", "verdicts")
 
 
@@ -102,7 +106,7 @@ def test_the_rules_headline_leads_with_its_medians_and_owns_up_to_its_fitting(re
         return results_of(f"m-{recall}", {"rule_scores": scores, "rule_parameters": numbers})
 
     group = Group("m", 5, None, tuple(map(seed, [0.5, 0.74, 0.75, 0.76, 0.77])))
-    told = story.main_results(group, [find(rule.PREDICTS_MISTAKES, [group])])[-1]
+    *_, told = PAPER.whole_page.headlines([group], [find(rule.PREDICTS_MISTAKES, [group])])
     assert "predicts 75% of its wrong digits, and the paper's algorithm 30%" in told.heading
     assert "920 numbers that are fitted to each model, and the algorithm has none" in told.text
     assert "undecided whether its recall and precision both reach 70%: 4 of 5 seeds" in told.text

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from carrylens.errors import InputError
 from carrylens.runs.recipe import Recipe, make_recipe
+from carrylens.support.errors import InputError
 
 
 def test_text_and_numpy_numbers_are_converted():

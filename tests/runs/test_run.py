@@ -11,14 +11,14 @@ import pandas as pd
 import pytest
 import torch
 
-from carrylens.errors import InputError
-from carrylens.files import owning, write_atomic
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.forward import logits
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
-from carrylens.questions import Questions
 from carrylens.runs.run import load_run, save_manifest
 from carrylens.runs.saving import save_model
+from carrylens.support.errors import InputError
+from carrylens.support.files import owning, write_atomic
 from carrylens.training.loop import train_run
 
 STORED = Path(__file__).parents[1] / "fixtures" / "run-format-1"

@@ -8,38 +8,26 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import carrylens
-from carrylens.measurements.tables import ACCURACY
-
-
-@pytest.fixture
-def no_page(monkeypatch):
-    """Drawing the charts takes longer than all else in a tiny study."""
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+from carrylens.experiments.paper import PAPER
 
 
 @pytest.fixture
 def no_charts(monkeypatch):
     """The page's words alone."""
-    monkeypatch.setattr("carrylens.reporting.page.figures", lambda *_: [])
-
-
-@pytest.fixture
-def accuracy_alone(monkeypatch):
-    """No other table is measured."""
-    monkeypatch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
+    monkeypatch.setattr("carrylens.reporting.page.place_figures", lambda *_: [])
 
 
 @pytest.fixture(scope="session")
-def adders_folder(tmp_path_factory):
+def adders_folder(tmp_path_factory, measure_only):
     """Five seeds of two recipes that learn to add one digit, with no table but accuracy."""
     out = tmp_path_factory.mktemp("adders")
     shape = {"digits": 1, "d_model": 32, "d_mlp": 64, "heads": 2}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("carrylens.studies.study.write_report", lambda *_: None)
-        patch.setattr("carrylens.studies.stored_results.all_measurements", lambda: [ACCURACY])
-        patch.setattr("carrylens.measurements.subject.QUESTIONS", 1000)
-        patch.setattr("carrylens.studies.local._process", lambda: ThreadPoolExecutor(1))
-        patch.setattr("carrylens.studies.local._kill", ThreadPoolExecutor.shutdown)
+        measure_only(patch)
+        patch.setitem(vars(PAPER), "questions", 1000)
+        patch.setattr("carrylens.studies.workers.local._process", lambda: ThreadPoolExecutor(1))
+        patch.setattr("carrylens.studies.workers.local._kill", ThreadPoolExecutor.shutdown)
         carrylens.study(
             out=out,
             seeds=5,

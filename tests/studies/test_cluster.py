@@ -11,11 +11,11 @@ from contextlib import contextmanager
 import pytest
 
 import carrylens
-from carrylens.errors import InputError, StudyError
-from carrylens.measurements.measurement import Measurement
-from carrylens.studies import cluster as transport
-from carrylens.studies.jobs import make_jobs
-from carrylens.studies.plan import plan_training
+from carrylens.evidence.measurement import Measurement
+from carrylens.studies.planning.members import plan_training
+from carrylens.studies.workers import cluster as transport
+from carrylens.studies.workers.jobs import make_jobs
+from carrylens.support.errors import InputError, StudyError
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -102,7 +102,7 @@ def test_a_given_run_travels_to_the_worker(client, tiny_run, tiny_study, tmp_pat
 
 
 def test_a_worker_never_touches_the_drivers_folder(tiny_settings, tmp_path, no_workers):
-    (job,) = make_jobs(tmp_path, plan_training(["quick"], 1, tiny_settings), {}, "cpu", 1)
+    (job,) = make_jobs(tmp_path, plan_training(["quick"], 1, tiny_settings), {}, "cpu", 1, 100)
     runs, results, _ = transport.do_job_elsewhere(job, {}, carrylens.__version__)
     assert "run.json" in runs["quick-0"]
     assert "done.json" in results["quick-0"]

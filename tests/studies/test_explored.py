@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 import carrylens
-from carrylens.measurements.results import Group
+from carrylens.evidence.results import Group
+from carrylens.experiments import EXPERIMENTS
+from carrylens.experiments.paper import PAPER
 from carrylens.model.layout import Layout
 from carrylens.reporting.page import write_report
 from carrylens.runs.run import Run
-from carrylens.studies.explored import explored_document, read_explored, save_explored
-from carrylens.studies.stored_plan import read_plan
+from carrylens.studies.stored.explored import explored_document, read_explored, save_explored
+from carrylens.studies.stored.plan import read_plan
 
 
 def test_the_quick_model_keeps_its_first_and_last_checkpoints_within_2_mb(tmp_path, monkeypatch):
@@ -35,14 +37,25 @@ def test_the_quick_model_keeps_its_first_and_last_checkpoints_within_2_mb(tmp_pa
 def test_a_page_without_an_explorer_says_why(tiny_run, results_of, settings, reason, tmp_path):
     run = replace(tiny_run, config=replace(tiny_run.config, **settings))
     groups = [Group("model", 2, None, (results_of("model", {}),))]
-    write_report(tmp_path / "report.html", [], groups, [], (), explored_document("model", run))
+    write_report(
+        tmp_path / "report.html",
+        PAPER.whole_page,
+        [],
+        groups,
+        [],
+        (),
+        explored_document("model", run),
+    )
     assert reason in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_study_stores_the_reason_but_never_in_place_of_a_model(tiny_study, tmp_path, monkeypatch):
-    members, before = read_plan(tiny_study.path), read_explored(tiny_study.path)
+    members, before = (
+        read_plan(tiny_study.path, EXPERIMENTS).members,
+        read_explored(tiny_study.path),
+    )
     folder = shutil.copytree(tiny_study.path, tmp_path / "study")
-    monkeypatch.setattr("carrylens.studies.explored.MAX_WEIGHTS", 10)
+    monkeypatch.setattr("carrylens.studies.stored.explored.MAX_WEIGHTS", 10)
     save_explored(folder, members, {})
     assert read_explored(folder) == before
     (folder / "explorer.json").unlink()

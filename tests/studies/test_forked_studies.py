@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.claims import CLAIMS
-from carrylens.errors import InputError
-from carrylens.measurements import tables
-from carrylens.studies.cluster import _packed, do_job_elsewhere
-from carrylens.studies.jobs import begin_forks, make_jobs
-from carrylens.studies.plan import plan_forks, plan_given, plan_training
+from carrylens.evidence import tables
+from carrylens.experiments.paper.claims import CLAIMS
+from carrylens.studies.planning.members import plan_forks, plan_given, plan_training
+from carrylens.studies.workers.cluster import _packed, do_job_elsewhere
+from carrylens.studies.workers.jobs import begin_forks, make_jobs
+from carrylens.support.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("no_workers", "no_page")
 
@@ -91,7 +91,7 @@ def test_a_worker_elsewhere_needs_no_parent(parents):
     assert runs[name]["train.csv"] == (parents[1].path / "train.csv").read_bytes()
 
 
-@pytest.mark.filterwarnings("ignore::carrylens.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::carrylens.support.errors.InputWarning")
 def test_only_independent_runs_that_were_made_alike_are_pooled(parents, tiny_settings):
     runs = [
         *parents,

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.errors import InputError
-from carrylens.studies.grid import Grid, read_grid
-from carrylens.studies.plan import plan_training
+from carrylens.studies.planning.grid import Grid, read_grid
+from carrylens.studies.planning.members import plan_training
+from carrylens.support.errors import InputError
 
 CLEAN = "seeds = 2\n[settings]\nd_mlp = 8\n[grid]\nlr = [1e-3, 0.01]\n"
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 import carrylens
 from carrylens import InputError, InputWarning
-from carrylens.reporting.style import chart_spec
+from carrylens.reporting.charts.style import chart_spec
 
 HERE = {"jobs": 1, "progress": False}
 PLAIN, DECAYED = "quick weight_decay=0", "quick weight_decay=1"

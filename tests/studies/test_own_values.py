@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from carrylens.studies.own_values import difference, value_of
+from carrylens.studies.own.values import difference, value_of
 
 RISK = 0.05
 

@@ -12,13 +12,14 @@ import pytest
 import torch
 
 import carrylens
-from carrylens.claims import CLAIMS, RULE_CLAIMS
-from carrylens.errors import InputError, InputWarning, StudyError
-from carrylens.files import owning
+from carrylens.experiments.paper import PAPER
 from carrylens.runs.run import TRAINING
-from carrylens.studies.folder import PLAN
-from carrylens.studies.jobs import _trained
-from carrylens.studies.plan import plan_given, plan_training
+from carrylens.studies.planning.members import plan_given, plan_training
+from carrylens.studies.planning.request import Request
+from carrylens.studies.stored.folder import PLAN
+from carrylens.studies.workers.jobs import _trained
+from carrylens.support.errors import InputError, InputWarning, StudyError
+from carrylens.support.files import owning
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def findings(folder):
 
 def test_a_study_judges_every_claim(tiny_study):
     found = findings(tiny_study.path)["findings"]
-    assert [finding["id"] for finding in found] == [claim.id for claim in (*CLAIMS, *RULE_CLAIMS)]
+    assert [finding["id"] for finding in found] == [claim.id for claim in PAPER.all_claims]
     assert sorted(p.name for p in (tiny_study.path / "runs").iterdir()) == ["quick-0", "quick-1"]
     # Its models do not add, so only the claim that needs no model has a verdict.
     verdicts = tiny_study.verdicts.set_index("id")
@@ -323,6 +324,6 @@ def test_a_repeated_or_unfinished_run_is_refused(tiny_run):
 
 
 def test_the_full_study_trains_what_the_claims_need_once():
-    names = [member.name for member in plan_training(["full", "quick"], 1, {})]
+    names = [member.name for member in PAPER.plan(Request(["full", "quick"], 1))]
     assert len(set(names)) == len(names)
     assert {"quick-0", "grokking-0", "fifteen-0", "sum9-first-0"} <= set(names)

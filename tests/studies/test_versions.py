@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 
 import carrylens
-from carrylens.errors import InputError, InputWarning
-from carrylens.files import read_table
-from carrylens.measurements import tables
-from carrylens.measurements.subject import Subject
-from carrylens.studies.stored_plan import read_plan
+from carrylens.evidence import tables
+from carrylens.evidence.subject import Subject
+from carrylens.experiments import EXPERIMENTS
+from carrylens.experiments.paper import PAPER
+from carrylens.studies.stored.plan import read_plan
+from carrylens.support.errors import InputError, InputWarning
+from carrylens.support.files import read_table
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-format-1"
 
@@ -82,12 +84,12 @@ def test_the_stored_study_of_format_1_opens_whole(tmp_path):
 
 def test_a_measurement_whose_numbers_changed_has_a_new_version(tmp_path, no_page):
     """Those still at version 1 must give what the stored study of format 1 holds."""
-    (member,) = read_plan(FORMAT_1)
+    (member,) = read_plan(FORMAT_1, EXPERIMENTS).members
     folder = shutil.copytree(FORMAT_1, tmp_path / "study")
     settings = json.loads((FORMAT_1 / "study.json").read_text())["recipes"]["quick"]
     with pytest.warns(InputWarning, match="being measured again"):
         carrylens.study(out=folder, seeds=1, progress=False, **settings)
-    for measurement in tables.all_measurements():
+    for measurement in PAPER.all_tables:
         file = Path("results", member.name, f"{measurement.name}.csv")
         if measurement.version == 1 and (FORMAT_1 / file).exists():
             # Sizes are compared, as a principal component's sign is arbitrary.

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 import torch
 
-from carrylens.addition import carries
+from carrylens.arithmetic.addition import carries
+from carrylens.arithmetic.questions import Questions, join
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
-from carrylens.questions import Questions, join
 from carrylens.training import data, heldout
 from carrylens.training.presets import PRESETS
 

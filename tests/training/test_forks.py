@@ -12,9 +12,9 @@ import torch
 
 import carrylens
 from carrylens.cli import main
-from carrylens.errors import DivergedError, InputError, InputWarning
-from carrylens.learning.generalisation import recall
+from carrylens.instruments.learning.generalisation import recall
 from carrylens.runs.run import fingerprint, load_run
+from carrylens.support.errors import DivergedError, InputError, InputWarning
 from carrylens.training import data, heldout, loop, moments, repair
 from carrylens.training.loop import train_runs
 
@@ -23,7 +23,7 @@ PARENT = SHAPE | {"steps": 30, "batch_size": 16, "evaluations": 3, "checkpoints"
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 W_POS = "pos_embed.W_pos"
 
-pytestmark = pytest.mark.filterwarnings("error::carrylens.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("error::carrylens.support.errors.InputWarning")
 
 
 class Killed(BaseException):

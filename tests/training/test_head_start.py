@@ -2,9 +2,9 @@ import pytest
 import torch
 
 import carrylens
-from carrylens.errors import InputError
-from carrylens.order.looks import outside
+from carrylens.experiments.order.trials.looks import outside
 from carrylens.runs.recipe import make_recipe
+from carrylens.support.errors import InputError
 from carrylens.training.data import initial_model
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from carrylens.errors import DivergedError, InputError, InputWarning
 from carrylens.model.forward import logits
 from carrylens.runs.run import load_run
 from carrylens.runs.tensors import read_tensors, write_tensors
+from carrylens.support.errors import DivergedError, InputError, InputWarning
 from carrylens.training import data, loop
 from carrylens.training.loop import train_run
 from carrylens.training.machine import choose_device

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import carrylens
-from carrylens.errors import InputError
 from carrylens.model.transformer import Model, plain_forward
+from carrylens.support.errors import InputError
 from carrylens.training import data
 from carrylens.training.optimiser import learning_rate, new_state, take_steps
 from carrylens.training.presets import PRESETS, preset_recipe

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 import carrylens
-from carrylens.addition.carries import answer
-from carrylens.circuits.interchange import Pairs
-from carrylens.errors import InputError
-from carrylens.learning.generalisation import recall
-from carrylens.model.engine.calls import can_run
+from carrylens.arithmetic.addition.carries import answer
+from carrylens.arithmetic.questions import Questions
+from carrylens.instruments.circuits.interchange import Pairs
+from carrylens.instruments.learning.generalisation import recall
+from carrylens.model.fast.engine.calls import can_run
 from carrylens.model.forward import LOGITS, read
-from carrylens.questions import Questions
 from carrylens.runs.run import fingerprint, load_run
+from carrylens.support.errors import InputError
 from carrylens.training import data, optimiser, repair
 from carrylens.training.loop import train_run, train_runs
 

@@ -12,20 +12,20 @@ if TYPE_CHECKING:  # for editors and type checkers
         find_directions as find_directions,
         interchange as interchange,
     )
-    from carrylens.api.curves import phases as phases, plot as plot
-    from carrylens.api.exchanging import (
-        export as export,
-        import_run as import_run,
-        to_transformer_lens as to_transformer_lens,
-        wrap as wrap,
-    )
-    from carrylens.api.experiments import (
+    from carrylens.api.building_blocks import (
         activations as activations,
         expected as expected,
         logits as logits,
         pairs as pairs,
         sample as sample,
         tokens as tokens,
+    )
+    from carrylens.api.curves import phases as phases, plot as plot
+    from carrylens.api.exchanging import (
+        export as export,
+        import_run as import_run,
+        to_transformer_lens as to_transformer_lens,
+        wrap as wrap,
     )
     from carrylens.api.inspecting import (
         ablate as ablate,
@@ -46,32 +46,32 @@ if TYPE_CHECKING:  # for editors and type checkers
         load_study as load_study,
         report as report,
     )
-    from carrylens.circuits.accuracy import Answer as Answer, Evaluation as Evaluation
-    from carrylens.circuits.alignment import Alignment as Alignment
-    from carrylens.circuits.circuit import Circuit as Circuit
-    from carrylens.circuits.mistakes import Mistakes as Mistakes
-    from carrylens.claims.finding import Finding as Finding
+    from carrylens.arithmetic.questions import Questions as Questions
     from carrylens.curves.phases import Phases as Phases
-    from carrylens.errors import (
+    from carrylens.evidence.finding import Finding as Finding
+    from carrylens.exchange.live.tracking import Tracker as Tracker
+    from carrylens.instruments.behaviour.accuracy import Answer as Answer, Evaluation as Evaluation
+    from carrylens.instruments.behaviour.mistakes import Mistakes as Mistakes
+    from carrylens.instruments.circuits.circuit import Circuit as Circuit
+    from carrylens.instruments.learning.probes import Probes as Probes
+    from carrylens.instruments.own_variables.alignment import Alignment as Alignment
+    from carrylens.instruments.rule.rule import Rule as Rule
+    from carrylens.model.interventions import Intervention as Intervention
+    from carrylens.proof.certificate import Certificate as Certificate
+    from carrylens.runs.run import Run as Run, load_run as load_run
+    from carrylens.support.errors import (
         DivergedError as DivergedError,
         InputError as InputError,
         InputWarning as InputWarning,
         StudyError as StudyError,
     )
-    from carrylens.exchange.tracking import Tracker as Tracker
-    from carrylens.learning.probes import Probes as Probes
-    from carrylens.model.interventions import Intervention as Intervention
-    from carrylens.proof.certificate import Certificate as Certificate
-    from carrylens.questions import Questions as Questions
-    from carrylens.rules.rule import Rule as Rule
-    from carrylens.runs.run import Run as Run, load_run as load_run
 else:
     _NAMES_BY_MODULE = {
-        "questions": ["Questions"],
+        "arithmetic.questions": ["Questions"],
         "api.aligning": ["find_directions", "interchange"],
         "api.curves": ["phases", "plot"],
         "api.exchanging": ["export", "import_run", "to_transformer_lens", "wrap"],
-        "api.experiments": ["activations", "expected", "logits", "pairs", "sample", "tokens"],
+        "api.building_blocks": ["activations", "expected", "logits", "pairs", "sample", "tokens"],
         "api.inspecting": [
             "ablate",
             "ask",
@@ -86,18 +86,18 @@ else:
         ],
         "api.making": ["handbuilt", "study", "train"],
         "api.studying": ["Study", "charts", "load_study", "report"],
-        "circuits.accuracy": ["Answer", "Evaluation"],
-        "circuits.alignment": ["Alignment"],
-        "circuits.circuit": ["Circuit"],
-        "circuits.mistakes": ["Mistakes"],
-        "claims.finding": ["Finding"],
+        "instruments.behaviour.accuracy": ["Answer", "Evaluation"],
+        "instruments.own_variables.alignment": ["Alignment"],
+        "instruments.circuits.circuit": ["Circuit"],
+        "instruments.behaviour.mistakes": ["Mistakes"],
+        "evidence.finding": ["Finding"],
         "curves.phases": ["Phases"],
-        "errors": ["DivergedError", "InputError", "InputWarning", "StudyError"],
-        "exchange.tracking": ["Tracker"],
-        "learning.probes": ["Probes"],
+        "support.errors": ["DivergedError", "InputError", "InputWarning", "StudyError"],
+        "exchange.live.tracking": ["Tracker"],
+        "instruments.learning.probes": ["Probes"],
         "model.interventions": ["Intervention"],
         "proof.certificate": ["Certificate"],
-        "rules.rule": ["Rule"],
+        "instruments.rule.rule": ["Rule"],
         "runs.run": ["Run", "load_run"],
     }
     _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
-from carrylens.addition.own_variables import OwnVariable, VariableFunction, examine
 from carrylens.api.arguments import RunLike, open_model
-from carrylens.circuits.alignment import Alignment, align
-from carrylens.errors import InputError, InputWarning, UnmeasurableError, require_count
+from carrylens.arithmetic.addition.own_variables import OwnVariable, VariableFunction, examine
+from carrylens.instruments.own_variables.alignment import Alignment, align
 from carrylens.model.config import ModelConfig
 from carrylens.model.interventions import (
     Intervention,
@@ -19,7 +18,8 @@ from carrylens.model.interventions import (
     shape_at_a_position,
 )
 from carrylens.model.transformer import HEAD_KINDS
-from carrylens.streams import Stream, require_seed
+from carrylens.support.errors import InputError, InputWarning, UnmeasurableError, require_count
+from carrylens.support.streams import Stream, require_seed
 
 
 def interchange(

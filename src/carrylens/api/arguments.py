@@ -2,11 +2,11 @@
 
 import os
 
-from carrylens.errors import InputError
-from carrylens.exchange.tracking import Tracker
+from carrylens.exchange.live.tracking import Tracker
 from carrylens.model.transformer import Model
 from carrylens.runs.held import NO_STEPS, checked, held_run
 from carrylens.runs.run import Run, load_run, warn_if_cut_short
+from carrylens.support.errors import InputError
 from carrylens.training.machine import choose_device
 
 PathLike = str | os.PathLike[str]

@@ -9,20 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
-from carrylens.curves.cells import is_list
 from carrylens.curves.direction import KINDS
-from carrylens.curves.formats import is_run
 from carrylens.curves.names import kind_of_file, listed, place_of
 from carrylens.curves.phases import CROWDED, NO_DIRECTION, Phases, curve_phases, with_places
-from carrylens.curves.reading import read_curves
-from carrylens.errors import InputError, InputWarning
+from carrylens.curves.readers.cells import is_list
+from carrylens.curves.readers.formats import is_run
+from carrylens.curves.readers.reading import read_curves
+from carrylens.support.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from carrylens.api.arguments import PathLike, RunLike
-    from carrylens.reporting.style import Chart
-    from carrylens.rules.rule import Rule
+    from carrylens.instruments.rule.rule import Rule
+    from carrylens.reporting.charts.style import Chart
 
     CurveData = ArrayLike | Mapping[Any, Any] | Sequence[Any]
 
@@ -110,7 +110,11 @@ def _run_phases(
     source: "RunLike", patterns: Sequence[str], better: str | None, progress: bool
 ) -> Phases:
     from carrylens.api.arguments import open_run
-    from carrylens.learning.phases import TOO_COARSE, may_hide_changes, phases_by_operation
+    from carrylens.instruments.learning.phases import (
+        TOO_COARSE,
+        may_hide_changes,
+        phases_by_operation,
+    )
 
     run = open_run(source)
     if not run.has_history and len(run.logged_losses()):
@@ -130,16 +134,16 @@ def plot(phases: "Phases | Rule", *, out: "PathLike | None" = None) -> "Chart":
 
     `out` is an SVG, PNG or PDF file to save.
     """
-    from carrylens.reporting.style import save_chart, standalone
+    from carrylens.reporting.charts.style import save_chart, standalone
 
     if not isinstance(phases, Phases):
         chart = _rule_chart(phases)
     elif phases.digits is None:
-        from carrylens.reporting.phase_chart import file_chart
+        from carrylens.reporting.charts.phase_chart import file_chart
 
         chart = file_chart(phases)
     else:
-        from carrylens.reporting.curve_charts import run_chart
+        from carrylens.reporting.charts.curve_charts import run_chart
 
         chart = run_chart(phases, phases.digits)
     if out is not None:
@@ -148,8 +152,8 @@ def plot(phases: "Phases | Rule", *, out: "PathLike | None" = None) -> "Chart":
 
 
 def _rule_chart(rule: "Rule") -> "Chart":
-    from carrylens.reporting.rule_charts import rule_chart
-    from carrylens.rules.rule import Rule
+    from carrylens.instruments.rule.rule import Rule
+    from carrylens.reporting.charts.rule_charts import rule_chart
 
     if not isinstance(rule, Rule):
         raise InputError(f"plot takes what phases or rule returns, not a {type(rule).__name__}")

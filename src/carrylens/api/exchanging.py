@@ -11,25 +11,25 @@ from typing import Any
 from torch import nn
 
 from carrylens.api.arguments import PathLike, RunLike, open_model
-from carrylens.errors import InputError, InputWarning
-from carrylens.exchange.checkpoints import loading_lines
-from carrylens.exchange.formats import UnsupportedError
-from carrylens.exchange.functions import wrap_function
-from carrylens.exchange.hub import download, is_hub_address
-from carrylens.exchange.importing import ImportFlags
 from carrylens.exchange.layout_check import layout_doubt
 from carrylens.exchange.lens import export_model, live_source, to_lens
-from carrylens.exchange.site_names import Sites
-from carrylens.exchange.storing import Source, files_source, store
+from carrylens.exchange.live.functions import wrap_function
+from carrylens.exchange.live.site_names import Sites
+from carrylens.exchange.live.wrapping import wrap_module
+from carrylens.exchange.stored.checkpoints import loading_lines
+from carrylens.exchange.stored.formats import UnsupportedError
+from carrylens.exchange.stored.hub import download, is_hub_address
+from carrylens.exchange.stored.importing import ImportFlags
+from carrylens.exchange.stored.storing import Source, files_source, store
 from carrylens.exchange.their_layout import given_operation
-from carrylens.exchange.wrapping import wrap_module
 from carrylens.model.layout import is_shorthand
 from carrylens.model.token_ids import token_ids
 from carrylens.model.wrapped.models import WrappedModel
-from carrylens.progress import progress_bar
 from carrylens.runs.held import wrapped_run
 from carrylens.runs.run import Run
-from carrylens.text import printable
+from carrylens.support.errors import InputError, InputWarning
+from carrylens.support.progress import progress_bar
+from carrylens.support.text import printable
 
 
 def import_run(

@@ -12,38 +12,44 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from carrylens.addition.own_variables import VariableFunction
 from carrylens.api.aligning import examined
 from carrylens.api.arguments import RunLike, open_model, open_run
-from carrylens.api.experiments import QuestionsLike, parsed
-from carrylens.circuits import ablation as _ablation, accuracy as _accuracy
-from carrylens.circuits.accuracy import Answer, Evaluation
-from carrylens.circuits.circuit import Circuit, find_circuit, heads_alone, no_better_than_random
-from carrylens.circuits.head_roles import HeadGroup, head_groups
-from carrylens.circuits.knockouts import knockout_table
-from carrylens.circuits.mistakes import Mistakes, find_mistakes
-from carrylens.circuits.neurons import TOP, neuron_table
-from carrylens.errors import InputError, InputWarning, UnmeasurableError, require_count
-from carrylens.files import owning
-from carrylens.learning.own_probes import own_probe_table
-from carrylens.learning.probes import Probes, appearances, probe_table
+from carrylens.api.building_blocks import QuestionsLike, parsed
+from carrylens.arithmetic.addition.own_variables import VariableFunction
+from carrylens.arithmetic.operations.choices import own_task
+from carrylens.arithmetic.operations.families import FAMILY_TASKS, Family, find_families
+from carrylens.arithmetic.tasks import SUM9
+from carrylens.instruments.behaviour import accuracy as _accuracy
+from carrylens.instruments.behaviour.accuracy import Answer, Evaluation
+from carrylens.instruments.behaviour.mistakes import Mistakes, find_mistakes
+from carrylens.instruments.circuits import ablation as _ablation
+from carrylens.instruments.circuits.circuit import (
+    Circuit,
+    find_circuit,
+    heads_alone,
+    no_better_than_random,
+)
+from carrylens.instruments.circuits.head_roles import HeadGroup, head_groups
+from carrylens.instruments.circuits.knockouts import knockout_table
+from carrylens.instruments.circuits.neurons import TOP, neuron_table
+from carrylens.instruments.learning.own_probes import own_probe_table
+from carrylens.instruments.learning.probes import Probes, appearances, probe_table
+from carrylens.instruments.rule.explaining import why_wrong
+from carrylens.instruments.rule.rule import Rule, rule_by_operation
 from carrylens.model.by_operation import by_operation, model_for
 from carrylens.model.interventions import Interventions, as_list, require_within
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import require_weights
 from carrylens.model.wrapped.models import WrappedFunction
-from carrylens.operations.choices import own_task
-from carrylens.operations.families import FAMILY_TASKS, Family, find_families
-from carrylens.progress import progress_bar
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
-from carrylens.rules.explaining import why_wrong
-from carrylens.rules.rule import Rule, rule_by_operation
 from carrylens.runs.held import HeldRun
 from carrylens.runs.run import MANIFEST
 from carrylens.runs.saving import save_model
-from carrylens.tasks import SUM9
+from carrylens.support.errors import InputError, InputWarning, UnmeasurableError, require_count
+from carrylens.support.files import owning
+from carrylens.support.progress import progress_bar
 from carrylens.training.machine import require_threads
 from carrylens.training.presets import DEFAULT_SEED, DefaultText
 

@@ -6,25 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.api.presets import experiment_presets, split_presets
 from carrylens.api.studying import Study
-from carrylens.errors import InputError
-from carrylens.files import write_json
+from carrylens.experiments import EXPERIMENTS
 from carrylens.model.handbuilt import build_adder
-from carrylens.progress import progress_bar
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import MANIFEST, Run, load_run
 from carrylens.runs.saving import save_model
-from carrylens.streams import require_seed
-from carrylens.studies.folder import PLAN, Member, run_path
-from carrylens.studies.grid import Grid, read_grid
-from carrylens.studies.order_plan import plan_order, require_plain_workers
-from carrylens.studies.plan import plan_forks, plan_given, plan_training
-from carrylens.studies.stored_plan import read_plan
+from carrylens.studies.experiment import make_plan
+from carrylens.studies.planning.grid import Grid, read_grid
+from carrylens.studies.planning.request import Request
+from carrylens.studies.stored.folder import PLAN, run_path
+from carrylens.studies.stored.plan import read_plan
 from carrylens.studies.study import run_study
-from carrylens.studies.workers import WorkerOptions
+from carrylens.studies.workers.options import WorkerOptions
+from carrylens.support.errors import InputError
+from carrylens.support.files import write_json
+from carrylens.support.progress import progress_bar
+from carrylens.support.streams import require_seed
 from carrylens.training.forks import StartLike, plan_fork
 from carrylens.training.loop import train_run
-from carrylens.training.presets import DEFAULT_PRESET, DEFAULT_SEED, ORDER, preset_recipe
+from carrylens.training.presets import DEFAULT_PRESET, DEFAULT_SEED, preset_recipe
 
 Starts = StartLike | Study | Iterable[StartLike | Study]
 
@@ -50,6 +52,8 @@ def train(
     stated here, and `steps` still counts from step 0. `start` may also be `run.model(step)`,
     edited or not. That gives weights and their shape alone, and `start_step` is then 0 by default.
     """
+    if (name := preset.lower()) in experiment_presets():
+        raise InputError(f"{name} is a whole study, not one run: use `study --preset {name}`")
     settings, fork = settings | {"start_step": start_step}, None
     if start is None:
         origin = preset.lower()
@@ -123,7 +127,7 @@ def study(
     `seeds` is how many to train, from seed 0 up, or a list of the seeds themselves.
     `grid` maps settings to lists of values, or is the path of a study file in TOML.
 
-    `preset="order"` is another study: the experiments on why the digits come in their order.
+    A preset may also name another experiment than the paper's, as the reference lists them.
 
     With `start`, which is a run, a study or a list of them, it forks each of those runs at each
     point of the grid, as `train` would. Their seeds take the place of `seeds`.
@@ -133,65 +137,37 @@ def study(
     """
     if start_step is not None:
         settings["start_step"] = start_step
-    options = WorkerOptions(jobs, scheduler, device, stack)
     opened = [open_run(run) for run in runs]
     if not opened and seeds_of is not None:
         raise InputError("seeds_of is about given runs, and there are none")
-    if not opened:
-        members, given = _planned(preset, seeds, grid, start, settings, options), {}
-    elif preset or seeds is not None or settings or grid or start is not None:
-        raise InputError(
-            "given runs are studied as they are: drop the preset, seeds and settings, and any start"
-        )
-    else:
-        members = plan_given(opened, seeds_of)
-        given = {member.name: run for member, run in zip(members, opened, strict=True)}
-    remark = f"of {len(members)} runs" if len(members) > 1 else ""
-    with progress_bar("study", len(members), progress) as update:
-        found = run_study(Path(out), members, given, options, lambda done: update(done, remark))
-    wrapped = {member.name: member.wrapped for member in members if member.wrapped}
-    return Study(Path(out), found.findings, found.runs, wrapped)
-
-
-def _planned(
-    preset: str | Sequence[str] | None,
-    seeds: int | Iterable[int] | None,
-    grid: Mapping[str, Sequence[Any]] | PathLike | None,
-    start: Starts | None,
-    settings: Mapping[str, Any],
-    options: WorkerOptions,
-) -> list[Member]:
-    """Arguments override the study file."""
+    # Arguments override the study file.
     asked = read_grid(Path(grid)) if isinstance(grid, str | os.PathLike) else Grid(grid=grid or {})
-    preset = preset or asked.preset
-    presets = [preset] if isinstance(preset, str) else preset
-    seeds = asked.seeds if seeds is None else seeds
-    settings = {**asked.settings, **settings}
-    if "start" in settings or "start" in asked.grid:
+    experiment, presets = split_presets(preset or asked.preset)
+    start = asked.start if start is None else start
+    request = Request(
+        presets,
+        seeds=asked.seeds if seeds is None else seeds,
+        settings={**asked.settings, **settings},
+        grid=asked.grid,
+        parents=None if start is None else _parents(start),
+        runs=opened,
+        seeds_of=seeds_of,
+        workers=WorkerOptions(jobs, scheduler, device, stack),
+    )
+    if "start" in request.settings or "start" in request.grid:
         raise InputError(
             "start is no setting: give start=, which may be a list of runs, beside the grid or at "
             "the top of its file"
         )
-    start = asked.start if start is None else start
-    if ORDER in [name.strip().lower() for name in presets]:
-        if len(presets) > 1 or settings or asked.grid or start is not None:
-            raise InputError(
-                "the order study has its own recipes, and takes no other preset, setting, grid or "
-                "start. Only its seeds can be changed"
-            )
-        require_plain_workers(options)
-        return plan_order(seeds)
-    if start is None:
-        return plan_training(presets, seeds, settings, asked.grid)
-    if seeds is not None:
-        raise InputError(
-            "forks of one run are not independent seeds, so a study with a start takes no seeds. "
-            "Give several runs as the start, or vary data_seed in a grid"
+    plan = make_plan(experiment, request)
+    given = {member.name: run for member, run in zip(plan.members, opened, strict=False)}
+    remark = f"of {len(plan.members)} runs" if len(plan.members) > 1 else ""
+    with progress_bar("study", len(plan.members), progress) as update:
+        found = run_study(
+            Path(out), plan, EXPERIMENTS, given, request.workers, lambda done: update(done, remark)
         )
-    if len(presets) > 1:
-        raise InputError("a study with a start takes one preset at most")
-    stated_preset = None if preset is DEFAULT_PRESET else presets[0].strip().lower()
-    return plan_forks(_parents(start), stated_preset, settings, asked.grid)
+    wrapped = {member.name: member.wrapped for member in plan.members if member.wrapped}
+    return Study(Path(out), found.findings, found.runs, wrapped)
 
 
 def _parents(start: Starts) -> list[StartLike]:
@@ -200,7 +176,8 @@ def _parents(start: Starts) -> list[StartLike]:
     for given in start if isinstance(start, Iterable) and not isinstance(start, str) else [start]:
         path = given.path if isinstance(given, Study) else given
         if isinstance(path, str | os.PathLike) and (Path(path) / PLAN).exists():
-            parents += [run_path(Path(path), member) for member in read_plan(Path(path))]
+            members = read_plan(Path(path), EXPERIMENTS).members
+            parents += [run_path(Path(path), member) for member in members]
         else:
             parents.append(path)
     return parents

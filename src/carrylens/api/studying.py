@@ -10,24 +10,25 @@ from pathlib import Path
 import pandas as pd
 
 from carrylens.api.arguments import PathLike, RunLike, open_run
-from carrylens.claims.finding import Finding
-from carrylens.claims.own import OwnClaim
-from carrylens.errors import InputError, InputWarning, UnmeasurableError
-from carrylens.files import owning
-from carrylens.measurements.results import Group, Results
-from carrylens.measurements.subject import Subject
-from carrylens.measurements.tables import all_measurements
+from carrylens.evidence.finding import Finding
+from carrylens.evidence.own import OwnClaim
+from carrylens.evidence.results import Group, Results
+from carrylens.evidence.subject import Subject
+from carrylens.experiments import EXPERIMENTS
+from carrylens.reporting.charts.style import Chart, figure_formats
 from carrylens.reporting.notebook import charts_by_name
-from carrylens.reporting.style import Chart, figure_formats
 from carrylens.runs.run import Run
-from carrylens.studies import own_claims
-from carrylens.studies.applying import ModelFunction
-from carrylens.studies.folder import PLAN, Member
-from carrylens.studies.measuring import Steps, measure_runs, stored_table
-from carrylens.studies.stored_plan import read_plan
-from carrylens.studies.stored_results import read_groups
+from carrylens.studies.experiment import Experiment, Plan
+from carrylens.studies.own import claims as own_claims
+from carrylens.studies.own.applying import ModelFunction
+from carrylens.studies.own.measuring import Steps, measure_runs, stored_table
+from carrylens.studies.own.summary import summarise
+from carrylens.studies.stored.folder import PLAN
+from carrylens.studies.stored.plan import read_plan
+from carrylens.studies.stored.results import read_groups
 from carrylens.studies.study import REPORT, conclude, conclude_again, save_conclusion
-from carrylens.studies.summary import summarise
+from carrylens.support.errors import InputError, InputWarning, UnmeasurableError
+from carrylens.support.files import owning
 
 
 @dataclass(eq=False)
@@ -61,11 +62,11 @@ class Study:
         The table has `run`, `recipe`, `seed` and `step`, and a column for each key of the dict that
         the function returns. It may also return a bare number, or a DataFrame for several rows.
         """
-        return measure_runs(self.path, self._members(), function, steps, jobs, progress)
+        return measure_runs(self.path, self._plan().members, function, steps, jobs, progress)
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the tables that the study measured, such as "changes", for all its runs."""
-        return stored_table(self.path, self._members(), name)
+        return stored_table(self.path, self._plan(), name)
 
     def summarise(
         self,
@@ -112,30 +113,34 @@ class Study:
         positive_control: a model in which the claim is true by construction, and which should.
         redraw: False leaves the page as it is until the next `report`, which saves time.
         """
-        own_claims.require_wording(id, statement)
+        own_claims.require_wording(id, statement, EXPERIMENTS)
         bar = own_claims.make_bar(at_least, at_most, unit, is_difference=baseline is not None)
         positive = None if positive_control is None else open_run(positive_control)
         of_models = not isinstance(measure, pd.Series)
         unmeasured = OwnClaim(id, statement, bar, of_models, {}, {}, None, recipe, baseline)
+        members = self._plan().members
         claim = own_claims.measure_claim(
-            self.path, self._members(), unmeasured, measure, control, positive, unit, jobs, progress
+            self.path, members, unmeasured, measure, control, positive, unit, jobs, progress
         )
         with owning(self.path, PLAN):
             own_claims.save_own_claim(self.path, claim)
-            found = save_conclusion(self.path, conclude(self.path), redraw=redraw)
+            found = conclude(self.path, read_plan(self.path, EXPERIMENTS))
+            save_conclusion(self.path, found, redraw=redraw)
         self.findings, self.runs = found.findings, found.runs
         return next(finding for finding in self.findings if finding.id == id)
 
-    def _members(self) -> list[Member]:
-        finished = set(self.runs.run)
-        members = [member for member in read_plan(self.path) if member.name in finished]
-        return [replace(member, wrapped=self._wrapped.get(member.name)) for member in members]
+    def _plan(self) -> Plan:
+        """With the finished runs alone."""
+        plan, finished = read_plan(self.path, EXPERIMENTS), set(self.runs.run)
+        members = [m for m in plan.members if m.name in finished]
+        members = [replace(m, wrapped=self._wrapped.get(m.name)) for m in members]
+        return replace(plan, members=tuple(members))
 
 
 def load_study(path: PathLike) -> Study:
     """Open a folder written by `study`. Nothing in it is changed."""
     folder = Path(path)
-    conclusion = conclude(folder)
+    conclusion = conclude(folder, read_plan(folder, EXPERIMENTS))
     if conclusion.unfinished:
         names = ", ".join(conclusion.unfinished)
         warnings.warn(f"not finished, and so left out: {names}", InputWarning, stacklevel=2)
@@ -148,8 +153,9 @@ def report(folder: PathLike, *, figures: str | Sequence[str] = ()) -> Study:
     Tables that an older version measured are measured again, if their run is in the folder.
     Its figures are saved as SVG, and in the formats that `figures` names: "pdf", "png" or both.
     """
-    found = conclude_again(Path(folder), figure_formats(figures))
-    return Study(Path(folder), found.findings, found.runs)
+    path, formats = Path(folder), figure_formats(figures)
+    found = conclude_again(path, read_plan(path, EXPERIMENTS), formats)
+    return Study(path, found.findings, found.runs)
 
 
 def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, Chart]:
@@ -160,9 +166,11 @@ def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, C
     if isinstance(source, str | os.PathLike) and (Path(source) / PLAN).exists():
         source = load_study(source)
     if isinstance(source, Study):
-        groups, _ = read_groups(source.path, source._members())
+        plan = source._plan()
+        experiment, (groups, _) = plan.experiment, read_groups(source.path, plan.members)
     else:
-        groups = [_measured_alone(open_run(source))]
+        experiment = EXPERIMENTS[0]
+        groups = [_measured_alone(open_run(source), experiment)]
     names = [group.name for group in groups]
     if recipe is None and len(groups) == 1:
         recipe = names[0]
@@ -173,12 +181,12 @@ def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, C
         stale = ", ".join(sorted(table.name for table in group.stale))
         message = f"some charts show old numbers: another version of carrylens measured {stale}"
         warnings.warn(message, InputWarning, stacklevel=2)
-    return charts_by_name(group, groups)
+    return charts_by_name(experiment.whole_page, group, groups)
 
 
-def _measured_alone(run: Run) -> Group:
-    subject = Subject(run)
-    wanted = [m for m in all_measurements() if m.applies_to(run.recipe, run.has_history)]
+def _measured_alone(run: Run, experiment: Experiment) -> Group:
+    subject = Subject(run, questions=experiment.questions)
+    wanted = [m for m in experiment.all_tables if m.applies_to(run.recipe, run.has_history)]
     stored = {}
     for measurement in wanted:
         with suppress(UnmeasurableError):

@@ -11,7 +11,7 @@ import typer
 import carrylens
 from carrylens.cli import exchanging, inspecting, making, mechanism, rules
 from carrylens.cli.output import PlainHelp, PlainText
-from carrylens.errors import (
+from carrylens.support.errors import (
     DivergedError,
     InputError,
     InputWarning,
@@ -19,7 +19,7 @@ from carrylens.errors import (
     cause_of,
     is_out_of_memory,
 )
-from carrylens.text import printable_lines
+from carrylens.support.text import printable_lines
 
 app = typer.Typer(
     help="Train small transformers on addition, see when each digit is learnt, and test what does "

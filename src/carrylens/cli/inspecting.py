@@ -43,7 +43,7 @@ def evaluate(
     """Accuracy on whole answers, at each place, and by carry depth."""
     import pandas as pd
 
-    from carrylens.circuits.accuracy import overall_scores
+    from carrylens.instruments.behaviour.accuracy import overall_scores
 
     scores = carrylens.evaluate(
         run, questions=questions, seed=seed, distribution=distribution, step=step, device=device

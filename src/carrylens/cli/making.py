@@ -24,7 +24,7 @@ from carrylens.cli.options import (
     settings_from,
 )
 from carrylens.cli.output import print_json, print_run
-from carrylens.errors import InputError
+from carrylens.support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,10 @@ def study(
     ] = None,
     preset: Annotated[
         list[str] | None,
-        Option(help="quick (default), full, order, or any preset of train. Repeatable."),
+        Option(
+            help="quick (default), any preset of train, full, or another experiment, "
+            "as docs/reference.md lists them. Repeatable."
+        ),
     ] = None,
     seeds: Annotated[int | None, Option(help="Seeds of each recipe. Default: 8.")] = None,
     grid: Annotated[
@@ -176,20 +179,18 @@ def _print_proof(run: "carrylens.Run") -> None:
 
 
 def _print_study(done: "carrylens.Study", as_json: bool) -> None:
-    from carrylens.claims.finding import ONLY_PLAIN_ADDITION
-    from carrylens.claims.order_study.common import SECTION as ORDER_SECTION
-    from carrylens.claims.own import SECTION as OWN_SECTION
-    from carrylens.claims.rule import SECTION as RULE_SECTION
+    from carrylens.evidence.finding import ONLY_PLAIN_ADDITION
+    from carrylens.evidence.own import SECTION as OWN_SECTION
     from carrylens.studies.study import findings_document
 
     if as_json:
         print_json(findings_document(done.findings, done.runs) | {"report": str(done.report)})
         return
     fill = partial(textwrap.fill, width=110, subsequent_indent=" " * 35)
-    headings = {
-        RULE_SECTION: "Our claims on what the model computes",
-        OWN_SECTION: "Your own claims",
-    }
+    experiment = done._plan().experiment
+    headings = {OWN_SECTION: "Your own claims"}
+    for other in experiment.includes:
+        headings[other.claims[0].section] = f"Our claims on {other.page.title.lower()}"
     findings = [finding for finding in done.findings if finding.sentence != ONLY_PLAIN_ADDITION]
     if left_out := len(done.findings) - len(findings):
         print(
@@ -198,12 +199,13 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
         )
     for finding in findings:
         if heading := headings.pop(finding.section, None):
-            print(f"\n{heading}, which are not the paper's:")
+            print(f"\n{heading}, which are not the {experiment.name}'s:")
         start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
         print(fill(finding.claim, initial_indent=start))
         print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * 35))
     print()
-    if done.findings[0].section != ORDER_SECTION:  # that study's runs stop long before they add
+    # Some experiments stop their runs long before they add.
+    if any(claim.needs.a_model_that_adds for claim in experiment.all_claims):
         for recipe, runs in done.runs.groupby("recipe", sort=False):
             kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
             print(f"{recipe}: {_accuracy(runs)} right ({kind})")
@@ -212,7 +214,7 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
 
 def _accuracy(runs: "pd.DataFrame") -> str:
     """By operation for a mixed recipe, in which a mean would hide the worse one."""
-    from carrylens.operations.choices import CHOICES, MIXED
+    from carrylens.arithmetic.operations.choices import CHOICES, MIXED
     from carrylens.studies.table import accuracy_column
 
     medians = runs.filter(like="accuracy").median().dropna()
@@ -226,7 +228,7 @@ def _accuracy(runs: "pd.DataFrame") -> str:
 
 def _missed_bar(finding: "carrylens.Finding") -> str:
     """Without its bar, a large effect reads as support."""
-    from carrylens.claims.parts import SUPPORTED
+    from carrylens.evidence.parts import SUPPORTED
 
     if finding.verdict == SUPPORTED:
         return ""

@@ -147,7 +147,7 @@ def _print_neurons(found: "carrylens.Circuit", shares: list[str]) -> None:
 
 def probes(run: RunPath, device: Device = "cpu", as_json: Json = False, csv: Csv = None) -> None:
     """When each base task can first be read from the model, and when it is first used."""
-    from carrylens.learning.probes import APPEARS
+    from carrylens.instruments.learning.probes import APPEARS
 
     found = carrylens.probes(run, device=device)
     save_tables(csv, "probes", vars(found))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from carrylens.errors import InputError
+from carrylens.support.errors import InputError
 
 RunPath = Annotated[
     Path,

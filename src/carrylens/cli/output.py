@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 from typer.core import TyperCommand
 
 import carrylens
-from carrylens.errors import InputError
-from carrylens.text import printable, printable_lines
+from carrylens.support.errors import InputError
+from carrylens.support.text import printable, printable_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +90,7 @@ def save_tables(
     sources: Collection[Path] = (),
 ) -> None:
     """For `--csv`. Names in a table can be the user's, and must not become formulas."""
-    from carrylens.files import as_text, require_replaceable, write_table
+    from carrylens.support.files import as_text, require_replaceable, write_table
 
     if folder is None:
         return

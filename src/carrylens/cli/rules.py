@@ -13,7 +13,7 @@ from carrylens.cli.output import print_json, print_paragraph, print_table, recor
 if TYPE_CHECKING:
     import pandas as pd
 
-    from carrylens.operations.operation import Operation
+    from carrylens.arithmetic.operations.operation import Operation
 
 _BARS = "▁▂▃▄▅▆▇"  # an odd number, so that a vote of nothing has the middle one
 _COLUMNS_SHOWN = 5
@@ -43,8 +43,8 @@ def rule(
     csv: Csv = None,
 ) -> None:
     """What the model computes, as a small rule that is judged by the mistakes that it predicts."""
-    from carrylens.operations.tables import own_rows
-    from carrylens.rules.rule import TABLES
+    from carrylens.arithmetic.operations.tables import own_rows
+    from carrylens.instruments.rule.rule import TABLES
 
     found = carrylens.rule(run, step=step, device=device)
     tables = {name: getattr(found, name) for name in TABLES}
@@ -77,7 +77,7 @@ def _print_fit(found: "carrylens.Rule") -> None:
 
 def _print_rule(found: "carrylens.Rule", operation: "Operation") -> None:
     """The tables of `found` hold this operation's rows alone."""
-    from carrylens.rules.scoring import fit_of
+    from carrylens.instruments.rule.scoring import fit_of
 
     if len(found.layout.operations) > 1:
         print(f"\n== {operation.title.capitalize()}: the fit is {fit_of(found.scores)} ==")
@@ -104,7 +104,7 @@ def _print_rule(found: "carrylens.Rule", operation: "Operation") -> None:
 
 def _with_signs(table: "pd.DataFrame", found: "carrylens.Rule") -> "pd.DataFrame":
     """With the sign's place and tokens as they are spoken of."""
-    from carrylens.operations.operation import MINUS, PLUS
+    from carrylens.arithmetic.operations.operation import MINUS, PLUS
 
     if not found.layout.has_sign:
         return table
@@ -117,7 +117,7 @@ def _votes_in_brief(found: "carrylens.Rule", operation: "Operation") -> "pd.Data
     """A line for each rule, from the nearest column down."""
     import pandas as pd
 
-    from carrylens.rules.target import label_columns
+    from carrylens.instruments.rule.target import label_columns
 
     low, high = found.votes.column_sum.min(), found.votes.column_sum.max()
     heading = f"nearest two votes, for {operation.noun}s {low:.0f} to {high:.0f}"

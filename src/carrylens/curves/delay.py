@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from carrylens.curves.detector.noise import Floats
 from carrylens.curves.names import LOSS, is_share_right, kind_of, split_of, topic_of
-from carrylens.curves.noise import Floats
-from carrylens.curves.reading import Curve
-from carrylens.curves.table import warn
+from carrylens.curves.readers.reading import Curve
+from carrylens.curves.readers.table import warn
 
 FITTED = 0.99  # of whole training answers
 GENERALISED = 0.8  # look-back 1 gets 83 % of 5-digit answers, so this takes real carrying

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from carrylens.curves.detector import MIN_POINTS
-from carrylens.curves.gradual import clear_fall, course_of
+from carrylens.curves.detector.changes import MIN_POINTS
+from carrylens.curves.detector.gradual import clear_fall, course_of
+from carrylens.curves.detector.noise import MIN_NOISE, local_variance
 from carrylens.curves.names import ACCURACY, LOSS, split_of, topic_of
-from carrylens.curves.noise import MIN_NOISE, local_variance
-from carrylens.curves.reading import Curve
+from carrylens.curves.readers.reading import Curve
 
 KINDS = {"lower": LOSS, "higher": ACCURACY}  # by which is better
 HOW_TO_STATE = "--better higher or --better lower (in Python, better=)"

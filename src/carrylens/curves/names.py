@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from carrylens.errors import InputError
-from carrylens.text import printable
+from carrylens.support.errors import InputError
+from carrylens.support.text import printable
 
 LOSS, ACCURACY, OTHER = "loss", "accuracy", "other"
 TRAIN = re.compile(r"(?<![a-z])(train|training|trn|tr)(?![a-z])")

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from carrylens.curves.delay import delays
-from carrylens.curves.detector import Detection, Guess, detect
+from carrylens.curves.detector.changes import Detection, Guess, detect
+from carrylens.curves.detector.fitting import Change
+from carrylens.curves.detector.gradual import Move
+from carrylens.curves.detector.noise import Spike
 from carrylens.curves.direction import HOW_TO_STATE, KINDS, kinds_from_values
-from carrylens.curves.fitting import Change
-from carrylens.curves.gradual import Move
 from carrylens.curves.names import ACCURACY, LOSS, OTHER, kind_of, listed, names_metric, place_of
-from carrylens.curves.noise import Spike
-from carrylens.curves.reading import Curve
-from carrylens.errors import InputError
-from carrylens.progress import progress_bar
+from carrylens.curves.readers.reading import Curve
+from carrylens.support.errors import InputError
+from carrylens.support.progress import progress_bar
 
 POINTS = 300  # enough to draw a curve
 QUIET_POINTS = 100_000  # so few are searched too soon to need a progress bar

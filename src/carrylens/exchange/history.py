@@ -6,11 +6,11 @@ from typing import cast
 import pandas as pd
 import torch
 
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import logits
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss
-from carrylens.questions import Questions
 from carrylens.training import heldout
 
 _ACCURACY = heldout.ANSWER_COLUMNS.index("accuracy")

@@ -1,5 +1,6 @@
 """Does an imported or wrapped model really have the layout and the operation it was given?"""
 
+from carrylens.arithmetic.operations.operation import MINUS
 from carrylens.exchange.layout_search import best_layout
 from carrylens.exchange.ranges import range_doubt
 from carrylens.exchange.scoring import (
@@ -16,7 +17,6 @@ from carrylens.model.layout import Layout
 from carrylens.model.token_ids import OUR_IDS, TokenIds
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.models import WrappedModule
-from carrylens.operations.operation import MINUS
 
 RANGE_QUESTIONS = 1500
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import product
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.operations.choices import CHOICES, MIXED
+from carrylens.arithmetic.operations.operation import MINUS, PLUS
 from carrylens.exchange.scoring import CLEARLY_BETTER, QUESTIONS, WORKS, accuracies
 from carrylens.exchange.their_layout import needs_sign
 from carrylens.model.layout import NAMED_LAYOUTS, OP, SIGN, SIGNED_LAYOUTS, Layout
 from carrylens.model.transformer import Model
-from carrylens.operations.choices import CHOICES, MIXED
-from carrylens.operations.operation import MINUS, PLUS
+from carrylens.support.errors import InputError
 
 FIRST_QUESTIONS = 20  # most layouts fail all of these, and are asked no more
 

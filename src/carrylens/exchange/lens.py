@@ -9,19 +9,19 @@ from typing import Any
 
 import torch
 
-from carrylens.errors import InputError
-from carrylens.exchange.checkpoints import split_state
-from carrylens.exchange.configs import merge_options, options_in
-from carrylens.exchange.formats import BRIDGE, UnsupportedError, with_all_biases
-from carrylens.exchange.importing import ImportFlags, make_model
-from carrylens.exchange.options import is_model_option
-from carrylens.exchange.storing import Source
-from carrylens.files import require_replaceable, write_atomic
+from carrylens.exchange.stored.checkpoints import split_state
+from carrylens.exchange.stored.configs import merge_options, options_in
+from carrylens.exchange.stored.formats import BRIDGE, UnsupportedError, with_all_biases
+from carrylens.exchange.stored.importing import ImportFlags, make_model
+from carrylens.exchange.stored.options import is_model_option
+from carrylens.exchange.stored.storing import Source
 from carrylens.model.config import ModelConfig
 from carrylens.model.token_ids import OUR_IDS
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
 from carrylens.model.wrapped.config import require_weights
 from carrylens.runs.tensors import tensor_bytes
+from carrylens.support.errors import InputError
+from carrylens.support.files import require_replaceable, write_atomic
 
 # A model that version 4 builds has these options in its config, and runs without them.
 _UNUSED_IN_VERSION_4 = (

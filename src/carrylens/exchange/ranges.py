@@ -13,13 +13,13 @@ import numpy as np
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
+from carrylens.arithmetic.operations.choices import ADD, is_of
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.questions import Mask, Questions
 from carrylens.exchange.scoring import WORKS, are_right, shares_right, shortened
 from carrylens.model.by_operation import model_for
 from carrylens.model.transformer import Model
-from carrylens.operations.choices import ADD, is_of
-from carrylens.operations.operation import Operation
-from carrylens.questions import Mask, Questions
-from carrylens.streams import Stream
+from carrylens.support.streams import Stream
 
 NEARLY_ALL = 0.9  # the accuracy from which a model counts as right in a range
 NO_RANGE = 0.97  # a model this good on all questions is not searched

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import default_rng
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.operations.choices import is_of
+from carrylens.arithmetic.questions import MAX_DIGITS, Integers, Mask, Questions, join
 from carrylens.model.batch import wanted_digits
 from carrylens.model.by_operation import model_for
 from carrylens.model.forward import logits, most_at_once
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss
 from carrylens.model.wrapped.models import WrappedModule
-from carrylens.operations.choices import is_of
-from carrylens.questions import MAX_DIGITS, Integers, Mask, Questions, join
-from carrylens.streams import Stream
+from carrylens.support.errors import InputError
+from carrylens.support.streams import Stream
 
 QUESTIONS = 1000
 WORKS = 0.5  # the accuracy from which a model is taken to be read more or less rightly

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.operations.choices import ADD, CHOICES, operations_named
+from carrylens.arithmetic.operations.operation import MINUS, PLUS
+from carrylens.arithmetic.questions import MAX_DIGITS
 from carrylens.model.layout import OP, SIGNED_LAYOUTS, Layout
 from carrylens.model.token_ids import TokenIds
-from carrylens.operations.choices import ADD, CHOICES, operations_named
-from carrylens.operations.operation import MINUS, PLUS
-from carrylens.questions import MAX_DIGITS
+from carrylens.support.errors import InputError
 
 _SIGNED = (
     f"A model that subtracts is read as in '{SIGNED_LAYOUTS['standard']}', where op and sign hold "

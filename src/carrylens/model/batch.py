@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from carrylens.arithmetic.operations.choices import answer
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.layout import Layout
-from carrylens.operations.choices import answer
-from carrylens.questions import Questions
 
 
 def true_digits(questions: Questions) -> Tensor:

@@ -6,10 +6,10 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.tables import labelled
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import Model
-from carrylens.operations.operation import Operation
-from carrylens.operations.tables import labelled
 
 Found = TypeVar("Found")  # a table, or a dataclass of tables
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import ConfigDict, with_config
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.operations.operation import Operation
 from carrylens.model.layout import Layout
-from carrylens.operations.operation import Operation
+from carrylens.support.errors import InputError
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
 POSITIONS = ("learned", "rotary")

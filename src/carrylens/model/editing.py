@@ -12,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.errors import InputError
 from carrylens.model.config import ModelConfig
 from carrylens.model.interventions import (
     ALL,
@@ -23,6 +22,7 @@ from carrylens.model.interventions import (
     unit_name,
     unit_numbers,
 )
+from carrylens.support.errors import InputError
 
 _ROUNDING = 1e-5  # what float32 arithmetic can leave of a zero, with room to spare
 

@@ -10,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.errors import InputError, UnmeasurableError
+from carrylens.arithmetic.operations.choices import answer
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.editing import Edit, make_edit, replaced
-from carrylens.model.engine.calls import can_run, engine_logits
-from carrylens.model.folded import SKIPPED_KINDS, can_fold, folded_forward
+from carrylens.model.fast.engine.calls import can_run, engine_logits
+from carrylens.model.fast.folded import SKIPPED_KINDS, can_fold, folded_forward
 from carrylens.model.interventions import (
     Intervention,
     Interventions,
@@ -23,8 +24,7 @@ from carrylens.model.interventions import (
 )
 from carrylens.model.transformer import Model, is_at_every_position, plain_forward
 from carrylens.model.wrapped.models import WrappedFunction, WrappedModel
-from carrylens.operations.choices import answer
-from carrylens.questions import Questions
+from carrylens.support.errors import InputError, UnmeasurableError
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.

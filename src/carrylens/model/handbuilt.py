@@ -21,11 +21,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.tasks import BASE_ADD, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
-from carrylens.tasks import BASE_ADD, FORCE_CARRY, SUM9, USE_FORCE_CARRY, USE_SUM9
+from carrylens.support.errors import InputError
 
 VARIANTS = ("plain", "shuffled", "no-usesum9", "sum9-neurons")
 DECOY = "decoy"

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from carrylens.errors import InputError, UnmeasurableError
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.config import ModelConfig
 from carrylens.model.transformer import HEAD_KINDS, KINDS
 from carrylens.model.wrapped.config import WrappedConfig
-from carrylens.questions import Questions
+from carrylens.support.errors import InputError, UnmeasurableError
 
 REPLACEMENTS = ("zero", "mean", "donor", "given", "add")
 ALL = "all"  # as `positions`

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.errors import InputError, UnmeasurableError
-from carrylens.operations.choices import ADD, operations_in, operations_named, rows_of
-from carrylens.operations.operation import MINUS, PLUS, Operation
-from carrylens.questions import Questions, require_digits, written
+from carrylens.arithmetic.operations.choices import ADD, operations_in, operations_named, rows_of
+from carrylens.arithmetic.operations.operation import MINUS, PLUS, Operation
+from carrylens.arithmetic.questions import Questions, require_digits, written
+from carrylens.support.errors import InputError, UnmeasurableError
 
 # `a`, `b` and `c` stand for whole numbers written high digit first; `~` writes one backwards.
 NAMED_LAYOUTS = {

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import torch
 
-from carrylens.errors import InputError
+from carrylens.arithmetic.operations.operation import PLUS
 from carrylens.model.layout import NAMED_LAYOUTS, SIGN, SIGNED_LAYOUTS, Layout
 from carrylens.model.transformer import Model
-from carrylens.operations.operation import PLUS
+from carrylens.support.errors import InputError
 
 EQUALS = 11  # in the named layouts without a sign, where the signed ones have 12
 _QUANTA_MATHS = "quanta-maths"  # its adders have the signed layout's tokens already

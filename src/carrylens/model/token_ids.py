@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from carrylens.errors import InputError
 from carrylens.model.layout import Layout
+from carrylens.support.errors import InputError
 
 MAX_ID = 10**6  # beyond any tokeniser's
 

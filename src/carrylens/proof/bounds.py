@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carrylens.arithmetic.questions import Mask
 from carrylens.proof.boxes import Ints, kernel
 from carrylens.proof.tables import Floats, Reader
-from carrylens.questions import Mask
 
 
 class OpenPositions(NamedTuple):

@@ -8,9 +8,9 @@ chains of allowed states whose carries fit together.
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.model.compiling import compiler
+from carrylens.arithmetic.questions import Mask
+from carrylens.model.fast.compiling import compiler
 from carrylens.model.layout import Layout
-from carrylens.questions import Mask
 
 Ints = NDArray[np.int64]
 

@@ -12,14 +12,14 @@ import pandas as pd
 import torch
 from numpy.random import default_rng
 
-from carrylens.addition import carries, samplers
+from carrylens.arithmetic.addition import carries, samplers
+from carrylens.arithmetic.questions import Questions, distinct
 from carrylens.model.batch import teacher_forced
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model, plain_forward
 from carrylens.proof.slabs import Slab, compile_search, search_slab, slab_count
 from carrylens.proof.tables import make_tables
-from carrylens.questions import Questions, distinct
-from carrylens.streams import Stream
+from carrylens.support.streams import Stream
 
 MAX_COUNTEREXAMPLES = 5000
 MAX_THREADS = 16  # unless more are asked for; each takes about 200 MB

@@ -7,6 +7,7 @@ column's stride. A question that is proved right is left unmarked.
 import numpy as np
 from numpy.typing import NDArray
 
+from carrylens.arithmetic.questions import Mask
 from carrylens.proof.bounds import gather
 from carrylens.proof.boxes import (
     BY_CARRIES,
@@ -20,7 +21,6 @@ from carrylens.proof.boxes import (
     with_pair,
 )
 from carrylens.proof.tables import Floats, Reader, Units
-from carrylens.questions import Mask
 
 Marks = NDArray[np.uint8]
 

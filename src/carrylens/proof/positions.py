@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from carrylens.arithmetic.questions import Mask
 from carrylens.proof.bounds import OpenPositions
 from carrylens.proof.boxes import STATES, Ints, allowed_tokens, kernel
 from carrylens.proof.tables import Floats, Reader
-from carrylens.questions import Mask
 
 MAIN_SHARE = 0.2  # of a head's attention, above which a column is worth trying state by state
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from carrylens.arithmetic.questions import Mask
 from carrylens.proof.bounds import Spread, gather, main_columns, ranges, spread
 from carrylens.proof.boxes import Ints, entry, inlined, kernel, with_kind, with_pair
 from carrylens.proof.leaves import THIN, WRONG, Marks, mark_each, mark_wrong
 from carrylens.proof.margins import narrowed, rivals_left
 from carrylens.proof.positions import column_to_split, sort_positions
 from carrylens.proof.tables import Reader, Units
-from carrylens.questions import Mask
 
 # Below this many questions times open units, a box costs less to try whole than to split again.
 FEW = 600_000

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.layout import Layout
 from carrylens.proof.boxes import STATES, slot_tokens, trim
 from carrylens.proof.leaves import THIN, WRONG
 from carrylens.proof.search import decide
 from carrylens.proof.tables import Floats, Tables, Units, leads, margins
-from carrylens.questions import Questions
-from carrylens.streams import Stream
+from carrylens.support.streams import Stream
 
 FREE_COLUMNS = 4  # 100 MB of marks
 EXAMPLES = 64  # wrong questions kept from a slab

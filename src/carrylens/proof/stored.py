@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from carrylens.errors import DamagedError, InputWarning
-from carrylens.files import Document, read_json, write_json
 from carrylens.proof.certificate import Certificate, Tally, certificate, empty_tally, tallies
 from carrylens.proof.slabs import LIKELIEST, slab_count
 from carrylens.proof.tables import require_provable
 from carrylens.runs.run import RUN_FORMAT, Run, fingerprint
+from carrylens.support.errors import DamagedError, InputWarning
+from carrylens.support.files import Document, read_json, write_json
 
 # Raise this when the slabs change, or a fault in the search is mended: older tallies are redone.
 METHOD = 1

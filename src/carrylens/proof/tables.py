@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from carrylens.errors import InputError
-from carrylens.model.support import PROVABLE, unsupported
+from carrylens.model.fast.support import PROVABLE, unsupported
 from carrylens.model.transformer import Model
 from carrylens.proof.boxes import BY_CARRIES, BY_CARRY_OUT, Ints, layout_tokens
+from carrylens.support.errors import InputError
 
 Floats = NDArray[np.float64]
 Wide = NDArray[np.floating[Any]]

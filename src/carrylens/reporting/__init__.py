@@ -1,1 +1,1 @@
-"""Charts and the report page, drawn from saved results alone."""
+"""What every page shares. It draws from stored tables alone, and `page.py` is the way in."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from carrylens.claims.finding import Finding, RecipeFinding
-from carrylens.claims.parts import RANGES, REFUTED, SUPPORTED, Part
+from carrylens.evidence.finding import Finding, RecipeFinding
+from carrylens.evidence.parts import RANGES, REFUTED, SUPPORTED, Part
 
 PILE_WIDTH = 2.5  # seeds this close on a strip of 100 would overlap, so they are piled up
 MAX_PILE = 8  # a higher pile is cut off there, and has its count written above it

@@ -1,18 +1,23 @@
 """One chart or table of a page, with the words that go with it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import pandas as pd
 
-from carrylens.claims.finding import Claim
-from carrylens.measurements.measurement import Measurement
-from carrylens.measurements.results import Group
-from carrylens.operations.operation import Operation
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.evidence.finding import Claim
+from carrylens.evidence.measurement import Measurement
+from carrylens.evidence.results import Group
+from carrylens.reporting.charts.style import Chart
 from carrylens.reporting.naming import for_reading
-from carrylens.reporting.style import Chart
 
-# The parts of the report in which a figure can stand. `outline.py` has their order and words.
-OPENING, LEARNING, COMPUTING, DETAILS = "opening", "learning", "computing", "details"
+# Where a figure can stand, besides in the `Section` with its id: on the first screen, under the
+# card of its first claim, or folded away at the end.
+OPENING, UNDER_CLAIM, DETAILS = "opening", "under its claim", "details"
+LEARNING, COMPUTING = "learning", "computing"  # the ids of sections that experiments share
+MAX_SEEDS_DRAWN = 8  # charts of single seeds, for the main recipe; the others get one
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,22 @@ class Placed:
     @property
     def claims(self) -> set[str]:
         return {claim.id for claim in self.figure.claims}
+
+
+def of_each_operation(
+    group: Group, groups: Sequence[Group], draw: Callable[[Group, int], Iterable[Figure]]
+) -> Iterator[Figure]:
+    """`draw` is given the group as one of a single operation, and how many seeds to draw."""
+    seeds, parts = MAX_SEEDS_DRAWN if group is groups[0] else 1, group.by_operation()
+    if len(parts) == 1:
+        yield from draw(parts[0], seeds)
+        return
+    # The two charts of a kind stand together, to be compared.
+    by_name: dict[str, list[Figure]] = {}
+    for part in parts:
+        for figure in draw(part, max(seeds // 2, 1)):
+            by_name.setdefault(figure.name, []).append(replace(figure, operation=part.operation))
+    yield from chain.from_iterable(by_name.values())
 
 
 def mean_table(group: Group, table: Measurement, *by: str, **headings: str) -> pd.DataFrame:

@@ -1,28 +1,17 @@
-"""The terms of `glossary.toml`, and links to them from a sentence."""
+"""A page's terms, from `glossary.toml` and its experiment's own, and links to them."""
 
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from markupsafe import Markup, escape
 
 from carrylens.curves.delay import HOLD
-from carrylens.learning.timeline import MASTERY
-from carrylens.order import drops
-from carrylens.order.rivals import LATE
+from carrylens.instruments.learning.timeline import MASTERY
 
-_OF_THE_ORDER, _OF_THE_RULE = "The order of the digits", "The rule"  # each page has one of these
-_OF_SIGNS = "Differences and signs"
-_NUMBERS = {
-    "mastery": MASTERY,
-    "hold": HOLD,
-    "late": LATE,
-    "window": drops.WINDOW,
-    "level": drops.LEVEL,
-    "leading_level": drops.LEADING_LEVEL,
-}
+_OF_SIGNS = "Differences and signs"  # a topic for pages on which some answers have a sign
 
 
 @dataclass(frozen=True)
@@ -31,33 +20,36 @@ class Term:
     name: str
     forms: re.Pattern[str]
     meaning: str
-    is_common: bool
+    is_common: bool = False
 
     @property
     def id(self) -> str:
         return "term-" + re.sub(r"\W+", "-", self.name.lower())
 
 
-def glossary(of_order_study: bool, with_signs: bool = False) -> list[Term]:
-    topics = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    del topics[_OF_THE_RULE if of_order_study else _OF_THE_ORDER]
-    of_signs = topics.pop(_OF_SIGNS)
-    if with_signs:
-        for entries in topics.values():
-            entries |= {name: of_signs.pop(name) for name in entries if name in of_signs}
-        first, *others = topics.items()
-        topics = dict([first, (_OF_SIGNS, of_signs), *others])
-    return [
+def read_terms(file: Path, **numbers: float) -> tuple[Term, ...]:
+    """From a file like `glossary.toml`. The numbers fill in the braces of its meanings."""
+    return tuple(
         Term(
             topic,
             name,
             re.compile(rf"\b(?:{entry['forms']})\b", re.IGNORECASE),
-            entry["meaning"].format(**_NUMBERS),
+            entry["meaning"].format(**numbers),
             entry.get("common", False),
         )
-        for topic, entries in topics.items()
+        for topic, entries in tomllib.loads(file.read_text(encoding="utf-8")).items()
         for name, entry in entries.items()
-    ]
+    )
+
+
+def glossary(own: Sequence[Term], with_signs: bool = False) -> list[Term]:
+    """The shared terms, and an experiment's own. A term of signs replaces one of the same name."""
+    shared = read_terms(Path(__file__).with_suffix(".toml"), mastery=MASTERY, hold=HOLD)
+    terms = {term.name: term for term in (*shared, *own) if term.topic != _OF_SIGNS}
+    for term in (*shared, *own):
+        if with_signs and term.topic == _OF_SIGNS:
+            terms[term.name] = replace(term, topic=terms.get(term.name, term).topic)
+    return list(terms.values())
 
 
 def linked(text: str, terms: Sequence[Term], names: Sequence[str] = ()) -> Markup:

@@ -1,4 +1,4 @@
-"""From a claim's verdict to a heading and its text, for both pages.
+"""From a claim's verdict to a heading and its text.
 
 A heading says how models behave only if the verdict allows it. Otherwise it says what was measured.
 """
@@ -6,9 +6,9 @@ A heading says how models behave only if the verdict allows it. Otherwise it say
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from carrylens.claims.finding import Claim, Finding, RecipeFinding, fragility
-from carrylens.claims.parts import INCONCLUSIVE, REFUTED, SUPPORTED, Part, shown
-from carrylens.measurements.results import Group
+from carrylens.evidence.finding import Claim, Finding, RecipeFinding, fragility
+from carrylens.evidence.parts import INCONCLUSIVE, REFUTED, SUPPORTED, Part, shown
+from carrylens.evidence.results import Group
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Headings:
 
 
 def finding_of(claim: Claim, findings: Sequence[Finding]) -> Finding | None:
-    """A user's own claim may have the same id, but not the same section."""
-    return next((f for f in findings if (f.id, f.section) == (claim.id, claim.section)), None)
+    return next((finding for finding in findings if finding.id == claim.id), None)
 
 
 def by_recipe(claim: Claim, findings: Sequence[Finding]) -> tuple[RecipeFinding, ...]:

@@ -10,15 +10,15 @@ from collections.abc import Iterable
 import altair as alt
 import pandas as pd
 
-from carrylens.learning.phases import place_name
-from carrylens.measurements import tables
-from carrylens.measurements.results import Group
-from carrylens.operations.adding import ADDITION
-from carrylens.operations.operation import Operation
-from carrylens.operations.subtracting import SUBTRACTION
-from carrylens.operations.tables import operations_of
-from carrylens.reporting.style import GREY, TASK_COLOURS
-from carrylens.tasks import USE_SUM9
+from carrylens.arithmetic.operations.adding import ADDITION
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.subtracting import SUBTRACTION
+from carrylens.arithmetic.operations.tables import operations_of
+from carrylens.arithmetic.tasks import USE_SUM9
+from carrylens.evidence import tables
+from carrylens.evidence.results import Group
+from carrylens.instruments.learning.phases import place_name
+from carrylens.reporting.charts.style import GREY, TASK_COLOURS
 
 SIGN = "sign"
 
@@ -127,3 +127,9 @@ def for_reading(table: pd.DataFrame, group: Group) -> pd.DataFrame:
 def beside_columns(roles: pd.DataFrame, digits: int) -> pd.DataFrame:
     """For counting columns down from a place: the sign lies just above the top column."""
     return roles.assign(place=roles.place.clip(upper=digits))
+
+
+def scoring(group: Group) -> str:
+    """A wrapped function cannot be shown the true digits."""
+    is_forced = group.runs[0][tables.SCORING].teacher_forced.notna().any()
+    return "teacher-forced" if is_forced else "free-running"

@@ -1,6 +1,5 @@
 """The report: one HTML file with nothing to fetch, and its figures as SVG."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -8,33 +7,31 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from carrylens.claims.finding import Finding
-from carrylens.claims.order_study import is_order_study
-from carrylens.claims.own import SECTION as OWN_SECTION
-from carrylens.claims.parts import VERDICTS, shown
-from carrylens.files import write_atomic
-from carrylens.measurements import tables
-from carrylens.measurements.results import Group
-from carrylens.operations.choices import CHOICES, MIXED
-from carrylens.reporting import cards, naming, outline, story
-from carrylens.reporting.drawing import Drawer
-from carrylens.reporting.explorer import explorer_data
-from carrylens.reporting.figure import DETAILS, Placed
+from carrylens.evidence.finding import Finding
+from carrylens.evidence.own import SECTION as OWN_SECTION
+from carrylens.evidence.parts import shown
+from carrylens.evidence.results import Group
+from carrylens.reporting import cards
+from carrylens.reporting.drawing.drawer import Drawer
+from carrylens.reporting.explorer.data import explorer_data
+from carrylens.reporting.figure import DETAILS, UNDER_CLAIM, Placed
 from carrylens.reporting.glossary import glossary, linked
-from carrylens.reporting.order_study.headlines import order_headlines
-from carrylens.reporting.order_study.sections import QUESTIONS, place_order_figures
-from carrylens.reporting.sections import figures
+from carrylens.reporting.outline import Page, Section, place_figures
 from carrylens.reporting.seeds import seed_labels
-from carrylens.reporting.worked import worked_rows
 from carrylens.runs.lists import setting_text
 from carrylens.runs.settings import recipe_settings
+from carrylens.support.files import write_atomic
+
+_HERE = Path(__file__).parent
+_BASE = _HERE / "templates" / "base.html.jinja"
 
 
 def write_report(
     path: Path,
+    page: Page,
     findings: Sequence[Finding],
     groups: Sequence[Group],
     unfinished: Sequence[str],
@@ -43,25 +40,37 @@ def write_report(
 ) -> None:
     """`formats` are those in which the figures are saved besides SVG, and `explored` is the
     model that the page runs."""
-    of_order = is_order_study(groups)
-    to_place = place_order_figures(groups) if of_order else outline.place_figures(groups, figures)
+    own = [finding for finding in findings if finding.section == OWN_SECTION]
+    standard = [finding for finding in findings if finding.section != OWN_SECTION]
+    ordered, template = page.main_first(groups), page.template or _BASE
     with Drawer(path.parent / "figures", formats) as drawer:
-        placed, charts = _start_drawing(to_place, drawer)
-        templates = _templates(groups)
+        placed, charts = _start_drawing(place_figures(page, groups), drawer)
+        templates = _templates(page, groups, template.parent)
         templates.globals.update(
+            main=ordered[0],
+            findings=standard,
+            own_findings=own,
             unfinished=unfinished,
-            own_findings=[finding for finding in findings if finding.section == OWN_SECTION],
+            headlines=list(page.headlines(ordered, standard)),
+            sections=[_filled(section, ordered, standard) for section in page.sections],
             placed=placed,
             charts=charts,
+            explorer=explorer_data(explored, groups) if page.has_explorer else None,
         )
-        if of_order:
-            standard = [finding for finding in findings if finding.section != OWN_SECTION]
-            order_page = templates.get_template("order.html.jinja")
-            headlines = order_headlines(groups, standard)
-            page = order_page.render(findings=standard, questions=QUESTIONS, headlines=headlines)
-        else:
-            page = _main_page(templates, findings, groups, explored)
-        write_atomic(path, drawer.filled_in(page))
+        values = page.template_values(groups, standard) if page.template_values else {}
+        write_atomic(path, drawer.filled_in(templates.get_template(template.name).render(values)))
+
+
+def _filled(
+    section: Section, groups: Sequence[Group], findings: Sequence[Finding]
+) -> dict[str, object]:
+    ids = {claim.id for claim in section.claims}
+    return {
+        "id": section.id,
+        "title": section.title,
+        "statements": list(section.statements(groups, findings)),
+        "findings": [finding for finding in findings if finding.id in ids],
+    }
 
 
 def _start_drawing(
@@ -79,22 +88,24 @@ def _start_drawing(
     return placed, markers
 
 
-def _templates(groups: Sequence[Group]) -> Environment:
-    """With what both pages need."""
+def _templates(page: Page, groups: Sequence[Group], own_folder: Path) -> Environment:
+    loader = FileSystemLoader([own_folder, _BASE.parent, _HERE / "explorer"])
     templates = Environment(
-        loader=PackageLoader("carrylens.reporting", "."),
+        loader=loader,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    terms = glossary(is_order_study(groups), any(group.is_labelled for group in groups))
+    terms = glossary(page.terms, any(group.is_labelled for group in groups))
     templates.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
     templates.filters["linked"] = partial(
         linked, terms=terms, names=[group.name for group in groups]
     )
     templates.globals.update(
+        page=page,
         groups=groups,
+        UNDER_CLAIM=UNDER_CLAIM,
         terms=terms,
         cards=cards,
         shown=shown,
@@ -103,35 +114,6 @@ def _templates(groups: Sequence[Group]) -> Environment:
         version=version("carrylens"),
         setting_text=setting_text,
         settings=lambda group: recipe_settings(group.recipe),
-        source=lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
+        source=lambda name: Markup(loader.get_source(templates, name)[0]),
     )
     return templates
-
-
-def _main_page(
-    templates: Environment,
-    findings: Sequence[Finding],
-    groups: Sequence[Group],
-    explored: Mapping[str, Any] | None,
-) -> str:
-    not_papers = {OWN_SECTION, *(section.claims for section in outline.SECTIONS)}
-    of_paper = [finding for finding in findings if finding.section not in not_papers]
-    plain = [group for group in groups if not group.is_labelled]
-    if not plain:  # no claim but a user's could be tested, which one sentence says
-        findings = [finding for finding in findings if finding.section == OWN_SECTION]
-    done = {operation for group in groups for operation in naming.operations(group)}
-    operations = [operation for operation in CHOICES[MIXED] if operation in done]
-    counts = Counter(finding.verdict for finding in of_paper)
-    return templates.get_template("report.html.jinja").render(
-        main=outline.main_first(groups)[0],
-        findings=findings,
-        of_paper=of_paper,
-        plain=plain,
-        operations=operations,
-        counts={verdict: counts[verdict] for verdict in VERDICTS},
-        outline=outline,
-        story=story,
-        scores=lambda run: run[tables.ACCURACY].to_dict("records"),
-        examples={operation.noun: worked_rows(operation) for operation in operations},
-        explorer=explorer_data(explored, groups),
-    )

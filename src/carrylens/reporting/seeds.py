@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from carrylens.measurements.results import Group
+from carrylens.evidence.results import Group
 
 
 def seed_labels(group: Group) -> dict[str, str]:
@@ -44,3 +44,8 @@ def side_by_side(
     if runs is not None:
         within = 0.15 + 0.7 * (runs.factorize()[0] + 0.5) / max(runs.nunique(), 1)
     return (kinds.map(order.index).to_numpy(float) + within) / len(order)
+
+
+def in_the_median(group: Group) -> str:
+    """To follow a figure of the typical seed."""
+    return ", in the median seed" if len(group.runs) > 1 else ""

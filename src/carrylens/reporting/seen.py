@@ -6,7 +6,7 @@ questions that the two are still largely the same, and a score says little about
 
 import math
 
-from carrylens.operations.choices import operations_named
+from carrylens.arithmetic.operations.choices import operations_named
 from carrylens.runs.recipe import Recipe
 
 

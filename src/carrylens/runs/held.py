@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from carrylens.errors import InputError
 from carrylens.model.config import weight_shapes
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.models import WrappedModel
 from carrylens.runs.run import Run
+from carrylens.support.errors import InputError
 
 NO_STEPS = "a model in memory has no checkpoints: drop step, or give its run"
 

@@ -4,13 +4,13 @@ import hashlib
 
 from numpy.random import default_rng
 
+from carrylens.arithmetic.questions import join
 from carrylens.model.forward import logits
 from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.model.wrapped.models import WrappedModule
-from carrylens.questions import join
 from carrylens.runs.run import Run, fingerprint
 from carrylens.runs.tensors import checksum
-from carrylens.streams import Stream
+from carrylens.support.streams import Stream
 
 QUESTIONS = 1000
 

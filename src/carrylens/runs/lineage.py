@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from carrylens.files import stored_path
 from carrylens.runs.settings import StoredRecipe, recipe_settings
+from carrylens.support.files import stored_path
 
 
 @dataclass(frozen=True)

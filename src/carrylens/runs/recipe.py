@@ -18,12 +18,11 @@ from pydantic import (
     with_config,
 )
 
-from carrylens.addition.mixes import parse_curriculum
-from carrylens.errors import InputError
+from carrylens.arithmetic.addition.mixes import parse_curriculum
+from carrylens.arithmetic.operations.choices import ADD
 from carrylens.model.config import ModelConfig, weight_shapes
+from carrylens.model.fast.support import PROVABLE, supports
 from carrylens.model.layout import Layout, require_signs_apart
-from carrylens.model.support import PROVABLE, supports
-from carrylens.operations.choices import ADD
 from carrylens.runs.lists import (
     as_items,
     as_ordered_items,
@@ -31,7 +30,8 @@ from carrylens.runs.lists import (
     none_one_or_several,
     sorted_once,
 )
-from carrylens.streams import MAX_SEED
+from carrylens.support.errors import InputError
+from carrylens.support.streams import MAX_SEED
 
 MAX_ACTIVATIONS = 500_000_000
 MAX_LAYERS = 256

@@ -20,8 +20,15 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from carrylens.errors import DamagedError, InputError, InputWarning, UnmeasurableError
-from carrylens.files import (
+from carrylens.model.config import ModelConfig, weight_shapes
+from carrylens.model.transformer import Model
+from carrylens.runs.lineage import Stage, Start, stage_document, start_document
+from carrylens.runs.recipe import Recipe
+from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
+from carrylens.runs.tensors import read_tensors
+from carrylens.runs.tracked import CURVES_ONLY, Tracked
+from carrylens.support.errors import DamagedError, InputError, InputWarning, UnmeasurableError
+from carrylens.support.files import (
     Document,
     is_someone_elses,
     located,
@@ -30,14 +37,7 @@ from carrylens.files import (
     way_out,
     write_json,
 )
-from carrylens.model.config import ModelConfig, weight_shapes
-from carrylens.model.transformer import Model
-from carrylens.runs.lineage import Stage, Start, stage_document, start_document
-from carrylens.runs.recipe import Recipe
-from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
-from carrylens.runs.tensors import read_tensors
-from carrylens.runs.tracked import CURVES_ONLY, Tracked
-from carrylens.text import printable
+from carrylens.support.text import printable
 
 RUN_FORMAT = 1
 MANIFEST = "run.json"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.errors import InputError
-from carrylens.files import owning, write_table
 from carrylens.model.transformer import Model
 from carrylens.runs.run import COMPLETE, MANIFEST, Run, damaged_files, load_run, save_manifest
 from carrylens.runs.tensors import write_tensors
+from carrylens.support.errors import InputError
+from carrylens.support.files import owning, write_table
 
 Tables = Mapping[str, pd.DataFrame]  # by the name of their file
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
+from carrylens.arithmetic.operations.choices import ADD
 from carrylens.model.config import ModelConfig
-from carrylens.operations.choices import ADD
 from carrylens.runs.recipe import Recipe, require_consistent
 
 # Never add to these two.

@@ -9,8 +9,8 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from carrylens.errors import DamagedError
-from carrylens.files import read_stored, write_atomic
+from carrylens.support.errors import DamagedError
+from carrylens.support.files import read_stored, write_atomic
 
 _CHECKSUM = "carrylens_sha256"
 

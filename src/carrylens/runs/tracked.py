@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
+from carrylens.arithmetic.operations.choices import ADD
 from carrylens.model.config import ModelConfig
 from carrylens.model.layout import Layout
 from carrylens.model.wrapped.config import WrappedConfig
-from carrylens.operations.choices import ADD
 
 CURVES_ONLY = (
     "a tracked run stores curves and no model. For this, give the tracker itself in Python, or "

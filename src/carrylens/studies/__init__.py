@@ -1,1 +1,1 @@
-"""A study: recipes and seeds to runs, results, findings and a report."""
+"""Runs any experiment: its plan to runs, tables, findings and a page. `study.py` has the stages."""

@@ -10,17 +10,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from carrylens.claims import CLAIMS, RULE_CLAIMS
-from carrylens.claims.finding import Finding, find
-from carrylens.claims.order_study import is_order_study, order_findings
-from carrylens.errors import InputError, InputWarning, StudyError
-from carrylens.files import as_text, owning, write_json, write_table
-from carrylens.measurements.results import Group
+from carrylens.evidence.finding import Finding, find
+from carrylens.evidence.results import Group
 from carrylens.reporting.page import write_report
 from carrylens.runs.run import Run
-from carrylens.studies.explored import read_explored, save_explored
-from carrylens.studies.folder import PLAN, STUDY_FORMAT, Member
-from carrylens.studies.jobs import (
+from carrylens.studies.experiment import Experiment, Plan
+from carrylens.studies.own.claims import outdate_own_claims, own_findings
+from carrylens.studies.stored.explored import read_explored, save_explored
+from carrylens.studies.stored.folder import PLAN, STUDY_FORMAT, Member
+from carrylens.studies.stored.plan import require_own_folder, settle_plan
+from carrylens.studies.stored.results import forget_results, is_done, read_groups, stale_tables
+from carrylens.studies.stored.sources import save_given, stored_run
+from carrylens.studies.table import run_table
+from carrylens.studies.workers.jobs import (
     Job,
     OnProgress,
     do_job,
@@ -30,13 +32,10 @@ from carrylens.studies.jobs import (
     needs_work,
     run_jobs,
 )
-from carrylens.studies.own_claims import outdate_own_claims, own_findings
-from carrylens.studies.sources import save_given, stored_run
-from carrylens.studies.stored_plan import read_plan, require_own_folder, settle_plan
-from carrylens.studies.stored_results import forget_results, is_done, read_groups, stale_tables
-from carrylens.studies.table import run_table
-from carrylens.studies.workers import WorkerOptions, open_workers, stack_size
-from carrylens.text import printable
+from carrylens.studies.workers.options import WorkerOptions, open_workers, stack_size
+from carrylens.support.errors import InputError, InputWarning, StudyError
+from carrylens.support.files import as_text, owning, write_json, write_table
+from carrylens.support.text import printable
 
 REPORT = "report.html"
 
@@ -45,47 +44,56 @@ REPORT = "report.html"
 class Conclusion:
     """What the stored results of a study come to."""
 
+    plan: Plan
     groups: list[Group]
     unfinished: list[str]  # the names of runs that are left out
-    findings: tuple[Finding, ...]  # on the paper's claims, then on ours, then on the user's
+    findings: tuple[Finding, ...]  # on the experiment's claims, and then on the user's
     runs: pd.DataFrame
 
 
 def run_study(
     folder: Path,
-    members: Sequence[Member],
+    plan: Plan,
+    known: Sequence[Experiment],
     given_runs: Mapping[str, Run],
     options: WorkerOptions,
     on_progress: OnProgress,
 ) -> Conclusion:
-    """Finish whatever the folder lacks. `given_runs` are not to be trained."""
+    """Finish whatever the folder lacks. `given_runs` are not to be trained, and the `known`
+    experiments are those of which the folder may hold a study already."""
     require_own_folder(folder)
+    members = plan.members
     with ExitStack() as working:
         workers = working.enter_context(open_workers(options, len(members)))
         with owning(folder, PLAN):
             is_repeated = (folder / PLAN).exists()
-            settle_plan(folder, list(members))
+            plan = settle_plan(folder, plan, known)
             _forget_wrapped_models(folder, members)
             given = save_given(folder, members, given_runs)
             left = [member for member in members if needs_work(folder, member)]
             _tell_of_stale_tables(folder, left, "They are being measured again.")
             if is_repeated:
                 _tell_of_reuse(folder, members, left)
-            jobs = make_jobs(folder.resolve(), left, given, options.device, stack_size(options))
+            stack = stack_size(options)
+            jobs = make_jobs(folder.resolve(), left, given, options.device, stack, plan.questions)
             failures = run_jobs(
                 workers, jobs, lambda done: on_progress(len(members) - len(left) + done)
             )
             working.close()  # drawing needs the memory that the workers hold
             if not failures:
-                save_explored(folder, members, given)
-                return save_conclusion(folder, conclude(folder))
+                return _finish(folder, plan, given)
             lines = [f"{len(failures)} of {len(members)} runs failed:"]
             lines += [f"  {name}: {cause}" for name, cause in failures.items()]
             with suppress(InputError, OSError):  # no run is finished, or the disk is still full
-                save_explored(folder, members, given)
-                save_conclusion(folder, conclude(folder))
+                _finish(folder, plan, given)
                 lines.append(f"{folder / REPORT} covers the others.")
     raise StudyError("\n".join([*lines, "The same command tries them again."]))
+
+
+def _finish(folder: Path, plan: Plan, given: Mapping[str, Path]) -> Conclusion:
+    if plan.experiment.page.has_explorer:
+        save_explored(folder, plan.members, given)
+    return save_conclusion(folder, conclude(folder, plan))
 
 
 def _forget_wrapped_models(folder: Path, members: Sequence[Member]) -> None:
@@ -109,21 +117,20 @@ def _tell_of_reuse(folder: Path, members: Sequence[Member], left: Sequence[Membe
     print(printable(news), file=sys.stderr)
 
 
-def conclude_again(folder: Path, formats: Sequence[str]) -> Conclusion:
-    members = read_plan(folder)
+def conclude_again(folder: Path, plan: Plan, formats: Sequence[str]) -> Conclusion:
     with owning(folder, PLAN):
-        _renew_stale_tables(folder, members)
-        return save_conclusion(folder, conclude(folder), formats)
+        _renew_stale_tables(folder, plan)
+        return save_conclusion(folder, conclude(folder, plan), formats)
 
 
-def _renew_stale_tables(folder: Path, members: Sequence[Member]) -> None:
+def _renew_stale_tables(folder: Path, plan: Plan) -> None:
     """Measure, but never train. A run that fails to be measured is then told of as stale."""
-    stale = [m for m in members if is_done(folder, m) and stale_tables(folder, m)]
+    stale = [m for m in plan.members if is_done(folder, m) and stale_tables(folder, m)]
     at_hand = [member for member in stale if has_run(folder, member)]
     _tell_of_stale_tables(folder, at_hand, "They are being measured again.")
     for member in at_hand:
         with suppress(InputError):
-            do_job(Job(folder, (member,), given=stored_run(folder, member).path, device="cpu"))
+            do_job(Job(folder, (member,), stored_run(folder, member).path, "cpu", plan.questions))
     _tell_of_stale_tables(
         folder,
         stale,
@@ -139,17 +146,14 @@ def _tell_of_stale_tables(folder: Path, members: Sequence[Member], outcome: str)
         warnings.warn(f"{message} {outcome}", InputWarning, stacklevel=4)
 
 
-def conclude(folder: Path) -> Conclusion:
+def conclude(folder: Path, plan: Plan) -> Conclusion:
     """It only reads."""
-    groups, unfinished = read_groups(folder, read_plan(folder))
+    groups, unfinished = read_groups(folder, plan.members)
     if not groups:
         raise InputError(f"{folder} has no finished run yet; run the same study again to finish it")
-    if is_order_study(groups):
-        findings = order_findings(groups)
-    else:
-        findings = [find(claim, groups) for claim in (*CLAIMS, *RULE_CLAIMS)]
+    findings = [find(claim, groups) for claim in plan.experiment.all_claims]
     findings += own_findings(folder, groups)
-    return Conclusion(groups, unfinished, tuple(findings), run_table(groups))
+    return Conclusion(plan, groups, unfinished, tuple(findings), run_table(groups))
 
 
 def save_conclusion(
@@ -158,9 +162,10 @@ def save_conclusion(
     write_json(folder / "findings.json", findings_document(found.findings, found.runs))
     write_table(folder / "results.csv", as_text(found.runs))
     if redraw:
-        explored = read_explored(folder)
+        page = found.plan.experiment.whole_page
+        explored = read_explored(folder, found.plan.members) if page.has_explorer else None
         write_report(
-            folder / REPORT, found.findings, found.groups, found.unfinished, formats, explored
+            folder / REPORT, page, found.findings, found.groups, found.unfinished, formats, explored
         )
     return found
 

@@ -6,16 +6,16 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from carrylens.learning.timeline import mastered_everywhere
-from carrylens.measurements import tables
-from carrylens.measurements.results import Group, Results
-from carrylens.operations.adding import ADDITION
-from carrylens.operations.choices import CHOICES, MIXED
-from carrylens.operations.operation import Operation
-from carrylens.operations.tables import operations_of
+from carrylens.arithmetic.operations.adding import ADDITION
+from carrylens.arithmetic.operations.choices import CHOICES, MIXED
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.tables import operations_of
+from carrylens.arithmetic.tasks import DIGIT_TASKS
+from carrylens.evidence import tables
+from carrylens.evidence.results import Group, Results
+from carrylens.instruments.learning.timeline import mastered_everywhere
 from carrylens.runs.lists import setting_text
-from carrylens.statistics import proportion
-from carrylens.tasks import DIGIT_TASKS
+from carrylens.support.statistics import proportion
 
 
 def run_table(groups: Sequence[Group]) -> pd.DataFrame:

@@ -13,17 +13,17 @@ import torch
 from numpy.random import default_rng
 from torch import Tensor
 
-from carrylens.addition import samplers
-from carrylens.addition.mixes import MIXES, parse_curriculum
-from carrylens.errors import InputError
+from carrylens.arithmetic.addition import samplers
+from carrylens.arithmetic.addition.mixes import MIXES, parse_curriculum
+from carrylens.arithmetic.operations.choices import MIXED, operations_named, posed
+from carrylens.arithmetic.questions import Questions, join
 from carrylens.model.batch import teacher_forced
 from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.transformer import Model
-from carrylens.operations.choices import MIXED, operations_named, posed
-from carrylens.questions import Questions, join
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
-from carrylens.streams import Stream
+from carrylens.support.errors import InputError
+from carrylens.support.streams import Stream
 from carrylens.training.head_start import with_head_start
 
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.

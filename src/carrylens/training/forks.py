@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from carrylens.addition.mixes import parse_curriculum
-from carrylens.errors import InputError, InputWarning
+from carrylens.arithmetic.addition.mixes import parse_curriculum
+from carrylens.arithmetic.operations.choices import ADD, operations_named
 from carrylens.model.config import ModelConfig
 from carrylens.model.signing import for_operation
 from carrylens.model.transformer import Model
 from carrylens.model.wrapped.config import require_weights
-from carrylens.operations.choices import ADD, operations_named
 from carrylens.runs.held import held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
 from carrylens.runs.run import MANIFEST, Run, fingerprint, load_run, warn_if_cut_short
-from carrylens.streams import require_seed
+from carrylens.support.errors import InputError, InputWarning
+from carrylens.support.streams import require_seed
 from carrylens.training.presets import changed_recipe, named_recipe
 
 Parent = Run | Model

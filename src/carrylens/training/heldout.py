@@ -11,17 +11,17 @@ import pandas as pd
 from numpy.random import default_rng
 from numpy.typing import NDArray
 
+from carrylens.arithmetic.operations.choices import operations_in, rows_of
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.tables import OPERATION
+from carrylens.arithmetic.questions import Questions, join, without
+from carrylens.arithmetic.tasks import CASES
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss
-from carrylens.operations.choices import operations_in, rows_of
-from carrylens.operations.operation import Operation
-from carrylens.operations.tables import OPERATION
-from carrylens.questions import Questions, join, without
 from carrylens.runs.run import Run
-from carrylens.streams import Stream
-from carrylens.tasks import CASES
+from carrylens.support.streams import Stream
 from carrylens.training import data
 
 PER_CASE = 128  # a rare case gets as many questions as a common one

@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from carrylens.errors import DivergedError
-from carrylens.files import owning
 from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof
 from carrylens.runs.lineage import Stage
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load_run
-from carrylens.streams import require_seed
+from carrylens.support.errors import DivergedError
+from carrylens.support.files import owning
+from carrylens.support.streams import require_seed
 from carrylens.training import data, heldout, repair
 from carrylens.training.forks import Fork
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
-from carrylens.training.mending import mended
 from carrylens.training.moments import OnStep
-from carrylens.training.opening import begun, new_run, open_run, with_more_steps
+from carrylens.training.on_disk.mending import mended
+from carrylens.training.on_disk.opening import begun, new_run, open_run, with_more_steps
+from carrylens.training.on_disk.record import Milestones, Record, milestones, observe, restore, save
 from carrylens.training.optimiser import new_state, stacked_state, take_steps, unstacked
-from carrylens.training.record import Milestones, Record, milestones, observe, restore, save
 
 SAVE_SECONDS = 10.0  # about the most work that a kill can cost
 SLOW_SAVE = 0.3  # seconds; a slower save is made less often, so that it stays 3 % of the time

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-from carrylens.errors import InputError, require_count
+from carrylens.support.errors import InputError, require_count
 
 # Of threads, and of worker processes. Far more than there are cores can crash the process.
 MAX_AT_ONCE = max(os.cpu_count() or 1, 256)

@@ -13,10 +13,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from carrylens.errors import DamagedError
 from carrylens.runs.lineage import Stage
 from carrylens.runs.run import Run, fingerprint
 from carrylens.runs.tensors import read_tensors, same_tensors
+from carrylens.support.errors import DamagedError
 from carrylens.training import data
 from carrylens.training.machine import cpu_threads
 from carrylens.training.optimiser import State, new_state, take_steps

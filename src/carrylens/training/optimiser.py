@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from carrylens.model.engine.calls import Stretch, can_run, engine_steps, make_learner
-from carrylens.model.engine.steps import AdamW, Learner
-from carrylens.model.folded import can_fold, folded_forward
+from carrylens.model.fast.engine.calls import Stretch, can_run, engine_steps, make_learner
+from carrylens.model.fast.engine.steps import AdamW, Learner
+from carrylens.model.fast.folded import can_fold, folded_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
 

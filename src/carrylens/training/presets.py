@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from carrylens.errors import InputError, InputWarning
 from carrylens.runs.recipe import Recipe, make_recipe
+from carrylens.support.errors import InputError, InputWarning
 
 _QUICK = Recipe(steps=5000, cooldown=0.4)
 # Uniform questions hold the longest cascade once in 20,000, too seldom to learn it from.
@@ -60,9 +60,6 @@ PRESETS = {
     "paper-order": replace(_QUICK, curriculum="no-carry:500,no-cascade:1000"),
     "sum9-first": replace(_QUICK, curriculum="cascades:1000"),
 }
-# These presets are for `study` alone: all that the paper's claims need, and `order_plan.py`.
-FULL, ORDER = "full", "order"
-STUDIES = (FULL, ORDER)
 _NEEDS = {"sum9_columns": "sum9_batches", "sum9_batches": "sum9_columns", "repair_steps": "repairs"}
 
 
@@ -79,8 +76,6 @@ DEFAULT_PRESET, DEFAULT_SEED = DefaultText("quick"), _DefaultNumber(0)
 
 
 def named_recipe(preset: str) -> Recipe:
-    if preset in STUDIES:
-        raise InputError(f"{preset} is a whole study, not one run: use `study --preset {preset}`")
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     return PRESETS[preset]

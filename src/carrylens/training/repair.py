@@ -11,18 +11,18 @@ from numpy.random import default_rng
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens import tasks
-from carrylens.addition import samplers
-from carrylens.errors import DamagedError
-from carrylens.files import read_table, write_table
+from carrylens.arithmetic import tasks
+from carrylens.arithmetic.addition import samplers
+from carrylens.arithmetic.questions import Questions
 from carrylens.model.batch import teacher_forced, true_digits
 from carrylens.model.forward import logits
 from carrylens.model.transformer import Model
 from carrylens.proof.stored import OnProof, certify_run
 from carrylens.proof.tables import UnprovableError
-from carrylens.questions import Questions
 from carrylens.runs.run import Run
-from carrylens.streams import Stream
+from carrylens.support.errors import DamagedError
+from carrylens.support.files import read_table, write_table
+from carrylens.support.streams import Stream
 
 CLIMBERS = 4000
 CLIMBS_PER_COLUMN = 25

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from carrylens.errors import InputError
+from carrylens.support.errors import InputError
 
 
 def device_of(module: nn.Module) -> torch.device:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import cast
 
-from carrylens.errors import InputError, UnmeasurableError
+from carrylens.arithmetic.operations.operation import Operation
 from carrylens.model.config import ModelConfig
 from carrylens.model.layout import Layout
-from carrylens.operations.operation import Operation
+from carrylens.support.errors import InputError, UnmeasurableError
 
 NO_WEIGHTS = "this needs weights in carrylens's own form, and a wrapped model has none"
 NO_INSIDE = "a wrapped function gives answers alone, and this looks inside a model"

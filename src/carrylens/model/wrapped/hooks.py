@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from carrylens.errors import InputError
 from carrylens.model.transformer import Tap
+from carrylens.support.errors import InputError
 
 INPUT = ":input"  # after a submodule's name: what goes into it, and not what comes out
 

@@ -11,15 +11,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from carrylens.errors import InputError, UnmeasurableError
+from carrylens.arithmetic.operations.choices import answer
+from carrylens.arithmetic.operations.operation import MINUS, PLUS
+from carrylens.arithmetic.questions import Integers, Questions, written
 from carrylens.model.token_ids import TokenIds
 from carrylens.model.transformer import Model, Tap
 from carrylens.model.wrapped.calling import call_module, device_of, embedding_of, standing_in
 from carrylens.model.wrapped.config import NO_WEIGHTS
 from carrylens.model.wrapped.hooks import Hook, hooked, tapping
-from carrylens.operations.choices import answer
-from carrylens.operations.operation import MINUS, PLUS
-from carrylens.questions import Integers, Questions, written
+from carrylens.support.errors import InputError, UnmeasurableError
 
 TAKES_TWO = "It must take two integers"
 TAKES_THREE = "For a mixed model it must be f(a, op, b), where op is '+' or '-'"

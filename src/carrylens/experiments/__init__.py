@@ -1,0 +1,8 @@
+"""The questions that a study can answer. To add one, make its folder and add it to this list."""
+
+from carrylens.experiments.order import ORDER
+from carrylens.experiments.paper import PAPER
+from carrylens.experiments.rule import RULE
+
+# The first is the one that a study makes unless a preset names another.
+EXPERIMENTS = [PAPER, RULE, ORDER]

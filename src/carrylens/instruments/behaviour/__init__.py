@@ -1,0 +1,1 @@
+"""What one model answers: how often it is right, and how it errs."""

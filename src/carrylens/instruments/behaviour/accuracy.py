@@ -1,0 +1,276 @@
+"""How often a model is right, and its answer to one sum."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.random import default_rng
+from numpy.typing import NDArray
+
+from carrylens.arithmetic import tasks
+from carrylens.arithmetic.operations.choices import is_of, operations_in
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.tables import OPERATION, labelled
+from carrylens.arithmetic.questions import Questions
+from carrylens.model.batch import wanted_digits
+from carrylens.model.by_operation import model_for
+from carrylens.model.editing import for_rows, is_per_question
+from carrylens.model.forward import generate, logits, most_at_once, settled
+from carrylens.model.interventions import Intervention, Interventions
+from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.wrapped.models import WrappedFunction
+from carrylens.support.errors import InputError, require_count
+from carrylens.support.statistics import proportion
+from carrylens.support.streams import Stream, require_seed
+
+MAX_QUESTIONS = 100_000_000
+DISTRIBUTIONS = {"uniform": Operation.uniform, "enriched": Operation.enriched}
+GIVEN = "given"  # the distribution of a user's own questions
+_AT_ONCE = 20_000  # keeps memory flat
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Whole answers, with a 95 % interval, and teacher-forced digits."""
+
+    accuracy: float
+    low: float
+    high: float
+    loss: float
+    questions: int
+    places: pd.DataFrame  # place, count, accuracy, low, high, loss
+    depths: pd.DataFrame  # place, depth, count, accuracy, low, high
+    distribution: str
+    wrong: int  # whole answers
+    # Empty unless the answer has a sign: operation, questions, accuracy, low, high, loss, wrong
+    operations: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A model's greedy answer to one sum."""
+
+    question: str
+    answer: str
+    expected: str
+    places: pd.DataFrame  # place, depth, task, expected, answer, confidence
+    _explain: Callable[[], str | None] | None = field(default=None, repr=False)
+
+    @cached_property
+    def why(self) -> str | None:
+        """What the model's rule says of the first wrong digit, if it can account for it.
+
+        That takes a fit, so it is worked out only when it is read.
+        """
+        return self._explain() if self._explain else None
+
+
+def overall_scores(scores: Evaluation) -> dict[str, object]:
+    return {key: getattr(scores, key) for key in ("questions", "accuracy", "low", "high", "loss")}
+
+
+def predictions(
+    model: Model, questions: Questions, place: int, interventions: Interventions = ()
+) -> NDArray[np.int64]:
+    """The teacher-forced digit at one place."""
+    return logits(model, questions, interventions, [place])[:, 0].argmax(-1).numpy()
+
+
+def scored(right: int, count: int) -> dict[str, float]:
+    estimate = proportion(right, count)
+    return {"count": count, "accuracy": estimate.value, "low": estimate.low, "high": estimate.high}
+
+
+def evaluate(
+    model: Model,
+    count: int,
+    seed: int = 0,
+    distribution: str = "uniform",
+    on_progress: Callable[[int], None] = lambda done: None,
+    interventions: Interventions = (),
+    asks_each_depth: bool = True,
+) -> Evaluation:
+    """On `count` random questions, which a mixed model shares equally between its operations.
+
+    With `asks_each_depth`, `depths` comes from further questions, and otherwise from those alone.
+    """
+    require_count("questions", count, MAX_QUESTIONS)
+    if distribution not in DISTRIBUTIONS:
+        raise InputError(
+            f"unknown distribution {distribution!r}; choose from {', '.join(DISTRIBUTIONS)}"
+        )
+    require_seed(seed)
+    operations = model.config.layout.operations
+    borders = [-(-count * index // len(operations)) for index in range(len(operations) + 1)]
+    changes, found = settled(model, interventions, count), {}
+    for operation, (start, stop) in zip(operations, pairwise(borders), strict=True):
+        if share := stop - start:
+            own_changes = [for_rows(change, slice(start, stop)) for change in changes]
+            view, progress = model_for(operation, model), _from(start, on_progress)
+            found[operation] = _on_random(
+                view, share, seed, distribution, progress, own_changes, asks_each_depth
+            )
+    return _together(model, found)
+
+
+def _on_random(
+    model: Model,
+    count: int,
+    seed: int,
+    distribution: str,
+    on_progress: Callable[[int], None],
+    changes: Sequence[Intervention],
+    asks_each_depth: bool,
+) -> Evaluation:
+    rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
+    at_once = min(_AT_ONCE, most_at_once(model))
+    sizes = [min(at_once, count - done) for done in range(0, count, at_once)]
+    batches = (
+        DISTRIBUTIONS[distribution](model.config.operation, rng, size, digits) for size in sizes
+    )
+    # A donor or a value that belongs to one question cannot serve the extra ones of `_by_depth`.
+    if not asks_each_depth or any(is_per_question(change) for change in changes):
+        return _score(model, batches, count, changes, distribution, on_progress)
+    each = min(max(count // (digits + 1) ** 2, 200), at_once)
+    scores = _score(model, batches, count, changes, distribution, on_progress)
+    return replace(scores, depths=_by_depth(model, rng, each, changes))
+
+
+def evaluate_on(
+    model: Model,
+    questions: Questions,
+    on_progress: Callable[[int], None] = lambda done: None,
+    interventions: Interventions = (),
+) -> Evaluation:
+    """On these questions and no others, so a depth that none of them has gets no row."""
+    count = len(questions)
+    if count == 0:
+        raise InputError("there are no questions to run")
+    model.config.layout.require_fitting(questions)
+    changes, at_once = settled(model, interventions, count), min(_AT_ONCE, most_at_once(model))
+    found: dict[Operation, Evaluation] = {}
+    for operation in operations_in(questions):
+        rows = np.flatnonzero(is_of(operation, questions))
+        batches = (questions[part] for part in np.split(rows, range(at_once, len(rows), at_once)))
+        own_changes = [for_rows(change, rows) for change in changes]
+        progress = _from(sum(scores.questions for scores in found.values()), on_progress)
+        view = model_for(operation, model)
+        found[operation] = _score(view, batches, len(rows), own_changes, GIVEN, progress)
+    return _together(model, found)
+
+
+def _from(start: int, on_progress: Callable[[int], None]) -> Callable[[int], None]:
+    return lambda done: on_progress(start + done)
+
+
+def _together(model: Model, found: Mapping[Operation, Evaluation]) -> Evaluation:
+    parts = list(found.values())
+    if not model.config.layout.has_sign:
+        return parts[0]
+    count, wrong = sum(own.questions for own in parts), sum(own.wrong for own in parts)
+    overall = proportion(count - wrong, count)
+    return Evaluation(
+        accuracy=overall.value,
+        low=overall.low,
+        high=overall.high,
+        loss=sum(own.loss * own.questions for own in parts) / count,
+        questions=count,
+        places=labelled({each: own.places for each, own in found.items()}),
+        depths=labelled({each: own.depths for each, own in found.items()}),
+        distribution=parts[0].distribution,
+        wrong=wrong,
+        operations=pd.DataFrame(
+            {OPERATION: each.name, **overall_scores(own), "wrong": own.wrong}
+            for each, own in found.items()
+        ),
+    )
+
+
+def _score(
+    model: Model,
+    batches: Iterable[Questions],
+    count: int,
+    changes: Sequence[Intervention],
+    distribution: str,
+    on_progress: Callable[[int], None],
+) -> Evaluation:
+    """A greedy answer is right exactly when every teacher-forced digit is: one pass is enough."""
+    places = model.config.places
+    done, whole, loss = 0, 0, np.zeros(len(places))
+    tally = np.zeros((len(places), len(places), 2), int)  # [place, depth, wrong or right]
+    for questions in batches:
+        rows = slice(done, done + len(questions))
+        out = logits(model, questions, [for_rows(change, rows) for change in changes])
+        true = wanted_digits(model.config.layout, questions)
+        hits = (out.argmax(-1) == true).numpy()
+        whole += int(hits.all(1).sum())
+        depths = model.config.operation.depth(questions)[:, places]
+        cells = (np.array(places) * len(places) + depths) * 2 + hits
+        tally += np.bincount(cells.ravel(), minlength=tally.size).reshape(tally.shape)
+        loss += digit_loss(out, true).sum(0).numpy() / count
+        done += len(questions)
+        on_progress(done)
+    if isinstance(model, WrappedFunction):  # it gives no probabilities
+        loss[:] = np.nan
+    right, asked, overall = tally[:, :, 1], tally.sum(2), proportion(whole, count)
+    return Evaluation(
+        accuracy=overall.value,
+        low=overall.low,
+        high=overall.high,
+        loss=float(loss.mean()),
+        questions=count,
+        places=pd.DataFrame(
+            {"place": place, **scored(right[place].sum(), count), "loss": loss[place]}
+            for place in places
+        ),
+        depths=pd.DataFrame(
+            {"place": place, "depth": depth, **scored(right[place, depth], asked[place, depth])}
+            for place, depth in np.argwhere(asked)
+        ),
+        distribution=distribution,
+        wrong=count - whole,
+    )
+
+
+def _by_depth(
+    model: Model, rng: np.random.Generator, count: int, changes: Sequence[Intervention]
+) -> pd.DataFrame:
+    """Deep carries are too rare to wait for, so each depth gets questions of its own."""
+    rows, operation, digits = [], model.config.operation, model.config.digits
+    for place in model.config.places:
+        for depth in range(operation.columns_below(digits, place) + 1):
+            questions = operation.with_depth(rng, count, digits, place, depth)
+            said = predictions(model, questions, place, changes)
+            hits = said == operation.answer(questions)[:, place]
+            rows.append({"place": place, "depth": depth, **scored(hits.sum(), len(hits))})
+    return pd.DataFrame(rows)
+
+
+def ask(model: Model, text: str, interventions: Interventions = ()) -> Answer:
+    question = Questions.parse(text, model.config.digits)
+    said, confidence = generate(model, question, interventions)
+    (operation,), own = operations_in(question), list(model.config.places)
+    written, depths = model.config.layout.written, operation.depth(question)[0, own]
+    (answer,), (expected,) = written(said), written(operation.answer(question)[:, own])
+    places = pd.DataFrame(
+        {
+            "place": own,
+            "depth": depths,
+            "task": [_task(operation, question.digits, place, depths[place]) for place in own],
+            "expected": list(expected[::-1]),
+            "answer": list(answer[::-1]),
+            "confidence": confidence[0],
+        }
+    )
+    return Answer(question.texts()[0], answer, expected, places)
+
+
+def _task(operation: Operation, digits: int, place: int, depth: int) -> str:
+    """A plus sign and a difference's leading 0 need no task."""
+    is_constant = not operation.tasks_at(digits, place)
+    if depth == 0 and (place > digits or is_constant):
+        return "none"
+    return operation.task_names[tasks.DIGIT_TASKS[min(depth, 2)]]

@@ -1,0 +1,1 @@
+"""Which heads and neurons of one model do the work."""

@@ -1,0 +1,130 @@
+"""A model's circuit: the heads and neurons behind each digit, and whether they are enough."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import default_rng
+
+from carrylens.arithmetic import tasks
+from carrylens.arithmetic.questions import Mask, join
+from carrylens.instruments.circuits.carry_sources import carry_sources
+from carrylens.instruments.circuits.head_roles import HeadGroup, role_table, variable_table
+from carrylens.instruments.circuits.neuron_sets import (
+    NeuronSet,
+    member_table,
+    neuron_sets,
+    set_table,
+    sweep_table,
+)
+from carrylens.model.by_operation import varying_places
+from carrylens.model.fast.patching import make_patcher
+from carrylens.model.transformer import Model
+from carrylens.support.statistics import Z, mean_of_shares
+from carrylens.support.streams import Stream
+
+QUESTIONS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """`docs/circuits.md` explains each table's columns."""
+
+    roles: pd.DataFrame  # every role of every head
+    variables: pd.DataFrame  # the head group of every variable, causal or not
+    neuron_sets: pd.DataFrame  # one per place and task
+    neurons: pd.DataFrame  # their members
+    sweeps: pd.DataFrame  # interchange accuracy by number of neurons and of directions
+    faithfulness: pd.DataFrame
+    carry_sources: pd.DataFrame  # the question, or the answer digits already written
+
+    @property
+    def heads(self) -> pd.DataFrame:
+        """Each head's main role at each place where it has one."""
+        return self.roles[self.roles.main].drop(columns="main").reset_index(drop=True)
+
+
+def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
+    sets = neuron_sets(model)
+    return Circuit(
+        role_table(model, groups),
+        variable_table(model, groups),
+        set_table(sets),
+        member_table(model, sets),
+        sweep_table(sets),
+        pd.DataFrame(
+            _faithfulness(model, place, groups, sets) for place in varying_places(model.config)
+        ),
+        carry_sources(model),
+    )
+
+
+def heads_alone(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
+    """For a model whose neurons cannot be searched. The tables about those are empty."""
+    nothing = pd.DataFrame()
+    roles, variables = role_table(model, groups), variable_table(model, groups)
+    return Circuit(roles, variables, nothing, nothing, nothing, nothing, carry_sources(model))
+
+
+def no_better_than_random(faithfulness: pd.DataFrame) -> str:
+    """A sentence on the places where the circuit does not clearly beat its control; else ""."""
+    places = []
+    for row in faithfulness.to_dict("records"):
+        circuit = mean_of_shares([row["circuit"]], [row["count"]])
+        random = mean_of_shares([row["random"]], [row["count"]])
+        if circuit.value - random.value <= Z * math.hypot(circuit.error, random.error):
+            places.append(str(row["place"]))
+    if not places:
+        return ""
+    where = f"place {places[0]}" if len(places) == 1 else f"places {', '.join(places)}"
+    return (
+        f"The circuit is no better than a random one of its size at {where}, so its accuracy "
+        "there is no evidence for it."
+    )
+
+
+def _faithfulness(
+    model: Model, place: int, groups: Sequence[HeadGroup], sets: Sequence[NeuronSet]
+) -> dict[str, float]:
+    """Accuracy with all outside the circuit taken from unrelated questions, beside a random one."""
+    config, rng = model.config, default_rng([Stream.FAITHFULNESS, place])
+    uniform = config.operation.uniform(rng, QUESTIONS, config.digits)
+    # Under a tenth of uniform digits hinge on UseSum9, too few to show a circuit that lacks it.
+    has_cascades = tasks.USE_SUM9 in config.operation.tasks_at(config.digits, place)
+    hinging = [tasks.USE_SUM9, tasks.NEAR_MISS] if has_cascades else []
+    cascades = [
+        config.operation.with_case(rng, QUESTIONS // 4, config.digits, place, c) for c in hinging
+    ]
+    questions = join([uniform, *cascades])
+    donors = config.operation.uniform(rng, len(questions), config.digits)
+    inside = {
+        "z": {h for g in groups if g.causal and g.variable.place == place for h in g.heads},
+        "mlp.post": {n for s in sets if s.place == place for n in s.neurons.tolist()},
+    }
+    totals = {"z": config.layers * config.heads, "mlp.post": config.layers * config.d_mlp}
+    outside = {kind: np.setdiff1d(range(totals[kind]), list(inside[kind])) for kind in inside}
+    by_chance = {kind: rng.permutation(totals[kind])[: len(outside[kind])] for kind in inside}
+
+    patcher, true = (
+        make_patcher(model, questions, [place], donors),
+        config.operation.answer(questions),
+    )
+
+    def right(resampled: dict[str, np.ndarray]) -> Mask:
+        out = patcher.with_donor_units(resampled["z"].tolist(), resampled["mlp.post"].tolist())
+        return np.asarray(out[:, 0].numpy().argmax(-1) == true[:, place])
+
+    nothing = dict.fromkeys(inside, np.arange(0))
+    hits = {"intact": right(nothing), "circuit": right(outside), "random": right(by_chance)}
+    kept = hits["circuit"][QUESTIONS:][hits["intact"][QUESTIONS:]]
+    return {
+        "place": place,
+        "heads": len(inside["z"]),
+        "neurons": len(inside["mlp.post"]),
+        "neuron_share": len(inside["mlp.post"]) / totals["mlp.post"],
+        "count": QUESTIONS,
+        **{name: float(hit[:QUESTIONS].mean()) for name, hit in hits.items()},
+        "cascades_kept": kept.mean() if len(kept) else np.nan,
+    }

@@ -1,0 +1,45 @@
+"""A run's record as that of one operation, under the task names of addition."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.tables import OPERATION, own_rows
+from carrylens.instruments.learning.timeline import uniform_mean
+from carrylens.model.by_operation import config_for, model_for
+from carrylens.runs.held import HeldRun
+from carrylens.runs.run import Run
+
+
+def run_for(operation: Operation, run: Run) -> Run:
+    """The same run, whose models are to be asked this operation's questions alone."""
+    if run.config.layout.operations == (operation,):
+        return run
+    run = replace(run, config=config_for(operation, run.config))
+    return replace(run, held=model_for(operation, run.held)) if isinstance(run, HeldRun) else run
+
+
+def own_heldout(run: Run) -> pd.DataFrame:
+    return own_rows(run.heldout(), run.config.operation)
+
+
+def own_answers(run: Run) -> pd.DataFrame:
+    return own_rows(run.answers(), run.config.operation)
+
+
+def own_losses(run: Run) -> pd.DataFrame:
+    """As `Run.losses`. A mixed run's batches hold both operations, so it gives held-out losses."""
+    if not is_mixed(run):
+        return run.losses()
+    config, heldout = run.config, own_heldout(run)
+    losses = {}
+    for place in config.places:
+        shares = config.operation.case_shares(config.digits, place)
+        losses[f"place_{place}"] = uniform_mean(heldout, place, "loss", shares)
+    return pd.DataFrame(losses).reset_index()
+
+
+def is_mixed(run: Run) -> bool:
+    """Whether its record is of several operations, even if the run is seen as that of one."""
+    return run.config.layout.has_sign and run.heldout()[OPERATION].nunique() > 1

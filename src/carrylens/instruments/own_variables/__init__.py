@@ -1,0 +1,1 @@
+"""Whether a part of one model holds a variable that the user defines."""

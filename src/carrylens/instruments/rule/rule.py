@@ -1,0 +1,263 @@
+"""A model's rule, with its scores and with what ties it to the weights."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from carrylens.arithmetic.operations.choices import is_of
+from carrylens.arithmetic.operations.operation import Operation
+from carrylens.arithmetic.operations.tables import labelled
+from carrylens.arithmetic.questions import Questions
+from carrylens.instruments.rule import scoring
+from carrylens.instruments.rule.fitting import fit_place
+from carrylens.instruments.rule.form import PlaceRule, rule_answer
+from carrylens.instruments.rule.frequencies import FREQUENCY_COLUMNS, ONE_WAVE, frequency_table
+from carrylens.instruments.rule.small_circuit import CIRCUIT_COLUMNS, small_circuit
+from carrylens.instruments.rule.target import SIGN_NAMES, Target, targets_at
+from carrylens.instruments.rule.terms import term_table, vote_table
+from carrylens.instruments.rule.wiring import find_wiring, wiring_columns
+from carrylens.model.by_operation import model_for, varying_places
+from carrylens.model.fast.narrowing import narrowed, stream_basis
+from carrylens.model.fast.support import ORDINARY, supports
+from carrylens.model.layout import Layout
+from carrylens.model.transformer import Model
+from carrylens.model.wrapped.models import WrappedModel
+from carrylens.support.errors import InputError
+
+TABLES = ("scores", "terms", "votes", "failures", "wiring", "circuit", "frequencies")
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`docs/rule.md` explains the rule, and each table's columns.
+
+    A table is empty where it would claim more than is known, and `caveats` then says why. If the
+    answer has a sign, the tables are by operation. A mixed model's `fit` is the worse of its two.
+    """
+
+    fit: str  # good; bad; or untested, where the model makes too few mistakes
+    recall: float  # on uniform questions; NaN if the model got no digit wrong
+    precision: float  # likewise; NaN if the rule got none wrong
+    caveats: tuple[str, ...]
+    layout: Layout = field(repr=False)
+    places: tuple[PlaceRule, ...] = field(repr=False)  # by operation, from place 1 up
+    scores: pd.DataFrame = field(repr=False)
+    terms: pd.DataFrame = field(repr=False)
+    votes: pd.DataFrame = field(repr=False)
+    failures: pd.DataFrame = field(repr=False)
+    wiring: pd.DataFrame = field(repr=False)
+    directions: Tensor = field(repr=False)  # [row of `wiring`, d_model], for one unit of the vote
+    circuit: pd.DataFrame = field(repr=False)
+    circuit_directions: tuple[Tensor, ...] = field(repr=False)  # for each row of `circuit`
+    frequencies: pd.DataFrame = field(repr=False)
+
+    @property
+    def parameters(self) -> dict[str, dict[str, dict[str, list[float]]]]:
+        """Every number of the rule, as in `parameters["place 3"]["column 2"]["by_sum"]`."""
+        found: dict[str, dict[str, dict[str, list[float]]]] = {}
+        for rule in self.places:
+            columns = found[self._name_of(rule.target)] = {}
+            for (column, kind), entries in rule.tables.items():
+                columns.setdefault(f"column {column}", {})[kind] = entries.tolist()
+        return found
+
+    def _name_of(self, target: Target) -> str:
+        name = f"place {target.place}"
+        if target.sign is not None:
+            name += f", {SIGN_NAMES[target.sign]}"
+        return f"{target.operation.name} - {name}" if len(self.layout.operations) > 1 else name
+
+    def rules_of(self, operation: Operation) -> list[PlaceRule]:
+        return [rule for rule in self.places if rule.target.operation.name == operation.name]
+
+    def answer(self, questions: Questions | str | Iterable[str]) -> Tensor:
+        """`[question, place]`: the digits that the rule gives, from its numbers alone.
+
+        If any question is a difference, one more place has each sign's token, as in `expected`.
+        """
+        digits = self.layout.digits
+        if not isinstance(questions, Questions):
+            questions = Questions.parse(questions, digits)
+        if questions.digits != digits:
+            does = " and ".join(f"{operation.name}s" for operation in self.layout.operations)
+            raise InputError(f"the rule {does} {digits} digits, not {questions.digits}")
+        if len(questions):
+            self.layout.require_fitting(questions)
+        answer = np.zeros((len(questions), digits + 2), np.int64)
+        for operation in self.layout.operations:
+            own = is_of(operation, questions)
+            answer[own] = rule_answer(operation, self.rules_of(operation), questions[own])
+        # A wrapped model may lack the leading place.
+        places = digits + self.layout.has_leading_digit + questions.is_difference.any()
+        return torch.from_numpy(answer[:, :places].copy())
+
+
+def rule_by_operation(model: Model) -> Rule:
+    """The rule of each of a model's operations, as one."""
+    layout = model.config.layout
+    if not layout.has_sign:
+        return find_rule(model)
+    found = {each: find_rule(model_for(each, model)) for each in layout.operations}
+    parts = list(found.values())
+    tables = {
+        name: labelled({each: getattr(own, name) for each, own in found.items()}) for name in TABLES
+    }
+    uniform = pd.concat(own.scores.head(1) for own in parts)
+    counts = uniform[["model_wrong", "its_wrong", "shared"]].sum()
+    traced = [own.directions for own in parts if len(own.directions)]
+    return replace(
+        parts[0],
+        fit=min((own.fit for own in parts), key=scoring.WORST_FIRST.index),
+        recall=scoring.share(counts["shared"], counts["model_wrong"]),
+        precision=scoring.share(counts["shared"], counts["its_wrong"]),
+        caveats=_caveats_by_operation(found),
+        layout=layout,
+        places=tuple(rule for own in parts for rule in own.places),
+        directions=torch.cat(traced) if traced else parts[0].directions,
+        circuit_directions=tuple(kept for own in parts for kept in own.circuit_directions),
+        **tables,
+    )
+
+
+def _caveats_by_operation(found: Mapping[Operation, Rule]) -> tuple[str, ...]:
+    """One that does not hold for every operation says which it is about."""
+    caveats = []
+    for operation, rule in found.items():
+        for caveat in rule.caveats:
+            is_shared = all(caveat in other.caveats for other in found.values())
+            caveats.append(caveat if is_shared else f"In {operation.noun}s: {caveat}")
+    return tuple(dict.fromkeys(caveats))
+
+
+def find_rule(model: Model) -> Rule:
+    """Of a model that is asked one operation."""
+    narrow, config = quickest_form(model), model.config
+    targets = [target for place in config.places for target in targets_at(config, place)]
+    rules = tuple(fit_place(narrow, target) for target in targets)
+    scores = scoring.score_table(narrow, rules, config.places)
+    fit = scoring.fit_of(scores)
+    closed = _why_weights_are_not_read(model) or _why_no_circuit(scores, config.operation)
+    leak = why_the_carry_may_leak(model)
+    traceable = not closed and not leak
+    # With no mistakes to predict, only the weights can speak for the rule.
+    trusted = rules if fit == scoring.GOOD or (fit == scoring.UNTESTED and traceable) else ()
+    # A column would seem to vote if the model did no more than read the digit that it gave.
+    voting = () if leak else trusted
+
+    circuit, subspaces = pd.DataFrame(columns=CIRCUIT_COLUMNS), list[Tensor]()
+    frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
+    if not closed:
+        circuit, subspaces = small_circuit(narrow, model.config.d_model)
+        subspaces = _in_the_stream_of(model, subspaces)
+        frequencies = frequency_table(narrow)
+    wiring, directions = pd.DataFrame(columns=wiring_columns(config.operation)), torch.zeros(0, 0)
+    if trusted and traceable:
+        wiring, directions = find_wiring(narrow, rules)
+        (directions,) = _in_the_stream_of(model, [directions])
+    caveats = [
+        _caveat_on_fit(fit, config.operation),
+        leak,
+        closed,
+        _caveat_on_dial(frequencies),
+        _caveat_on_sign(targets),
+    ]
+
+    return Rule(
+        fit=fit,
+        recall=float(scores.recall.iloc[0]),
+        precision=float(scores.precision.iloc[0]),
+        caveats=tuple(filter(None, caveats)),
+        layout=config.layout,
+        places=rules,
+        scores=scores,
+        terms=term_table(narrow, voting),
+        votes=vote_table(config.operation, voting),
+        failures=scoring.predicted_failures(narrow, trusted),
+        wiring=wiring,
+        directions=directions,
+        circuit=circuit,
+        circuit_directions=tuple(subspaces),
+        frequencies=frequencies,
+    )
+
+
+def quickest_form(model: Model) -> Model:
+    """A model that gives the same answers, for less work if that can be had."""
+    return model if _why_weights_are_not_read(model) else narrowed(model)
+
+
+def _in_the_stream_of(model: Model, found: list[Tensor]) -> list[Tensor]:
+    """From directions that were found in its narrowed form."""
+    basis = stream_basis(model)
+    return found if basis is None else [directions @ basis.T.cpu() for directions in found]
+
+
+def _why_weights_are_not_read(model: Model) -> str | None:
+    """No weight is touched unless this gives None."""
+    if isinstance(model, WrappedModel):
+        return (
+            "The weights of a wrapped model are not read, even at its sites, so no heads, "
+            "directions or frequencies are given."
+        )
+    if supports(ORDINARY, model.config) and model.config.layers == 1:
+        return None
+    return (
+        "The weights are read only in a model that has one layer, an MLP and learned positions, "
+        "and is not wrapped. So no heads, directions or frequencies are given."
+    )
+
+
+def _why_no_circuit(scores: pd.DataFrame, operation: Operation) -> str | None:
+    uniform = scores.iloc[0]
+    if uniform.model_wrong > uniform["count"]:
+        return (
+            f"The model gets {uniform.model_wrong / uniform['count']:.1f} digits of an answer "
+            f"wrong on average, so there is no circuit for {operation.title} to look for."
+        )
+    return None
+
+
+def why_the_carry_may_leak(model: Model) -> str | None:
+    if model.config.layout.sees_lower_digits(*varying_places(model.config)):
+        return (
+            f"This model writes lower digits first, and may read a {model.config.operation.carry} "
+            "off them. The rule reads only the question, so it can say what the model answers, but "
+            "not how. So no terms or votes are given."
+        )
+    return None
+
+
+def _caveat_on_sign(targets: Iterable[Target]) -> str | None:
+    if all(target.sign is None for target in targets):
+        return None
+    return (
+        "Each digit has two rules, and the true sign chooses between them. So the rule does not "
+        "say what digits the model writes after a wrong sign of its own."
+    )
+
+
+def _caveat_on_dial(frequencies: pd.DataFrame) -> str | None:
+    if frequencies.empty or frequencies.logit_share.max() >= ONE_WAVE:
+        return None
+    return (
+        f"No frequency has {ONE_WAVE:.0%} of the logits' variance, so the table of frequencies "
+        "does not show a dial. Any neuron has a largest wave, even one of a look-up table."
+    )
+
+
+def _caveat_on_fit(fit: str, operation: Operation) -> str | None:
+    if fit == scoring.BAD:
+        return (
+            f"The rule fits badly: its recall or precision is under {scoring.GOOD_FIT:.0%}. It is "
+            "no account of this model as a whole, and nothing is claimed from it here."
+        )
+    if fit == scoring.UNTESTED:
+        return (
+            "The model makes too few mistakes to test a rule on. Its answers cannot tell this rule "
+            f"from any other way to {operation.name}, and its numbers are one choice among many."
+        )
+    return None

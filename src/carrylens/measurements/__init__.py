@@ -1,1 +1,0 @@
-"""The tables that a study stores about each run, and that claims and charts read."""

@@ -1,0 +1,1 @@
+"""The charts that several experiments or commands draw, and their common style."""

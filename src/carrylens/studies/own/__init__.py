@@ -1,0 +1,1 @@
+"""A user's own measurements, summaries and claims, over the runs of a study."""

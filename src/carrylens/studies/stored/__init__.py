@@ -1,0 +1,1 @@
+"""A study's folder. `docs/formats.md` describes the files."""

@@ -1,0 +1,1 @@
+"""A study's work as jobs, on this machine or on a cluster."""

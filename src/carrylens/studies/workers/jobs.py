@@ -1,0 +1,197 @@
+"""A study's work as jobs, on any `concurrent.futures.Executor`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Protocol
+
+from carrylens.evidence.measurement import Measurement
+from carrylens.evidence.subject import Subject
+from carrylens.runs.run import MANIFEST, TRAINING, Run, damaged_files, load_run
+from carrylens.studies.stored.folder import Member, run_path
+from carrylens.studies.stored.results import (
+    is_done,
+    mark_done,
+    save_reason,
+    save_table,
+    tables_to_measure,
+)
+from carrylens.support.errors import (
+    InputError,
+    StudyError,
+    UnmeasurableError,
+    cause_of,
+    is_out_of_memory,
+)
+from carrylens.support.files import owning
+from carrylens.training.loop import train_runs
+from carrylens.training.machine import cpu_threads
+from carrylens.training.on_disk.opening import begun, new_run, open_run
+
+# Told how much is done, in runs. Training counts as half of a run, and measuring as the rest.
+OnProgress = Callable[[float], None]
+_TRAINING_SHARE = 0.5
+
+Failures = dict[str, str]  # what went wrong, by run
+
+
+@dataclass(frozen=True)
+class Job:
+    """Seeds of one recipe that train stacked together, or one run that was given."""
+
+    folder: Path
+    members: tuple[Member, ...]
+    given: Path | None
+    device: str
+    questions: int  # behind each run's accuracy
+
+
+class Workers(Protocol):
+    def start(self, job: Job) -> Future[Any]: ...
+
+    def finish(self, job: Job, future: Future[Any]) -> Failures:
+        """Afterwards the job's runs and results are in its folder."""
+
+
+def has_run(folder: Path, member: Member) -> bool:
+    return (run_path(folder, member) / MANIFEST).exists()
+
+
+def needs_work(folder: Path, member: Member) -> bool:
+    """Deleting a finished run's files, to save space, leaves nothing to do."""
+    if not is_done(folder, member) or tables_to_measure(folder, member):
+        return True
+    try:
+        run = load_run(run_path(folder, member))
+    except InputError:  # given, deleted or past mending; its results stand without it
+        return False
+    if member.fingerprint is None and not member.was_trained_as(run):
+        return True  # training will refuse it, and say why
+    return any(path.exists() for path in damaged_files(run))
+
+
+def needs_training(folder: Path, member: Member) -> bool:
+    """For a member that needs work: whether there is more to it than measuring."""
+    if member.fingerprint is not None:
+        return False
+    try:
+        run = load_run(run_path(folder, member))
+    except InputError:
+        return True
+    return run.status == TRAINING or bool(damaged_files(run))
+
+
+def make_jobs(
+    folder: Path,
+    members: Sequence[Member],
+    given: Mapping[str, Path],
+    device: str,
+    stack: int,
+    questions: int,
+) -> list[Job]:
+    if any(member.fingerprint for member in members):
+        return [Job(folder, (m,), given.get(m.name), device, questions) for m in members]
+    recipes = [tuple(seeds) for _, seeds in groupby(members, lambda member: member.group)]
+    return [
+        Job(folder, seeds[first : first + stack], None, device, questions)
+        for seeds in recipes
+        for first in range(0, len(seeds), stack)
+    ]
+
+
+def do_job(job: Job) -> Failures:
+    """Do what is left to do. One thread each keeps results the same however jobs are spread."""
+    tables = {member.name: _tables_left(job, member) for member in job.members}
+    if len(job.members) > 1:
+        # One damaged or locked run stops the stack; below, each is then tried by itself.
+        with suppress(InputError, OSError):
+            _train(job, job.members)
+    failures = {}
+    for member in job.members:
+        try:
+            run = member.wrapped or (load_run(job.given) if job.given else _train(job, [member])[0])
+            subject = Subject(run, job.device, job.questions)
+            with cpu_threads(1):
+                for measurement in tables[member.name]:
+                    _measure(job.folder, member, measurement, subject)
+            mark_done(job.folder, member, run.status)
+        except Exception as error:
+            failures[member.name] = _cause(error)
+    return failures
+
+
+def _measure(folder: Path, member: Member, measurement: Measurement, subject: Subject) -> None:
+    try:
+        save_table(folder, member, measurement, measurement.measure(subject))
+    except UnmeasurableError as error:
+        save_reason(folder, member, measurement, str(error))
+
+
+def _tables_left(job: Job, member: Member) -> list[Measurement]:
+    """A deleted run is trained anew and may come out differently, so no table of it is kept."""
+    if job.given is None and member.wrapped is None and not has_run(job.folder, member):
+        return list(member.tables)
+    return tables_to_measure(job.folder, member)
+
+
+def _train(job: Job, members: Sequence[Member]) -> list[Run]:
+    """A seed that diverges is a result like any other, and is counted."""
+    assert members[0].recipe is not None
+    outs = {member.seed or 0: run_path(job.folder, member) for member in members}
+    forks = {member.fork.seed: member.fork for member in members if member.fork}
+    recipe, origin = members[0].recipe, members[0].group
+    return train_runs(recipe, outs, origin, job.device, threads=1, forks=forks)
+
+
+def begin_forks(job: Job) -> None:
+    """Give each fork all that it needs of its parent, for workers that cannot read the parent."""
+    for member in job.members:
+        if member.fork is None:
+            continue
+        fork, path = member.fork, run_path(job.folder, member)
+        # Whatever is wrong here is wrong on the worker too, which reports it.
+        with suppress(InputError, OSError), owning(path, MANIFEST):
+            asked = new_run(fork.recipe, fork.seed, path, member.group, 1, fork)
+            begun(open_run(asked, may_go_further=False), fork, lambda step, loss: None)
+
+
+def _cause(error: Exception) -> str:
+    if is_out_of_memory(error):
+        return "it ran out of memory; try fewer jobs, or a smaller stack, batch or model"
+    return cause_of(error) if isinstance(error, InputError | OSError | StudyError) else repr(error)
+
+
+def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> Failures:
+    """One failure does not stop the others."""
+    # A wrapped model is measured in this process, as sending it would take a pickle.
+    here = [job for job in jobs if job.members[0].wrapped]
+    pending, ended = {workers.start(job): job for job in jobs if job not in here}, 0
+    failures: Failures = {}
+    for job in here:
+        failures |= do_job(job)
+        ended += 1
+        on_progress(ended)
+    while pending:
+        for future in wait(pending, timeout=1, return_when=FIRST_COMPLETED).done:
+            job = pending.pop(future)
+            ended += len(job.members)
+            try:
+                failures |= workers.finish(job, future)
+            except Exception as error:
+                failures |= {member.name: _cause(error) for member in job.members}
+        running = [job for future, job in pending.items() if future.running()]
+        trained = sum(_trained(job.folder, member) for job in running for member in job.members)
+        on_progress(ended + _TRAINING_SHARE * trained)
+    return failures
+
+
+def _trained(folder: Path, member: Member) -> float:
+    if member.recipe is None:
+        return 0
+    try:
+        return load_run(run_path(folder, member)).step / member.recipe.most_steps
+    except InputError:  # not begun yet; or damaged, which its own job will report
+        return 0
