@@ -1,6 +1,6 @@
 """AdamW steps, by the engine or by PyTorch, with their state as tensors that are easy to store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -24,6 +24,8 @@ class State:
     model: Model
     first_moments: dict[str, Tensor]
     second_moments: dict[str, Tensor]
+    # From the model and the tokens to each place's logits, if not as the transformer does it.
+    forward: Callable[[Model, Tensor], Tensor] | None = None
     _learners: dict[tuple[str, ...], Learner] = field(default_factory=dict, repr=False)
 
     def tensors(self) -> dict[str, Tensor]:
@@ -89,7 +91,7 @@ def take_steps(
     rates = [learning_rate(recipe, step, optimiser_start) for step in steps]
     age = first - optimiser_start
     is_stacked = tokens.ndim == 4
-    if recipe.folded and not is_stacked and can_run(state.model):
+    if recipe.folded and not is_stacked and state.forward is None and can_run(state.model):
         adam = AdamW(float(recipe.beta1), float(recipe.beta2), ADAM_EPS, float(recipe.weight_decay))
         stretch = Stretch(age, rates, tokens, digits)
         learner, place_weights = state.learner(recipe.frozen), recipe.place_weights or None
@@ -104,7 +106,7 @@ def _autograd_step(
     trained = [name for name in state.model.weights if name not in recipe.frozen]
     weights = [state.model.weights[name] for name in trained]
     device = weights[0].device
-    logits = _logits(state.model, recipe.folded, tokens.to(device))
+    logits = _logits(state, recipe.folded, tokens.to(device))
     losses = digit_loss(logits, digits.to(device)).mean(-2)
     weighted = losses * losses.new_tensor(recipe.place_weights) if recipe.place_weights else losses
     gradients = torch.autograd.grad(weighted.mean(-1).sum(), weights, materialize_grads=True)
@@ -128,7 +130,10 @@ def _autograd_step(
     return losses.detach()
 
 
-def _logits(model: Model, folded: bool, tokens: Tensor) -> Tensor:
+def _logits(state: State, folded: bool, tokens: Tensor) -> Tensor:
+    model = state.model
+    if state.forward:
+        return state.forward(model, tokens)
     config, positions = model.config, model.config.layout.positions
     forward = folded_forward if folded and can_fold(config) else plain_forward
     if tokens.ndim == 2:

@@ -43,8 +43,7 @@ class Trial:
     @property
     def model(self) -> Model:
         """A copy of the weights as they are now."""
-        weights = self.state.model.weights
-        return Model(self.state.model.config, {n: w.detach().clone() for n, w in weights.items()})
+        return self.state.model.detached()
 
     @property
     def drops(self) -> Drops:
@@ -59,14 +58,16 @@ class Trial:
             self.losses = np.concatenate([self.losses, taken.numpy()])
         return self
 
-    def train_until(self, done: Done, last: float = np.inf) -> "Trial":
+    def train_until(self, done: Done, last: float = np.inf, stride: int = STRIDE) -> "Trial":
         while self.step < min(last, self.recipe.steps) and not done(self.drops):
-            self.train_to(self.step + STRIDE)
+            self.train_to(self.step + stride)
         return self
 
     def fork(self, **settings: Any) -> "Trial":
         recipe, state = replace(self.recipe, **settings), self.state
-        copy = State(*deepcopy((state.model, state.first_moments, state.second_moments)))
+        copy = State(
+            *deepcopy((state.model, state.first_moments, state.second_moments)), state.forward
+        )
         batches = data.batches(recipe, self.seed, self.step)
         return Trial(recipe, self.seed, copy, batches, self.losses)
 

@@ -128,8 +128,11 @@ def test_no_early_look_is_taken_once_a_loss_has_moved():
 def test_with_no_own_copies_training_is_as_usual():
     start = new_trial(make_recipe({"digits": 3, "steps": 30}), 0).train_to(15)
     usual = start.fork().train_to(30).losses
-    np.testing.assert_allclose(rivals.with_own_copies(start.fork(), []), usual, atol=1e-4)
-    apart = rivals.with_own_copies(start.fork(), ["unembed.W_U"])
+    together, apart = (
+        rivals.with_own_copies(start, names).fork().train_to(30).losses
+        for names in ([], ["unembed.W_U"])
+    )
+    np.testing.assert_allclose(together, usual, atol=1e-4)
     np.testing.assert_allclose(apart[:16], usual[:16], atol=1e-4)  # the copies start out equal
     assert np.abs(apart - usual).max() > 1e-3
 

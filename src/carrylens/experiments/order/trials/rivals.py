@@ -1,24 +1,25 @@
 """What the low places compete for: remove a rival, stop the sharing, or move the top's carry."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from copy import deepcopy
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.random import default_rng
-from numpy.typing import NDArray
+from torch import Tensor
 
 from carrylens.arithmetic.addition import carries, samplers
 from carrylens.experiments.order.streams import Stream
 from carrylens.experiments.order.trials.grafts import ATTENTION, PARTS
 from carrylens.model.fast.folded import folded_forward
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 from carrylens.training import drops as rule
 from carrylens.training.data import Batch
 from carrylens.training.drops import Drops, drop_table
-from carrylens.training.optimiser import ADAM_EPS
 from carrylens.training.trial import Trial, low_dropped, new_trial
 
 NO_WINNER, NO_LAST = "no loss on the winner", "no loss on the last"
@@ -42,44 +43,41 @@ def without_sharing(recipe: Recipe, seed: int, ordinary: Drops) -> pd.DataFrame:
     start = new_trial(recipe, seed).train_to(rule.top(ordinary))
     rest = [name for name in start.model.weights if name not in PARTS[ATTENTION]]
     copied = {OWN_POSITIONS: ["pos_embed.W_pos"], OWN_REST: rest}
-    return drop_table({name: with_own_copies(start.fork(), own) for name, own in copied.items()})
+    trials = {name: with_own_copies(start, own) for name, own in copied.items()}
+    return drop_table({name: _until_second_drop(t).losses for name, t in trials.items()})
 
 
-def with_own_copies(trial: Trial, names: Sequence[str]) -> NDArray[np.float64]:
-    """The losses from step 0, until the second low place has dropped or is late."""
-    recipe, config, shared = trial.recipe, trial.state.model.config, trial.state.model.weights
-    *low, top, leading = config.layout.positions
-    copies = [{name: shared[name].detach().clone().requires_grad_() for name in names} for _ in low]
-    readers = [(Model(config, shared | own), [at]) for own, at in zip(copies, low, strict=True)]
-    readers.append((Model(config, shared), [top, leading]))
-    optimiser, losses = _optimiser(trial, [shared, *copies]), list(trial.losses)
-    for tokens, digits in islice(trial.batches, recipe.steps - trial.step):
-        logits = torch.cat([folded_forward(model, tokens, at) for model, at in readers], dim=1)
-        by_place = digit_loss(logits, digits).mean(0)
-        optimiser.zero_grad()
-        torch.autograd.backward(by_place.mean())
-        optimiser.step()
-        losses.append(by_place.detach().numpy())
-        drops = rule.drop_steps(np.array(losses))
-        is_late = len(losses) > LATE * rule.nth_low(drops, 1) + rule.WINDOW
-        if is_late or low_dropped(2)(drops):
-            break
-    return np.array(losses)
+def with_own_copies(trial: Trial, names: Sequence[str]) -> Trial:
+    """A fork in which each low place reads a copy of these weights, named as in "0/embed.W_E"."""
+    fork = trial.fork()
+    model = fork.state.model
+    *low, top, leading = model.config.layout.positions
+
+    # Each copy goes on with the original's moments.
+    for tensors in (model.weights, fork.state.first_moments, fork.state.second_moments):
+        for place, name in product(range(len(low)), names):
+            tensors[f"{place}/{name}"] = deepcopy(tensors[name])
+
+    def forward(model: Model, tokens: Tensor) -> Tensor:
+        logits = []
+        for place, position in enumerate(low):
+            own = {name: model.weights[f"{place}/{name}"] for name in names}
+            reader = Model(model.config, model.weights | own)
+            logits.append(folded_forward(reader, tokens, [position]))
+        return torch.cat([*logits, folded_forward(model, tokens, [top, leading])], dim=1)
+
+    fork.state = replace(fork.state, forward=forward)
+    return fork
 
 
-def _optimiser(trial: Trial, groups: Sequence[dict[str, torch.Tensor]]) -> torch.optim.AdamW:
-    """Each copy of a weight goes on with the original's moments, at the recipe's full rate."""
-    recipe, named = trial.recipe, [pair for group in groups for pair in group.items()]
-    betas, decay = (recipe.beta1, recipe.beta2), recipe.weight_decay
-    weights = [weight for _, weight in named]
-    optimiser = torch.optim.AdamW(weights, recipe.lr, betas, ADAM_EPS, decay, fused=True)
-    for name, weight in named:
-        optimiser.state[weight] = {
-            "step": torch.tensor(float(trial.step)),
-            "exp_avg": trial.state.first_moments[name].clone(),
-            "exp_avg_sq": trial.state.second_moments[name].clone(),
-        }
-    return optimiser
+def _until_second_drop(trial: Trial) -> Trial:
+    """Or until it is known to be late."""
+
+    def done(drops: Drops) -> bool:
+        is_late = trial.step > LATE * rule.nth_low(drops, 1) + rule.WINDOW
+        return is_late or low_dropped(2)(drops)
+
+    return trial.train_until(done, stride=1)
 
 
 def with_carry_moved(recipe: Recipe, seed: int) -> pd.DataFrame:
