@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carrylens.arithmetic.operations.operation import Operation
-from carrylens.arithmetic.operations.tables import own_rows
 from carrylens.curves.phases import Phases
-from carrylens.instruments.behaviour.accuracy import Evaluation, evaluate, overall_scores
+from carrylens.instruments.behaviour.accuracy import Evaluation, evaluate_operation, overall_scores
 from carrylens.instruments.behaviour.mistakes import Mistakes, find_mistakes
 from carrylens.instruments.circuits.circuit import Circuit, find_circuit
 from carrylens.instruments.circuits.head_roles import HeadGroup, head_groups
@@ -47,12 +46,7 @@ class Subject:
 
     @cached_property
     def scores(self) -> Evaluation:
-        scores, operation = (
-            evaluate(narrowed(self.model), self.questions),
-            self.model.config.operation,
-        )
-        places, depths = own_rows(scores.places, operation), own_rows(scores.depths, operation)
-        return replace(scores, places=places, depths=depths)
+        return evaluate_operation(narrowed(self.model), self.questions)
 
     @property
     def accuracy(self) -> dict[str, object]:

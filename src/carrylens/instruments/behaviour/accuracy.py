@@ -110,21 +110,22 @@ def evaluate(
         if share := stop - start:
             own_changes = [for_rows(change, slice(start, stop)) for change in changes]
             view, progress = model_for(operation, model), _from(start, on_progress)
-            found[operation] = _on_random(
+            found[operation] = evaluate_operation(
                 view, share, seed, distribution, progress, own_changes, asks_each_depth
             )
     return _together(model, found)
 
 
-def _on_random(
+def evaluate_operation(
     model: Model,
     count: int,
-    seed: int,
-    distribution: str,
-    on_progress: Callable[[int], None],
-    changes: Sequence[Intervention],
-    asks_each_depth: bool,
+    seed: int = 0,
+    distribution: str = "uniform",
+    on_progress: Callable[[int], None] = lambda done: None,
+    changes: Sequence[Intervention] = (),
+    asks_each_depth: bool = True,
 ) -> Evaluation:
+    """As `evaluate`, for a model of one operation. Its tables are not labelled with it."""
     rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
     at_once = min(_AT_ONCE, most_at_once(model))
     sizes = [min(at_once, count - done) for done in range(0, count, at_once)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from carrylens.arithmetic.operations.operation import Operation
-from carrylens.arithmetic.operations.tables import OPERATION, own_rows
+from carrylens.arithmetic.operations.tables import operations_of, own_rows
 from carrylens.instruments.learning.timeline import uniform_mean
 from carrylens.model.by_operation import config_for, model_for
 from carrylens.runs.held import HeldRun
@@ -28,18 +28,16 @@ def own_answers(run: Run) -> pd.DataFrame:
     return own_rows(run.answers(), run.config.operation)
 
 
-def own_losses(run: Run) -> pd.DataFrame:
-    """As `Run.losses`. A mixed run's batches hold both operations, so it gives held-out losses."""
-    if not is_mixed(run):
+def own_losses(run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
+    """As `Run.losses`. A mixed run's batches hold both operations, so it gives held-out losses.
+
+    `heldout` is the run's whole record, which shows it to be mixed even if it is seen as one part.
+    """
+    if len(operations_of(heldout)) <= 1:
         return run.losses()
-    config, heldout = run.config, own_heldout(run)
-    losses = {}
+    config, losses = run.config, {}
+    own = own_rows(heldout, config.operation)
     for place in config.places:
         shares = config.operation.case_shares(config.digits, place)
-        losses[f"place_{place}"] = uniform_mean(heldout, place, "loss", shares)
+        losses[f"place_{place}"] = uniform_mean(own, place, "loss", shares)
     return pd.DataFrame(losses).reset_index()
-
-
-def is_mixed(run: Run) -> bool:
-    """Whether its record is of several operations, even if the run is seen as that of one."""
-    return run.config.layout.has_sign and run.heldout()[OPERATION].nunique() > 1

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from carrylens.arithmetic.operations.operation import Operation
-from carrylens.arithmetic.operations.tables import labelled
+from carrylens.arithmetic.operations.tables import labelled, own_rows
 from carrylens.arithmetic.tasks import DIGIT_TASKS, USE_SUM9
 from carrylens.curves.delay import delays
 from carrylens.curves.detector.changes import MIN_POINTS, Guess
 from carrylens.curves.names import select
 from carrylens.curves.phases import Phases, curve_phases
 from carrylens.curves.readers.reading import Curve
-from carrylens.instruments.learning.history import own_answers, own_heldout, own_losses, run_for
+from carrylens.instruments.learning.history import own_losses, run_for
 from carrylens.instruments.learning.timeline import (
     cascade_loss,
     common_tasks_mastered,
@@ -37,17 +37,24 @@ def place_name(place: int) -> str:
 
 def run_phases(run: Run, patterns: Sequence[str] = (), progress: bool = False) -> Phases:
     """Changes in each place's training loss and in their mean, or in those that patterns name."""
-    curves = _loss_curves(own_losses(run))
+    return _phases(run, run.heldout(), run.answers(), patterns, progress)
+
+
+def _phases(
+    run: Run, heldout: pd.DataFrame, answers: pd.DataFrame, patterns: Sequence[str], progress: bool
+) -> Phases:
+    """The two tables are the run's whole record, which the operations of a mixed run share."""
+    curves = _loss_curves(own_losses(run, heldout))
     wanted = select([curve.name for curve in curves], patterns)
     curves = [curve for curve in curves if curve.name in wanted]
     guesses = _guesses(run.config)
     phases = curve_phases(curves, better="lower", guesses=guesses, progress=progress)
     splits = [
         Curve(f"{split} {score}", rows.step.to_numpy(float), rows[score].to_numpy(float))
-        for split, rows in own_answers(run).dropna().groupby("split")
+        for split, rows in own_rows(answers, run.config.operation).dropna().groupby("split")
         for score in ("loss", "accuracy")
     ]
-    changes = _with_tasks(phases.changes, run, own_heldout(run))
+    changes = _with_tasks(phases.changes, run, own_rows(heldout, run.config.operation))
     return replace(phases, changes=changes, grokking=delays(splits), digits=run.config.digits)
 
 
@@ -56,7 +63,11 @@ def phases_by_operation(run: Run, patterns: Sequence[str] = (), progress: bool =
     layout = run.config.layout
     if not layout.has_sign:
         return run_phases(run, patterns, progress)
-    found = {each: run_phases(run_for(each, run), (), progress) for each in layout.operations}
+    heldout, answers = run.heldout(), run.answers()
+    found = {
+        each: _phases(run_for(each, run), heldout, answers, (), progress)
+        for each in layout.operations
+    }
     if len(found) > 1:
         found = {each: _named_after(each, own) for each, own in found.items()}
     tables: dict[str, Any] = {
@@ -86,7 +97,8 @@ def _named_after(operation: Operation, phases: Phases) -> Phases:
 
 def late_changes(run: Run) -> pd.DataFrame:
     """Changes in the mean loss once only UseSum9 is left to learn, so that small ones can show."""
-    losses, heldout = own_losses(run), own_heldout(run)
+    record = run.heldout()
+    losses, heldout = own_losses(run, record), own_rows(record, run.config.operation)
     start = common_tasks_mastered(mastery(heldout, run.config.digits, run.config.operation))
     *_, mean = _loss_curves(losses[losses.step >= start])
     return _with_tasks(curve_phases([mean], better="lower").changes, run, heldout)
