@@ -54,8 +54,9 @@ def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
 
 
 def print_json(document: object) -> None:
-    # Python writes NaN and Infinity, which are not JSON; reading them back makes them null.
-    print(json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=1))
+    from carrylens.support.files import json_text, with_nulls
+
+    print(json_text(with_nulls(document)), end="")
 
 
 def print_run(run: "carrylens.Run", as_json: bool) -> None:
@@ -134,7 +135,7 @@ def print_table(table: "pd.DataFrame", percent: Collection[object] = ()) -> None
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
         if type(value) is int and column != "neuron":
             return f"{value:,}"
-        return printable(str(value))
+        return printable(str(value))  # `PlainText` would do it only after the columns are lined up
 
     rows = [
         {str(c): cell(c, value) for c, value in row.items()} for row in table.to_dict("records")

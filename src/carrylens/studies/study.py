@@ -1,8 +1,8 @@
 """The stages of a study: runs, then results, then findings, then the report."""
 
-import json
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
@@ -25,16 +25,16 @@ from carrylens.studies.table import run_table
 from carrylens.studies.workers.jobs import (
     Job,
     OnProgress,
+    Work,
     do_job,
     has_run,
     make_jobs,
-    needs_training,
-    needs_work,
     run_jobs,
+    work_left,
 )
 from carrylens.studies.workers.options import WorkerOptions, open_workers, stack_size
 from carrylens.support.errors import InputError, InputWarning, StudyError
-from carrylens.support.files import as_text, owning, write_json, write_table
+from carrylens.support.files import as_text, owning, with_nulls, write_json, write_table
 from carrylens.support.text import printable
 
 REPORT = "report.html"
@@ -70,10 +70,11 @@ def run_study(
             plan = settle_plan(folder, plan, known)
             _forget_wrapped_models(folder, members)
             given = save_given(folder, members, given_runs)
-            left = [member for member in members if needs_work(folder, member)]
+            work = {member.name: work_left(folder, member) for member in members}
+            left = [member for member in members if work[member.name] is not Work.NOTHING]
             _tell_of_stale_tables(folder, left, "They are being measured again.")
             if is_repeated:
-                _tell_of_reuse(folder, members, left)
+                _tell_of_reuse(folder, Counter(work.values()))
             stack = stack_size(options)
             jobs = make_jobs(folder.resolve(), left, given, options.device, stack, plan.questions)
             failures = run_jobs(
@@ -105,14 +106,13 @@ def _forget_wrapped_models(folder: Path, members: Sequence[Member]) -> None:
         forget_results(folder, member)
 
 
-def _tell_of_reuse(folder: Path, members: Sequence[Member], left: Sequence[Member]) -> None:
+def _tell_of_reuse(folder: Path, runs: Counter[Work]) -> None:
     """Even with no progress bar, or a study that was only read again would pass for a new one."""
-    trained = sum(needs_training(folder, member) for member in left)
-    counts = f"{len(members) - len(left)} reused, {trained} trained"
-    if len(left) > trained:
-        counts += f", {len(left) - trained} only measured"
+    counts = f"{runs[Work.NOTHING]} reused, {runs[Work.TRAINING]} trained"
+    if runs[Work.MEASURING]:
+        counts += f", {runs[Work.MEASURING]} only measured"
     news = f"{folder} already holds this study. Runs: {counts}."
-    if len(left) < len(members):
+    if runs[Work.NOTHING]:
         news += " To reproduce it, choose a new folder."
     print(printable(news), file=sys.stderr)
 
@@ -171,7 +171,6 @@ def save_conclusion(
 
 
 def findings_document(findings: Sequence[Finding], runs: pd.DataFrame) -> dict[str, object]:
-    rows = runs.astype(object).where(runs.notna(), None).to_dict("records")
-    # JSON has no infinity, so an end that the seeds do not bound is null.
-    found = json.loads(json.dumps([asdict(f) for f in findings]), parse_constant=lambda _: None)
+    """An end that the seeds do not bound is null, as is whatever a run lacks."""
+    found, rows = with_nulls([asdict(f) for f in findings]), with_nulls(runs.to_dict("records"))
     return {"format": STUDY_FORMAT, "findings": found, "runs": rows}

@@ -126,6 +126,11 @@ def json_text(document: object) -> str:
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
+def with_nulls(document: object) -> Any:
+    """JSON has no NaN or infinity. Python writes them all the same, and here reads them as null."""
+    return json.loads(json.dumps(document), parse_constant=lambda _: None)
+
+
 def read_json(path: Path, newest_format: int, kind: type[SomeDocument]) -> SomeDocument:
     content = read_stored(path)
     version = _validated(path, content, Document).format

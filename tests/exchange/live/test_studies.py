@@ -16,7 +16,7 @@ from carrylens.model.transformer import Model
 from carrylens.runs.saving import save_model
 from carrylens.studies.planning.members import plan_given
 from carrylens.studies.stored.plan import read_plan
-from carrylens.studies.workers.jobs import needs_work
+from carrylens.studies.workers.jobs import Work, work_left
 from carrylens.training.data import random_model
 
 pytestmark = pytest.mark.usefixtures("few_questions", "no_page")
@@ -45,7 +45,7 @@ def test_any_measurement_that_a_model_cannot_give_is_noted_once(monkeypatch, tmp
     assert "Free-running accuracy" in page
     assert not (tmp_path / "runs").exists()
 
-    assert not needs_work(tmp_path, *read_plan(tmp_path, EXPERIMENTS).members)
+    assert work_left(tmp_path, *read_plan(tmp_path, EXPERIMENTS).members) is Work.NOTHING
     monkeypatch.setattr(Measurement, "measure", lambda *_: pytest.fail("measured again"))
     assert carrylens.report(tmp_path).findings == study.findings
     changed = carrylens.wrap(lambda a, b: a + b - (a % 10 == 9), digits=2, name="school")

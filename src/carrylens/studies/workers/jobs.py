@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
@@ -49,6 +50,14 @@ class Job:
     questions: int  # behind each run's accuracy
 
 
+class Work(Enum):
+    """What a run still needs."""
+
+    NOTHING = auto()
+    MEASURING = auto()
+    TRAINING = auto()  # and then measuring
+
+
 class Workers(Protocol):
     def start(self, job: Job) -> Future[Any]: ...
 
@@ -60,28 +69,22 @@ def has_run(folder: Path, member: Member) -> bool:
     return (run_path(folder, member) / MANIFEST).exists()
 
 
-def needs_work(folder: Path, member: Member) -> bool:
+def work_left(folder: Path, member: Member) -> Work:
     """Deleting a finished run's files, to save space, leaves nothing to do."""
-    if not is_done(folder, member) or tables_to_measure(folder, member):
-        return True
+    is_measured = is_done(folder, member) and not tables_to_measure(folder, member)
+    is_given = member.fingerprint is not None
+    if is_given and not is_measured:
+        return Work.MEASURING
     try:
         run = load_run(run_path(folder, member))
-    except InputError:  # given, deleted or past mending; its results stand without it
-        return False
-    if member.fingerprint is None and not member.was_trained_as(run):
-        return True  # training will refuse it, and say why
-    return any(path.exists() for path in damaged_files(run))
-
-
-def needs_training(folder: Path, member: Member) -> bool:
-    """For a member that needs work: whether there is more to it than measuring."""
-    if member.fingerprint is not None:
-        return False
-    try:
-        run = load_run(run_path(folder, member))
-    except InputError:
-        return True
-    return run.status == TRAINING or bool(damaged_files(run))
+    except InputError:  # given, deleted or past mending; any results stand without it
+        return Work.NOTHING if is_measured else Work.TRAINING
+    if not is_given and not member.was_trained_as(run):
+        return Work.TRAINING  # which will refuse it, and say why
+    damaged = damaged_files(run)
+    if is_measured and not any(path.exists() for path in damaged):
+        return Work.NOTHING
+    return Work.TRAINING if not is_given and (damaged or run.status == TRAINING) else Work.MEASURING
 
 
 def make_jobs(
