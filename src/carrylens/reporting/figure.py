@@ -30,6 +30,7 @@ class Figure:
     section: str = DETAILS
     claims: tuple[Claim, ...] = ()  # those whose cards link to it
     operation: Operation | None = None  # whose questions it is of, if the recipe has several
+    of_one_recipe: bool = True  # False if it compares them, so that its title names none
 
     @property
     def full_name(self) -> str:

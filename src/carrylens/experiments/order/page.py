@@ -12,6 +12,7 @@ from carrylens.experiments.order.claims import causes, chance, rivalry, steering
 from carrylens.experiments.order.headlines import order_headlines
 from carrylens.experiments.order.trials.rivals import LATE
 from carrylens.experiments.order.trials.steering import ONE_PLACE, STAIRCASE
+from carrylens.reporting.charts.marks import PADDING
 from carrylens.reporting.charts.style import Chart
 from carrylens.reporting.figure import UNDER_CLAIM, Figure
 from carrylens.reporting.glossary import read_terms
@@ -44,8 +45,6 @@ SECTIONS = (
     Section("removing", "Can it be removed?", (steering.ROTARY_TOGETHER,)),
 )
 
-# Room for long labels in a wider font than the one that they were measured in.
-_PADDING = {"left": 40, "right": 30, "top": 5, "bottom": 5}
 _DOTS = "A dot is a seed, and the tick is the median."
 # The claim, its chart, and the chart's title and caption.
 _FIGURES: tuple[tuple[Claim, Callable[[Group], Chart], str, str], ...] = (
@@ -136,7 +135,7 @@ def _figures(group: Group, groups: Sequence[Group]) -> Iterator[Figure]:
     for claim, draw, title, caption in _FIGURES:
         tried = group.having(*claim.needs.tables)
         if len(tried.runs) >= MIN_SEEDS:
-            chart = draw(tried).properties(padding=_PADDING)
+            chart = draw(tried).properties(padding=PADDING)
             yield Figure(claim.id, title, caption, chart, section=UNDER_CLAIM, claims=(claim,))
 
 

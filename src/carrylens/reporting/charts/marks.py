@@ -23,20 +23,28 @@ from carrylens.support.statistics import proportion
 
 COLOURS = (BLUE, ORANGE, GREEN, RED, GREY)
 WIDTH = 520
+# Room for long labels in a wider font than the one that they were measured in.
+PADDING = {"left": 40, "right": 30, "top": 5, "bottom": 5}
 
 
 def tints(field: str, names: Sequence[str], title: str | None = None) -> alt.Color:
     return colour(field, dict(zip(names, COLOURS, strict=False)), title)
 
 
-def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], title: str) -> Chart:
-    """A dot for each seed's step, and a tick at the median. A note ends each row."""
+def steps_by_row(
+    group: Group,
+    rows: Mapping[str, Callable[[Results], float]],
+    title: str,
+    missing: str = "no drop",
+) -> Chart:
+    """A dot for each seed's step, and a tick at the median. A note ends each row, and calls an
+    infinite step `missing`."""
     records, notes = [], []
     for name, step_of in rows.items():
         steps = {run.name: step for run in group.runs if not np.isnan(step := step_of(run))}
         spread = np.linspace(0.15, 0.85, len(steps))  # so that equal seeds are not drawn as one
         records += [(name, *seed, at) for seed, at in zip(steps.items(), spread, strict=True)]
-        notes.append((name, _note(list(steps.values()))))
+        notes.append((name, _note(list(steps.values()), missing)))
     table = pd.DataFrame(records, columns=["row", "run", "step", "_offset"])
     medians = table.groupby("row").step.median().reset_index().assign(run="the median")
     x = alt.X("step:Q", title=title, scale=alt.Scale(zero=True), axis=alt.Axis(tickCount=8))
@@ -52,20 +60,20 @@ def steps_by_row(group: Group, rows: Mapping[str, Callable[[Results], float]], t
         ticks.encode(x=x, y=y),
         texts.encode(y=y, text="note:N"),
     ).properties(width=WIDTH, height=40 * len(rows))
-    stopped = "“No drop” means none before the trial was stopped."
+    stopped = f"“{missing.capitalize()}” means that the trial was stopped first."
     has_missing = (table.step == np.inf).any()
     return noted(
         chart, "A dot is a seed, and the tick is the median.", stopped if has_missing else ""
     )
 
 
-def _note(steps: Sequence[float]) -> str:
-    """The median step, and a count of the drops that never came."""
+def _note(steps: Sequence[float], missing: str) -> str:
+    """The median step, and a count of those that never came."""
     lines = []
     if steps and np.isfinite(median := np.median(steps)):
         lines.append(f"median {median:,.0f}")
-    if missing := sum(np.isinf(steps)):
-        lines.append(f"no drop in {missing} of {len(steps)}")
+    if never := sum(np.isinf(steps)):
+        lines.append(f"{missing} in {never} of {len(steps)}")
     return "|".join(lines)
 
 
