@@ -9,7 +9,7 @@ from torch import Tensor
 from carrylens.api.arguments import RunLike, open_model
 from carrylens.arithmetic.addition.own_variables import OwnVariable, VariableFunction, examine
 from carrylens.instruments.own_variables.alignment import Alignment, align
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 from carrylens.model.interventions import (
     Intervention,
     positions_of,
@@ -73,7 +73,7 @@ def find_directions(
 
 
 def examined(
-    config: ModelConfig, variable: VariableFunction, place: int, seed: int
+    config: AnyConfig, variable: VariableFunction, place: int, seed: int
 ) -> tuple[Generator, OwnVariable]:
     if config.layout.has_sign:
         raise UnmeasurableError("a variable of your own needs a plain adder, which writes no sign")

@@ -3,26 +3,27 @@
 import os
 
 from carrylens.exchange.live.tracking import Tracker
-from carrylens.model.transformer import Model
+from carrylens.model.any_model import AnyModel
+from carrylens.model.transformer import has_weights
 from carrylens.runs.held import NO_STEPS, checked, held_run
 from carrylens.runs.run import Run, load_run, warn_if_cut_short
 from carrylens.support.errors import InputError
 from carrylens.training.machine import choose_device
 
 PathLike = str | os.PathLike[str]
-RunLike = Run | Model | Tracker | PathLike
+RunLike = Run | AnyModel | Tracker | PathLike
 
 
-def open_model(run: RunLike, step: int | None, device: str) -> Model:
-    if isinstance(run, Model):
+def open_model(run: RunLike, step: int | None, device: str) -> AnyModel:
+    if isinstance(run, AnyModel):
         if step is not None:
             raise InputError(NO_STEPS)
-        return checked(run).to(choose_device(device))
+        return (checked(run) if has_weights(run) else run).to(choose_device(device))
     return open_run(run).model(step).to(choose_device(device))
 
 
 def open_run(run: RunLike) -> Run:
-    if isinstance(run, Model):
+    if isinstance(run, AnyModel):
         return held_run(run)
     if isinstance(run, Tracker):
         return run.run

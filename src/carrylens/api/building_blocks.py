@@ -25,9 +25,7 @@ from carrylens.model.interventions import (
     require_within,
     unit_numbers,
 )
-from carrylens.model.wrapped.models import WrappedFunction, WrappedModule
-from carrylens.runs.held import is_wrapped
-from carrylens.support.errors import InputError, InputWarning, UnmeasurableError, require_count
+from carrylens.support.errors import InputError, InputWarning, require_count
 from carrylens.support.streams import require_seed
 
 MAX_COUNT = 1_000_000
@@ -139,10 +137,7 @@ def tokens(run: RunLike, questions: QuestionsLike) -> Tensor:
     questions = parsed(questions, layout.digits)
     layout.require_fitting(questions)
     ours = teacher_forced(layout, questions)[0]
-    model = opened.model() if is_wrapped(opened) else None
-    if isinstance(model, WrappedFunction):
-        raise UnmeasurableError("a wrapped function takes two integers, and has no tokens")
-    return model.their_tokens(ours) if isinstance(model, WrappedModule) else ours
+    return opened.model().their_tokens(ours) if opened.is_local else ours
 
 
 def logits(

@@ -22,10 +22,11 @@ from carrylens.exchange.stored.hub import download, is_hub_address
 from carrylens.exchange.stored.importing import ImportFlags
 from carrylens.exchange.stored.storing import Source, files_source, store
 from carrylens.exchange.their_layout import given_operation
+from carrylens.model.any_model import AnyModel
 from carrylens.model.layout import is_shorthand
 from carrylens.model.token_ids import token_ids
-from carrylens.model.wrapped.models import WrappedModel
-from carrylens.runs.held import wrapped_run
+from carrylens.model.transformer import own_model
+from carrylens.runs.held import held_run
 from carrylens.runs.run import Run
 from carrylens.support.errors import InputError, InputWarning
 from carrylens.support.progress import progress_bar
@@ -118,7 +119,7 @@ def wrap(
     and `heads` says how many heads lie side by side there. `name` is what a study calls it.
     Checking a function takes 130 to 300 calls, and a line on standard error says how many.
     """
-    wrapped: WrappedModel
+    wrapped: AnyModel
     if isinstance(model, nn.Module):
         ids = token_ids(zero_token, sign_tokens)
         wrapped = wrap_module(model, layout, digits, operation, sites, heads, ids)
@@ -139,7 +140,7 @@ def wrap(
         print(f"wrap called the function {checked.calls} times to check it.", file=sys.stderr)
     if doubt:
         warnings.warn(doubt, InputWarning, stacklevel=2)
-    return wrapped_run(wrapped, _run_name(model, name))
+    return held_run(wrapped, _run_name(model, name))
 
 
 def _run_name(model: object, given: str | None) -> str:
@@ -153,9 +154,9 @@ def _run_name(model: object, given: str | None) -> str:
 
 def export(run: RunLike, *, out: PathLike, step: int | None = None) -> Path:
     """Write a .safetensors file under HookedTransformer's names. Returns its config's path."""
-    return export_model(open_model(run, step, "cpu"), Path(out))
+    return export_model(own_model(open_model(run, step, "cpu")), Path(out))
 
 
 def to_transformer_lens(run: RunLike, *, step: int | None = None) -> Any:
     """A `HookedTransformer`, or with TransformerLens 4 a `TransformerBridge`, on the CPU."""
-    return to_lens(open_model(run, step, "cpu"))
+    return to_lens(own_model(open_model(run, step, "cpu")))

@@ -36,11 +36,10 @@ from carrylens.instruments.learning.own_probes import own_probe_table
 from carrylens.instruments.learning.probes import Probes, appearances, probe_table
 from carrylens.instruments.rule.explaining import why_wrong
 from carrylens.instruments.rule.rule import Rule, rule_by_operation
+from carrylens.model.any_model import AnyModel
 from carrylens.model.by_operation import by_operation, model_for
 from carrylens.model.interventions import Interventions, as_list, require_within
-from carrylens.model.transformer import Model
-from carrylens.model.wrapped.config import require_weights
-from carrylens.model.wrapped.models import WrappedFunction
+from carrylens.model.offers import Offer
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
@@ -78,7 +77,7 @@ def evaluate(
     if isinstance(questions, int | float | np.number):
         require_count("questions", questions, _accuracy.MAX_QUESTIONS)
         count, name = int(questions), distribution.strip().lower()
-        asks_each_depth = not isinstance(model, WrappedFunction)  # whose calls may cost money
+        asks_each_depth = Offer.LOGITS in model.config.offers  # else each may cost money
         with _evaluating(count, progress) as on_progress:
             return _accuracy.evaluate(
                 model, count, seed, name, on_progress, interventions, asks_each_depth
@@ -114,7 +113,7 @@ def certify(
         raise InputError(f"the time limit must be at least 0 seconds, not {time_limit}")
     require_threads(threads)
     opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
-    require_weights(opened.config)
+    opened.config.require(Offer.WEIGHTS)
     if opened.config.layout.has_sign:
         raise InputError(
             "certify proves plain addition alone, and this model subtracts or writes a sign. To "
@@ -122,10 +121,11 @@ def certify(
         )
     if not opened.config.layout.has_leading_digit:
         raise InputError("certify needs a layout with every answer digit, the leading one too")
-    require_provable(opened.model(step))
+    model = opened.own_model(step)
+    require_provable(model)
     if isinstance(opened, HeldRun):
         with tempfile.TemporaryDirectory() as scratch:
-            stored = save_model(opened.model(), opened.origin, Path(scratch))
+            stored = save_model(model, opened.origin, Path(scratch))
             return certify(stored, time_limit=time_limit, threads=threads, progress=progress)
     with owning(opened.path, MANIFEST), progress_bar("certifying", 1, progress) as update:
         return certify_run(
@@ -168,7 +168,7 @@ def neurons(
     return by_operation(model, lambda own: neuron_table(own, _families(own, task, column), top))
 
 
-def _for_task(model: Model, typed: str | None) -> tuple[Model, str | None]:
+def _for_task(model: AnyModel, typed: str | None) -> tuple[AnyModel, str | None]:
     """A task's name also says which operation of a mixed model is meant."""
     if typed is None:
         return model, None
@@ -176,7 +176,7 @@ def _for_task(model: Model, typed: str | None) -> tuple[Model, str | None]:
     return model_for(operation, model), task
 
 
-def _families(model: Model, task: str | None, column: int | None) -> list[Family]:
+def _families(model: AnyModel, task: str | None, column: int | None) -> list[Family]:
     layout = model.config.layout
     return find_families(
         layout.digits, task, column, layout.has_leading_digit, layout.only_operation
@@ -205,7 +205,7 @@ def ablate(
     if sizes is not None and names_units:
         raise InputError("give either sizes, or heads and neurons, but not both")
 
-    def ablated(own: Model) -> pd.DataFrame:
+    def ablated(own: AnyModel) -> pd.DataFrame:
         families = _families(own, task, column)
         if task is None:  # Sum9 questions have no carry to lose
             families = [family for family in families if family.task != SUM9]
@@ -228,7 +228,7 @@ def circuit(run: RunLike, *, step: int | None = None, device: str = "cpu") -> Ci
     return by_operation(open_model(run, step, device), _circuit)
 
 
-def _circuit(model: Model) -> Circuit:
+def _circuit(model: AnyModel) -> Circuit:
     groups = head_groups(model)
     try:
         found = find_circuit(model, groups)
@@ -270,7 +270,7 @@ def probes(
     return Probes(table, appearances(table))
 
 
-def _groups_if_any(model: Model) -> list[HeadGroup] | None:
+def _groups_if_any(model: AnyModel) -> list[HeadGroup] | None:
     require_within("layer", [0], model.config.layers)  # with no site at all, nothing can be probed
     try:
         return head_groups(model)

@@ -166,8 +166,8 @@ def study(
         found = run_study(
             Path(out), plan, EXPERIMENTS, given, request.workers, lambda done: update(done, remark)
         )
-    wrapped = {member.name: member.wrapped for member in plan.members if member.wrapped}
-    return Study(Path(out), found.findings, found.runs, wrapped)
+    local = {member.name: member.local_run for member in plan.members if member.local_run}
+    return Study(Path(out), found.findings, found.runs, local)
 
 
 def _parents(start: Starts) -> list[StartLike]:

@@ -38,7 +38,7 @@ class Study:
     path: Path
     findings: tuple[Finding, ...] = field(repr=False)  # `judge` adds to them
     runs: pd.DataFrame = field(repr=False)  # a row per run, as in results.csv
-    _wrapped: dict[str, Run] = field(default_factory=dict, repr=False)  # which no folder holds
+    _local_runs: dict[str, Run] = field(default_factory=dict, repr=False)  # which no folder holds
 
     @property
     def report(self) -> Path:
@@ -133,7 +133,7 @@ class Study:
         """With the finished runs alone."""
         plan, finished = read_plan(self.path, EXPERIMENTS), set(self.runs.run)
         members = [m for m in plan.members if m.name in finished]
-        members = [replace(m, wrapped=self._wrapped.get(m.name)) for m in members]
+        members = [replace(m, local_run=self._local_runs.get(m.name)) for m in members]
         return replace(plan, members=tuple(members))
 
 

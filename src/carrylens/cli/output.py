@@ -60,7 +60,9 @@ def print_json(document: object) -> None:
 
 
 def print_run(run: "carrylens.Run", as_json: bool) -> None:
-    config, scores = run.config, carrylens.evaluate(run, questions=10_000)
+    from carrylens.model.config import own_shape  # here, so that --help need not load it
+
+    config, scores = own_shape(run.config), carrylens.evaluate(run, questions=10_000)
     if as_json:
         print_json({"run": str(run.path), "step": run.step, "accuracy": scores.accuracy})
         return

@@ -15,6 +15,7 @@ from carrylens.arithmetic.operations.tables import (
     own_rows,
 )
 from carrylens.evidence.subject import Subject
+from carrylens.model.offers import Offer
 from carrylens.runs.recipe import Recipe
 
 
@@ -33,8 +34,9 @@ class Measurement:
     columns: tuple[str, ...]
     # Raise it whenever a change alters the table's numbers. Studies then measure it again.
     version: int
-    requires: Requires
     compute: Callable[[Subject], pd.DataFrame] = field(compare=False, repr=False)
+    requires: Requires = Requires.MODEL  # of the run. A study leaves the table out for any other
+    needs: Offer = Offer.NOTHING  # of its model. A study stores the reason of one that lacks it
 
     def applies_to(self, recipe: Recipe | None, imported_history: bool) -> bool:
         if self.requires is Requires.HISTORY:
@@ -59,6 +61,8 @@ class Measurement:
         return labelled({each: self._of_one_operation(own) for each, own in subject.parts.items()})
 
     def _of_one_operation(self, subject: Subject) -> pd.DataFrame:
+        if self.needs:
+            subject.model.config.require(self.needs)
         table = self.compute(subject)
         # A table of the rule has one more column if each sign of the answer has a rule.
         if tuple(name for name in table.columns if name != ANSWER_SIGN) != self.columns:

@@ -15,8 +15,8 @@ from carrylens.instruments.circuits.head_roles import HeadGroup, head_groups
 from carrylens.instruments.learning.history import own_answers, run_for
 from carrylens.instruments.learning.phases import run_phases
 from carrylens.instruments.rule.rule import Rule, find_rule
+from carrylens.model.any_model import AnyModel
 from carrylens.model.fast.narrowing import narrowed
-from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
 from carrylens.support.statistics import proportion
@@ -34,7 +34,7 @@ class Subject:
     questions: int = QUESTIONS
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> AnyModel:
         """At the run's last checkpoint."""
         return self.run.model().to(choose_device(self.device))
 

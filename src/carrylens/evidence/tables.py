@@ -26,6 +26,8 @@ from carrylens.instruments.rule.terms import parameter_table
 from carrylens.model.by_operation import varying_places
 from carrylens.model.fast.narrowing import narrowed
 from carrylens.model.layout import LOWER_DIGITS_TELL
+from carrylens.model.offers import Offer
+from carrylens.model.transformer import own_model
 from carrylens.support.errors import UnmeasurableError
 from carrylens.training.drops import ORDINARY, drop_table
 
@@ -71,7 +73,6 @@ ANSWER_ORDER = Measurement(
     "answer_order",
     columns("place position sees_lower_digits"),
     version=1,
-    requires=Requires.MODEL,
     compute=_answer_order,
 )
 
@@ -81,49 +82,48 @@ ACCURACY = Measurement(
     "accuracy",
     columns("questions accuracy low high loss"),
     version=1,
-    requires=Requires.MODEL,
     compute=lambda subject: pd.DataFrame([subject.accuracy]),
 )
 PLACES = Measurement(
     "places",
     columns("place count accuracy low high loss"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.scores.places,
 )
 DEPTHS = Measurement(
     "depths",
     columns("place depth count accuracy low high"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.scores.depths,
 )
 CASES = Measurement(
     "cases",
     columns("case depth count accuracy low high"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.mistakes.cases,
 )
 LOOK_BACK = Measurement(
     "look_back",
     columns("k its_uniform_accuracy count agreement wrong_digits explained"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.mistakes.look_back,
 )
 SCORING = Measurement(
     "scoring",
     columns("place count teacher_forced free_running"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.mistakes.scoring,
 )
 SIMPLEST = Measurement(
     "simplest",
     columns("question answer expected"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.mistakes.simplest,
 )
 
@@ -133,7 +133,7 @@ ATTENTION = Measurement(
     "attention",
     columns("layer head place position slot weight"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: attention(subject.model),
 )
 NEURONS = Measurement(
@@ -143,7 +143,7 @@ NEURONS = Measurement(
         "set_selectivity set_error"
     ),
     version=3,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: neuron_table(
         narrowed(subject.model),
         families(*_questions_of(subject)),
@@ -156,7 +156,7 @@ ABLATION = Measurement(
         "damage shallow_right"
     ),
     version=3,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: ablation_table(
         narrowed(subject.model),
         carrying_families(*_questions_of(subject)),
@@ -166,7 +166,7 @@ ROLES = Measurement(
     "roles",
     columns("place layer head task column interchange_accuracy alone group main"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: role_table(subject.model, subject.head_groups),
 )
 VARIABLES = Measurement(
@@ -175,63 +175,63 @@ VARIABLES = Measurement(
         "place task column group set_size pairs interchange_accuracy other_heads unpatched causal"
     ),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: variable_table(subject.model, subject.head_groups),
 )
 NEURON_SETS = Measurement(
     "neuron_sets",
     columns("place task set_size interchange_accuracy random few_neurons few_directions lives_in"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: subject.circuit.neuron_sets,
 )
 SET_MEMBERS = Measurement(
     "set_members",
     columns("place task rank layer neuron"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: subject.circuit.neurons,
 )
 SWEEPS = Measurement(
     "sweeps",
     columns("place task basis set_size interchange_accuracy"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: subject.circuit.sweeps,
 )
 FAITHFULNESS = Measurement(
     "faithfulness",
     columns("place heads neurons neuron_share count intact circuit random cascades_kept"),
     version=2,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: subject.circuit.faithfulness,
 )
 CARRY_SOURCES = Measurement(
     "carry_sources",
     columns("place task telling pairs follows_question follows_written source"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: carry_sources(narrowed(subject.model)),
 )
 DIGIT_MAPS = Measurement(
     "digit_maps",
     columns("place task rank layer neuron column a b activation"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: digit_maps(narrowed(subject.model), subject.circuit.neurons),
 )
 HEAD_OUTPUTS = Measurement(
     "head_outputs",
     columns("layer head task x y place"),
     version=1,
-    requires=Requires.MODEL,
-    compute=lambda subject: head_outputs(subject.model),
+    needs=Offer.WEIGHTS,
+    compute=lambda subject: head_outputs(own_model(subject.model)),
 )
 INDEPENDENCE = Measurement(
     "independence",
     columns("place task set_size count removed other_survives"),
     version=2,
-    requires=Requires.MODEL,
+    needs=Offer.ACTIVATIONS,
     compute=lambda subject: independence(narrowed(subject.model)),
 )
 
@@ -241,14 +241,14 @@ RULE_SCORES = Measurement(
     "rule_scores",
     columns("questions explanation count model_wrong its_wrong shared recall precision"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: subject.rule.scores,
 )
 RULE_PARAMETERS = Measurement(
     "rule_parameters",
     columns("place column kind entry value"),
     version=1,
-    requires=Requires.MODEL,
+    needs=Offer.ANSWERS,
     compute=lambda subject: parameter_table(subject.run.config.operation, subject.rule.places),
 )
 

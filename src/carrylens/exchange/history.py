@@ -7,10 +7,11 @@ import pandas as pd
 import torch
 
 from carrylens.arithmetic.questions import Questions
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import logits
 from carrylens.model.layout import Layout
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import digit_loss
 from carrylens.training import heldout
 
 _ACCURACY = heldout.ANSWER_COLUMNS.index("accuracy")
@@ -38,7 +39,7 @@ def questions_for(layout: Layout) -> list[heldout.Heldout]:
     return heldout.make_heldouts(layout, Questions.parse([], layout.digits))
 
 
-def score_step(model: Model, questions: list[heldout.Heldout], step: int) -> Scores:
+def score_step(model: AnyModel, questions: list[heldout.Heldout], step: int) -> Scores:
     layout, losses, cases = model.config.layout, [], []
     answers: list[heldout.Row] = []
     for own in questions:

@@ -13,16 +13,16 @@ from carrylens.exchange.scoring import (
     shares_right,
     uniform_questions,
 )
+from carrylens.model.any_model import AnyModel
 from carrylens.model.layout import Layout
 from carrylens.model.token_ids import OUR_IDS, TokenIds
-from carrylens.model.transformer import Model
-from carrylens.model.wrapped.models import WrappedModule
+from carrylens.model.transformer import has_weights
 
 RANGE_QUESTIONS = 1500
 
 
 def layout_doubt(
-    model: Model, ids: TokenIds = OUR_IDS, is_operation_given: bool = False
+    model: AnyModel, ids: TokenIds = OUR_IDS, is_operation_given: bool = False
 ) -> str | None:
     """A warning if another reading does clearly better, or the model is right only in part."""
     given = model.config.layout
@@ -44,7 +44,7 @@ def layout_doubt(
     return f"{said}. How it is read depends on {_arguments(model)}"
 
 
-def better_layout(model: Model, ids: TokenIds, is_operation_given: bool = False) -> str | None:
+def better_layout(model: AnyModel, ids: TokenIds, is_operation_given: bool = False) -> str | None:
     given, best = model.config.layout, best_layout(model, is_operation_given)
     if best == given:
         return None
@@ -62,23 +62,23 @@ def _gets(ids: TokenIds, layout: Layout, shares: list[float]) -> str:
     return f"the model gets {in_words(layout, shares)} right with the layout '{ids.theirs(layout)}'"
 
 
-def _how_to_give(model: Model, ids: TokenIds, layout: Layout) -> str:
+def _how_to_give(model: AnyModel, ids: TokenIds, layout: Layout) -> str:
     is_other_operation = layout.operation != model.config.layout.operation
-    if isinstance(model, WrappedModule):
+    if not has_weights(model):  # it was given in Python, and not imported
         operation = f"operation='{layout.operation}', " if is_other_operation else ""
         return f"{operation}layout='{ids.theirs(layout)}'"
     operation = f"--operation {layout.operation} " if is_other_operation else ""
     return f"{operation}--layout '{ids.theirs(layout)}'; import it into a new folder"
 
 
-def _arguments(model: Model) -> str:
-    is_wrapped = isinstance(model, WrappedModule)
-    names = ["layout", *(["digits"] if is_wrapped else ["heads", "activation"]), "zero_token"]
+def _arguments(model: AnyModel) -> str:
+    is_imported = has_weights(model)
+    names = ["layout", *(["heads", "activation"] if is_imported else ["digits"]), "zero_token"]
     if model.config.outputs > MINUS:  # it could write a sign
         names.insert(1, "operation")
     if model.config.layout.has_sign:
         names.append("sign_tokens")
-    if not is_wrapped:
+    if is_imported:
         names = [f"--{name.replace('_', '-')}" for name in names]
     listed = f"{', '.join(names[:-1])} and {names[-1]}"
-    return listed if is_wrapped else f"{listed}; to change one, import it into a new folder"
+    return f"{listed}; to change one, import it into a new folder" if is_imported else listed

@@ -7,14 +7,14 @@ from carrylens.arithmetic.operations.choices import CHOICES, MIXED
 from carrylens.arithmetic.operations.operation import MINUS, PLUS
 from carrylens.exchange.scoring import CLEARLY_BETTER, QUESTIONS, WORKS, accuracies
 from carrylens.exchange.their_layout import needs_sign
+from carrylens.model.any_model import AnyModel
 from carrylens.model.layout import NAMED_LAYOUTS, OP, SIGN, SIGNED_LAYOUTS, Layout
-from carrylens.model.transformer import Model
 from carrylens.support.errors import InputError
 
 FIRST_QUESTIONS = 20  # most layouts fail all of these, and are asked no more
 
 
-def best_layout(model: Model, is_operation_given: bool) -> Layout:
+def best_layout(model: AnyModel, is_operation_given: bool) -> Layout:
     """Its own, unless another does clearly better, or shows that it knows other operations.
 
     A user may choose to study one operation of a mixed model, so that choice is not questioned.
@@ -31,7 +31,7 @@ def best_layout(model: Model, is_operation_given: bool) -> Layout:
     return best
 
 
-def _best_for(model: Model, operation: str) -> Layout:
+def _best_for(model: AnyModel, operation: str) -> Layout:
     """A wrong layout can still score well, so the usual alternatives are always tried."""
     given = model.config.layout
     own = given if operation == given.operation else _restated(given, operation)
@@ -53,7 +53,7 @@ def _best_for(model: Model, operation: str) -> Layout:
     return best if accuracy[best] > accuracy[first] + CLEARLY_BETTER else first
 
 
-def _search_further(model: Model, operation: str) -> Layout | None:
+def _search_further(model: AnyModel, operation: str) -> Layout | None:
     """Shorter numbers, a start token, and no leading digit."""
     digit_counts = range(min(model.config.digits, 10), 0, -1)
     lowest = MINUS + 1 if needs_sign(operation) else 10
@@ -71,16 +71,16 @@ def _usual(operation: str) -> list[str]:
     return list(dict.fromkeys(named.values()))
 
 
-def _as_mixed_if_it_works(model: Model, layout: Layout) -> Layout:
+def _as_mixed_if_it_works(model: AnyModel, layout: Layout) -> Layout:
     mixed = _restated(layout, MIXED)
     return mixed if mixed is not None and _works(model, mixed) else layout
 
 
-def _works(model: Model, layout: Layout) -> bool:
+def _works(model: AnyModel, layout: Layout) -> bool:
     return _accuracy(model, layout, QUESTIONS) >= WORKS
 
 
-def _accuracy(model: Model, layout: Layout, count: int) -> float:
+def _accuracy(model: AnyModel, layout: Layout, count: int) -> float:
     """A mixed model is as good as its weaker operation."""
     return min(accuracies(model, layout, count))
 

@@ -18,7 +18,6 @@ from carrylens.exchange.stored.storing import Source
 from carrylens.model.config import ModelConfig
 from carrylens.model.token_ids import OUR_IDS
 from carrylens.model.transformer import LAYER_NORM_EPS, Model, plain_forward
-from carrylens.model.wrapped.config import require_weights
 from carrylens.runs.tensors import tensor_bytes
 from carrylens.support.errors import InputError
 from carrylens.support.files import require_replaceable, write_atomic
@@ -34,7 +33,6 @@ _UNUSED_IN_VERSION_4 = (
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:
     """Arguments for `HookedTransformerConfig` or `TransformerBridgeConfig`."""
-    require_weights(config)
     settings: dict[str, Any] = {
         "n_layers": config.layers,
         "n_heads": config.heads,

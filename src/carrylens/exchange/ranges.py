@@ -17,8 +17,8 @@ from carrylens.arithmetic.operations.choices import ADD, is_of
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.questions import Mask, Questions
 from carrylens.exchange.scoring import WORKS, are_right, shares_right, shortened
+from carrylens.model.any_model import AnyModel
 from carrylens.model.by_operation import model_for
-from carrylens.model.transformer import Model
 from carrylens.support.streams import Stream
 
 NEARLY_ALL = 0.9  # the accuracy from which a model counts as right in a range
@@ -54,7 +54,7 @@ class Range:
     prior: float = 1  # how likely it is before any question, against the others
 
 
-def range_doubt(model: Model, questions: Questions, right: Mask, budget: int) -> str | None:
+def range_doubt(model: AnyModel, questions: Questions, right: Mask, budget: int) -> str | None:
     """The end of a warning, after a "but", if the model is right in a range and wrong outside it.
 
     `right` is how it did on these uniform `questions`. At most `budget` more are asked.
@@ -75,7 +75,7 @@ def range_doubt(model: Model, questions: Questions, right: Mask, budget: int) ->
     )
 
 
-def _range_in_words(model: Model, uniform: Questions, right: Mask, budget: int) -> str | None:
+def _range_in_words(model: AnyModel, uniform: Questions, right: Mask, budget: int) -> str | None:
     rng, operation = default_rng([Stream.LAYOUT_CHECK, 1]), model.config.operation
     per_round = budget * 2 // 3 // ROUNDS
     best = _likeliest(rng, model, uniform, right, per_round)
@@ -96,7 +96,7 @@ def _range_in_words(model: Model, uniform: Questions, right: Mask, budget: int) 
 
 
 def _likeliest(
-    rng: Generator, model: Model, uniform: Questions, right: Mask, per_round: int
+    rng: Generator, model: AnyModel, uniform: Questions, right: Mask, per_round: int
 ) -> Range:
     operation, digits = model.config.operation, model.config.digits
     ranges = _usual_ranges(operation, digits)

@@ -8,12 +8,12 @@ from numpy.random import default_rng
 
 from carrylens.arithmetic.operations.choices import is_of
 from carrylens.arithmetic.questions import MAX_DIGITS, Integers, Mask, Questions, join
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
-from carrylens.model.by_operation import model_for
+from carrylens.model.by_operation import Kind, model_for
 from carrylens.model.forward import logits, most_at_once
 from carrylens.model.layout import Layout
-from carrylens.model.transformer import Model, digit_loss
-from carrylens.model.wrapped.models import WrappedModule
+from carrylens.model.transformer import digit_loss, has_weights
 from carrylens.support.errors import InputError
 from carrylens.support.streams import Stream
 
@@ -35,7 +35,7 @@ def uniform_questions(layout: Layout, count: int) -> Questions:
     return join(parts)[:count]
 
 
-def score(model: Model, count: int, columns: int = MAX_DIGITS) -> Score:
+def score(model: AnyModel, count: int, columns: int = MAX_DIGITS) -> Score:
     """On numbers that have zeros in all but their lowest `columns`."""
     return score_on(
         model, shortened(uniform_questions(model.config.layout, count), columns, columns)
@@ -48,7 +48,7 @@ def shortened(questions: Questions, of_a: int | Integers, of_b: int | Integers) 
     return replace(questions, a=questions.a * (column < of_a), b=questions.b * (column < of_b))
 
 
-def are_right(model: Model, questions: Questions) -> Mask:
+def are_right(model: AnyModel, questions: Questions) -> Mask:
     """Whether each whole answer is."""
     at_once, right = most_at_once(model), []
     for start in range(0, len(questions), at_once):
@@ -58,7 +58,7 @@ def are_right(model: Model, questions: Questions) -> Mask:
     return np.concatenate(right)
 
 
-def score_on(model: Model, questions: Questions) -> Score:
+def score_on(model: AnyModel, questions: Questions) -> Score:
     questions = questions[: most_at_once(model)]
     out, true = logits(model, questions), wanted_digits(model.config.layout, questions)
     right = (out.argmax(-1) == true).all(1)
@@ -75,12 +75,14 @@ def is_guessing(accuracy: float, digits: int) -> bool:
     return accuracy < 0.1**digits + CLEARLY_BETTER
 
 
-def accuracies(model: Model, layout: Layout, count: int, columns: int = MAX_DIGITS) -> list[float]:
+def accuracies(
+    model: AnyModel, layout: Layout, count: int, columns: int = MAX_DIGITS
+) -> list[float]:
     """For each of the layout's operations, if the model is read with that layout."""
     none_right = [0.0] * len(layout.operations)
     # On a GPU, a position beyond a module's embedding would spoil every later call.
     if (
-        isinstance(model, WrappedModule)
+        not has_weights(model)
         and model.device.type != "cpu"
         and layout.length > model.config.layout.length
     ):
@@ -94,7 +96,7 @@ def accuracies(model: Model, layout: Layout, count: int, columns: int = MAX_DIGI
         return none_right
 
 
-def with_layout(model: Model, layout: Layout) -> Model:
+def with_layout(model: Kind, layout: Layout) -> Kind:
     return replace(model, config=replace(model.config, layout=layout))
 
 

@@ -8,29 +8,30 @@ import pandas as pd
 
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.tables import labelled
-from carrylens.model.config import ModelConfig
-from carrylens.model.transformer import Model
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig
 
 Found = TypeVar("Found")  # a table, or a dataclass of tables
+Kind = TypeVar("Kind", bound=AnyModel)
 
 
-def config_for(operation: Operation, config: ModelConfig) -> ModelConfig:
+def config_for(operation: Operation, config: AnyConfig) -> AnyConfig:
     return replace(config, layout=replace(config.layout, operation=operation.name))
 
 
-def model_for(operation: Operation, model: Model) -> Model:
-    """The same weights, to be asked this operation's questions alone."""
+def model_for(operation: Operation, model: Kind) -> Kind:
+    """The same model, to be asked this operation's questions alone."""
     if model.config.layout.operations == (operation,):
         return model
     return replace(model, config=config_for(operation, model.config))
 
 
-def varying_places(config: ModelConfig) -> list[int]:
+def varying_places(config: AnyConfig) -> list[int]:
     """Those with something to work out: not a sum's sign, nor a difference's leading 0."""
     return [place for place in config.places if config.operation.tasks_at(config.digits, place)]
 
 
-def by_operation(model: Model, instrument: Callable[[Model], Found]) -> Found:
+def by_operation(model: AnyModel, instrument: Callable[[AnyModel], Found]) -> Found:
     """What the instrument finds for each operation, as one result with labelled tables."""
     layout = model.config.layout
     if not layout.has_sign:

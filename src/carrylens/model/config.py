@@ -1,24 +1,58 @@
-"""A model's shape, and the weights that the shape calls for."""
+"""A model's shape and the weights that it calls for, or what is known of someone else's model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NoReturn
 
 from pydantic import ConfigDict, with_config
 
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.model.layout import Layout
-from carrylens.support.errors import InputError
+from carrylens.model.offers import Offer
+from carrylens.support.errors import InputError, UnmeasurableError
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
 POSITIONS = ("learned", "rotary")
 MAX_PARAMETERS = 200_000_000
 
 
-@with_config(ConfigDict(extra="forbid"))  # a stored setting that we do not know is never ignored
 @dataclass(frozen=True)
-class ModelConfig:
-    """A new setting needs a default that keeps models as they were. See also `support.py`."""
+class _Config:
+    """What is known of any model: how it is asked, and what it offers."""
 
     layout: Layout
+
+    @property
+    def digits(self) -> int:
+        return self.layout.digits
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        return self.layout.places
+
+    @property
+    def operation(self) -> Operation:
+        return self.layout.only_operation
+
+    @property
+    def offers(self) -> Offer:
+        return Offer.EVERYTHING  # as ours do. An `OutsideConfig` states its own
+
+    def require(self, needs: Offer) -> None:
+        """Raises `UnmeasurableError`, with the model's own reason, if it lacks any of these."""
+        for offer in needs:
+            if offer not in self.offers:
+                raise UnmeasurableError(self.why_not(offer))
+
+    def why_not(self, offer: Offer) -> str:
+        return f"this needs {str(offer.name).lower()}, which the model does not offer"
+
+
+@with_config(ConfigDict(extra="forbid"))  # a stored setting that we do not know is never ignored
+@dataclass(frozen=True)
+class ModelConfig(_Config):
+    """A new setting needs a default that keeps models as they were. See also `support.py`."""
+
     layers: int
     heads: int
     d_model: int
@@ -69,20 +103,84 @@ class ModelConfig:
             )
 
     @property
-    def digits(self) -> int:
-        return self.layout.digits
+    def kind(self) -> str:
+        return "a bare model"
 
     @property
     def turned_dimensions(self) -> int:
         return self.rotary_dim or self.d_head
 
-    @property
-    def places(self) -> tuple[int, ...]:
-        return self.layout.places
+    def require_activation(self, layer: int, kind: str) -> None:
+        if kind.startswith("mlp") and not self.d_mlp:
+            raise UnmeasurableError("this needs neurons, and the model is attention-only")
+
+
+@dataclass(frozen=True)
+class OutsideConfig(_Config):
+    """What is known of a model that is not ours. A subclass may give reasons of its own."""
+
+    vocabulary: int
+    outputs: int
+    offers: Offer = Offer.ANSWERS
+    kind: str = "a model from elsewhere"
+    sites: tuple[tuple[int, str], ...] = ()  # layer and kind, in the order they are computed
+    sizes: Mapping[str, int] = field(default_factory=dict, hash=False)  # that the sites revealed
+
+    def __post_init__(self) -> None:
+        if self.vocabulary < self.layout.vocabulary:
+            raise InputError(f"the layout '{self.layout}' has tokens that the model lacks")
+        if self.outputs < self.layout.outputs:
+            raise InputError(
+                f"the model has {self.outputs} outputs, too few to write ten digits and two signs"
+            )
 
     @property
-    def operation(self) -> Operation:
-        return self.layout.only_operation
+    def layers(self) -> int:
+        return self._size("layers", "a site")
+
+    @property
+    def heads(self) -> int:
+        return self._size("heads", "the site z")
+
+    @property
+    def d_head(self) -> int:
+        return self._size("d_head", "the site z")
+
+    @property
+    def d_mlp(self) -> int:
+        return self._size("d_mlp", "the site mlp.post")
+
+    @property
+    def d_model(self) -> int:
+        return self._size("d_model", "a site in the residual stream")
+
+    def require_activation(self, layer: int, kind: str) -> None:
+        if (layer, kind) not in self.sites:
+            elsewhere = any(kind == shown for _, shown in self.sites)
+            self._refuse(f"the site {kind}" + (f" of layer {layer}" if elsewhere else ""))
+
+    def why_no_site(self, site: str) -> str:
+        return f"this needs {site}, which the model does not show"
+
+    def _size(self, name: str, revealed_by: str) -> int:
+        """A size that is unknown has no value at all, so that nothing is worked out from one."""
+        if name not in self.sizes:
+            self._refuse(revealed_by)
+        return self.sizes[name]
+
+    def _refuse(self, site: str) -> NoReturn:
+        self.require(Offer.ACTIVATIONS)
+        raise UnmeasurableError(self.why_no_site(site))
+
+
+AnyConfig = ModelConfig | OutsideConfig
+
+
+def own_shape(config: AnyConfig) -> ModelConfig:
+    """For code that needs a model of ours. Any other is refused with its reason."""
+    config.require(Offer.WEIGHTS)
+    assert isinstance(config, ModelConfig)
+    return config
 
 
 def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 from carrylens.model.interventions import (
     ALL,
     Intervention,
@@ -39,7 +39,7 @@ class Edit:
     value_units: list[int]  # those along the value's third axis
 
 
-def make_edit(config: ModelConfig, change: Intervention, questions: int) -> Edit:
+def make_edit(config: AnyConfig, change: Intervention, questions: int) -> Edit:
     require_site(config, change.kind, change.layer, change.units)
     if change.replacement == "donor" and len(change.source or ()) != questions:
         raise InputError(f"{questions} questions need {questions} donors, one each")
@@ -98,7 +98,7 @@ def for_rows(change: Intervention, rows: slice | NDArray[np.intp]) -> Interventi
     return replace(change, source=change.source[rows])
 
 
-def _touched_positions(config: ModelConfig, change: Intervention) -> list[int]:
+def _touched_positions(config: AnyConfig, change: Intervention) -> list[int]:
     if change.places is not None or change.positions is not None:
         return positions_of(config, change.places, change.positions)
     # Unless told otherwise, `activations` gives the places, and its result must serve as a value.

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from carrylens.arithmetic.operations.choices import answer
 from carrylens.arithmetic.questions import Questions
+from carrylens.model.any_model import AnyModel, Site
 from carrylens.model.editing import Edit, make_edit, replaced
 from carrylens.model.fast.engine.calls import can_run, engine_logits
 from carrylens.model.fast.folded import SKIPPED_KINDS, can_fold, folded_forward
@@ -22,24 +23,28 @@ from carrylens.model.interventions import (
     positions_of,
     require_site,
 )
-from carrylens.model.transformer import Model, is_at_every_position, plain_forward
-from carrylens.model.wrapped.models import WrappedFunction, WrappedModel
+from carrylens.model.offers import Offer
+from carrylens.model.transformer import (
+    Model,
+    has_weights,
+    is_at_every_position,
+    own_model,
+)
 from carrylens.support.errors import InputError, UnmeasurableError
 
 # Questions go through in chunks of about this many numbers in the widest activation: few enough
 # to stay in the processor's cache, and to keep memory flat however many questions there are.
 CHUNK_NUMBERS = 2**20
 MAX_CHUNK_NUMBERS = 2**26
-USUAL_WIDTH = 256  # of the widest activation in a wrapped model, which cannot be seen
+USUAL_WIDTH = 256  # of the widest activation in a model that is not ours, where it cannot be seen
 # The engine makes its own small chunks, and folds the weights once for each of these.
 ENGINE_CHUNK_NUMBERS = 2**26
 
-Site = tuple[int, str]  # layer and kind
 LOGITS: Site = (-1, "logits")
 
 
 def logits(
-    model: Model,
+    model: AnyModel,
     questions: Questions,
     interventions: Interventions = (),
     places: Sequence[int] | None = None,
@@ -48,13 +53,13 @@ def logits(
     return read(model, questions, [LOGITS], interventions, places)[0]
 
 
-def most_at_once(model: Model) -> int:
+def most_at_once(model: AnyModel) -> int:
     """How many questions' logits to hold at a time. A language model has 50,000 for each digit."""
     return max(MAX_CHUNK_NUMBERS // (len(model.config.places) * model.config.outputs), 1)
 
 
 def read(
-    model: Model,
+    model: AnyModel,
     questions: Questions,
     sites: Sequence[Site],
     interventions: Interventions = (),
@@ -79,17 +84,18 @@ def read(
     _require_questions(model, questions)
     answers = answer(questions) if answers is None else answers
     graph = gradients and _needs_graph(model, interventions)
-    if list(sites) == [LOGITS] and not interventions and not graph and _has_engine(model):
+    is_plain = list(sites) == [LOGITS] and not interventions and not graph
+    if is_plain and has_weights(model) and can_run(model):
         return [_by_the_engine(model, questions, answers, at)]
     with torch.set_grad_enabled(graph):
         edits = [_edit(model, change, len(questions)) for change in interventions]
         found = _in_chunks(model, questions, answers, at, sites, edits)
-    if graph and isinstance(model, WrappedModel) and LOGITS in sites:
+    if graph and not has_weights(model) and LOGITS in sites:
         _require_gradients(found[list(sites).index(LOGITS)])
     return found
 
 
-def settled(model: Model, interventions: Interventions, count: int) -> list[Intervention]:
+def settled(model: AnyModel, interventions: Interventions, count: int) -> list[Intervention]:
     """The same interventions on `count` questions, made ready for many calls on parts of them.
 
     They are checked, each mean is worked out and given as a value, and each value has every axis.
@@ -104,11 +110,11 @@ def settled(model: Model, interventions: Interventions, count: int) -> list[Inte
 
 
 def generate(
-    model: Model, questions: Questions, interventions: Interventions = ()
+    model: AnyModel, questions: Questions, interventions: Interventions = ()
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Greedy answers and their probabilities `[question, place]`: the model reads its digits."""
     config, interventions = model.config, as_list(interventions)
-    if isinstance(model, WrappedFunction):  # it writes every digit in one call
+    if Offer.LOGITS not in config.offers:  # it writes every digit in one call
         said = logits(model, questions, interventions).argmax(-1).numpy()
         return said, np.full(said.shape, np.nan)
     digits = np.zeros((len(questions), len(config.places)), np.int64)
@@ -120,14 +126,10 @@ def generate(
     return digits, confidence
 
 
-def _has_engine(model: Model) -> bool:
-    return not isinstance(model, WrappedModel) and can_run(model)
-
-
-def _needs_graph(model: Model, interventions: Sequence[Intervention]) -> bool:
+def _needs_graph(model: AnyModel, interventions: Sequence[Intervention]) -> bool:
     given = [x for change in interventions for x in (change.value, change.directions)]
     tensors = [x for x in given if x is not None]
-    if not isinstance(model, WrappedModel):  # a user's module never gets gradients
+    if has_weights(model):  # no other kind ever gets gradients
         tensors += model.weights.values()
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
@@ -137,12 +139,13 @@ def _require_gradients(out: Tensor) -> None:
         raise UnmeasurableError("this needs gradients, and none reach the module's logits")
 
 
-def _can_fold_for(model: Model, kinds: Sequence[str]) -> bool:
-    return can_fold(model.config) and not any(kind in SKIPPED_KINDS for kind in kinds)
+def _can_fold_for(model: AnyModel, kinds: Sequence[str]) -> bool:
+    is_foldable = has_weights(model) and can_fold(model.config)
+    return is_foldable and not any(kind in SKIPPED_KINDS for kind in kinds)
 
 
 def _in_chunks(
-    model: Model,
+    model: AnyModel,
     questions: Questions,
     answers: NDArray[np.integer[Any]],
     positions: list[int],
@@ -179,7 +182,7 @@ def _in_chunks(
 
 
 def _of_source(
-    model: Model, change: Intervention, rows: slice, positions: list[int], folded: bool
+    model: AnyModel, change: Intervention, rows: slice, positions: list[int], folded: bool
 ) -> Tensor:
     """The intact model's activation at the intervention's site, on some of its source questions."""
     assert change.source is not None
@@ -187,7 +190,7 @@ def _of_source(
     return _one_pass(model, donors, answer(donors), positions, folded, [site], [])[0]
 
 
-def _mean(model: Model, change: Intervention, positions: list[int], folded: bool) -> Tensor:
+def _mean(model: AnyModel, change: Intervention, positions: list[int], folded: bool) -> Tensor:
     assert change.source is not None
     chunks = _chunks(model, change.source, positions)
     sums = [_of_source(model, change, rows, positions, folded).sum(0) for rows in chunks]
@@ -195,7 +198,7 @@ def _mean(model: Model, change: Intervention, positions: list[int], folded: bool
 
 
 @torch.no_grad()
-def _mean_as_value(model: Model, edit: Edit) -> Intervention:
+def _mean_as_value(model: AnyModel, edit: Edit) -> Intervention:
     change, everywhere = edit.change, list(range(model.config.layout.length))
     mean = _mean(model, change, everywhere, _can_fold_for(model, [change.kind]))
     # Unlike a mean, a value needs each position and unit to be named only once.
@@ -221,7 +224,7 @@ class _AllSeen(BaseException):
 
 
 def _one_pass(
-    model: Model,
+    model: AnyModel,
     questions: Questions,
     answers: NDArray[np.integer[Any]],
     positions: list[int],
@@ -245,25 +248,25 @@ def _one_pass(
         return activation
 
     with suppress(_AllSeen):
-        if isinstance(model, WrappedModel):
+        if folded:
+            tokens = torch.from_numpy(layout.tokens(questions, answers)).to(model.device)
+            seen[LOGITS] = folded_forward(own_model(model), tokens, positions, tap)
+        else:
             tapped = {*sites, *((edit.change.layer, edit.change.kind) for edit, _ in changes)}
             seen[LOGITS] = model.run(questions, answers, positions, tap, tapped)
-        else:
-            tokens = torch.from_numpy(layout.tokens(questions, answers)).to(model.device)
-            forward = folded_forward if folded else plain_forward
-            seen[LOGITS] = forward(model, tokens, positions, tap)
     return [seen[site] for site in sites]
 
 
 def _chunks(
-    model: Model, questions: Questions, reading: Sequence[int], numbers: int = CHUNK_NUMBERS
+    model: AnyModel, questions: Questions, reading: Sequence[int], numbers: int = CHUNK_NUMBERS
 ) -> Iterator[slice]:
     config = model.config
-    positions = len(reading) if can_fold(config) and config.layers == 1 else config.layout.length
-    if isinstance(model, WrappedModel):
-        width = max(config.outputs, USUAL_WIDTH)
-    else:
+    skips_positions = _can_fold_for(model, []) and config.layers == 1
+    positions = len(reading) if skips_positions else config.layout.length
+    if has_weights(model):
         width = max(config.d_mlp, config.heads * (config.vocabulary + config.layout.length))
+    else:
+        width = max(config.outputs, USUAL_WIDTH)
     per_question = positions * width
     # Fewer than 256 questions at a time is slow, and worth it only to keep a huge model in memory.
     fewest = min(256, max(MAX_CHUNK_NUMBERS // per_question, 1))
@@ -271,14 +274,14 @@ def _chunks(
     return (slice(start, start + size) for start in range(0, len(questions), size))
 
 
-def _edit(model: Model, change: Intervention, count: int) -> Edit:
+def _edit(model: AnyModel, change: Intervention, count: int) -> Edit:
     edit = make_edit(model.config, change, count)
     if change.source is not None:
         _require_questions(model, change.source)
     return edit
 
 
-def _require_questions(model: Model, questions: Questions) -> None:
+def _require_questions(model: AnyModel, questions: Questions) -> None:
     if len(questions) == 0:
         raise InputError("there are no questions to run")
     model.config.layout.require_fitting(questions)

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from carrylens.arithmetic.questions import Questions
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 from carrylens.model.transformer import HEAD_KINDS, KINDS
-from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.support.errors import InputError, UnmeasurableError
 
 REPLACEMENTS = ("zero", "mean", "donor", "given", "add")
@@ -145,7 +144,7 @@ def require_places_or_positions(places: object, positions: object) -> None:
 
 
 def positions_of(
-    config: ModelConfig, places: Sequence[int] | None, positions: Sequence[int] | str | None
+    config: AnyConfig, places: Sequence[int] | None, positions: Sequence[int] | str | None
 ) -> list[int]:
     """The token positions named either way; by default, those that predict the places."""
     require_places_or_positions(places, positions)
@@ -166,14 +165,11 @@ def require_within(name: str, values: Sequence[int] | None, count: int) -> None:
             raise InputError(f"there is no {name} {value}: this model has 0 to {count - 1}")
 
 
-def require_site(config: ModelConfig, kind: str, layer: int, units: Sequence[int] | None) -> None:
+def require_site(config: AnyConfig, kind: str, layer: int, units: Sequence[int] | None) -> None:
     if kind not in KINDS:
         raise InputError(f"unknown activation {kind!r}; choose from {', '.join(KINDS)}")
     require_within("layer", [layer], config.layers)
-    if isinstance(config, WrappedConfig):
-        config.require_mapped(layer, kind)
-    if kind.startswith("mlp") and not config.d_mlp:
-        raise UnmeasurableError("this needs neurons, and the model is attention-only")
+    config.require_activation(layer, kind)
     unit, count = unit_name(kind), shape_at_a_position(config, kind)[0]
     if units is None or len(units) == 0:
         return
@@ -183,7 +179,7 @@ def require_site(config: ModelConfig, kind: str, layer: int, units: Sequence[int
         raise InputError(f"a mask of {unit}s needs {count} entries, and this one has {len(units)}")
 
 
-def has_site(config: ModelConfig, kind: str, layer: int) -> bool:
+def has_site(config: AnyConfig, kind: str, layer: int) -> bool:
     try:
         require_site(config, kind, layer, None)
     except UnmeasurableError:
@@ -191,7 +187,7 @@ def has_site(config: ModelConfig, kind: str, layer: int) -> bool:
     return True
 
 
-def require_every_layer(config: ModelConfig, kind: str) -> None:
+def require_every_layer(config: AnyConfig, kind: str) -> None:
     """For an analysis of all the model's heads or neurons, before it counts them."""
     for layer in range(config.layers):
         require_site(config, kind, layer, None)
@@ -203,7 +199,7 @@ def unit_name(kind: str) -> str:
     return "neuron" if kind.startswith("mlp") else "dimension"
 
 
-def shape_at_a_position(config: ModelConfig, kind: str) -> tuple[int, ...]:
+def shape_at_a_position(config: AnyConfig, kind: str) -> tuple[int, ...]:
     """The axes `[unit, ...]` of an activation that follow its question and its position."""
     if kind in ("scores", "pattern"):
         return (config.heads, config.layout.length)
@@ -212,7 +208,7 @@ def shape_at_a_position(config: ModelConfig, kind: str) -> tuple[int, ...]:
     return (config.d_mlp if kind.startswith("mlp") else config.d_model,)
 
 
-def unit_numbers(config: ModelConfig, kind: str, units: Sequence[int] | None) -> list[int]:
+def unit_numbers(config: AnyConfig, kind: str, units: Sequence[int] | None) -> list[int]:
     """The chosen units by number, also where they were given as a mask."""
     if units is None:
         return list(range(shape_at_a_position(config, kind)[0]))

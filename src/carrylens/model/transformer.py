@@ -4,15 +4,18 @@ Axes: q question, p position that reads, k position that is read, h head, d d_mo
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeGuard
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from carrylens.model.config import ModelConfig
-from carrylens.model.wrapped.config import WrappedConfig
+from carrylens.arithmetic.questions import Integers, Questions
+from carrylens.model.any_model import AnyModel, Site, Tap
+from carrylens.model.config import AnyConfig, ModelConfig
+from carrylens.model.offers import Offer
 
 LAYER_NORM_EPS = 1e-5
 
@@ -21,37 +24,51 @@ LAYER_NORM_EPS = 1e-5
 HEAD_KINDS = ("q", "k", "v", "scores", "pattern", "z")
 KINDS = ("resid_pre", *HEAD_KINDS, "resid_mid", "mlp.pre", "mlp.post", "resid_post")
 
-# Sees each activation with its layer and kind, and returns the one to go on with.
-Tap = Callable[[int, str, Tensor], Tensor]
-
 
 def untouched(layer: int, kind: str, activation: Tensor) -> Tensor:
     return activation
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(AnyModel):
     """A shape and its weights, under the names that `weight_shapes` lists."""
 
     config: ModelConfig
     weights: dict[str, Tensor] = field(repr=False)
+
+    def run(
+        self,
+        questions: Questions,
+        answers: Integers,
+        positions: Sequence[int],
+        tap: Tap,
+        tapped: Container[Site],
+    ) -> Tensor:
+        tokens = torch.from_numpy(self.config.layout.tokens(questions, answers))
+        return plain_forward(self, tokens.to(self.device), positions, tap)
+
+    @property
+    def parameters(self) -> Mapping[str, Tensor]:
+        return self.weights
+
+    def with_parameters(self, parameters: dict[str, Tensor]) -> Self:
+        return replace(self, weights=parameters)
 
     @property
     def device(self) -> torch.device:
         return self.weights["embed.W_E"].device
 
     @property
-    def embedding(self) -> Tensor | None:
-        """`[token, d]`. A wrapped model need not have one."""
+    def embedding(self) -> Tensor:
         return self.weights["embed.W_E"]
 
-    def to(self, device: torch.device | str) -> "Model":
-        return Model(self.config, {name: w.to(device) for name, w in self.weights.items()})
+    def to(self, device: torch.device | str) -> Self:
+        return self.with_parameters({name: w.to(device) for name, w in self.weights.items()})
 
-    def detached(self) -> "Model":
+    def detached(self) -> Self:
         """Copies of the weights, which get no gradients. Unlike weights that were loaded under
         `torch.inference_mode`, they let gradients through."""
-        return Model(self.config, {name: w.detach().clone() for name, w in self.weights.items()})
+        return self.with_parameters({name: w.detach().clone() for name, w in self.weights.items()})
 
     def biased(self, x: Tensor, name: str) -> Tensor:
         """Add a bias, if this model has it."""
@@ -63,6 +80,17 @@ class Model:
             return x
         scale, shift = self.weights[f"{name}.w"], self.weights[f"{name}.b"]
         return F.layer_norm(x, x.shape[-1:], scale, shift, LAYER_NORM_EPS)
+
+
+def has_weights(model: AnyModel) -> TypeGuard[Model]:
+    return Offer.WEIGHTS in model.config.offers
+
+
+def own_model(model: AnyModel) -> Model:
+    """For code that needs a model of ours. Any other is refused with its reason."""
+    model.config.require(Offer.WEIGHTS)
+    assert isinstance(model, Model)
+    return model
 
 
 def plain_forward(
@@ -126,9 +154,9 @@ def rotated(config: ModelConfig, x: Tensor, position: Tensor) -> Tensor:
     return torch.cat([pairs.flatten(-2), x[..., turned:]], -1)
 
 
-def is_at_every_position(config: ModelConfig, layer: int, kind: str) -> bool:
+def is_at_every_position(config: AnyConfig, layer: int, kind: str) -> bool:
     """Whether a tap sees this activation at all positions, or only at those asked for."""
-    if isinstance(config, WrappedConfig):
+    if Offer.WEIGHTS not in config.offers:  # only our own passes leave positions out
         return True
     return layer < config.layers - 1 or kind in ("resid_pre", "k", "v")
 

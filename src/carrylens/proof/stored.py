@@ -34,7 +34,7 @@ def certify_run(
     until_wrong: bool = False,
 ) -> Certificate:
     """The caller must own the run's folder. `until_wrong` stops soon after the first error."""
-    model = run.model(step)
+    model = run.own_model(step)
     require_provable(model)
     path = run.path / "certificates" / f"{run.checkpoints[-1] if step is None else step:07}.json"
     mark, digits = f"{METHOD}:{fingerprint(model)}", model.config.digits

@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from carrylens.model.any_model import AnyModel
 from carrylens.model.config import weight_shapes
-from carrylens.model.transformer import Model
-from carrylens.model.wrapped.models import WrappedModel
+from carrylens.model.transformer import Model, has_weights
 from carrylens.runs.run import Run
 from carrylens.support.errors import InputError
 
@@ -22,9 +22,13 @@ class HeldRun(Run):
     """It has one checkpoint. Unless a `Tracker` made it, it has no history and no folder, and its
     `path` is only a name for messages."""
 
-    held: Model = field(kw_only=True, repr=False, compare=False)
+    held: AnyModel = field(kw_only=True, repr=False, compare=False)
 
-    def model(self, step: int | None = None) -> Model:
+    @property
+    def is_local(self) -> bool:
+        return not has_weights(self.held)
+
+    def model(self, step: int | None = None) -> AnyModel:
         if step not in (None, *self.checkpoints):
             raise InputError(NO_STEPS)
         return self.held
@@ -33,23 +37,14 @@ class HeldRun(Run):
         return pd.DataFrame(columns=["step", "loss"])
 
 
-def held_run(model: Model) -> HeldRun:
-    """It holds a copy, which later edits to the model do not reach."""
-    if isinstance(model, WrappedModel):
-        return wrapped_run(model, "model")
-    weights = {name: w.detach().to("cpu", copy=True) for name, w in checked(model).weights.items()}
+def held_run(model: AnyModel, name: str = "model") -> HeldRun:
+    """It holds a copy of our own weights, which later edits do not reach. Of any other kind of
+    model, it holds the user's own object."""
+    if not has_weights(model):
+        return HeldRun(Path(name), model.config, "a wrapped model", held=model)
+    weights = {key: w.detach().to("cpu", copy=True) for key, w in checked(model).weights.items()}
     held = Model(model.config, weights)
-    return HeldRun(Path("model"), model.config, "a model in memory", held=held)
-
-
-def wrapped_run(model: WrappedModel, name: str) -> HeldRun:
-    """It holds the user's own object, and no copy."""
-    return HeldRun(Path(name), model.config, "a wrapped model", held=model)
-
-
-def is_wrapped(run: Run) -> bool:
-    """Whether its model is a user's own object, which can be neither stored nor sent anywhere."""
-    return isinstance(run, HeldRun) and isinstance(run.held, WrappedModel)
+    return HeldRun(Path(name), model.config, "a model in memory", held=held)
 
 
 def checked(model: Model) -> Model:
@@ -57,8 +52,6 @@ def checked(model: Model) -> Model:
 
     A weight of the wrong shape would often broadcast, and one with a wrong name be passed over.
     """
-    if isinstance(model, WrappedModel):
-        return model
     shapes = weight_shapes(model.config)
     for name in model.weights:
         if name not in shapes:

@@ -6,8 +6,7 @@ from numpy.random import default_rng
 
 from carrylens.arithmetic.questions import join
 from carrylens.model.forward import logits
-from carrylens.model.wrapped.config import WrappedConfig
-from carrylens.model.wrapped.models import WrappedModule
+from carrylens.model.offers import Offer
 from carrylens.runs.run import Run, fingerprint
 from carrylens.runs.tensors import checksum
 from carrylens.support.streams import Stream
@@ -16,18 +15,18 @@ QUESTIONS = 1000
 
 
 def identity(run: Run) -> str:
-    """The fingerprint of its weights, or for a wrapped or tracked run, a hash of what it has."""
-    if not isinstance(run.config, WrappedConfig):
-        return fingerprint(run.model())
+    """The fingerprint of its weights, or if it offers none, a hash of what it has."""
+    if Offer.WEIGHTS in run.config.offers:
+        return fingerprint(run.own_model())
     parts = [str(run.config.layout)]
     if run.tracked_steps:
         parts.append(run.heldout().to_csv())
     if run.checkpoints:
-        parts += _of_wrapped_model(run)
+        parts += _of_outside_model(run)
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _of_wrapped_model(run: Run) -> list[str]:
+def _of_outside_model(run: Run) -> list[str]:
     """Its code cannot be hashed, so its answers to hard questions stand in for that."""
     model = run.model()
     questions = join(
@@ -37,6 +36,6 @@ def _of_wrapped_model(run: Run) -> list[str]:
         ]
     )
     answers = checksum({"answers": logits(model, questions).argmax(-1)})
-    if isinstance(model, WrappedModule):
-        return [answers, checksum(dict(model.module.named_parameters())), *map(str, model.hooks)]
-    return [answers, run.name]  # two functions may both be right every time
+    # Two models whose parameters cannot be seen may both be right every time.
+    own = run.name if model.parameters is None else checksum(model.parameters)
+    return [answers, own, *model.settings]

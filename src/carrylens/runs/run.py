@@ -20,8 +20,9 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from carrylens.model.config import ModelConfig, weight_shapes
-from carrylens.model.transformer import Model
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig, own_shape, weight_shapes
+from carrylens.model.transformer import Model, own_model
 from carrylens.runs.lineage import Stage, Start, stage_document, start_document
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.settings import StoredConfig, StoredRecipe, config_settings, recipe_settings
@@ -64,9 +65,7 @@ class _Manifest(Document):
 
     @model_validator(mode="after")
     def _has_a_config(self) -> Self:
-        if self.tracked is not None:
-            self.config = self.tracked.config()
-        if self.config is None:
+        if self.config is None and self.tracked is None:
             raise ValueError("it has no config")
         return self
 
@@ -81,7 +80,7 @@ class Run:
     """A trained, imported, hand-built or tracked model, with whatever history it has."""
 
     path: Path
-    config: ModelConfig = field(repr=False)
+    config: AnyConfig = field(repr=False)
     origin: str  # the preset it was trained from, or the file it was imported from
     status: str = COMPLETE
     step: int = 0  # optimiser steps taken
@@ -98,6 +97,11 @@ class Run:
     @property
     def name(self) -> str:
         return printable(self.path.resolve().name)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether its model lives only in this process, and can be neither stored nor sent."""
+        return False
 
     @property
     def has_history(self) -> bool:
@@ -126,7 +130,7 @@ class Run:
         """Where a trained run's history begins: at 0, unless it went on from given weights."""
         return self.stages[0].first_step
 
-    def model(self, step: int | None = None) -> Model:
+    def model(self, step: int | None = None) -> AnyModel:
         """The model at a checkpoint; by default the last."""
         if self.tracked_steps:
             raise UnmeasurableError(CURVES_ONLY)
@@ -137,12 +141,17 @@ class Run:
         path = self.checkpoint_path(self.checkpoints[-1] if step is None else step)
         if not path.exists():
             raise DamagedError(f"{path} is missing. {_MEND} In a study, first delete its results.")
-        shapes = weight_shapes(self.config)
+        config = own_shape(self.config)
+        shapes = weight_shapes(config)
         with way_out(_MEND):
             weights = read_tensors(path)
             if {name: tuple(w.shape) for name, w in weights.items()} != shapes:
                 raise DamagedError(f"the weights in {path} do not fit the shape in {MANIFEST}")
-        return Model(self.config, {name: weights[name] for name in shapes})
+        return Model(config, {name: weights[name] for name in shapes})
+
+    def own_model(self, step: int | None = None) -> Model:
+        """The same, for code that needs its weights."""
+        return own_model(self.model(step))
 
     def checkpoint_path(self, step: int) -> Path:
         return self.path / "checkpoints" / f"{step:07}.safetensors"
@@ -223,7 +232,9 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     if stored.start and stored.start.run:
         stored.start = replace(stored.start, run=located(stored.start.run, path))
     known = {key: value for key, value in stored if key not in ("format", "tracked")}
-    return Run(path, **known, tracked_steps=stored.tracked.steps if stored.tracked else ())
+    if stored.tracked:
+        known |= {"config": stored.tracked.config(), "tracked_steps": stored.tracked.steps}
+    return Run(path, **known)
 
 
 def warn_if_cut_short(run: Run) -> None:
@@ -256,7 +267,7 @@ def fingerprint(model: Model) -> str:
 def save_manifest(run: Run) -> None:
     stored: dict[str, Any] = {
         "format": RUN_FORMAT,
-        "config": None if run.tracked_steps else config_settings(run.config),
+        "config": None if run.tracked_steps else config_settings(own_shape(run.config)),
         "origin": run.origin,
         "status": run.status,
         "step": run.step,

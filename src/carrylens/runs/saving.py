@@ -46,7 +46,7 @@ def _store_again(there: Run, run: Run, model_at: Callable[[int], Model], tables:
     damaged = damaged_files(there)
     lost = [step for step in run.checkpoints if run.checkpoint_path(step) in damaged]
     sound = [step for step in run.checkpoints if step not in lost]
-    if not all(_same(there.model(step), model_at(step)) for step in sound):
+    if not all(_same(there.own_model(step), model_at(step)) for step in sound):
         raise another
     if lost and there.origin != run.origin:  # nothing else can tell whose those weights were
         raise another

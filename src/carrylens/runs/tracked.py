@@ -3,9 +3,9 @@
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from carrylens.arithmetic.operations.choices import ADD
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import OutsideConfig
 from carrylens.model.layout import Layout
-from carrylens.model.wrapped.config import WrappedConfig
+from carrylens.model.offers import Offer
 
 CURVES_ONLY = (
     "a tracked run stores curves and no model. For this, give the tracker itself in Python, or "
@@ -19,6 +19,8 @@ class Tracked(BaseModel):
     steps: tuple[NonNegativeInt, ...] = Field(min_length=1)  # those that were scored
     operation: str = ADD
 
-    def config(self) -> ModelConfig:
+    def config(self) -> OutsideConfig:
         layout = Layout(tuple(self.layout.split()), operation=self.operation)
-        return WrappedConfig(layout, max(layout.vocabulary, self.outputs), self.outputs).as_config()
+        return OutsideConfig(
+            layout, max(layout.vocabulary, self.outputs), self.outputs, Offer.NOTHING
+        )

@@ -68,7 +68,7 @@ def run_study(
         with owning(folder, PLAN):
             is_repeated = (folder / PLAN).exists()
             plan = settle_plan(folder, plan, known)
-            _forget_wrapped_models(folder, members)
+            _forget_local_runs(folder, members)
             given = save_given(folder, members, given_runs)
             work = {member.name: work_left(folder, member) for member in members}
             left = [member for member in members if work[member.name] is not Work.NOTHING]
@@ -97,12 +97,12 @@ def _finish(folder: Path, plan: Plan, given: Mapping[str, Path]) -> Conclusion:
     return save_conclusion(folder, conclude(folder, plan))
 
 
-def _forget_wrapped_models(folder: Path, members: Sequence[Member]) -> None:
+def _forget_local_runs(folder: Path, members: Sequence[Member]) -> None:
     """Nothing can show that a user's code still does what it did, so it is measured every time."""
-    wrapped = [member for member in members if member.wrapped]
-    if wrapped:
+    local = [member for member in members if member.local_run]
+    if local:
         outdate_own_claims(folder)
-    for member in wrapped:
+    for member in local:
         forget_results(folder, member)
 
 

@@ -12,10 +12,11 @@ from typing import Any
 
 from carrylens.arithmetic.addition.mixes import parse_curriculum
 from carrylens.arithmetic.operations.choices import ADD, operations_named
-from carrylens.model.config import ModelConfig
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig, ModelConfig, own_shape
+from carrylens.model.offers import Offer
 from carrylens.model.signing import for_operation
 from carrylens.model.transformer import Model
-from carrylens.model.wrapped.config import require_weights
 from carrylens.runs.held import held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
@@ -66,7 +67,7 @@ def plan_fork(
         _warn_of_earlier_settings(parent, start)
         if isinstance(parent, Run) and asked_step is None:
             warn_if_cut_short(parent)
-        config, origin = parent.config, _origin(parent, start, preset)
+        config, origin = own_shape(parent.config), _origin(parent, start, preset)
     except InputError:
         # A fork that has begun knows all that it needs of a parent that is gone or damaged.
         begun = _fork_in(out, given)
@@ -75,7 +76,7 @@ def plan_fork(
         parent, start = None, begun.start
         if asked_step is not None:
             start = replace(start, step=asked_step)
-        config, origin = begun.config, _origin(begun, start, preset)
+        config, origin = own_shape(begun.config), _origin(begun, start, preset)
 
     inherited = start.stages[-1].recipe if start.stages else _recipe_for(config, origin)
     recipe = _changed(inherited, stated, start.step, config)
@@ -112,7 +113,7 @@ def _plan_other_operation(
     operations_named(operation)
     trained = parent if isinstance(parent, Run) and parent.recipe else None
     source = _start_of(parent, step)
-    model = for_operation(parent.model(step) if isinstance(parent, Run) else parent, operation)
+    model = for_operation(parent.own_model(step) if isinstance(parent, Run) else parent, operation)
     origin = preset or (trained.origin.split()[0] if trained else "quick")
     base = trained.recipe if trained and trained.recipe and not preset else named_recipe(origin)
     inherited = _in_the_shape_of(model.config, replace(base, repairs=0), _SHAPE)
@@ -127,7 +128,7 @@ def _plan_other_operation(
     return fork
 
 
-def inherited_checkpoints(parent: Parent, config: ModelConfig, step: int) -> list[int]:
+def inherited_checkpoints(parent: Parent, config: AnyConfig, step: int) -> list[int]:
     """A run's checkpoints are all of one model, so other hidden places rule the earlier out."""
     if isinstance(parent, Run) and parent.recipe and parent.config == config:
         return [earlier for earlier in parent.checkpoints if earlier <= step]
@@ -144,10 +145,10 @@ def _fork_in(out: Path | None, given: StartLike) -> Run | None:
 
 
 def _opened(given: StartLike, out: Path | None) -> Parent:
-    if isinstance(given, Model | Run):
-        require_weights(given.config)
-    if isinstance(given, Model):
-        return held_run(given).model()
+    if isinstance(given, AnyModel):
+        return held_run(given).own_model()
+    if isinstance(given, Run):
+        given.config.require(Offer.WEIGHTS)
     if not isinstance(given, Run | str | os.PathLike):
         raise InputError(
             f"start must be a run, its path or run.model(step), not {type(given).__name__}"
@@ -170,7 +171,7 @@ def _start_of(parent: Parent, step: int | None) -> Start:
             f"{parent.path} has no checkpoint at step {step}; there are "
             f"{list(parent.checkpoints)}.{remedy}"
         )
-    mark = fingerprint(parent.model(step))
+    mark = fingerprint(parent.own_model(step))
     step = parent.checkpoints[-1] if step is None else step
     stages = tuple(stage for stage in parent.stages if stage.first_step <= step)
     return Start(parent.path.resolve(), step, mark, stages)

@@ -16,10 +16,11 @@ from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.tables import OPERATION
 from carrylens.arithmetic.questions import Questions, join, without
 from carrylens.arithmetic.tasks import CASES
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.layout import Layout
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import digit_loss
 from carrylens.runs.run import Run
 from carrylens.support.streams import Stream
 from carrylens.training import data
@@ -107,7 +108,7 @@ def _heldout(operation: Operation, places: int, train: Questions, seen: Question
     return Heldout(operation, cases, {name: own for name, own in splits.items() if len(own)})
 
 
-def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
+def score_cases(model: AnyModel, heldout: Heldout, step: int) -> list[Row]:
     """Rows of `HELDOUT_COLUMNS`. The `base_` scores forgive any guess about the carry."""
     rows: list[Row] = []
     label = _label(model, heldout.operation)
@@ -130,7 +131,7 @@ def score_cases(model: Model, heldout: Heldout, step: int) -> list[Row]:
     return rows
 
 
-def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list[Row]:
+def score_answers(model: AnyModel, splits: dict[str, Questions], step: int) -> list[Row]:
     """Rows of `ANSWER_COLUMNS`, for questions of one operation."""
     rows: list[Row] = []
     for split, questions in splits.items():
@@ -142,7 +143,7 @@ def score_answers(model: Model, splits: dict[str, Questions], step: int) -> list
     return rows
 
 
-def _label(model: Model, operation: Operation) -> tuple[str, ...]:
+def _label(model: AnyModel, operation: Operation) -> tuple[str, ...]:
     """The rows of a model with a sign end in one more column, `operation`."""
     return (operation.name,) if model.config.layout.has_sign else ()
 

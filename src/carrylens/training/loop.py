@@ -165,7 +165,7 @@ def _train(
 def _first_model(run: Run) -> Model:
     """A fork has no starting weights of its own. Any will do, as `restore` overwrites them."""
     stage = run.stages[-1]
-    return run.model() if run.start else data.initial_model(stage.recipe, stage.seed)
+    return run.own_model() if run.start else data.initial_model(stage.recipe, stage.seed)
 
 
 def _next_batches(

@@ -50,7 +50,7 @@ def state_at(run: Run, step: int, on_step: OnStep) -> State | None:
 
 @torch.no_grad()
 def _known_state(run: Run, stage: Stage, step: int) -> State | None:
-    model = run.model(step)
+    model = run.own_model(step)
     state = new_state(model, torch.device("cpu"))
     if step == stage.optimiser_start:
         return state
@@ -76,7 +76,7 @@ def _replay(
                 batches = data.stacked(list(islice(stream, count)), 0)
                 losses = take_steps(state, stage.recipe, first, *batches, stage.optimiser_start)
                 on_step(first + count, float(losses[-1].mean()))
-            stored = run.model(end)
+            stored = run.own_model(end)
             if not same_tensors(state.model.weights, stored.weights):
                 return None
             _remember(fingerprint(stored), state.moments())

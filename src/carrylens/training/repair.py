@@ -33,7 +33,7 @@ _FILE, _COLUMNS = "hardest.csv", ["step", "question", "wrong"]
 def review(run: Run, threads: int | None, on_proof: OnProof) -> bool:
     """Store the hardest questions for the last checkpoint. Returns whether it is proved right."""
     assert run.recipe is not None
-    hardest, leads = climb(run.model(), _generator(run, run.step))
+    hardest, leads = climb(run.own_model(), _generator(run, run.step))
     found, proved = dict(zip(hardest.texts(), leads <= 0, strict=True)), False
     # A proof is worth its minutes only when the climb finds nothing, or when no round is left.
     last = run.step == run.recipe.most_steps

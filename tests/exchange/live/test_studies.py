@@ -7,9 +7,9 @@ import pytest
 
 import carrylens
 from carrylens import InputError, InputWarning
-from carrylens.evidence import tables
-from carrylens.evidence.measurement import Measurement, Requires
+from carrylens.evidence.measurement import Measurement
 from carrylens.experiments import EXPERIMENTS
+from carrylens.experiments.paper import PAPER
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model
@@ -28,8 +28,8 @@ def sentences(study):
 
 
 def test_any_measurement_that_a_model_cannot_give_is_noted_once(monkeypatch, tmp_path):
-    later = Measurement("later", ("a",), 1, Requires.MODEL, lambda subject: subject.model.weights)
-    monkeypatch.setattr(tables, "LATER", later, raising=False)
+    later = Measurement("later", ("a",), 1, lambda subject: subject.model.weights)
+    monkeypatch.setitem(vars(PAPER), "tables", (*PAPER.tables, later))
     run = carrylens.wrap(lambda a, b: a + b, digits=2, name="school")
     study = carrylens.study(run, out=tmp_path, progress=False)
     assert study.runs.accuracy.tolist() == [1]

@@ -15,6 +15,7 @@ from carrylens.exchange.ranges import NEARLY_ALL, range_doubt
 from carrylens.exchange.scoring import WORKS, in_words, is_guessing, shares_right, uniform_questions
 from carrylens.model.batch import wanted_digits
 from carrylens.model.layout import Layout
+from carrylens.model.offers import Offer
 from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.model.wrapped.models import TAKES_THREE, WrappedFunction
 from carrylens.support.errors import InputError
@@ -100,8 +101,8 @@ def _doubt(model: WrappedFunction, questions: Questions, numbers: list[int | Non
 def _as_model(function: Callable[..., Any], digits: int, operation: str) -> WrappedFunction:
     layout = Layout.parse("standard", digits, operation)
     outputs = layout.outputs + 1  # the last stands for no answer
-    config = WrappedConfig(layout, layout.vocabulary, outputs, is_function=True)
-    return WrappedFunction(config.as_config(), function, takes_symbol=len(layout.operations) > 1)
+    config = WrappedConfig(layout, layout.vocabulary, outputs, Offer.ANSWERS, "a function")
+    return WrappedFunction(config, function, takes_symbol=len(layout.operations) > 1)
 
 
 def _require_fitting_arguments(model: WrappedFunction) -> None:

@@ -12,6 +12,7 @@ from carrylens.exchange.scoring import uniform_questions
 from carrylens.exchange.their_layout import given_operation, parse_layout, require_signs_free
 from carrylens.model.batch import teacher_forced
 from carrylens.model.layout import NAMED_LAYOUTS, Layout, is_shorthand
+from carrylens.model.offers import Offer
 from carrylens.model.token_ids import TokenIds
 from carrylens.model.wrapped.calling import call_module, embedding_of
 from carrylens.model.wrapped.config import WrappedConfig
@@ -50,19 +51,20 @@ def wrap_module(
 
     embedding = embedding_of(module)
     vocabulary = max(outputs, theirs.vocabulary, 0 if embedding is None else len(embedding))
-    config = WrappedConfig(ours, vocabulary, outputs)
+    config = WrappedConfig(ours, vocabulary, outputs, Offer.ANSWERS | Offer.LOGITS, "a module")
     hooks = named_hooks(module, {} if sites is None else sites)
     if heads is not None:
         require_count("heads", heads, MAX_HEADS)
-    model = WrappedModule(config.as_config(), module, ids, last_only=logits.shape[1] == 1)
+    model = WrappedModule(config, module, ids, last_only=logits.shape[1] == 1)
     require_causal(model)
     if not hooks:
         return model
     changed = _with_other_digits(tokens, -1, ids.zero)
     hooks, sizes = checked_hooks(module, hooks, tokens, changed, heads)
     sizes["layers"] = count_layers(module, hooks)
-    config = replace(config, sites=tuple((hook.layer, hook.kind) for hook in hooks), sizes=sizes)
-    return replace(model, config=config.as_config(), hooks=tuple(hooks))
+    shown = tuple((hook.layer, hook.kind) for hook in hooks)
+    config = replace(config, offers=config.offers | Offer.ACTIVATIONS, sites=shown, sizes=sizes)
+    return replace(model, config=config, hooks=tuple(hooks))
 
 
 @torch.no_grad()

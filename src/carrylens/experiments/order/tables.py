@@ -16,7 +16,7 @@ _DROPS = "trial place step last"
 
 
 def _table(name: str, names: str, compute: Callable[[Subject], pd.DataFrame]) -> Measurement:
-    return Measurement(name, columns(names), 1, Requires.FRESH_QUESTIONS, compute)
+    return Measurement(name, columns(names), 1, compute, Requires.FRESH_QUESTIONS)
 
 
 def _drops(subject: Subject) -> Drops:

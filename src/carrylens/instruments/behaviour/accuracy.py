@@ -15,13 +15,14 @@ from carrylens.arithmetic.operations.choices import is_of, operations_in
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.tables import OPERATION, labelled
 from carrylens.arithmetic.questions import Questions
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
 from carrylens.model.by_operation import model_for
 from carrylens.model.editing import for_rows, is_per_question
 from carrylens.model.forward import generate, logits, most_at_once, settled
 from carrylens.model.interventions import Intervention, Interventions
-from carrylens.model.transformer import Model, digit_loss
-from carrylens.model.wrapped.models import WrappedFunction
+from carrylens.model.offers import Offer
+from carrylens.model.transformer import digit_loss
 from carrylens.support.errors import InputError, require_count
 from carrylens.support.statistics import proportion
 from carrylens.support.streams import Stream, require_seed
@@ -73,7 +74,7 @@ def overall_scores(scores: Evaluation) -> dict[str, object]:
 
 
 def predictions(
-    model: Model, questions: Questions, place: int, interventions: Interventions = ()
+    model: AnyModel, questions: Questions, place: int, interventions: Interventions = ()
 ) -> NDArray[np.int64]:
     """The teacher-forced digit at one place."""
     return logits(model, questions, interventions, [place])[:, 0].argmax(-1).numpy()
@@ -85,7 +86,7 @@ def scored(right: int, count: int) -> dict[str, float]:
 
 
 def evaluate(
-    model: Model,
+    model: AnyModel,
     count: int,
     seed: int = 0,
     distribution: str = "uniform",
@@ -117,7 +118,7 @@ def evaluate(
 
 
 def evaluate_operation(
-    model: Model,
+    model: AnyModel,
     count: int,
     seed: int = 0,
     distribution: str = "uniform",
@@ -141,7 +142,7 @@ def evaluate_operation(
 
 
 def evaluate_on(
-    model: Model,
+    model: AnyModel,
     questions: Questions,
     on_progress: Callable[[int], None] = lambda done: None,
     interventions: Interventions = (),
@@ -167,7 +168,7 @@ def _from(start: int, on_progress: Callable[[int], None]) -> Callable[[int], Non
     return lambda done: on_progress(start + done)
 
 
-def _together(model: Model, found: Mapping[Operation, Evaluation]) -> Evaluation:
+def _together(model: AnyModel, found: Mapping[Operation, Evaluation]) -> Evaluation:
     parts = list(found.values())
     if not model.config.layout.has_sign:
         return parts[0]
@@ -191,7 +192,7 @@ def _together(model: Model, found: Mapping[Operation, Evaluation]) -> Evaluation
 
 
 def _score(
-    model: Model,
+    model: AnyModel,
     batches: Iterable[Questions],
     count: int,
     changes: Sequence[Intervention],
@@ -214,7 +215,7 @@ def _score(
         loss += digit_loss(out, true).sum(0).numpy() / count
         done += len(questions)
         on_progress(done)
-    if isinstance(model, WrappedFunction):  # it gives no probabilities
+    if Offer.LOGITS not in model.config.offers:
         loss[:] = np.nan
     right, asked, overall = tally[:, :, 1], tally.sum(2), proportion(whole, count)
     return Evaluation(
@@ -237,7 +238,7 @@ def _score(
 
 
 def _by_depth(
-    model: Model, rng: np.random.Generator, count: int, changes: Sequence[Intervention]
+    model: AnyModel, rng: np.random.Generator, count: int, changes: Sequence[Intervention]
 ) -> pd.DataFrame:
     """Deep carries are too rare to wait for, so each depth gets questions of its own."""
     rows, operation, digits = [], model.config.operation, model.config.digits
@@ -250,7 +251,7 @@ def _by_depth(
     return pd.DataFrame(rows)
 
 
-def ask(model: Model, text: str, interventions: Interventions = ()) -> Answer:
+def ask(model: AnyModel, text: str, interventions: Interventions = ()) -> Answer:
     question = Questions.parse(text, model.config.digits)
     said, confidence = generate(model, question, interventions)
     (operation,), own = operations_in(question), list(model.config.places)

@@ -11,11 +11,11 @@ from carrylens.arithmetic import tasks
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.questions import Mask, Questions, join
 from carrylens.instruments.behaviour.accuracy import predictions, scored
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
 from carrylens.model.by_operation import varying_places
 from carrylens.model.forward import generate, logits, most_at_once
-from carrylens.model.transformer import Model
-from carrylens.model.wrapped.models import WrappedFunction
+from carrylens.model.offers import Offer
 from carrylens.support.streams import Stream
 
 QUESTIONS = 5000
@@ -37,7 +37,7 @@ class Mistakes:
     simplest: pd.DataFrame  # failing sums, made as plain as they can be
 
 
-def find_mistakes(model: Model) -> Mistakes:
+def find_mistakes(model: AnyModel) -> Mistakes:
     rng, digits = default_rng(Stream.MISTAKES), model.config.digits
     uniform = model.config.operation.uniform(rng, QUESTIONS, digits)
     enriched = model.config.operation.cascade_rich(rng, QUESTIONS, digits, SUM9_COLUMNS)
@@ -51,17 +51,17 @@ def find_mistakes(model: Model) -> Mistakes:
     )
 
 
-def _said(model: Model, questions: Questions) -> NDArray[np.int64]:
+def _said(model: AnyModel, questions: Questions) -> NDArray[np.int64]:
     size = most_at_once(model)
     parts = [questions[start : start + size] for start in range(0, len(questions), size)]
     return np.concatenate([logits(model, part).argmax(-1).numpy() for part in parts])
 
 
-def _true(model: Model, questions: Questions) -> NDArray[np.int64]:
+def _true(model: AnyModel, questions: Questions) -> NDArray[np.int64]:
     return wanted_digits(model.config.layout, questions).numpy()
 
 
-def _cases(model: Model, rng: Generator) -> pd.DataFrame:
+def _cases(model: AnyModel, rng: Generator) -> pd.DataFrame:
     """A near miss of depth d is the twin of that carry: the same Sum9 columns, and none comes."""
     digits, operation = model.config.digits, model.config.operation
     hits: dict[tuple[str, int], list[Mask]] = {}
@@ -84,7 +84,7 @@ def _cases(model: Model, rng: Generator) -> pd.DataFrame:
     )
 
 
-def _look_back(model: Model, questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
+def _look_back(model: AnyModel, questions: Questions, said: NDArray[np.int64]) -> pd.DataFrame:
     """`agreement`: every teacher-forced digit alike. `explained`: wrong digits that k gives too."""
     places, operation = model.config.places, model.config.operation
     deepest = max(operation.columns_below(model.config.digits, place) for place in places)
@@ -100,9 +100,9 @@ def _look_back(model: Model, questions: Questions, said: NDArray[np.int64]) -> p
     return pd.DataFrame(rows)
 
 
-def _scoring(model: Model, questions: Questions) -> pd.DataFrame:
+def _scoring(model: AnyModel, questions: Questions) -> pd.DataFrame:
     true = _true(model, questions)
-    can_be_forced = not isinstance(model, WrappedFunction)
+    can_be_forced = Offer.LOGITS in model.config.offers
     return pd.DataFrame(
         {
             "place": model.config.places,
@@ -115,7 +115,7 @@ def _scoring(model: Model, questions: Questions) -> pd.DataFrame:
     )
 
 
-def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
+def _simplest(model: AnyModel, failing: Questions) -> pd.DataFrame:
     """Make one column plainer at a time, for as long as the model still fails."""
     operation, written = model.config.operation, model.config.layout.written
     found = _plainest(operation, failing, 2 * SIMPLEST)
@@ -131,7 +131,7 @@ def _simplest(model: Model, failing: Questions) -> pd.DataFrame:
     )
 
 
-def _plainest_failing(model: Model, candidates: Questions, count: int) -> Questions:
+def _plainest_failing(model: AnyModel, candidates: Questions, count: int) -> Questions:
     """The plainest are asked first, so that most need not be asked at all."""
     ranked, failing = _by_plainness(candidates), candidates[:0]
     for start in range(0, len(ranked), _ASKED_AT_ONCE):

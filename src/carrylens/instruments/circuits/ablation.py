@@ -20,10 +20,10 @@ from carrylens.instruments.circuits.neurons import (
     labels,
     select,
 )
+from carrylens.model.any_model import AnyModel
 from carrylens.model.fast.patching import Neurons, make_patcher
 from carrylens.model.forward import logits
 from carrylens.model.interventions import Intervention, require_every_layer, require_site
-from carrylens.model.transformer import Model
 from carrylens.support.errors import InputError
 
 # Mean and resample ablation draw on uniform questions, never on the family itself.
@@ -66,7 +66,7 @@ class _Trial:
 
 
 def ablation_table(
-    model: Model,
+    model: AnyModel,
     families: Sequence[Family],
     ablations: Sequence[str] = tuple(ABLATIONS),
     sizes: Sequence[int] | None = None,
@@ -94,7 +94,7 @@ def ablation_table(
 
 
 def _sweep(
-    model: Model, family: Family, ablations: Sequence[str], sizes: list[int]
+    model: AnyModel, family: Family, ablations: Sequence[str], sizes: list[int]
 ) -> list[dict[str, object]]:
     rng = family_rng(family)
     selection = select(model, family, rng)
@@ -122,7 +122,7 @@ def _sweep(
 
 
 def _scores(
-    model: Model,
+    model: AnyModel,
     trial: _Trial,
     ablations: Sequence[str],
     rankings: dict[str, list[Neurons]],
@@ -145,7 +145,7 @@ def _mean(scores: list[Score]) -> Score:
 
 
 def ablate_units(
-    model: Model,
+    model: AnyModel,
     families: Sequence[Family],
     ablations: Sequence[str],
     layer: int,

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
+from carrylens.model.any_model import AnyModel
 from carrylens.model.forward import read
 from carrylens.model.interventions import has_site
-from carrylens.model.transformer import Model
 from carrylens.support.streams import Stream
 
 QUESTIONS = 500
 
 
-def attention(model: Model) -> pd.DataFrame:
+def attention(model: AnyModel) -> pd.DataFrame:
     """Mean attention on uniform questions: layer, head, place, position, slot and weight.
 
     The weights are NaN for a wrapped model that shows its heads but not their pattern, as few do.

@@ -8,15 +8,15 @@ from carrylens.arithmetic.questions import Questions
 from carrylens.arithmetic.tasks import DIGIT_TASKS, FORCE_CARRY
 from carrylens.instruments.circuits.head_roles import CAUSAL
 from carrylens.instruments.circuits.interchange import MIN_PAIRS, Pairs, halves
+from carrylens.model.any_model import AnyModel
 from carrylens.model.forward import LOGITS, read
-from carrylens.model.transformer import Model
 
 PAIRS = 2000
 QUESTION, WRITTEN = "the question", "the digits written"
 _COLUMNS = ["place", "task", "telling", "pairs", "follows_question", "follows_written", "source"]
 
 
-def carry_sources(model: Model) -> pd.DataFrame:
+def carry_sources(model: AnyModel) -> pd.DataFrame:
     """Show one question with the answer digits of another, which has the opposite carry.
 
     `telling` is the share of questions in which the digits written differ with the carry. The
@@ -51,6 +51,6 @@ def _source(follows_question: float, follows_written: float) -> str:
     return "unclear"
 
 
-def _obeys(model: Model, pairs: Pairs, asked: Questions, answered: Questions) -> float:
+def _obeys(model: AnyModel, pairs: Pairs, asked: Questions, answered: Questions) -> float:
     (out,) = read(model, asked, [LOGITS], places=[pairs.place], answers=answer(answered))
     return float(pairs.obeyed(out).mean())

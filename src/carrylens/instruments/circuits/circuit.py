@@ -19,9 +19,9 @@ from carrylens.instruments.circuits.neuron_sets import (
     set_table,
     sweep_table,
 )
+from carrylens.model.any_model import AnyModel
 from carrylens.model.by_operation import varying_places
 from carrylens.model.fast.patching import make_patcher
-from carrylens.model.transformer import Model
 from carrylens.support.statistics import Z, mean_of_shares
 from carrylens.support.streams import Stream
 
@@ -46,7 +46,7 @@ class Circuit:
         return self.roles[self.roles.main].drop(columns="main").reset_index(drop=True)
 
 
-def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
+def find_circuit(model: AnyModel, groups: Sequence[HeadGroup]) -> Circuit:
     sets = neuron_sets(model)
     return Circuit(
         role_table(model, groups),
@@ -61,7 +61,7 @@ def find_circuit(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
     )
 
 
-def heads_alone(model: Model, groups: Sequence[HeadGroup]) -> Circuit:
+def heads_alone(model: AnyModel, groups: Sequence[HeadGroup]) -> Circuit:
     """For a model whose neurons cannot be searched. The tables about those are empty."""
     nothing = pd.DataFrame()
     roles, variables = role_table(model, groups), variable_table(model, groups)
@@ -86,7 +86,7 @@ def no_better_than_random(faithfulness: pd.DataFrame) -> str:
 
 
 def _faithfulness(
-    model: Model, place: int, groups: Sequence[HeadGroup], sets: Sequence[NeuronSet]
+    model: AnyModel, place: int, groups: Sequence[HeadGroup], sets: Sequence[NeuronSet]
 ) -> dict[str, float]:
     """Accuracy with all outside the circuit taken from unrelated questions, beside a random one."""
     config, rng = model.config, default_rng([Stream.FAITHFULNESS, place])

@@ -7,9 +7,9 @@ import pandas as pd
 
 from carrylens.arithmetic.operations.pairs import Variable, variables
 from carrylens.instruments.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
-from carrylens.model.config import ModelConfig
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig
 from carrylens.model.interventions import require_every_layer
-from carrylens.model.transformer import Model
 
 REACH = 5  # columns below a place; a carry from further is one question in 200,000
 PAIRS = 400
@@ -34,19 +34,19 @@ class HeadGroup:
         return bool(self.heads) and self.accuracy >= CAUSAL
 
 
-def model_variables(config: ModelConfig, reach: int) -> list[Variable]:
+def model_variables(config: AnyConfig, reach: int) -> list[Variable]:
     every = variables(config.operation, config.digits, reach)
     return [variable for variable in every if variable.place in config.places]
 
 
-def head_pairs(model: Model, variable: Variable) -> tuple[Pairs, Pairs]:
+def head_pairs(model: AnyModel, variable: Variable) -> tuple[Pairs, Pairs]:
     # Some layouts leak in nine pairs of ten, so many more are drawn than are used.
     search, test = halves(model.config, variable, 10 * PAIRS)
     layout = model.config.layout
     return search.leak_free(layout)[:PAIRS], test.leak_free(layout)[:PAIRS]
 
 
-def head_groups(model: Model) -> list[HeadGroup]:
+def head_groups(model: AnyModel) -> list[HeadGroup]:
     """A group for each variable that can be changed without a leak."""
     require_every_layer(model.config, "z")
     groups, everyone = [], range(model.config.layers * model.config.heads)
@@ -80,7 +80,7 @@ def smallest_group(search: Interchange, everyone: Sequence[int]) -> list[int]:
     return group
 
 
-def variable_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
+def variable_table(model: AnyModel, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     scores = ["pairs", "accuracy", "other_heads", "unpatched", "causal"]
     rows = [
         asdict(group.variable)
@@ -92,7 +92,7 @@ def variable_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     return table.rename(columns={"accuracy": "interchange_accuracy"})
 
 
-def role_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
+def role_table(model: AnyModel, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     """A row for each head in each causal group. `main` marks one role per head and place."""
     rows = []
     for group in (group for group in groups if group.causal):
@@ -108,7 +108,7 @@ def role_table(model: Model, groups: Sequence[HeadGroup]) -> pd.DataFrame:
     return table.sort_values(["place", "layer", "head"], kind="stable", ignore_index=True)
 
 
-def _names(model: Model, group: HeadGroup) -> str:
+def _names(model: AnyModel, group: HeadGroup) -> str:
     return "+".join("L{}H{}".format(*divmod(head, model.config.heads)) for head in group.heads)
 
 

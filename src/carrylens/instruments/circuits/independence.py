@@ -9,15 +9,15 @@ from carrylens.arithmetic.tasks import USE_FORCE_CARRY, USE_SUM9
 from carrylens.instruments.behaviour.accuracy import predictions
 from carrylens.instruments.circuits.interchange import MIN_PAIRS, Interchange, Pairs
 from carrylens.instruments.circuits.neuron_sets import task_pairs
+from carrylens.model.any_model import AnyModel
 from carrylens.model.fast.patching import Neurons
 from carrylens.model.interventions import require_every_layer
-from carrylens.model.transformer import Model
 
 COLUMNS = ["place", "task", "set_size", "count", "removed", "other_survives"]
 SIZES = 16  # tried between one neuron and all of them
 
 
-def independence(model: Model) -> pd.DataFrame:
+def independence(model: AnyModel) -> pd.DataFrame:
     """Neurons take the values they have without the carry, on both kinds of carry alike.
 
     The set is the one that best removes `task` and spares the other on the search pairs; the scores
@@ -47,7 +47,7 @@ def independence(model: Model) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _carrying(model: Model, pairs: Pairs) -> Pairs:
+def _carrying(model: AnyModel, pairs: Pairs) -> Pairs:
     """Only a carry that the intact model makes, and would otherwise not make, can be removed."""
     carried = depth(pairs.recipients)[:, pairs.place] > 0
     own, donors = (predictions(model, q, pairs.place) for q in (pairs.recipients, pairs.donors))

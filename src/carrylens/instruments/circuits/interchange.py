@@ -14,10 +14,10 @@ from carrylens.arithmetic.operations.choices import answer
 from carrylens.arithmetic.operations.pairs import Variable, draw_pairs
 from carrylens.arithmetic.questions import Mask, Questions, half
 from carrylens.arithmetic.tasks import BASE_TASKS
-from carrylens.model.config import ModelConfig
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig
 from carrylens.model.fast.patching import Neurons, Patch, make_patcher
 from carrylens.model.layout import Layout
-from carrylens.model.transformer import Model
 from carrylens.support.streams import Stream
 
 MIN_PAIRS = 30  # with fewer, a variable is left untested
@@ -57,7 +57,7 @@ class Pairs:
         return self[~self.leaks(layout)]
 
 
-def halves(config: ModelConfig, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
+def halves(config: AnyConfig, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
     """About `count` pairs to search on, and as many to test on, with no recipient in common."""
     task = BASE_TASKS.index(variable.task)
     rng = default_rng([Stream.INTERCHANGE_PAIRS, variable.place, variable.column, task])
@@ -71,7 +71,7 @@ def halves(config: ModelConfig, variable: Variable, count: int) -> tuple[Pairs, 
 class Interchange:
     """One model on one set of pairs. The passes that its interventions share are run once."""
 
-    def __init__(self, model: Model, pairs: Pairs) -> None:
+    def __init__(self, model: AnyModel, pairs: Pairs) -> None:
         self.pairs = pairs
         self.patcher = make_patcher(model, pairs.recipients, [pairs.place], pairs.donors)
 

@@ -3,16 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
 from carrylens.model.fast.patching import neuron_patch
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import digit_loss
 from carrylens.support.errors import InputError
 from carrylens.support.streams import Stream
 
 MAX_QUESTIONS = 20_000  # every activation of every question is held at once
 
 
-def knockout_table(model: Model, count: int) -> pd.DataFrame:
+def knockout_table(model: AnyModel, count: int) -> pd.DataFrame:
     """Teacher-forced `loss` and `digit_accuracy` with one neuron zeroed at the answer's places."""
     if not 1 <= count <= MAX_QUESTIONS:
         raise InputError(f"questions must be from 1 to {MAX_QUESTIONS:,}, not {count:,}")

@@ -16,10 +16,10 @@ from carrylens.arithmetic.operations.pairs import Variable
 from carrylens.arithmetic.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY
 from carrylens.instruments.circuits.head_roles import CAUSAL
 from carrylens.instruments.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
-from carrylens.model.config import ModelConfig
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig
 from carrylens.model.fast.patching import Neurons
 from carrylens.model.interventions import require_every_layer, require_site
-from carrylens.model.transformer import Model
 from carrylens.support.streams import Stream
 
 PAIRS = 2000  # enough to meet a neuron that serves one digit pair in a hundred
@@ -54,7 +54,7 @@ class NeuronSet:
         return "many neurons" if len(self.neurons) else "not found"
 
 
-def task_pairs(config: ModelConfig, place: int, task: str) -> tuple[Pairs, Pairs]:
+def task_pairs(config: AnyConfig, place: int, task: str) -> tuple[Pairs, Pairs]:
     """Pairs whose digit differs by this task alone. UseSum9's are depth 2 against a near miss."""
     column = config.operation.columns_below(config.digits, place) - DIGIT_TASKS.index(task)
     if task != BASE_ADD:
@@ -64,7 +64,7 @@ def task_pairs(config: ModelConfig, place: int, task: str) -> tuple[Pairs, Pairs
     return search, test
 
 
-def neuron_sets(model: Model) -> list[NeuronSet]:
+def neuron_sets(model: AnyModel) -> list[NeuronSet]:
     config = model.config
     require_every_layer(config, "mlp.post")
     require_site(config, "resid_mid", config.layers - 1, None)
@@ -75,7 +75,7 @@ def neuron_sets(model: Model) -> list[NeuronSet]:
     ]
 
 
-def _neuron_set(model: Model, place: int, task: str) -> NeuronSet:
+def _neuron_set(model: AnyModel, place: int, task: str) -> NeuronSet:
     # The search keeps the pairs that leak, or it would miss the neurons that serve a Sum9 column.
     search_pairs, test_pairs = task_pairs(model.config, place, task)
     test_pairs = test_pairs.leak_free(model.config.layout)
@@ -136,7 +136,7 @@ def set_table(sets: Sequence[NeuronSet]) -> pd.DataFrame:
     )
 
 
-def member_table(model: Model, sets: Sequence[NeuronSet]) -> pd.DataFrame:
+def member_table(model: AnyModel, sets: Sequence[NeuronSet]) -> pd.DataFrame:
     rows = [
         (s.place, s.task, rank, *divmod(neuron, model.config.d_mlp))
         for s in sets

@@ -17,9 +17,9 @@ from carrylens.arithmetic.operations.families import FAMILY_TASKS, SURROUNDS, Fa
 from carrylens.arithmetic.operations.operation import MINUS, PLUS
 from carrylens.arithmetic.questions import Questions, half
 from carrylens.arithmetic.tasks import FORCE_CARRY, SUM9
+from carrylens.model.any_model import AnyModel
 from carrylens.model.fast.patching import Neurons, neuron_activations
 from carrylens.model.layout import LOWER_DIGITS_TELL, Layout
-from carrylens.model.transformer import Model
 from carrylens.support.errors import InputError, UnmeasurableError
 from carrylens.support.streams import Stream
 
@@ -80,7 +80,7 @@ def _ten_less(rng: Generator, family: Family, questions: Questions) -> Questions
     return positive.with_columns(negative, operation.answer(questions)[:, -1:] == MINUS)
 
 
-def select(model: Model, family: Family, rng: Generator) -> Selection:
+def select(model: AnyModel, family: Family, rng: Generator) -> Selection:
     chosen_on, held_out = halves(model.config.layout, family, rng)
     firing, controls_firing = _against_controls(model, family, rng, *chosen_on)
     on, off = firing.mean(0), np.max([control.mean(0) for control in controls_firing], axis=0)
@@ -92,7 +92,7 @@ def select(model: Model, family: Family, rng: Generator) -> Selection:
     return Selection(rankings, int((on > off).sum()), chosen_on, held_out)
 
 
-def neuron_table(model: Model, families: Sequence[Family], top: int = TOP) -> pd.DataFrame:
+def neuron_table(model: AnyModel, families: Sequence[Family], top: int = TOP) -> pd.DataFrame:
     """Each method's top neurons, with their activation on held-out questions and controls.
 
     `selectivity` is the share of a neuron's activation that is gone on the controls.
@@ -130,7 +130,7 @@ def neuron_table(model: Model, families: Sequence[Family], top: int = TOP) -> pd
 
 
 def _against_controls(
-    model: Model, family: Family, rng: Generator, questions: Questions, controls: Questions
+    model: AnyModel, family: Family, rng: Generator, questions: Questions, controls: Questions
 ) -> tuple[Activity, list[Activity]]:
     """Sum9 must stand out from both sides, or a neuron that merely likes large sums would pass."""
     against = [controls, family.overshoot(rng, questions)] if family.task == SUM9 else [controls]
@@ -139,7 +139,7 @@ def _against_controls(
 
 
 def _control_activity(
-    model: Model, family: Family, questions: Questions, controls: Questions
+    model: AnyModel, family: Family, questions: Questions, controls: Questions
 ) -> Activity:
     """At each place, only the column below it is taken from the controls.
 
@@ -155,7 +155,7 @@ def _control_activity(
     return np.asarray(np.mean(by_place, axis=0))
 
 
-def _activity(model: Model, questions: Questions, places: Sequence[int]) -> Activity:
+def _activity(model: AnyModel, questions: Questions, places: Sequence[int]) -> Activity:
     """The mean over the places. GELU's small negative dip counts as silence."""
     firing = neuron_activations(model, questions, places).clamp_(min=0)
     return (firing.mean(1) if len(places) > 1 else firing[:, 0]).nan_to_num_(0, 0).numpy()

@@ -6,6 +6,7 @@ from numpy.random import default_rng
 
 from carrylens.arithmetic import tasks
 from carrylens.arithmetic.questions import join
+from carrylens.model.any_model import AnyModel
 from carrylens.model.fast.patching import neuron_activations
 from carrylens.model.forward import read
 from carrylens.model.transformer import Model
@@ -21,7 +22,7 @@ def typical_place(digits: int) -> int:
     return max(min(3, digits - 1), 1)
 
 
-def digit_maps(model: Model, members: pd.DataFrame) -> pd.DataFrame:
+def digit_maps(model: AnyModel, members: pd.DataFrame) -> pd.DataFrame:
     """Each task's top neurons: mean activation by digit pair, in the columns that matter."""
     digits, rng = model.config.digits, default_rng(Stream.DIGIT_MAPS)
     place, parts = typical_place(digits), []

@@ -20,9 +20,9 @@ from carrylens.instruments.own_variables.own_pairs import (
     lost_cascades,
     probe_questions,
 )
+from carrylens.model.any_model import AnyModel
 from carrylens.model.interventions import require_every_layer
 from carrylens.model.layout import Layout
-from carrylens.model.transformer import Model
 from carrylens.runs.run import Run
 from carrylens.support.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.support.statistics import Z, mean_of_shares, proportion
@@ -34,7 +34,7 @@ _USE = ("interchange_accuracy", "interchange_low", "interchange_high")
 
 
 def own_probe_table(
-    rng: Generator, run: Run, final: Model, variable: OwnVariable, place: int
+    rng: Generator, run: Run, final: AnyModel, variable: OwnVariable, place: int
 ) -> pd.DataFrame:
     """By checkpoint: `probe` and `interchange_accuracy`, with their intervals and controls."""
     questions, labels = _labelled(rng, final, variable, place)
@@ -56,7 +56,7 @@ def own_probe_table(
 
 
 def _labelled(
-    rng: Generator, model: Model, variable: OwnVariable, place: int
+    rng: Generator, model: AnyModel, variable: OwnVariable, place: int
 ) -> tuple[Questions, Values]:
     questions, leak_free = probe_questions(rng, model.config.layout, variable, place, QUESTIONS)
     if not leak_free:
@@ -101,7 +101,7 @@ def _from_the_written(layout: Layout, questions: Questions, labels: Values, plac
 
 
 def _pairs_and_heads(
-    rng: Generator, final: Model, variable: OwnVariable, place: int
+    rng: Generator, final: AnyModel, variable: OwnVariable, place: int
 ) -> tuple[Pairs, Sequence[int]]:
     """Held-out pairs, and the heads that carry the variable in the end, or all if none do."""
     require_every_layer(final.config, "z")
@@ -131,7 +131,7 @@ def _reading(rng: Generator, features: NDArray[np.float64], labels: Values) -> d
     }
 
 
-def _use(model: Model, pairs: Pairs, heads: Sequence[int]) -> dict[str, float]:
+def _use(model: AnyModel, pairs: Pairs, heads: Sequence[int]) -> dict[str, float]:
     obeyed = pairs.obeyed(Interchange(model, pairs).patcher.with_donor_units(heads))
     share = proportion(int(obeyed.sum()), len(pairs))
     return dict(zip(_USE, (share.value, share.low, share.high), strict=True))

@@ -22,7 +22,7 @@ from carrylens.instruments.learning.timeline import (
     loss_by_skill,
     mastery,
 )
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 from carrylens.runs.run import Run
 
 TOO_COARSE = "checkpoints are too few or too far apart to show every phase change"
@@ -111,7 +111,7 @@ def _loss_curves(losses: pd.DataFrame) -> list[Curve]:
     return [*curves, Curve(MEAN, steps, values.mean(1))]
 
 
-def _guesses(config: ModelConfig) -> dict[str, Guess]:
+def _guesses(config: AnyConfig) -> dict[str, Guess]:
     """For each curve. Getting down to a blind guess is only learning which digits occur."""
     losses = {
         place_name(place): config.operation.guessing_loss(config.digits, place)

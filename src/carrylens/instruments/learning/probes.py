@@ -16,14 +16,14 @@ from carrylens.arithmetic.operations.pairs import Variable
 from carrylens.arithmetic.questions import Questions
 from carrylens.instruments.circuits.head_roles import HeadGroup, head_pairs, model_variables
 from carrylens.instruments.circuits.interchange import MIN_PAIRS, Interchange, Pairs, halves
+from carrylens.model.any_model import AnyModel, Site
 from carrylens.model.by_operation import model_for
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 from carrylens.model.fast.narrowing import in_basis, stream_basis
 from carrylens.model.fast.one_layer import Activations
-from carrylens.model.forward import Site, read
+from carrylens.model.forward import read
 from carrylens.model.interventions import has_site
-from carrylens.model.transformer import Model
-from carrylens.model.wrapped.config import WrappedConfig
+from carrylens.model.transformer import KINDS, own_model
 from carrylens.runs.run import Run
 from carrylens.support.errors import UnmeasurableError
 from carrylens.support.streams import Stream
@@ -44,7 +44,7 @@ class Probes:
     appearances: pd.DataFrame  # the first checkpoint at which each is readable, and used
 
 
-def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup] | None) -> pd.DataFrame:
+def probe_table(run: Run, final: AnyModel, groups: Sequence[HeadGroup] | None) -> pd.DataFrame:
     """By checkpoint and variable: `probe`, its `shuffled`-label control, `interchange_accuracy`.
 
     Interchange patches the heads that carry the variable in the final model, or all heads if none
@@ -63,7 +63,7 @@ def probe_table(run: Run, final: Model, groups: Sequence[HeadGroup] | None) -> p
     for step in run.checkpoints:
         model = model_for(config.operation, run.model(step)).to(final.device)
         basis = stream_basis(model)
-        narrow = model if basis is None else in_basis(model, basis)
+        narrow = model if basis is None else in_basis(own_model(model), basis)
         for place, asked in sorted(questions.items()):
             features = _features(_streams(model, narrow, basis, asked, place))
             for variable in (variable for variable in probed if variable.place == place):
@@ -89,7 +89,7 @@ def with_checkpoints(run: Run) -> Run:
     return run
 
 
-def _acts_on(model: Model, variable: Variable, pairs: Pairs, heads: Sequence[int]) -> float:
+def _acts_on(model: AnyModel, variable: Variable, pairs: Pairs, heads: Sequence[int]) -> float:
     """A carry is judged between the digit with and without it, so as not to wait for BaseAdd."""
     interchange = Interchange(model, pairs)
     if variable.task == tasks.BASE_ADD:
@@ -151,32 +151,32 @@ def appearances(probes: pd.DataFrame) -> pd.DataFrame:
     return firsts.groupby(names, as_index=False)[["readable", "used"]].min()
 
 
-def stream_features(model: Model, questions: Questions, place: int) -> NDArray[np.float64]:
+def stream_features(model: AnyModel, questions: Questions, place: int) -> NDArray[np.float64]:
     """What a probe reads at a place: `[question, feature]`."""
     return _features(_streams(model, model, None, questions, place))
 
 
 @torch.no_grad()
 def _streams(
-    model: Model, narrow: Model, basis: Tensor | None, questions: Questions, place: int
+    model: AnyModel, narrow: AnyModel, basis: Tensor | None, questions: Questions, place: int
 ) -> list[Tensor]:
     """The residual stream `[question, d]` before the last neurons, and after them."""
     if basis is None:
         streams = read(model, questions, _probed_sites(model.config), places=[place])
         return [stream[:, 0].flatten(1) for stream in streams]
     # The narrow model lacks some of what the neurons write, and a probe may read all of it.
-    seen, w = Activations(narrow, questions, [place]), model.weights
+    seen, w = Activations(own_model(narrow), questions, [place]), own_model(model).weights
     written = seen.neurons.T @ w["blocks.0.mlp.W_out"] + w["blocks.0.mlp.b_out"]
     return [seen.mid.cpu(), (seen.mid @ basis.T + written).cpu()]
 
 
-def _probed_sites(config: ModelConfig) -> list[Site]:
-    """A wrapped model may lack these two. It is then probed at the last site that it has."""
+def _probed_sites(config: AnyConfig) -> list[Site]:
+    """A model may lack these two. It is then probed at the last site that it has."""
     last = config.layers - 1
-    sites = [(last, kind) for kind in ("resid_mid", "resid_post") if has_site(config, kind, last)]
-    if isinstance(config, WrappedConfig) and not sites:
-        return [config.sites[-1]]
-    return sites
+    every = [(layer, kind) for layer in range(last + 1) for kind in KINDS]
+    shown = [(layer, kind) for layer, kind in every if has_site(config, kind, layer)]
+    streams = [site for site in ((last, "resid_mid"), (last, "resid_post")) if site in shown]
+    return streams or shown[-1:]
 
 
 def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:
@@ -191,7 +191,7 @@ def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:
     return np.concatenate(parts, 1)
 
 
-def _given_away(config: ModelConfig, variable: Variable) -> bool:
+def _given_away(config: AnyConfig, variable: Variable) -> bool:
     """Whether the lower digits would tell a probe the variable, however its questions were chosen.
 
     A Sum9 column shows as a 9 or a 0. A change of sign changes the digits of a difference.
@@ -201,7 +201,7 @@ def _given_away(config: ModelConfig, variable: Variable) -> bool:
     return variable.task == tasks.SUM9 or variable.place > config.digits
 
 
-def _questions(config: ModelConfig, place: int) -> Questions:
+def _questions(config: AnyConfig, place: int) -> Questions:
     """The column below is quiet, Sum9 or forced equally often.
 
     If its digit may be in view, it is quiet or forced, and each digit is as likely with either.
@@ -218,7 +218,7 @@ def _questions(config: ModelConfig, place: int) -> Questions:
 
 
 def _labels(
-    config: ModelConfig, questions: Questions, variable: Variable
+    config: AnyConfig, questions: Questions, variable: Variable
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The variable, and the questions in which the digit to the left cannot give it away."""
     operation, place = config.operation, variable.place

@@ -23,11 +23,12 @@ from carrylens.instruments.own_variables.own_pairs import (
     draw_trials,
     lost_cascades,
 )
-from carrylens.model.config import ModelConfig
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import AnyConfig
 from carrylens.model.editing import make_edit
 from carrylens.model.interventions import Intervention
 from carrylens.model.scrambling import scrambled
-from carrylens.model.transformer import Model, is_at_every_position
+from carrylens.model.transformer import is_at_every_position
 from carrylens.support.errors import InputError
 
 PAIRS = 2000  # to test on; a search has as many again
@@ -54,7 +55,7 @@ class Alignment:
 
 def align(
     rng: Generator,
-    model: Model,
+    model: AnyModel,
     variable: OwnVariable,
     place: int,
     site: Intervention,
@@ -103,7 +104,7 @@ def align(
 
 
 def _require_a_path(
-    config: ModelConfig, site: Intervention, positions: Sequence[int], place: int
+    config: AnyConfig, site: Intervention, positions: Sequence[int], place: int
 ) -> None:
     """A site that cannot reach the digit would score nothing, whatever it holds."""
     predicting = config.layout.positions[place]
@@ -115,7 +116,7 @@ def _require_a_path(
         )
 
 
-def _said(model: Model, trials: Trials, site: Intervention) -> Said:
+def _said(model: AnyModel, trials: Trials, site: Intervention) -> Said:
     with_donors, with_controls = (
         predictions(
             model,

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from carrylens.arithmetic.questions import Questions, join
 from carrylens.instruments.own_variables.own_pairs import Trials
+from carrylens.model.any_model import AnyModel
 from carrylens.model.forward import LOGITS, read
 from carrylens.model.interventions import Intervention
-from carrylens.model.transformer import Model, digit_loss
+from carrylens.model.transformer import digit_loss
 
 STEPS = 200
 BATCH = 128
@@ -26,7 +27,7 @@ _NO_VARIANCE = 1e-8  # of the largest: what rounding leaves along an axis that n
 
 
 def random_directions(
-    rng: Generator, model: Model, trials: Trials, site: Intervention, count: int
+    rng: Generator, model: AnyModel, trials: Trials, site: Intervention, count: int
 ) -> Tensor:
     """Drawn from the space that the search looks in."""
     shifts = _at(model, trials.donors, site) - _at(model, trials.recipients, site)
@@ -37,7 +38,7 @@ def random_directions(
 @torch.inference_mode(False)
 @torch.enable_grad()
 def learn_directions(
-    rng: Generator, model: Model, trials: Trials, site: Intervention, count: int
+    rng: Generator, model: AnyModel, trials: Trials, site: Intervention, count: int
 ) -> Tensor:
     """`count` orthonormal rows at the site's kind, layer and positions."""
     model = model.detached()
@@ -74,7 +75,7 @@ def learn_directions(
     return min(tried, key=lambda mix: loss(mix, np.arange(len(asked))).item()) @ axes
 
 
-def _at(model: Model, questions: Questions, site: Intervention) -> Tensor:
+def _at(model: AnyModel, questions: Questions, site: Intervention) -> Tensor:
     """`[question, position, unit]`."""
     return read(model, questions, [(site.layer, site.kind)], positions=site.positions)[0]
 

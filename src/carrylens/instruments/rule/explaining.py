@@ -11,13 +11,13 @@ from carrylens.instruments.rule.rule import quickest_form, why_the_carry_may_lea
 from carrylens.instruments.rule.scoring import GOOD, deciding_score, fit_of, score_table
 from carrylens.instruments.rule.target import Target, targets_at
 from carrylens.instruments.rule.terms import HAS_A_SAY, rule_say
+from carrylens.model.any_model import AnyModel
 from carrylens.model.by_operation import model_for
-from carrylens.model.transformer import Model
 
 _VOTES_TOLD = 5
 
 
-def why_wrong(model: Model, text: str, answer: str) -> str | None:
+def why_wrong(model: AnyModel, text: str, answer: str) -> str | None:
     """None, unless the rule makes the same mistake, fits well at that place, and can say how.
 
     Only the first wrong digit that the model wrote is explained, and the sign counts as one. Until

@@ -19,7 +19,7 @@ from carrylens.instruments.rule import form
 from carrylens.instruments.rule.form import PAIRS, Floats, PlaceRule
 from carrylens.instruments.rule.questions import close_calls
 from carrylens.instruments.rule.target import Target
-from carrylens.model.transformer import Model
+from carrylens.model.any_model import AnyModel
 from carrylens.support.streams import Stream
 
 ROUNDS = 4
@@ -53,7 +53,7 @@ class _Answers:
     weights: Floats
 
 
-def fit_place(model: Model, target: Target) -> PlaceRule:
+def fit_place(model: AnyModel, target: Target) -> PlaceRule:
     rng = default_rng([Stream.RULE_FIT, target.place])
     numbers = np.zeros(len(_precision(target)))
     asked, said = [], []

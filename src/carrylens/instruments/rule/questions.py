@@ -7,12 +7,12 @@ from carrylens.arithmetic import tasks
 from carrylens.arithmetic.questions import Integers, Mask, Questions
 from carrylens.instruments.behaviour.mistakes import SUM9_COLUMNS
 from carrylens.instruments.rule.target import Target
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 
 UNIFORM, CASCADE_RICH = "uniform", "cascade-rich"
 
 
-def cascade_rich(rng: Generator, count: int, config: ModelConfig) -> Questions:
+def cascade_rich(rng: Generator, count: int, config: AnyConfig) -> Questions:
     return config.operation.cascade_rich(rng, count, config.digits, SUM9_COLUMNS)
 
 

@@ -20,12 +20,12 @@ from carrylens.instruments.rule.small_circuit import CIRCUIT_COLUMNS, small_circ
 from carrylens.instruments.rule.target import SIGN_NAMES, Target, targets_at
 from carrylens.instruments.rule.terms import term_table, vote_table
 from carrylens.instruments.rule.wiring import find_wiring, wiring_columns
+from carrylens.model.any_model import AnyModel
 from carrylens.model.by_operation import model_for, varying_places
 from carrylens.model.fast.narrowing import narrowed, stream_basis
 from carrylens.model.fast.support import ORDINARY, supports
 from carrylens.model.layout import Layout
-from carrylens.model.transformer import Model
-from carrylens.model.wrapped.models import WrappedModel
+from carrylens.model.transformer import has_weights, own_model
 from carrylens.support.errors import InputError
 
 TABLES = ("scores", "terms", "votes", "failures", "wiring", "circuit", "frequencies")
@@ -96,7 +96,7 @@ class Rule:
         return torch.from_numpy(answer[:, :places].copy())
 
 
-def rule_by_operation(model: Model) -> Rule:
+def rule_by_operation(model: AnyModel) -> Rule:
     """The rule of each of a model's operations, as one."""
     layout = model.config.layout
     if not layout.has_sign:
@@ -133,7 +133,7 @@ def _caveats_by_operation(found: Mapping[Operation, Rule]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(caveats))
 
 
-def find_rule(model: Model) -> Rule:
+def find_rule(model: AnyModel) -> Rule:
     """Of a model that is asked one operation."""
     narrow, config = quickest_form(model), model.config
     targets = [target for place in config.places for target in targets_at(config, place)]
@@ -151,12 +151,12 @@ def find_rule(model: Model) -> Rule:
     circuit, subspaces = pd.DataFrame(columns=CIRCUIT_COLUMNS), list[Tensor]()
     frequencies = pd.DataFrame(columns=FREQUENCY_COLUMNS)
     if not closed:
-        circuit, subspaces = small_circuit(narrow, model.config.d_model)
+        circuit, subspaces = small_circuit(own_model(narrow), model.config.d_model)
         subspaces = _in_the_stream_of(model, subspaces)
-        frequencies = frequency_table(narrow)
+        frequencies = frequency_table(own_model(narrow))
     wiring, directions = pd.DataFrame(columns=wiring_columns(config.operation)), torch.zeros(0, 0)
     if trusted and traceable:
-        wiring, directions = find_wiring(narrow, rules)
+        wiring, directions = find_wiring(own_model(narrow), rules)
         (directions,) = _in_the_stream_of(model, [directions])
     caveats = [
         _caveat_on_fit(fit, config.operation),
@@ -185,20 +185,20 @@ def find_rule(model: Model) -> Rule:
     )
 
 
-def quickest_form(model: Model) -> Model:
+def quickest_form(model: AnyModel) -> AnyModel:
     """A model that gives the same answers, for less work if that can be had."""
     return model if _why_weights_are_not_read(model) else narrowed(model)
 
 
-def _in_the_stream_of(model: Model, found: list[Tensor]) -> list[Tensor]:
+def _in_the_stream_of(model: AnyModel, found: list[Tensor]) -> list[Tensor]:
     """From directions that were found in its narrowed form."""
     basis = stream_basis(model)
     return found if basis is None else [directions @ basis.T.cpu() for directions in found]
 
 
-def _why_weights_are_not_read(model: Model) -> str | None:
+def _why_weights_are_not_read(model: AnyModel) -> str | None:
     """No weight is touched unless this gives None."""
-    if isinstance(model, WrappedModel):
+    if not has_weights(model):
         return (
             "The weights of a wrapped model are not read, even at its sites, so no heads, "
             "directions or frequencies are given."
@@ -221,7 +221,7 @@ def _why_no_circuit(scores: pd.DataFrame, operation: Operation) -> str | None:
     return None
 
 
-def why_the_carry_may_leak(model: Model) -> str | None:
+def why_the_carry_may_leak(model: AnyModel) -> str | None:
     if model.config.layout.sees_lower_digits(*varying_places(model.config)):
         return (
             f"This model writes lower digits first, and may read a {model.config.operation.carry} "

@@ -15,8 +15,8 @@ from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.questions import Integers, Questions, distinct
 from carrylens.instruments.rule.form import PlaceRule, rule_answer
 from carrylens.instruments.rule.questions import CASCADE_RICH, UNIFORM, cascade_rich
+from carrylens.model.any_model import AnyModel
 from carrylens.model.forward import logits
-from carrylens.model.transformer import Model
 from carrylens.support.streams import Stream
 
 QUESTIONS = 100_000  # uniform ones: the best one-layer models get under 1,000 of these wrong
@@ -36,7 +36,7 @@ def true_arithmetic(operation: Operation) -> str:
     return f"true {operation.title}"
 
 
-def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int]) -> pd.DataFrame:
+def score_table(model: AnyModel, rules: Sequence[PlaceRule], places: Sequence[int]) -> pd.DataFrame:
     """At these places: the rule, the closest look-back, and the true answer."""
     rng, operation, rows = default_rng(Stream.RULE_SCORES), model.config.operation, []
     drawn = {
@@ -57,7 +57,7 @@ def score_table(model: Model, rules: Sequence[PlaceRule], places: Sequence[int])
     return pd.DataFrame(rows)
 
 
-def _said(model: Model, questions: Questions, places: Sequence[int]) -> Integers:
+def _said(model: AnyModel, questions: Questions, places: Sequence[int]) -> Integers:
     parts = (questions[start : start + _AT_ONCE] for start in range(0, len(questions), _AT_ONCE))
     return np.vstack([logits(model, part, places=places).numpy().argmax(-1) for part in parts])
 
@@ -115,7 +115,7 @@ def fit_of(scores: pd.DataFrame) -> str:
     return GOOD if score["recall"] >= GOOD_FIT and score["precision"] >= GOOD_FIT else BAD
 
 
-def predicted_failures(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
+def predicted_failures(model: AnyModel, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     """The wrong digits of which the rule is surest, among new questions. Only then is the model
     asked."""
     rng, operation = default_rng(Stream.RULE_FAILURES), model.config.operation

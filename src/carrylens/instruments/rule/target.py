@@ -14,7 +14,7 @@ import numpy as np
 from carrylens.arithmetic.operations.operation import MINUS, PLUS, Operation
 from carrylens.arithmetic.operations.tables import ANSWER_SIGN
 from carrylens.arithmetic.questions import Digits, Integers, Mask, Questions
-from carrylens.model.config import ModelConfig
+from carrylens.model.config import AnyConfig
 
 SIGN_NAMES = {PLUS: "positive", MINUS: "negative", None: "either"}
 
@@ -60,7 +60,7 @@ class Target:
         return self.operation.answer_given(questions, np.reshape(carried, (-1, 1)))[:, self.place]
 
 
-def targets_at(config: ModelConfig, place: int) -> list[Target]:
+def targets_at(config: AnyConfig, place: int) -> list[Target]:
     """None for a place that no carry reaches."""
     operation, digits = config.operation, config.digits
     if not operation.columns_below(digits, place):

@@ -18,7 +18,7 @@ from carrylens.instruments.behaviour.accuracy import predictions
 from carrylens.instruments.rule.form import BY_SUM, LOOK_UPS, PlaceRule
 from carrylens.instruments.rule.questions import decided_by, with_kind
 from carrylens.instruments.rule.target import Target, label_columns
-from carrylens.model.transformer import Model
+from carrylens.model.any_model import AnyModel
 from carrylens.support.streams import Stream
 
 CONTRASTS = 100
@@ -30,7 +30,7 @@ VOTE_COLUMNS = ["column", "column_sum", "vote"]
 PARAMETER_COLUMNS = ["column", "kind", "entry", "value"]
 
 
-def term_table(model: Model, rules: Sequence[PlaceRule]) -> pd.DataFrame:
+def term_table(model: AnyModel, rules: Sequence[PlaceRule]) -> pd.DataFrame:
     rows = []
     for rule in rules:
         measured = says(model, rule.target)
@@ -69,7 +69,7 @@ def parameter_table(operation: Operation, rules: Sequence[PlaceRule]) -> pd.Data
     return pd.DataFrame(rows, columns=label_columns(operation) + PARAMETER_COLUMNS)
 
 
-def says(model: Model, target: Target) -> dict[int, float]:
+def says(model: AnyModel, target: Target) -> dict[int, float]:
     """The say of the columns below a place. That of its own column is how much more often than by
     chance the digit is right but for the carry. The leading digit and the sign have no column."""
     own, rng = target.own_column, default_rng([Stream.RULE_TERMS, target.place])

@@ -13,12 +13,12 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from carrylens.model.any_model import Tap
 from carrylens.model.config import ModelConfig
 from carrylens.model.fast.support import FOLDED, supports
 from carrylens.model.transformer import (
     LAYER_NORM_EPS,
     Model,
-    Tap,
     finish_block,
     from_layer,
     project,

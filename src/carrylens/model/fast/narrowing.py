@@ -14,8 +14,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from carrylens.model.any_model import AnyModel
+from carrylens.model.by_operation import Kind
 from carrylens.model.fast.support import NARROWABLE, supports
-from carrylens.model.transformer import Model
+from carrylens.model.transformer import Model, has_weights, own_model
 
 _ATTN = "blocks.0.attn"
 # The weights whose last axis is the residual stream, and those with it next to last.
@@ -24,19 +26,19 @@ _READS = re.compile(r".*\.(W_Q|W_K|W_V|W_in|W_U)")
 MIN_SAVING = 2  # a stream that is not this many times too wide is not worth rewriting
 
 
-def narrowed(model: Model) -> Model:
+def narrowed(model: Kind) -> Kind | Model:
     """The logits, patterns and neurons stay as they are, also when heads or neurons are replaced.
 
     `resid_pre`, `z` and `resid_mid` are only rotated. `resid_post` loses what no logit reads.
     """
     basis = stream_basis(model)
-    return model if basis is None else in_basis(model, basis)
+    return model if basis is None else in_basis(own_model(model), basis)
 
 
 @torch.no_grad()
-def stream_basis(model: Model) -> Tensor | None:
+def stream_basis(model: AnyModel) -> Tensor | None:
     """Orthonormal columns `[d, narrow d]`, or None if the model is best left as it is."""
-    if not supports(NARROWABLE, model.config):
+    if not has_weights(model) or not supports(NARROWABLE, model.config):
         return None
     config, w = model.config, model.weights
     from_heads = _projected_rows(model, "V") @ w[f"{_ATTN}.W_O"]  # [h, row, d]

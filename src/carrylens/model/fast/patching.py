@@ -16,14 +16,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.arithmetic.questions import Questions
+from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import teacher_forced
 from carrylens.model.fast.folded import can_fold, folded_forward
 from carrylens.model.fast.one_layer import Activations, Readout, neurons_from
 from carrylens.model.fast.support import ORDINARY, supports
 from carrylens.model.forward import LOGITS, logits, read
 from carrylens.model.interventions import Intervention, require_every_layer
-from carrylens.model.transformer import Model, finish_block, plain_forward, project, unembed
-from carrylens.model.wrapped.models import WrappedModel
+from carrylens.model.transformer import (
+    Model,
+    finish_block,
+    has_weights,
+    plain_forward,
+    project,
+    unembed,
+)
 
 _GRADIENTS_AT_ONCE = 500
 
@@ -32,7 +39,7 @@ Neurons = NDArray[np.int64]
 Patch = Callable[[Neurons], Tensor]
 
 
-def neuron_activations(model: Model, questions: Questions, places: Sequence[int]) -> Tensor:
+def neuron_activations(model: AnyModel, questions: Questions, places: Sequence[int]) -> Tensor:
     """`[question, place, neuron]`."""
     sites = [(layer, "mlp.post") for layer in range(model.config.layers)]
     first, *later = read(model, questions, sites, places=places)
@@ -40,15 +47,15 @@ def neuron_activations(model: Model, questions: Questions, places: Sequence[int]
 
 
 def make_patcher(
-    model: Model, questions: Questions, places: Sequence[int], source: Questions | None
+    model: AnyModel, questions: Questions, places: Sequence[int], source: Questions | None
 ) -> "Patcher":
-    if supports(ORDINARY, model.config) and model.config.layers == 1:
+    if has_weights(model) and supports(ORDINARY, model.config) and model.config.layers == 1:
         return _OneLayerPatcher(model, questions, places, source)
     return Patcher(model, questions, places, source)
 
 
 def neuron_patch(
-    model: Model,
+    model: AnyModel,
     questions: Questions,
     places: Sequence[int],
     replacement: str,
@@ -65,7 +72,7 @@ class Patcher:
     """
 
     def __init__(
-        self, model: Model, questions: Questions, places: Sequence[int], source: Questions | None
+        self, model: AnyModel, questions: Questions, places: Sequence[int], source: Questions | None
     ) -> None:
         self.model, self.questions, self.places, self._source = model, questions, places, source
 
@@ -81,7 +88,7 @@ class Patcher:
         new = torch.zeros(1, 1, 1) if replacement == "zero" else self._source_neurons
         if replacement == "mean":
             new = new.mean(0, keepdim=True)
-        if supports(ORDINARY, model.config):
+        if has_weights(model) and supports(ORDINARY, model.config):
             return _several_layers(model, self.questions, places, new)
         new = new.expand(-1, -1, model.config.layers * model.config.d_mlp)
 
@@ -148,6 +155,8 @@ class Patcher:
 class _OneLayerPatcher(Patcher):
     """With one layer, each place works alone once the heads have gathered, and only the read-out
     follows the neurons. So the heads run once, and a change can simply be added to the stream."""
+
+    model: Model
 
     def __init__(
         self, model: Model, questions: Questions, places: Sequence[int], source: Questions | None
@@ -268,10 +277,10 @@ def _several_layers(
 @torch.inference_mode(False)
 @torch.enable_grad()
 def neuron_gradients(
-    model: Model, questions: Questions, place: int, toward: Tensor, away: Tensor
+    model: AnyModel, questions: Questions, place: int, toward: Tensor, away: Tensor
 ) -> Tensor:
     """`[question, neuron]`: how each neuron moves one digit's logit against another's."""
-    if isinstance(model, WrappedModel):
+    if not has_weights(model):
         return _gradients_through_hooks(model, questions, place, torch.stack([toward, away], 1))
     model = model.detached()
     layout = model.config.layout
@@ -297,7 +306,7 @@ def neuron_gradients(
 
 
 def _gradients_through_hooks(
-    model: Model, questions: Questions, place: int, digits: Tensor
+    model: AnyModel, questions: Questions, place: int, digits: Tensor
 ) -> Tensor:
     """Adding zeros to the neurons changes nothing, and the zeros' gradient is the neurons'."""
     config, parts = model.config, []

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from carrylens.model.transformer import Tap
+from carrylens.model.any_model import Tap
 from carrylens.support.errors import InputError
 
 INPUT = ":input"  # after a submodule's name: what goes into it, and not what comes out

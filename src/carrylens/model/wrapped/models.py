@@ -1,23 +1,18 @@
 """The two kinds of wrapped model: a module from tokens to logits, and a function of numbers."""
 
-import math
 import operator
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from carrylens.arithmetic.operations.choices import answer
-from carrylens.arithmetic.operations.operation import MINUS, PLUS
 from carrylens.arithmetic.questions import Integers, Questions, written
+from carrylens.model.answering import AnsweringModel
+from carrylens.model.any_model import OutsideModel, Site, Tap
 from carrylens.model.token_ids import TokenIds
-from carrylens.model.transformer import Model, Tap
 from carrylens.model.wrapped.calling import call_module, device_of, embedding_of, standing_in
-from carrylens.model.wrapped.config import NO_WEIGHTS
 from carrylens.model.wrapped.hooks import Hook, hooked, tapping
 from carrylens.support.errors import InputError, UnmeasurableError
 
@@ -26,47 +21,7 @@ TAKES_THREE = "For a mixed model it must be f(a, op, b), where op is '+' or '-'"
 
 
 @dataclass(frozen=True, eq=False)
-class WrappedModel(Model):
-    """Its `config` is a `WrappedConfig`, and its `weights` are never set."""
-
-    weights: dict[str, Tensor] = field(init=False, repr=False)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "weights":
-            raise UnmeasurableError(NO_WEIGHTS)
-        raise AttributeError(name)
-
-    @property
-    def device(self) -> torch.device:
-        return torch.device("cpu")
-
-    @property
-    def embedding(self) -> Tensor | None:
-        return None
-
-    def to(self, device: torch.device | str) -> Self:
-        """It is never moved. The CPU, which is everyone's default, stands for where it is."""
-        if torch.device(device).type not in ("cpu", self.device.type):
-            raise InputError(f"a wrapped model runs where it is: move it to {device} yourself")
-        return self
-
-    def detached(self) -> Self:
-        return self
-
-    def run(
-        self,
-        questions: Questions,
-        answers: Integers,
-        positions: Sequence[int],
-        tap: Tap,
-        tapped: Container[tuple[int, str]],
-    ) -> Tensor:
-        """Logits `[question, len(positions), output]`. The tap sees only the `tapped` sites."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False)
-class WrappedModule(WrappedModel):
+class WrappedModule(OutsideModel):
     module: nn.Module = field(repr=False)
     ids: TokenIds  # its own. The config has ours
     last_only: bool  # whether it gives the last position's logits alone, as nanoGPT does
@@ -82,13 +37,24 @@ class WrappedModule(WrappedModel):
     def embedding(self) -> Tensor | None:
         return embedding_of(self.module)
 
+    @property
+    def parameters(self) -> Mapping[str, Tensor]:
+        return dict(self.module.named_parameters())
+
+    def with_parameters(self, parameters: dict[str, Tensor]) -> Self:
+        return replace(self, stand_ins=parameters)
+
+    @property
+    def settings(self) -> Sequence[str]:
+        return [str(hook) for hook in self.hooks]
+
     def run(
         self,
         questions: Questions,
         answers: Integers,
         positions: Sequence[int],
         tap: Tap,
-        tapped: Container[tuple[int, str]],
+        tapped: Container[Site],
     ) -> Tensor:
         layout = self.config.layout
         tokens = self.their_tokens(torch.from_numpy(layout.tokens(questions, answers)))
@@ -116,55 +82,18 @@ class WrappedModule(WrappedModel):
 
 
 @dataclass(frozen=True, eq=False)
-class WrappedFunction(WrappedModel):
-    """It has no probabilities, and cannot be teacher-forced: its digits are those it writes."""
-
+class WrappedFunction(AnsweringModel):
     function: Callable[..., Any] = field(repr=False)
     # A mixed model's is f(a, op, b), and stays so while it is asked about one operation alone.
     takes_symbol: bool = False
 
-    @property
-    def nothing(self) -> int:
-        """What it says at a place where its answer has no digit or sign: the token after those."""
-        return self.config.layout.outputs
-
-    def run(
-        self,
-        questions: Questions,
-        answers: Integers,
-        positions: Sequence[int],
-        tap: Tap,
-        tapped: Container[tuple[int, str]],
-    ) -> Tensor:
-        """0 for the digit that it says, and -inf for the others."""
-        width = len(self.config.places)
-        if not np.array_equal(answers[:, :width], answer(questions)[:, :width]):
-            raise UnmeasurableError("a wrapped function cannot be shown another answer's digits")
-        places = [self.config.layout.positions.index(position) for position in positions]
-        said = torch.from_numpy(self.said(questions)[:, places])
-        return torch.full((*said.shape, self.nothing + 1), -math.inf).scatter(2, said[..., None], 0)
-
-    def said(self, questions: Questions) -> NDArray[np.int64]:
-        """`[question, place]`."""
-        return self.by_place(self.numbers(questions))
+    def their_tokens(self, ours: Tensor) -> Tensor:
+        raise UnmeasurableError("a wrapped function takes two integers, and has no tokens")
 
     def numbers(self, questions: Questions) -> list[int | None]:
         """What the function returns, with one call for each question."""
         rows = zip(written(questions.a), questions.is_difference, written(questions.b), strict=True)
         return [self._number(int(a), "-" if minus else "+", int(b)) for a, minus, b in rows]
-
-    def by_place(self, numbers: Sequence[int | None]) -> NDArray[np.int64]:
-        return np.array([self._places(number) for number in numbers], np.int64)
-
-    def _places(self, number: int | None) -> list[int]:
-        layout = self.config.layout
-        if number is None or (number < 0 and not layout.has_sign):
-            return [self.nothing] * len(layout.places)
-        digits = [abs(number) // 10**place % 10 for place in range(layout.digits + 1)]
-        # An answer that is too long must not pass for right by its last digits.
-        if abs(number) >= 10 ** len(digits):
-            digits[-1] = self.nothing
-        return [*digits, MINUS if number < 0 else PLUS] if layout.has_sign else digits
 
     def _number(self, a: int, symbol: str, b: int) -> int | None:
         arguments = (a, symbol, b) if self.takes_symbol else (a, b)

@@ -10,9 +10,9 @@ import loky
 from numpy.random import default_rng
 from torch import Tensor
 
+from carrylens.model.any_model import AnyModel
+from carrylens.model.config import own_shape
 from carrylens.model.scrambling import scrambled
-from carrylens.model.transformer import Model
-from carrylens.runs.held import is_wrapped
 from carrylens.runs.run import Run
 from carrylens.studies.workers.local import worker_pool
 from carrylens.support.errors import InputError, StudyError, require_count
@@ -21,7 +21,7 @@ from carrylens.support.streams import Stream
 from carrylens.training.data import random_model
 from carrylens.training.machine import MAX_AT_ONCE, cpu_threads
 
-ModelFunction = Callable[[Model], Any]
+ModelFunction = Callable[[AnyModel], Any]
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ class Call:
     step: int | None = None  # None is the last checkpoint
     untrained_seed: int | None = None  # if set: random weights of the run's shape, not its own
 
-    def model(self) -> Model:
+    def model(self) -> AnyModel:
         if self.untrained_seed is None:
             return self.run.model(self.step)
-        if is_wrapped(self.run):
+        if self.run.is_local:
             return scrambled(
                 default_rng([self.untrained_seed, Stream.STARTING_WEIGHTS]), self.run.model()
             )
-        return random_model(self.run.config, self.untrained_seed)
+        return random_model(own_shape(self.run.config), self.untrained_seed)
 
     def __str__(self) -> str:
         if self.untrained_seed is not None:
@@ -57,7 +57,7 @@ def make_calls(calls: Sequence[Call], jobs: int | None, progress: bool) -> list[
             raise InputError(f"give a function of a model, not a {type(call.function).__name__}")
     at_once = min(jobs or loky.cpu_count(), len(calls))
     with progress_bar("measuring", len(calls), progress and len(calls) > 0) as update:
-        if at_once > 1 and not any(is_wrapped(call.run) for call in calls):
+        if at_once > 1 and not any(call.run.is_local for call in calls):
             return _in_workers(calls, at_once, lambda done: update(done, ""))
         results = []
         for call in calls:

@@ -15,7 +15,6 @@ from carrylens.evidence.own import OwnClaim, Values, own_finding
 from carrylens.evidence.parts import NOT_TESTED, Bar
 from carrylens.evidence.results import Group
 from carrylens.evidence.verdicts import RISK
-from carrylens.model.wrapped.models import WrappedFunction
 from carrylens.runs.run import Run
 from carrylens.studies.experiment import Experiment
 from carrylens.studies.own.applying import Call, ModelFunction, make_calls
@@ -152,8 +151,8 @@ def measure_claim(
             continue
         for number, (name, run) in enumerate(find_runs(folder, about).items()):
             calls[role, name] = Call(source, run)
-            # A wrapped function has no weights to draw anew.
-            if role == _MEASURED and not compares and not isinstance(run.model(), WrappedFunction):
+            # An untrained control needs parameters to draw anew.
+            if role == _MEASURED and not compares and run.model().parameters is not None:
                 calls[UNTRAINED, name] = Call(source, run, untrained_seed=number)
     if positive_control is not None:
         if isinstance(measure, pd.Series):

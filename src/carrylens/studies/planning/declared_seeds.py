@@ -9,8 +9,7 @@ from dataclasses import fields
 from itertools import combinations
 
 from carrylens.exchange.stored.storing import are_unrelated
-from carrylens.model.wrapped.config import WrappedConfig
-from carrylens.model.wrapped.models import WrappedModule
+from carrylens.model.config import ModelConfig
 from carrylens.runs.run import Run
 from carrylens.support.errors import InputError, InputWarning
 from carrylens.support.text import printable
@@ -57,20 +56,18 @@ def _description(run: Run) -> dict[str, object]:
     """What seeds have in common."""
     config = run.config
     kind = {"the kind of run": _kind(run), "layout": config.layout}
-    if not isinstance(config, WrappedConfig):
+    if isinstance(config, ModelConfig):
         return kind | {setting.name: getattr(config, setting.name) for setting in fields(config)}
     kind |= {"outputs": config.outputs, "sites": config.sites}
-    if run.checkpoints and isinstance(model := run.model(), WrappedModule):
-        kind["the number of weights"] = sum(w.numel() for w in model.module.parameters())
+    if run.checkpoints and (parameters := run.model().parameters) is not None:
+        kind["the number of weights"] = sum(w.numel() for w in parameters.values())
     return kind
 
 
 def _kind(run: Run) -> str:
     if run.tracked_steps:
         return "tracked, with its model" if run.checkpoints else "tracked"
-    if isinstance(run.config, WrappedConfig):
-        return "a function" if run.config.is_function else "a module"
-    return "a history" if run.has_history else "a bare model"
+    return "a history" if run.has_history else run.config.kind
 
 
 def _warn_of_relatives(runs: Sequence[Run]) -> None:

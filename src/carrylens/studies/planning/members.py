@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import count, islice, product
 from typing import Any
 
-from carrylens.runs.held import is_wrapped
 from carrylens.runs.identity import identity
 from carrylens.runs.lineage import Stage, Start
 from carrylens.runs.lists import plain_value, setting_text
@@ -171,8 +170,8 @@ def plan_given(runs: Sequence[Run], seeds_of: str | Sequence[str] | None = None)
         member = Member(
             name, groups[number], run.config.digits, run.recipe, run.seed, mark, history
         )
-        wrapped = run if is_wrapped(run) else None
-        members[name] = replace(member, unusual_start=unusual_start(run.stages), wrapped=wrapped)
+        local = run if run.is_local else None
+        members[name] = replace(member, unusual_start=unusual_start(run.stages), local_run=local)
     return list(members.values())
 
 

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from carrylens.model.config import ModelConfig, weight_shapes
+from carrylens.model.config import AnyConfig, ModelConfig, own_shape, weight_shapes
 from carrylens.model.fast.support import ORDINARY, unsupported
-from carrylens.model.wrapped.config import WrappedConfig
 from carrylens.runs.run import Run, load_run
 from carrylens.runs.settings import config_settings
 from carrylens.studies.stored.folder import STUDY_FORMAT, Member
@@ -51,7 +50,7 @@ def save_explored(folder: Path, members: Sequence[Member], given: Mapping[str, P
             continue
         with suppress(InputError):  # its results stand even if its checkpoints were deleted
             path = given.get(member.name)
-            run = member.wrapped or (load_run(path) if path else stored_run(folder, member))
+            run = member.local_run or (load_run(path) if path else stored_run(folder, member))
             document = explored_document(member.name, run)
             if document["checkpoints"]:
                 write_json(folder / EXPLORED, document)
@@ -89,18 +88,19 @@ def explored_document(name: str, run: Run) -> dict[str, Any]:
     heading = {"format": STUDY_FORMAT, "run": name}
     if reason := _why_not_explored(run.config):
         return heading | {"config": {}, "checkpoints": [], "reason": reason}
-    room = max(1, WEIGHTS_FOR_CHECKPOINTS // _weight_count(run.config))
+    config = own_shape(run.config)
+    room = max(1, WEIGHTS_FOR_CHECKPOINTS // _weight_count(config))
     steps = _spread_out(run.checkpoints, room)
     return heading | {
-        "config": config_settings(run.config) | {"layout": run.config.layout.slots},
+        "config": config_settings(config) | {"layout": config.layout.slots},
         "checkpoints": [{"step": step, "weights": _encoded(run, step)} for step in steps],
         "run_checkpoints": len(run.checkpoints),
     }
 
 
-def _why_not_explored(config: ModelConfig) -> str | None:
+def _why_not_explored(config: AnyConfig) -> str | None:
     """The end of a sentence that starts with the run's name."""
-    if isinstance(config, WrappedConfig):
+    if not isinstance(config, ModelConfig):
         return "is a wrapped or tracked model, whose weights carrylens does not read"
     if settings := unsupported(config, ORDINARY):
         listed = ", ".join(f"{name}={value}" for name, value in settings.items())
@@ -129,5 +129,5 @@ def _spread_out(steps: Sequence[int], count: int) -> list[int]:
 
 def _encoded(run: Run, step: int) -> dict[str, str]:
     """Little-endian float32, in base64."""
-    weights = run.model(step).weights.items()
+    weights = run.own_model(step).weights.items()
     return {n: base64.b64encode(w.numpy().astype("<f4").tobytes()).decode() for n, w in weights}

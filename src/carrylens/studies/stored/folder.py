@@ -31,7 +31,7 @@ class Member:
     unusual_start: str = ""  # as in `Group`
     tables: tuple[Measurement, ...] = ()  # to measure. A plan leaves it empty for the usual ones
     fork: Fork | None = field(default=None, compare=False)  # how to make it; never stored
-    wrapped: Run | None = field(default=None, compare=False)  # if it is in memory; never stored
+    local_run: Run | None = field(default=None, compare=False)  # if only this process has it
 
     def was_trained_as(self, run: Run) -> bool:
         """Whether the run is the one that the study planned under this name."""

@@ -21,12 +21,12 @@ class _Given(Document):
 
 def save_given(folder: Path, members: Sequence[Member], runs: Mapping[str, Run]) -> dict[str, Path]:
     """Note where the given runs are, by name. A model in memory is stored in the study's folder,
-    unless it is wrapped: that could only be stored as a pickle."""
+    unless it is local: that could only be stored as a pickle."""
     paths = {}
     for member in members:
-        run = None if member.wrapped else runs.get(member.name)
+        run = None if member.local_run else runs.get(member.name)
         if isinstance(run, HeldRun):
-            run = save_model(run.model(), run.origin, run_path(folder, member))
+            run = save_model(run.own_model(), run.origin, run_path(folder, member))
         if run is not None:
             paths[member.name] = run.path.resolve()
     if paths:
@@ -71,8 +71,8 @@ def _find_run(folder: Path, member: Member) -> Run:
                 f"Delete {results_path(folder, member)} too, and the same study trains it again."
             )
         return stored_run(folder, member)
-    if member.wrapped is not None and identity(member.wrapped) == member.fingerprint:
-        return member.wrapped
+    if member.local_run is not None and identity(member.local_run) == member.fingerprint:
+        return member.local_run
     with suppress(InputError, KeyError):
         path = read_json(folder / GIVEN, STUDY_FORMAT, _Given).paths[member.name]
         run = load_run(located(path, folder))

@@ -115,7 +115,9 @@ def do_job(job: Job) -> Failures:
     failures = {}
     for member in job.members:
         try:
-            run = member.wrapped or (load_run(job.given) if job.given else _train(job, [member])[0])
+            run = member.local_run or (
+                load_run(job.given) if job.given else _train(job, [member])[0]
+            )
             subject = Subject(run, job.device, job.questions)
             with cpu_threads(1):
                 for measurement in tables[member.name]:
@@ -135,7 +137,7 @@ def _measure(folder: Path, member: Member, measurement: Measurement, subject: Su
 
 def _tables_left(job: Job, member: Member) -> list[Measurement]:
     """A deleted run is trained anew and may come out differently, so no table of it is kept."""
-    if job.given is None and member.wrapped is None and not has_run(job.folder, member):
+    if job.given is None and member.local_run is None and not has_run(job.folder, member):
         return list(member.tables)
     return tables_to_measure(job.folder, member)
 
@@ -169,8 +171,8 @@ def _cause(error: Exception) -> str:
 
 def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> Failures:
     """One failure does not stop the others."""
-    # A wrapped model is measured in this process, as sending it would take a pickle.
-    here = [job for job in jobs if job.members[0].wrapped]
+    # A local run is measured in this process, as sending it would take a pickle.
+    here = [job for job in jobs if job.members[0].local_run]
     pending, ended = {workers.start(job): job for job in jobs if job not in here}, 0
     failures: Failures = {}
     for job in here:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from carrylens.model.config import own_shape
 from carrylens.model.transformer import Model
 from carrylens.runs.run import TRAINING, Run
 from carrylens.runs.tensors import write_tensors
@@ -50,7 +51,7 @@ def inherit(run: Run, source: Parent, on_step: OnStep) -> Run:
 
 def _starting_state(run: Run, source: Parent, step: int, on_step: OnStep) -> tuple[State, int]:
     """With the step at which its moments were last 0."""
-    model = source.model(step) if isinstance(source, Run) else source
+    model = source.own_model(step) if isinstance(source, Run) else source
     if isinstance(source, Model):
         cause = "a model is weights alone"
     elif source.recipe is None:
@@ -61,7 +62,7 @@ def _starting_state(run: Run, source: Parent, step: int, on_step: OnStep) -> tup
             "was made with another machine, version, stack or device)"
         )
     else:
-        own = replace(state, model=Model(run.config, state.model.weights))
+        own = replace(state, model=Model(own_shape(run.config), state.model.weights))
         return own, source.stage_from(step).optimiser_start
     if step > 0:  # every run has a fresh optimiser at step 0
         warnings.warn(
@@ -70,12 +71,12 @@ def _starting_state(run: Run, source: Parent, step: int, on_step: OnStep) -> tup
             InputWarning,
             stacklevel=2,
         )
-    return new_state(Model(run.config, model.weights), torch.device("cpu")), step
+    return new_state(Model(own_shape(run.config), model.weights), torch.device("cpu")), step
 
 
 def _copy_checkpoints(run: Run, source: Parent, steps: list[int]) -> None:
     for step in steps:
-        model = source.model(step) if isinstance(source, Run) else source
+        model = source.own_model(step) if isinstance(source, Run) else source
         write_tensors(run.checkpoint_path(step), model.weights)
         if isinstance(source, Run) and moments_path(source, step).exists():
             write_atomic(moments_path(run, step), moments_path(source, step).read_bytes())

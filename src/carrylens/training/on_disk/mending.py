@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from carrylens.model.config import own_shape
 from carrylens.runs.lineage import Stage, Start
 from carrylens.runs.run import COMPLETE, TRAINING, Run, damaged_files, fingerprint, save_manifest
 from carrylens.runs.tensors import same_tensors
@@ -88,9 +89,9 @@ def _trained_again(
     shutil.rmtree(out, ignore_errors=True)  # what a kill left may have come by the other route
     if _past_is_sound(run, damaged):  # a fork of itself, with nothing changed
         step = last.first_step
-        start = Start(run.path, step, fingerprint(run.model(step)), run.stages[:-1])
+        start = Start(run.path, step, fingerprint(run.own_model(step)), run.stages[:-1])
         return train_stage(
-            last, out, Fork(last.recipe, last.seed, run.origin, run.config, start, run)
+            last, out, Fork(last.recipe, last.seed, run.origin, own_shape(run.config), start, run)
         )
     if run.start:
         _parent(run, damaged, fork)
@@ -126,7 +127,7 @@ def _agrees(run: Run, copy: Run, damaged: list[Path]) -> bool:
         return False
     for step in run.checkpoints:
         sound = run.checkpoint_path(step) not in damaged
-        if sound and not same_tensors(run.model(step).weights, copy.model(step).weights):
+        if sound and not same_tensors(run.own_model(step).weights, copy.own_model(step).weights):
             return False
     # The losses vouch for the steps after the last sound checkpoint.
     if run.path / "train.csv" not in damaged:
