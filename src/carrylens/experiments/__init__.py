@@ -3,6 +3,7 @@
 from carrylens.experiments.order import ORDER
 from carrylens.experiments.paper import PAPER
 from carrylens.experiments.rule import RULE
+from carrylens.experiments.subtraction import SUBTRACTION
 
 # The first is the one that a study makes unless a preset names another.
-EXPERIMENTS = [PAPER, RULE, ORDER]
+EXPERIMENTS = [PAPER, RULE, ORDER, SUBTRACTION]

@@ -60,7 +60,7 @@ def steps_by_row(
         ticks.encode(x=x, y=y),
         texts.encode(y=y, text="note:N"),
     ).properties(width=WIDTH, height=40 * len(rows))
-    stopped = f"“{missing.capitalize()}” means that the trial was stopped first."
+    stopped = f"“{missing.capitalize()}” means that training was stopped first."
     has_missing = (table.step == np.inf).any()
     return noted(
         chart, "A dot is a seed, and the tick is the median.", stopped if has_missing else ""

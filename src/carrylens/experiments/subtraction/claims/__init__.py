@@ -1,0 +1,1 @@
+"""The five claims, each with the rule that judges it."""
