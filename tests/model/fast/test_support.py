@@ -51,7 +51,7 @@ def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, dra
 
     expected = scores(model)
     shortcuts = ["forward.engine_logits", "forward.folded_forward"]
-    for shortcut in [*shortcuts, "patching.folded_forward", "patching._OneLayerPatcher"]:
+    for shortcut in [*shortcuts, "fast.patching.folded_forward", "fast.patching._OneLayerPatcher"]:
         monkeypatch.setattr(f"carrylens.model.{shortcut}", lambda *_: pytest.fail("a shortcut"))
     torch.testing.assert_close(scores(local), expected)
 
