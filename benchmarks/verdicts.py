@@ -135,7 +135,7 @@ def verdict_rates(spread, share, seeds, recipes, studies):
     Each recipe takes a turn at being the first, so both rates rest on `recipes * studies` verdicts.
     """
     rng, groups = np.random.default_rng(seeds), _groups(seeds, recipes)
-    needs = Needs((), (), a_model_that_adds=False, plain_addition=False)
+    needs = Needs((), a_model_that_adds=False, plain_addition=False)
     claim = Claim("", "", "", "", needs, lambda g, _: Evidence("", tuple(spread(rng, g, share))))
     alone, together = [], []
     for _ in range(studies):

@@ -31,7 +31,7 @@ def finding(groups, parts_of, any_part=False):
     def judge(group, _):
         return Evidence("So.", tuple(parts_of(group)), any_part)
 
-    return find(Claim("id", "1", "", "", Needs((), (), a_model_that_adds=False), judge), groups)
+    return find(Claim("id", "1", "", "", Needs((), a_model_that_adds=False), judge), groups)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from typer.main import get_command
 
 import carrylens
 from carrylens.cli import app, main
+from carrylens.experiments import EXPERIMENTS
 from carrylens.training.presets import PRESETS
 
 ROOT = Path(__file__).parents[2]
@@ -79,6 +80,28 @@ def test_the_experiments_run(monkeypatch, capsys):
     exec(code.replace("seeds=5", "seeds=1").replace("steps=1500", "steps=20"), {})
     assert "not_tested" in capsys.readouterr().out  # in 20 steps, no model learns to add
     assert Path("out/order.svg").exists()
+
+
+@pytest.mark.usefixtures("no_workers")
+def test_the_toy_experiment_needs_one_line_elsewhere(cli, tiny_settings):
+    toy = {}
+    exec(*blocks("extending.md", "python"), toy)
+    EXPERIMENTS.append(toy["EXPERIMENT"])
+    try:
+        settings = [f"--set={name}={value}" for name, value in tiny_settings.items()]
+        done = cli("study", "--preset=growth", "--seeds=5", "--out=growth", *settings, "--lr=0.2")
+        assert done.out.startswith("supported    embedding-grows")
+        assert len(carrylens.load_study("growth").table("growth")) == 5
+    finally:
+        EXPERIMENTS.pop()
+    assert 'id="embedding-grows"' in Path("growth/report.html").read_text("utf-8")
+
+
+def test_the_files_that_the_manual_names_exist():
+    files = [path.as_posix() for path in ROOT.glob("[!.o]*/**/*.py")]
+    for page in PAGES.values():
+        for name in re.findall(r"`([\w/]+/\w+\.py)`", page.read_text("utf-8")):
+            assert name.startswith("growth/") or any(f.endswith(f"/{name}") for f in files), name
 
 
 def test_the_notebook_is_the_tutorial_and_runs(capsys):

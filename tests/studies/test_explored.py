@@ -52,12 +52,12 @@ def test_a_page_without_an_explorer_says_why(tiny_run, results_of, settings, rea
 def test_a_study_stores_the_reason_but_never_in_place_of_a_model(tiny_study, tmp_path, monkeypatch):
     members, before = (
         read_plan(tiny_study.path, EXPERIMENTS).members,
-        read_explored(tiny_study.path),
+        read_explored(tiny_study.path, ()),
     )
     folder = shutil.copytree(tiny_study.path, tmp_path / "study")
     monkeypatch.setattr("carrylens.studies.stored.explored.MAX_WEIGHTS", 10)
     save_explored(folder, members, {})
-    assert read_explored(folder) == before
+    assert read_explored(folder, members) == before
     (folder / "explorer.json").unlink()
     save_explored(folder, members, {})
-    assert "at most 10" in read_explored(folder)["reason"]
+    assert "at most 10" in read_explored(folder, members)["reason"]

@@ -81,7 +81,7 @@ def test_a_study_file_names_its_start_and_another_is_refused(tiny_settings):
 def test_a_worker_elsewhere_needs_no_parent(parents):
     parent = shutil.copytree(parents[1].path, "parent")
     members = plan_forks([parent], None, {"start_step": 10}, {})
-    (job,) = make_jobs(Path("out"), members, {}, "cpu", 1)
+    (job,) = make_jobs(Path("out"), members, {}, "cpu", 1, 100)
     begin_forks(job)
     shutil.rmtree(parent)
     name = members[0].name

@@ -42,7 +42,7 @@ def test_the_example_grid_has_every_combination():
 )
 def test_files_as_people_save_them(text, tmp_path):
     (tmp_path / "g.toml").write_bytes(text.encode())
-    assert read_grid(tmp_path / "g.toml") == Grid("quick", 2, {"d_mlp": 8}, {"lr": [1e-3, 0.01]})
+    assert read_grid(tmp_path / "g.toml") == Grid((), 2, {"d_mlp": 8}, {"lr": [1e-3, 0.01]})
 
 
 @pytest.mark.parametrize(
