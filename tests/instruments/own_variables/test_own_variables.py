@@ -26,11 +26,11 @@ CARRY_DIMENSIONS = [handbuilt._FORCED, handbuilt._NINE_UP, handbuilt._DEEP]
 @pytest.fixture(autouse=True)
 def _smaller(monkeypatch):
     sizes = {
-        "addition.own_variables.EXAMPLES": 10_000,
-        "circuits.own_pairs.DRAWS": 10_000,
-        "circuits.alignment.PAIRS": 400,
-        "circuits.direction_search.STEPS": 60,
-        "learning.own_probes.QUESTIONS": 1500,
+        "arithmetic.addition.own_variables.EXAMPLES": 10_000,
+        "instruments.own_variables.own_pairs.DRAWS": 10_000,
+        "instruments.own_variables.alignment.PAIRS": 400,
+        "instruments.own_variables.direction_search.STEPS": 60,
+        "instruments.learning.own_probes.QUESTIONS": 1500,
     }
     for name, size in sizes.items():
         monkeypatch.setattr(f"carrylens.{name}", size)
