@@ -2,39 +2,25 @@ PYTHON ?= python3
 OUT ?= out/quick
 BIN := .venv/bin
 OLDEST := .venv-oldest
+# The pages of docs/ that a study fills.
+PAGES := findings order subtraction
 # The install compiles nothing, so each module must be free to cache its bytecode when first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: study findings order subtraction install test test-oldest test-lens3 lint benchmark
+.PHONY: study $(PAGES) install test test-oldest test-lens3 lint benchmark
 
 study: install
 	$(BIN)/carrylens study --out $(OUT) $(ARGS)
 
-# The full study, a second route to its verdicts, and from those the tables of docs/findings.md.
-findings: install
-	$(BIN)/carrylens study --preset full --out out/full
-	$(BIN)/python findings/check.py out/full
-	$(BIN)/python findings/publish.py out/full
+# `make order` runs the study of that preset, and from it fills docs/order.md. So for every page.
+$(PAGES): PRESET = $@
+$(PAGES): install
+	$(BIN)/carrylens study --preset $(PRESET) --out out/$(PRESET)
+	$(SECOND_ROUTES)
+	$(BIN)/python findings/publish.py out/$(PRESET) docs/$@.md
 
-# The order study, and from it the table and the figures of docs/order.md.
-order: install
-	$(BIN)/carrylens study --preset order --out out/order
-	$(BIN)/python findings/publish_order.py out/order
-
-# The figures and findings of docs/subtraction.md, which it prints.
-subtraction: install
-	for run in subtract-1 subtract-2 subtract-3 mixed-1 mixed-2 mixed-3; do \
-		$(BIN)/carrylens train --preset $${run%-*} --seed $${run#*-} --threads 1 --out out/$$run || exit; \
-	done
-	for run in out/subtract-[123]; do \
-		$(BIN)/carrylens evaluate $$run --distribution enriched --questions 1000000 || exit; \
-	done
-	for run in out/mixed-[123]; do \
-		$(BIN)/carrylens evaluate $$run --distribution enriched --questions 2000000 || exit; \
-	done
-	$(BIN)/python findings/subtraction_order.py out/subtraction-order
-	$(BIN)/python findings/subtraction_sharing.py out/subtraction-sharing out/mixed-[123]
-	$(BIN)/python findings/subtraction_start.py out/subtraction-start
+findings: PRESET = full
+findings: SECOND_ROUTES = $(BIN)/python findings/check.py out/full
 
 install: .venv/.installed
 

@@ -1,28 +1,43 @@
-"""Fill the tables of docs/findings.md from a checked study: `python findings/publish.py out/full`.
+"""Fill a page of docs/ from a study: `python findings/publish.py out/order docs/order.md`.
 
-Each stands between `<!-- NAME -->` and `<!-- end -->`. The prose around them is left alone.
+A block stands between `<!-- NAME -->` and `<!-- end -->`. The prose around it is left alone.
+
+runs                   each recipe's seeds and accuracy
+verdicts               the experiment's claims, by recipe
+ID                     the verdict on the claim with this id, and its parts
+table NAME             the report's table of this name, for the first recipe that has one
+table NAME of RECIPE   the same for any recipe
+route NAME             a second route of `labels.py`, once `check.py` has taken it
+
+Each picture that the page shows from `figures/` is copied from the study's folder of that name.
 """
 
+import argparse
 import json
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pandas as pd
 
 from carrylens.evidence.parts import shown
-from carrylens.experiments.paper.claims import CLAIMS
+from carrylens.experiments import EXPERIMENTS
+from carrylens.reporting.outline import place_figures
+from carrylens.studies.stored.plan import read_plan
+from carrylens.studies.stored.results import read_groups
+from carrylens.support.errors import InputError
 from carrylens.support.statistics import across_seeds
 from labels import LABELS, SEEDS
 
-PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 MARKS = {"supported": "✓", "refuted": "✗", "inconclusive": "?"}
+# A block holds no other comment, or one with no end would swallow the prose after it.
+BLOCK = re.compile(r"<!-- (?!end -->)(.+?) -->\n((?:(?!<!--)[\s\S])*)<!-- end -->")
 
 
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    cells = [[str(cell).replace("|", r"\|") for cell in line] for line in lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
 def runs_table(runs):
@@ -37,14 +52,28 @@ def fragile(found):
     return " (fragile)" if found["verdict_without"] else ""
 
 
+def _marks(finding, recipes):
+    marks = {j["recipe"]: MARKS[j["verdict"]] + fragile(j) for j in finding["recipes"]}
+    return [marks.get(recipe, "") for recipe in recipes]
+
+
 def verdict_table(findings, recipes):
-    rows = []
-    for finding in findings:
-        marks = {j["recipe"]: MARKS[j["verdict"]] + fragile(j) for j in finding["recipes"]}
-        verdict = f"**{finding['verdict']}**{fragile(finding)}"
-        link = "[{id}](#{id})".format(**finding)
-        rows.append([link, verdict, *(marks.get(r, "") for r in recipes)])
+    """For claims that any recipe can decide. Each links to the page's section with its id."""
+    rows = [
+        ["[{id}](#{id})".format(**f), f"**{f['verdict']}**{fragile(f)}", *_marks(f, recipes)]
+        for f in findings
+    ]
     return table(["claim", "verdict", *(f"`{recipe}`" for recipe in recipes)], rows)
+
+
+def designed_verdict_table(findings):
+    """For claims that each name their recipe, and have their own number of its seeds."""
+    recipes = list(dict.fromkeys(j["recipe"] for finding in findings for j in finding["recipes"]))
+    rows = [
+        [f["claim"], f["recipes"][0]["runs"] if f["recipes"] else 0, *_marks(f, recipes)]
+        for f in findings
+    ]
+    return table(["claim", "seeds", *(f"`{recipe}`" for recipe in recipes)], rows)
 
 
 def _shown(part, key):
@@ -54,6 +83,10 @@ def _shown(part, key):
 
 def claim_table(finding):
     """The deciding parts, with a column for each recipe."""
+    verdict = finding["verdict"].replace("_", " ")
+    heading = f"{_source(finding['section'])}{finding['claim']} Verdict: **{verdict}**."
+    if not finding["recipes"]:
+        return f"{heading} {finding['sentence']}"
     cells, bars = {}, {}
     for judged in finding["recipes"]:
         for part in (part for part in judged["parts"] if part["decides"]):
@@ -73,9 +106,14 @@ def claim_table(finding):
         for name, bar in bars.items()
         if (name, recipes[0]) in cells
     ]
-    source = "Abstract" if finding["section"] == "abstract" else f"Section {finding['section']}"
-    heading = f"{source}: {finding['claim']} Verdict: **{finding['verdict']}**."
     return f"{heading}\n\n{table(['part', 'needs', *titles], rows)}"
+
+
+def _source(section):
+    """Where a paper makes the claim, if one does."""
+    if section == "abstract":
+        return "Abstract: "
+    return f"Section {section}: " if section[:1].isdigit() else ""
 
 
 def route_table(figures, labels):
@@ -99,32 +137,79 @@ def _mean(values, format):
     return f"{mean.value:{format}} ± {mean.high - mean.value:{format}}".removesuffix("%")
 
 
-def blocks(study):
+def finding_blocks(study, experiment):
+    if not (study / "findings.json").exists():
+        raise InputError(f"{study} has no findings yet; run the same study again to finish it")
     document = json.loads((study / "findings.json").read_text("utf-8"))
-    of_the_paper = {claim.id for claim in CLAIMS}
-    findings = [finding for finding in document["findings"] if finding["id"] in of_the_paper]
+    ids = {claim.id for claim in experiment.claims}
+    own = [finding for finding in document["findings"] if finding["id"] in ids]
+    if all(claim.recipe for claim in experiment.claims):
+        verdicts = designed_verdict_table(own)
+    else:
+        verdicts = verdict_table(own, list(dict.fromkeys(r["recipe"] for r in document["runs"])))
+    claims = {finding["id"]: claim_table(finding) for finding in document["findings"]}
+    return claims | {"runs": runs_table(document["runs"]), "verdicts": verdicts}
+
+
+def table_blocks(page, groups):
+    blocks = {}
+    for placed in place_figures(page, groups):
+        rows, name = placed.figure.content, f"table {placed.figure.full_name}"
+        if isinstance(rows, pd.DataFrame):
+            text = table(rows.columns, rows.itertuples(index=False))
+            blocks.setdefault(name, text)
+            blocks[f"{name} of {placed.recipe}"] = text
+    return blocks
+
+
+def route_blocks(study):
+    if not (study / "second_routes.csv").exists():
+        return {}
     figures = pd.read_csv(study / "second_routes.csv")
-    recipes = list(dict.fromkeys(run["recipe"] for run in document["runs"]))
-    return (
-        {"runs": runs_table(document["runs"]), "verdicts": verdict_table(findings, recipes)}
-        | {finding["id"]: claim_table(finding) for finding in findings}
-        | {f"route {name}": route_table(figures, labels) for name, labels in LABELS.items()}
-    )
+    return {f"route {name}": route_table(figures, labels) for name, labels in LABELS.items()}
+
+
+def study_blocks(study):
+    plan = read_plan(study, EXPERIMENTS)
+    groups, unfinished = read_groups(study, plan.members)
+    if unfinished:
+        raise InputError(f"{study} has not finished {unfinished[0]}; run the same study again")
+    tables = table_blocks(plan.experiment.whole_page, groups)
+    return finding_blocks(study, plan.experiment) | tables | route_blocks(study)
 
 
 def filled(text, blocks):
     def block(match):
+        if match[1] not in blocks:
+            raise InputError(f"the study has no block {match[1]!r}; it has {', '.join(blocks)}")
         return f"<!-- {match[1]} -->\n{blocks[match[1]]}\n<!-- end -->"
 
-    return re.sub(r"<!-- (.+?) -->\n.*?<!-- end -->", block, text, flags=re.DOTALL)
+    for name in re.findall(r"<!-- (.+?) -->", BLOCK.sub("", text)):
+        if name in blocks:
+            raise InputError(f"the page's block {name!r} has no <!-- end -->")
+    return BLOCK.sub(block, text)
 
 
-def publish(page, blocks, study):
-    """Fill a page's tables, and copy those of the study's figures that it shows."""
-    page.write_text(text := filled(page.read_text("utf-8"), blocks), "utf-8")
-    for name in re.findall(r"\]\(figures/(.+?)\)", text):
-        shutil.copy(study / "figures" / name, page.parent / "figures" / name)
+def publish(study, page):
+    """Nothing is written unless the study has all that the page asks for."""
+    text = filled(page.read_text("utf-8"), study_blocks(study))
+    pictures = re.findall(r"\]\((figures/.+?)\)", text)
+    for name in pictures:
+        if not (study / name).is_file():
+            raise InputError(f"{study} has no {name}; `carrylens report` draws its figures again")
+    page.write_text(text, "utf-8")
+    for name in pictures:
+        (page.parent / name).parent.mkdir(exist_ok=True)
+        shutil.copy(study / name, page.parent / name)
 
 
 if __name__ == "__main__":
-    publish(PAGE, blocks(study := Path(sys.argv[1])), study)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("study", type=Path, help="the folder of a finished study")
+    parser.add_argument("page", type=Path, help="a Markdown file, which is changed in place")
+    try:
+        publish(**vars(parser.parse_args()))
+    except (InputError, OSError) as error:
+        parser.error(str(error))

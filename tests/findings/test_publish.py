@@ -1,13 +1,20 @@
-"""The tables of docs/findings.md, and the page as it stands."""
+"""The command that fills a page of docs/ from a study, and those pages as they stand."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import publish
+from carrylens.experiments.order import ORDER
 from carrylens.experiments.paper.claims import CLAIMS
+from carrylens.experiments.subtraction import SUBTRACTION
+from carrylens.support.errors import InputError
 from labels import LABELS
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_only_the_marked_blocks_change():
@@ -16,8 +23,40 @@ def test_only_the_marked_blocks_change():
     new = publish.filled(page, blocks)
     assert new == page.replace("old", r"a \1 table").replace("heads -->", "heads -->\nanother")
     assert publish.filled(new, blocks) == new
-    with pytest.raises(KeyError, match="heads"):
-        publish.filled(page, {"runs": ""})
+
+
+def test_a_page_is_filled_and_its_pictures_are_copied(tiny_study, tmp_path):
+    page, picture = tmp_path / "page.md", "figures/1-quick-digit-loss.svg"
+    page.write_text(f"<!-- runs -->\n<!-- end -->\n<!-- verdicts -->\n<!-- end -->\n![]({picture})")
+    publish.publish(tiny_study.path, page)
+    blocks = dict(publish.BLOCK.findall(page.read_text("utf-8")))
+    assert "| `quick` | 2 |" in blocks["runs"]
+    assert re.findall(r"\(#(.+?)\)", blocks["verdicts"]) == [claim.id for claim in CLAIMS]
+    assert (tmp_path / picture).read_bytes() == (tiny_study.path / picture).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("<!-- route heads -->\n<!-- end -->", "no block 'route heads'; it has runs"),
+        ("<!-- runs -->\nProse.\n<!-- runs -->\n<!-- end -->", "'runs' has no <!-- end -->"),
+        ("![](figures/absent.svg)", "has no figures/absent.svg"),
+    ],
+)
+def test_a_page_that_cannot_be_filled_is_left_as_it_was(rest, cause, monkeypatch, tmp_path):
+    monkeypatch.setattr(publish, "study_blocks", lambda study: {"runs": "new"})
+    page, text = tmp_path / "page.md", f"<!-- runs -->\nold\n<!-- end -->\n{rest}"
+    page.write_text(text)
+    with pytest.raises(InputError, match=cause):
+        publish.publish(tmp_path, page)
+    assert page.read_text() == text
+
+
+def test_an_unfinished_study_is_not_published(tiny_study, tmp_path):
+    study = shutil.copytree(tiny_study.path, tmp_path / "study")
+    shutil.rmtree(study / "results" / "quick-1")
+    with pytest.raises(InputError, match="has not finished quick-1"):
+        publish.study_blocks(study)
 
 
 def test_a_route_gives_means_with_students_interval_and_counts_of_seeds():
@@ -47,8 +86,7 @@ def test_a_claim_gives_its_deciding_parts_for_each_recipe():
 
 
 def test_the_page_has_a_verdict_on_every_claim_and_every_second_route():
-    text = publish.PAGE.read_text("utf-8")
-    blocks = dict(re.findall(r"<!-- (.+?) -->\n(.*?)<!-- end -->", text, re.DOTALL))
+    blocks = dict(publish.BLOCK.findall((DOCS / "findings.md").read_text("utf-8")))
     for claim in CLAIMS:
         assert claim.statement in blocks[claim.id]
         # The verdict follows from the marks in the claim's own table, and the summary repeats it.
@@ -57,3 +95,11 @@ def test_the_page_has_a_verdict_on_every_claim_and_every_second_route():
         assert f"[{claim.id}](#{claim.id}) | **{verdict}**" in blocks["verdicts"]
     for name, labels in LABELS.items():
         assert [label for label, _ in labels.values() if label not in blocks[f"route {name}"]] == []
+
+
+@pytest.mark.parametrize("experiment", [ORDER, SUBTRACTION], ids=lambda each: each.name)
+def test_an_experiments_page_has_its_claims_and_its_pictures(experiment):
+    text = (DOCS / f"{experiment.name}.md").read_text("utf-8")
+    verdicts = dict(publish.BLOCK.findall(text))["verdicts"]
+    assert [claim.id for claim in experiment.claims if claim.statement not in verdicts] == []
+    assert all((DOCS / name).is_file() for name in re.findall(r"\((figures/.+?)\)", text))
