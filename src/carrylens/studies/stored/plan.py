@@ -54,12 +54,7 @@ class _Plan(Document):
 
 def read_plan(folder: Path, known: Sequence[Experiment]) -> Plan:
     stored = _read(folder)
-    experiment = _experiment_of(stored, known)
-    if experiment is None:
-        raise InputError(
-            f"{folder} is a study of an experiment, or with a table, that this version of "
-            "carrylens does not have; upgrade carrylens"
-        )
+    experiment = _experiment_of(folder, stored, known)
     by_name, members = {table.name: table for table in experiment.all_tables}, []
     for run in stored.runs:
         member = Member(**run.model_dump(exclude={"tables"}), recipe=stored.recipes[run.group])
@@ -68,14 +63,24 @@ def read_plan(folder: Path, known: Sequence[Experiment]) -> Plan:
     return Plan(experiment, tuple(members), stored.questions)
 
 
-def _experiment_of(stored: _Plan, known: Sequence[Experiment]) -> Experiment | None:
+def _experiment_of(folder: Path, stored: _Plan, known: Sequence[Experiment]) -> Experiment:
     """A plan that names none is of the first experiment that has every table that it lists."""
     listed = {name for run in stored.runs for name in run.tables}
-    for experiment in known:
-        has_them = listed <= {table.name for table in experiment.all_tables}
-        if has_them and stored.experiment in (None, experiment.name):
-            return experiment
-    return None
+    lacking = {
+        experiment: listed - {table.name for table in experiment.all_tables}
+        for experiment in known
+        if stored.experiment in (None, experiment.name)
+    }
+    unknown = f"of the experiment {stored.experiment!r}"
+    if lacking:
+        nearest = min(lacking, key=lambda experiment: len(lacking[experiment]))
+        if not lacking[nearest]:
+            return nearest
+        unknown = f"with the table {min(lacking[nearest])!r}"
+    raise InputError(
+        f"{folder} is a study {unknown}, which this version of carrylens does not have; "
+        "upgrade carrylens"
+    )
 
 
 def _read(folder: Path) -> _Plan:
