@@ -1,29 +1,40 @@
 """A measurement's version: what happens to the tables that another version stored."""
 
 import json
+import os
 import shutil
+import zlib
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import carrylens
 from carrylens.evidence import tables
 from carrylens.evidence.subject import Subject
 from carrylens.experiments import EXPERIMENTS
-from carrylens.experiments.paper import PAPER
-from carrylens.studies.stored.plan import read_plan
-from carrylens.support.errors import InputError, InputWarning
-from carrylens.support.files import read_table
+from carrylens.runs.held import held_run
+from carrylens.runs.run import Run
+from carrylens.studies.experiment import make_plan
+from carrylens.studies.planning.request import Request
+from carrylens.support.errors import InputError, InputWarning, UnmeasurableError
+from carrylens.training import drops
+from carrylens.training.data import initial_model
+from carrylens.training.presets import PRESETS
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "study-format-1"
-
-pytestmark = pytest.mark.usefixtures("no_workers")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_1 = FIXTURES / "study-format-1"
+RECORD = FIXTURES / "table-numbers.json"
+RENEW = "`CARRYLENS_RENEW=1 .venv/bin/pytest tests/studies/test_versions.py`"
 
 
 @pytest.fixture
-def outdated(tiny_study, tmp_path):
+def outdated(tiny_study, tmp_path, no_workers):
     """A study whose second run has a wrong `mastery` table, from the version before this one."""
     folder = shutil.copytree(tiny_study.path, tmp_path / "study")
     results = folder / "results" / "quick-1"
@@ -82,18 +93,150 @@ def test_the_stored_study_of_format_1_opens_whole(tmp_path):
     assert "Their charts show the old numbers" in page
 
 
-def test_a_measurement_whose_numbers_changed_has_a_new_version(tmp_path, no_page):
-    """Those still at version 1 must give what the stored study of format 1 holds."""
-    (member,) = read_plan(FORMAT_1, EXPERIMENTS).members
-    folder = shutil.copytree(FORMAT_1, tmp_path / "study")
-    settings = json.loads((FORMAT_1 / "study.json").read_text())["recipes"]["quick"]
-    with pytest.warns(InputWarning, match="being measured again"):
-        carrylens.study(out=folder, seeds=1, progress=False, **settings)
-    for measurement in PAPER.all_tables:
-        file = Path("results", member.name, f"{measurement.name}.csv")
-        if measurement.version == 1 and (FORMAT_1 / file).exists():
-            # Sizes are compared, as a principal component's sign is arbitrary.
-            old, new = (
-                read_table(s / file).select_dtypes("number").abs() for s in (FORMAT_1, folder)
-            )
-            pd.testing.assert_frame_equal(new, old, atol=0.01, obj=measurement.name)
+# The guard: every table is measured on a tiny run, and compared with a record of its numbers.
+
+# Another processor rounds otherwise, and training magnifies that: at once if it tips a ReLU over,
+# and else after a hundred steps or so. So whatever is trained here is smooth and brief.
+BRIEF = {"activation": "gelu", "steps": 50, "cooldown": 0, "lr": 0.01}
+# Besides those of `few_questions`. A new experiment that is slow, or trains for long, adds its own.
+SMALLER = {
+    "order.trials.chance.DATA_SEEDS": range(2),
+    "order.trials.chance.FORK_STEPS": (0, 10, 20),
+    "order.trials.grafts.BEFORE": 10,
+    "order.trials.looks.QUESTIONS": 64,
+    "order.trials.steering.EVERY": 50,
+    "subtraction.tables.ENRICHED_QUESTIONS": 2000,
+    "subtraction.trials.starts.EVERY": 5,
+    "subtraction.trials.starts.GOAL": 0.005,
+    "subtraction.trials.starts.LAST": 30,
+}
+
+
+class PlantedRun(Run):
+    """Its history has what no tiny run's has: a gradual fall, and a late drop for cascades."""
+
+    def losses(self):
+        steps, noise = np.arange(self.step), np.random.default_rng(0)
+        table = {f"place_{p}": 0.3 * expit((250 - steps) / 5) + 0.05 for p in self.config.places}
+        table["place_0"] = 2.3 * np.exp(-steps / 100)
+        noisy = {name: loss * noise.normal(1, 0.01, len(steps)) for name, loss in table.items()}
+        return pd.DataFrame({"step": steps} | noisy)
+
+    def heldout(self):
+        cases = super().heldout().query("step == 0")
+        table = pd.concat(cases.assign(step=step) for step in range(0, self.step + 1, 5))
+        loss = 0.7 * expit((250 - table.step) / 10) + 0.05
+        return table.assign(accuracy=1.0, base_accuracy=1.0, base_loss=0.02, loss=loss)
+
+
+@pytest.fixture
+def subjects_for(few_questions, monkeypatch, voting_adder, tiny_settings, tmp_path):
+    """By operation, the runs on which to try a table. The one that has learnt is stored, since
+    another processor would train it to other weights."""
+    for name, value in SMALLER.items():
+        monkeypatch.setattr(f"carrylens.experiments.{name}", value)
+    learner = carrylens.load_run(FIXTURES / "learner")
+    brief = replace(learner.recipe, **BRIEF)
+    monkeypatch.setitem(PRESETS, "quick", replace(brief, digits=2))
+    # So early, a drop must mean only that the loss has come down to that of a guess.
+    monkeypatch.setattr(drops, "LEVEL", drops.LEVEL + 0.42)
+    adders = [
+        replace(learner, recipe=brief),
+        PlantedRun(**vars(learner)),
+        held_run(voting_adder([1, 0.5], 0.2)),
+        held_run(initial_model(replace(brief, layout="reversed-answer"), 0)),
+    ]
+
+    @cache
+    def subjects(operation):
+        settings = tiny_settings | BRIEF | {"operation": operation, "progress": False}
+        tiny = carrylens.train(out=tmp_path / operation, **settings)
+        runs = [*adders, tiny] if operation == "add" else [tiny]
+        return [Subject(run, questions=2000) for run in runs]
+
+    return subjects
+
+
+def every_table():
+    """Each once, with a name, and the operation of the first run that its experiment gives it."""
+    found = {}
+    for experiment in EXPERIMENTS:
+        members = make_plan(experiment, Request()).members
+        for table in experiment.all_tables:
+            operations = (m.recipe.operation for m in members if table in m.tables)
+            found.setdefault(table, (f"{experiment.name}/{table.name}", next(operations, "add")))
+    return found
+
+
+def first_filled(measurement, subjects):
+    for subject in subjects:
+        if measurement.applies_to(subject.run.recipe, False):
+            with suppress(UnmeasurableError):
+                table = measurement.measure(subject)
+                if table.notna().any().all():
+                    return table
+    pytest.fail(
+        f"{measurement.name} has a blank column on every tiny run: add a run to `subjects_for`"
+    )
+
+
+def summary(table):
+    """For each column: how many cells are filled, their mean, and a mean that favours later rows,
+    which shows values changing places. A text counts as a number between 0 and 1."""
+    found = {}
+    for name, column in table.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            column = column.map(lambda text: zlib.crc32(str(text).encode()) / 2**32)
+        sizes = column.astype(float).abs().to_numpy()  # a principal component's sign is arbitrary
+        known = np.where(np.isfinite(sizes), sizes, 0)
+        means = known.mean(), np.average(known, weights=np.arange(len(known)) + 1)
+        found[name] = [int(np.isfinite(sizes).sum()), *(float(f"{mean:.5g}") for mean in means)]
+    return found
+
+
+def complaint(measurement, numbers, recorded):
+    if recorded is None or recorded["version"] != measurement.version:
+        return f"has no record at version {measurement.version}. Run {RENEW}"
+    old = recorded["numbers"]
+    changed = [
+        name
+        for name in old | numbers
+        if numbers.get(name, []) != pytest.approx(old.get(name, []), rel=0.002, abs=1e-5)
+    ]
+    if changed:
+        return f"has changed in {', '.join(changed)}. Raise its version, and run {RENEW}"
+    return None
+
+
+def test_a_measurement_whose_numbers_changed_has_a_new_version(subjects_for):
+    """Renewing never replaces the record of the same version. If it is a tiny run that has changed,
+    and not the measurement, first delete the table's line from the record."""
+    renews = "CARRYLENS_RENEW" in os.environ
+    stored, record, complaints = json.loads(RECORD.read_text()), {}, []
+    for measurement, (name, operation) in every_table().items():
+        numbers = summary(first_filled(measurement, subjects_for(operation)))
+        record[name] = stored.get(name)
+        if renews and stored.get(name, {}).get("version") != measurement.version:
+            record[name] = {"version": measurement.version, "numbers": numbers}
+        if said := complaint(measurement, numbers, record[name]):
+            complaints.append(f"The table {name} {said}.")
+    if renews:
+        lines = [f'"{name}": {json.dumps(record[name])}' for name in sorted(record)]
+        RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    assert not complaints, "\n".join(complaints)
+
+
+def test_the_guard_tells_a_change_from_rounding():
+    table = pd.DataFrame({"task": ["a", "b", "c"], "step": [100, 200, np.nan]})
+    recorded = {"version": tables.MASTERY.version, "numbers": summary(table)}
+
+    def said_of(**columns):
+        return complaint(tables.MASTERY, summary(table.assign(**columns)), recorded)
+
+    assert said_of(step=table.step + 1e-3) is None
+    for steps in ([100, 202, np.nan], [200, 100, np.nan], [100, 200, 0]):
+        assert "changed in step" in said_of(step=steps)
+    assert "changed in task" in said_of(task=["a", "b", "d"])
+    assert "changed in extra" in said_of(extra=1)
+    assert "no record" in complaint(tables.MASTERY, summary(table), None)
+    assert "no record" in complaint(replace(tables.MASTERY, version=99), summary(table), recorded)
