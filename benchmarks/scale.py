@@ -22,7 +22,9 @@ def measure(title, *arguments):
     if status:
         sys.exit(f"failed: {' '.join(command)}")
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"| {title} | {time.perf_counter() - start:.2f} | {megabytes:.0f} |", flush=True)
+    seconds = time.perf_counter() - start
+    print(f"| {title} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
+    return seconds
 
 
 def main(folder):

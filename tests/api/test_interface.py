@@ -21,7 +21,14 @@ from carrylens.runs.run import fingerprint
 ROOT = Path(__file__).parents[2]
 PROMISED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text("utf-8").splitlines()
 BUILT_BY_USERS = ("Intervention", "Questions", "Tracker")
-METHODS = ("Run.losses", "Study.judge", "Study.measure", "Study.summarise", "Study.table")
+METHODS = (
+    "Run.losses",
+    "Study.compare",
+    "Study.judge",
+    "Study.measure",
+    "Study.summarise",
+    "Study.table",
+)
 
 
 def promised(kind):
@@ -119,9 +126,8 @@ COMMANDS = [
 
 
 @pytest.fixture
-def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys):
+def printed_keys(adder_run, tiny_run, tmp_path, monkeypatch, capsys, no_page):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
     study = shutil.copytree(ROOT / "tests" / "fixtures" / "study-format-1", "study")
     paths = {"ADDER": adder_run.path, "TINY": tiny_run.path, "STUDY": study}
     paths["BLIND"] = carrylens.handbuilt("no-usesum9", digits=2, out="blind").path

@@ -54,7 +54,7 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
     """Those on other pages take minutes, or need a cluster or the reader's own files."""
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "quick").symlink_to(tiny_study.path)
-    quick = [command for command in commands(page) if command[0] != "study"]
+    quick = [command for command in commands(page) if command[0] not in ("study", "sweep")]
     assert len(quick) >= 3
     for command in quick:
         if command[0] == "handbuilt":
@@ -73,9 +73,8 @@ def test_snippets_run(page):
     exec("\n".join(snippets), {})
 
 
-@pytest.mark.usefixtures("_brief_presets", "few_questions", "no_workers")
-def test_the_experiments_run(monkeypatch, capsys):
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+@pytest.mark.usefixtures("_brief_presets", "few_questions", "no_workers", "no_page")
+def test_the_experiments_run(capsys):
     code = "\n".join(blocks("experiments.md", "python"))
     exec(code.replace("seeds=5", "seeds=1").replace("steps=1500", "steps=20"), {})
     assert "not_tested" in capsys.readouterr().out  # in 20 steps, no model learns to add
@@ -95,6 +94,13 @@ def test_the_toy_experiment_needs_one_line_elsewhere(cli, tiny_settings):
     finally:
         EXPERIMENTS.pop()
     assert 'id="embedding-grows"' in Path("growth/report.html").read_text("utf-8")
+
+
+@pytest.mark.usefixtures("no_workers", "no_page")
+def test_the_sweeps_run():
+    code = "\n".join(blocks("sweeps.md", "python"))
+    exec(code.replace("seeds=6", "seeds=1").replace("steps=600", "steps=12"), {})
+    assert Path("out/units.pdf").exists()
 
 
 def test_the_files_that_the_manual_names_exist():

@@ -10,6 +10,7 @@ import pytest
 import carrylens
 from carrylens.experiments import EXPERIMENTS
 from carrylens.experiments.paper import PAPER
+from carrylens.reporting.comparison.figures import TERMS as COMPARISON_TERMS
 from carrylens.reporting.glossary import glossary, linked
 
 SOURCE = Path(carrylens.__file__).parent
@@ -37,6 +38,11 @@ def sentences_in(file):
     )
 
 
+def terms_of(experiment):
+    compares = experiment is PAPER or experiment.page.compares_always
+    return experiment.whole_page.terms + (COMPARISON_TERMS if compares else ())
+
+
 def text_of_page(experiment):
     """All that its own folder and the shared parts can say."""
     names = [each.name for each in (experiment, *experiment.includes)]
@@ -48,14 +54,12 @@ def text_of_page(experiment):
             *(SOURCE / "evidence" / name for name in VERDICTS),
         ]
     files = [f for f in files if f.suffix in (".py", ".jinja") and WORDLESS.isdisjoint(f.parts)]
-    terms = [
-        term for signs in (False, True) for term in glossary(experiment.whole_page.terms, signs)
-    ]
+    terms = [term for signs in (False, True) for term in glossary(terms_of(experiment), signs)]
     return " ".join([*map(sentences_in, files), *(term.meaning for term in terms)])
 
 
 def undefined(text, experiment):
-    terms = glossary(experiment.whole_page.terms, with_signs=True)
+    terms = glossary(terms_of(experiment), with_signs=True)
     spans = [use.span() for term in terms for use in term.forms.finditer(text)]
     covered = {at for start, end in spans for at in range(start, end)}
     words = {w[0].lower() for w in re.finditer(r"[A-Za-z]\w+", text) if w.start() not in covered}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # for editors and type checkers
         sample as sample,
         tokens as tokens,
     )
+    from carrylens.api.comparing import Comparison as Comparison
     from carrylens.api.curves import phases as phases, plot as plot
     from carrylens.api.exchanging import (
         export as export,
@@ -39,7 +40,8 @@ if TYPE_CHECKING:  # for editors and type checkers
         probes as probes,
         rule as rule,
     )
-    from carrylens.api.making import handbuilt as handbuilt, study as study, train as train
+    from carrylens.api.making import handbuilt as handbuilt, train as train
+    from carrylens.api.running import study as study, sweep as sweep
     from carrylens.api.studying import (
         Study as Study,
         charts as charts,
@@ -69,6 +71,7 @@ else:
     _NAMES_BY_MODULE = {
         "arithmetic.questions": ["Questions"],
         "api.aligning": ["find_directions", "interchange"],
+        "api.comparing": ["Comparison"],
         "api.curves": ["phases", "plot"],
         "api.exchanging": ["export", "import_run", "to_transformer_lens", "wrap"],
         "api.building_blocks": ["activations", "expected", "logits", "pairs", "sample", "tokens"],
@@ -84,7 +87,8 @@ else:
             "probes",
             "rule",
         ],
-        "api.making": ["handbuilt", "study", "train"],
+        "api.making": ["handbuilt", "train"],
+        "api.running": ["study", "sweep"],
         "api.studying": ["Study", "charts", "load_study", "report"],
         "instruments.behaviour.accuracy": ["Answer", "Evaluation"],
         "instruments.own_variables.alignment": ["Alignment"],

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from carrylens.api.arguments import PathLike, RunLike
+    from carrylens.api.comparing import Comparison
     from carrylens.instruments.rule.rule import Rule
     from carrylens.reporting.charts.style import Chart
 
@@ -129,15 +130,15 @@ def _run_phases(
     return found
 
 
-def plot(phases: "Phases | Rule", *, out: "PathLike | None" = None) -> "Chart":
-    """An Altair chart of curves and their changes, or of a rule's votes.
+def plot(phases: "Phases | Rule | Comparison", *, out: "PathLike | None" = None) -> "Chart":
+    """An Altair chart of curves and their changes, of a rule's votes, or of a comparison.
 
     `out` is an SVG, PNG or PDF file to save.
     """
     from carrylens.reporting.charts.style import save_chart, standalone
 
     if not isinstance(phases, Phases):
-        chart = _rule_chart(phases)
+        chart = _chart_of_result(phases)
     elif phases.digits is None:
         from carrylens.reporting.charts.phase_chart import file_chart
 
@@ -151,10 +152,13 @@ def plot(phases: "Phases | Rule", *, out: "PathLike | None" = None) -> "Chart":
     return standalone(chart)
 
 
-def _rule_chart(rule: "Rule") -> "Chart":
+def _chart_of_result(rule: "Rule | Comparison") -> "Chart":
+    from carrylens.api.comparing import Comparison
     from carrylens.instruments.rule.rule import Rule
     from carrylens.reporting.charts.rule_charts import rule_chart
 
+    if isinstance(rule, Comparison):
+        return rule.chart
     if not isinstance(rule, Rule):
         raise InputError(f"plot takes what phases or rule returns, not a {type(rule).__name__}")
     return rule_chart(rule.votes, rule.scores, rule.layout.operations)

@@ -5,28 +5,34 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
 
 import pandas as pd
 
 from carrylens.api.arguments import PathLike, RunLike, open_run
+from carrylens.api.comparing import Comparison
+from carrylens.evidence.comparison import compare, settings_table
 from carrylens.evidence.finding import Finding
 from carrylens.evidence.own import OwnClaim
 from carrylens.evidence.results import Group, Results
 from carrylens.evidence.subject import Subject
+from carrylens.evidence.tables import DROPS
 from carrylens.experiments import EXPERIMENTS
 from carrylens.reporting.charts.style import Chart, figure_formats
-from carrylens.reporting.notebook import charts_by_name
+from carrylens.reporting.comparison.words import title_of
+from carrylens.reporting.notebook import recipe_charts, study_charts
 from carrylens.runs.run import Run
 from carrylens.studies.experiment import Experiment, Plan
 from carrylens.studies.own import claims as own_claims
 from carrylens.studies.own.applying import ModelFunction
-from carrylens.studies.own.measuring import Steps, measure_runs, stored_table
-from carrylens.studies.own.summary import summarise
+from carrylens.studies.own.measuring import Steps, measure_runs
+from carrylens.studies.own.summary import require_columns, summarise
 from carrylens.studies.stored.folder import PLAN
 from carrylens.studies.stored.plan import read_plan
-from carrylens.studies.stored.results import read_groups
+from carrylens.studies.stored.results import planned_groups, read_groups
 from carrylens.studies.study import REPORT, conclude, conclude_again, save_conclusion
+from carrylens.studies.tables import name_for, save_tidy, stored_table
 from carrylens.support.errors import InputError, InputWarning, UnmeasurableError
 from carrylens.support.files import owning
 
@@ -61,8 +67,15 @@ class Study:
 
         The table has `run`, `recipe`, `seed` and `step`, and a column for each key of the dict that
         the function returns. It may also return a bare number, or a DataFrame for several rows.
+        It is stored for `table` under the function's name, or a lambda's first column's.
         """
-        return measure_runs(self.path, self._plan().members, function, steps, jobs, progress)
+        plan = self._plan()
+        table = measure_runs(self.path, plan.members, function, steps, jobs, progress)
+        try:
+            save_tidy(self.path, name_for(function, table, plan), table)
+        except (InputError, OSError) as error:  # the table itself is sound, and may have cost hours
+            warnings.warn(f"the table is not stored: {error}", InputWarning, stacklevel=2)
+        return table
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the tables that the study measured, such as "changes", for all its runs."""
@@ -82,6 +95,33 @@ class Study:
         `baseline`, it is the mean difference from that recipe's run with the same seed.
         """
         return summarise(self.runs, table, column, [by] if isinstance(by, str) else by, baseline)
+
+    def compare(
+        self,
+        column: str = "step",
+        *,
+        by: str | Sequence[str] = (),
+        table: pd.DataFrame | str | None = None,
+        width: float = 85,
+    ) -> Comparison:
+        """A column against the settings that vary, as a figure for a paper and as a table.
+
+        column: by default the step of each digit's drop. Without a `table`, any other is a column
+            of `runs`, such as "accuracy".
+        by: what goes along the axis, then in colour, and then in panels. The varied settings that
+            it leaves out follow, and then the place.
+        table: any table with a column `run`, or the name of one. Pick its rows to draw fewer.
+        width: of the figure as a PDF, in millimetres. A journal's column has about 85.
+        """
+        if not isinstance(width, Real) or not 40 <= width <= 1000:
+            raise InputError(f"width is in millimetres, from 40 to 1,000, not {width!r}")
+        if table is None:
+            table = DROPS.name if column == "step" else self.runs
+        rows = self.table(table) if isinstance(table, str) else table
+        groups, by = planned_groups(self._plan().members), [by] if isinstance(by, str) else list(by)
+        settings = settings_table(groups)
+        require_columns(self.runs, rows, column, [name for name in by if name not in settings])
+        return Comparison(compare(groups, rows, column, by), title_of(column, rows), width)
 
     def judge(
         self,
@@ -159,8 +199,9 @@ def report(folder: PathLike, *, figures: str | Sequence[str] = ()) -> Study:
 
 
 def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, Chart]:
-    """The report's charts as Altair objects, by name: for one recipe of a study, or for one run.
+    """The report's charts as Altair objects, by name: for a study, one recipe of it, or one run.
 
+    A study of several recipes has those that compare them, and each one's as "RECIPE/NAME".
     A run is measured first, as a study would measure it.
     """
     if isinstance(source, str | os.PathLike) and (Path(source) / PLAN).exists():
@@ -171,17 +212,15 @@ def charts(source: Study | RunLike, *, recipe: str | None = None) -> dict[str, C
     else:
         experiment = EXPERIMENTS[0]
         groups = [_measured_alone(open_run(source), experiment)]
-    names = [group.name for group in groups]
-    if recipe is None and len(groups) == 1:
-        recipe = names[0]
-    if recipe not in names:
-        raise InputError(f"charts are of one recipe, so give recipe= as one of {names}")
-    group = groups[names.index(recipe)]
-    if group.stale:
-        stale = ", ".join(sorted(table.name for table in group.stale))
+    chosen = [group for group in groups if recipe in (None, group.name)]
+    if not chosen:
+        raise InputError(f"give recipe= as one of {[group.name for group in groups]}")
+    if stale := ", ".join(sorted({table.name for group in chosen for table in group.stale})):
         message = f"some charts show old numbers: another version of carrylens measured {stale}"
         warnings.warn(message, InputWarning, stacklevel=2)
-    return charts_by_name(experiment.whole_page, group, groups)
+    if recipe is None:
+        return study_charts(experiment.whole_page, groups)
+    return recipe_charts(experiment.whole_page, chosen[0], groups)
 
 
 def _measured_alone(run: Run, experiment: Experiment) -> Group:

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import carrylens
-from carrylens.cli import exchanging, inspecting, making, mechanism, rules
+from carrylens.cli import exchanging, inspecting, making, mechanism, rules, studying
 from carrylens.cli.output import PlainHelp, PlainText
 from carrylens.support.errors import (
     DivergedError,
@@ -31,7 +32,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for name, command, summary in (
-    ("study", making.study, "Train many seeds, test the claims and write the report."),
+    ("study", studying.study, "Train many seeds, test the claims and write the report."),
+    ("sweep", studying.sweep, "Train a grid of settings cheaply, and compare them."),
     ("train", making.train, "Train one model."),
     ("import", exchanging.import_run, "Turn another tool's model into a run."),
     ("export", exchanging.export, "Save a run's weights for TransformerLens."),
@@ -47,7 +49,7 @@ for name, command, summary in (
     ("knockouts", mechanism.knockouts, "Zero each neuron in turn."),
     ("circuit", mechanism.circuit, "Which heads and neurons do which task."),
     ("probes", mechanism.probes, "When each base task appears, and when it is used."),
-    ("report", making.report, "Write a study's report again, from its saved results."),
+    ("report", studying.report, "Write a study's report again, from its saved results."),
 ):
     app.command(name, short_help=summary, cls=PlainHelp)(command)
 
@@ -78,6 +80,7 @@ _WRONG_PATH = (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit 2 for a user's mistake, and 1 for work that failed."""
+    gc.set_threshold(20_000)  # at the usual 700, a fifth of importing PyTorch goes on collecting
     with warnings.catch_warnings(), redirect_stdout(PlainText(sys.stdout)):
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")

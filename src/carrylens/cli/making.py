@@ -1,11 +1,9 @@
-"""Commands that write a run or a study."""
+"""Commands that write a run."""
 
-import textwrap
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import carrylens
 from carrylens.cli.options import (
@@ -23,92 +21,11 @@ from carrylens.cli.options import (
     Width,
     settings_from,
 )
-from carrylens.cli.output import print_json, print_run
+from carrylens.cli.output import print_run
 from carrylens.support.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-
-def study(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the study.")],
-    runs: Annotated[
-        list[Path] | None, Argument(metavar="RUN", help="Study these, and train nothing.")
-    ] = None,
-    preset: Annotated[
-        list[str] | None,
-        Option(
-            help="quick (default), any preset of train, full, or another experiment, "
-            "as docs/reference.md lists them. Repeatable."
-        ),
-    ] = None,
-    seeds: Annotated[int | None, Option(help="Seeds of each recipe. Default: 8.")] = None,
-    grid: Annotated[
-        Path | None, Option(metavar="FILE.toml", help="Vary settings over the grid in this file.")
-    ] = None,
-    start: Annotated[
-        list[Path] | None,
-        Option(metavar="RUN", help="Fork this run, or each run of this study. Repeatable."),
-    ] = None,
-    start_step: StartStep = None,
-    seeds_of: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="The given runs, trained elsewhere, are seeds of this recipe. Or once for each.",
-        ),
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, not locally.")
-    ] = None,
-    stack: Annotated[
-        int | None, Option(help="Seeds in one batched call. Default: 1, or 16 on a GPU.")
-    ] = None,
-    jobs: Annotated[int | None, Option(help="Runs at a time. Default: one per core.")] = None,
-    steps: Steps = None,
-    digits: Digits = None,
-    layers: Layers = None,
-    heads: Heads = None,
-    d_model: Width = None,
-    lr: Rate = None,
-    curriculum: Curriculum = None,
-    assignments: Settings = None,
-    device: Device = "cpu",
-    as_json: Json = False,
-) -> None:
-    """Train many seeds, test the paper's claims and write the report. Run again to resume."""
-    shape = {"digits": digits, "layers": layers, "heads": heads, "d_model": d_model}
-    schedule = {"steps": steps, "start_step": start_step, "lr": lr, "curriculum": curriculum}
-    settings = settings_from(assignments, **shape, **schedule)
-    for run in runs or ():
-        if not run.exists():
-            raise InputError(f"{run} does not exist. To train a preset, name it with --preset")
-    done = carrylens.study(
-        *runs or (),
-        out=out,
-        preset=preset,
-        seeds=seeds,
-        grid=grid,
-        start=start or None,
-        seeds_of=seeds_of or None,
-        jobs=jobs,
-        scheduler=scheduler,
-        device=device,
-        stack=stack,
-        **settings,
-    )
-    _print_study(done, as_json)
-
-
-def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder made by study.")],
-    figures: Annotated[
-        list[str] | None, Option(help="Save the figures as pdf or png too. Repeatable.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Write a study's findings, page and figures again, from its saved results."""
-    _print_study(carrylens.report(folder, figures=figures or ()), as_json)
+    pass
 
 
 def train(
@@ -138,6 +55,10 @@ def train(
     assignments: Settings = None,
     device: Device = "cpu",
     threads: Annotated[int | None, Option(help="Default: 1 for small models, else all.")] = None,
+    rebuild: Annotated[
+        Path | None,
+        Option(metavar="DIR/results/NAME", help="Train this run of a sweep or study again."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Train one model. Run again to resume, or with more steps to train it further."""
@@ -149,7 +70,9 @@ def train(
         settings["preset"] = preset
     if seed is not None:
         settings["seed"] = seed
-    run = carrylens.train(out=out, start=start, device=device, threads=threads, **settings)
+    run = carrylens.train(
+        out=out, start=start, device=device, threads=threads, rebuild=rebuild, **settings
+    )
     print_run(run, as_json)
     if run.recipe and run.recipe.repairs and not as_json:
         _print_proof(run)
@@ -176,71 +99,3 @@ def _print_proof(run: "carrylens.Run") -> None:
         return
     verdict = f"{'Flawless' if proof.flawless else 'Not flawless'} after {run.step:,} steps"
     print(f"{verdict}: {proof.correct_min:,} of {proof.questions:,} are proved right")
-
-
-def _print_study(done: "carrylens.Study", as_json: bool) -> None:
-    from carrylens.evidence.finding import ONLY_PLAIN_ADDITION
-    from carrylens.evidence.own import SECTION as OWN_SECTION
-    from carrylens.studies.study import findings_document
-
-    if as_json:
-        print_json(findings_document(done.findings, done.runs) | {"report": str(done.report)})
-        return
-    fill = partial(textwrap.fill, width=110, subsequent_indent=" " * 35)
-    experiment = done._plan().experiment
-    headings = {OWN_SECTION: "Your own claims"}
-    for other in experiment.includes:
-        headings[other.claims[0].section] = f"Our claims on {other.page.title.lower()}"
-    findings = [finding for finding in done.findings if finding.sentence != ONLY_PLAIN_ADDITION]
-    if left_out := len(done.findings) - len(findings):
-        print(
-            f"The {left_out} claims of the paper and of carrylens are not tested: they are about "
-            "plain addition, and these answers have a sign."
-        )
-    for finding in findings:
-        if heading := headings.pop(finding.section, None):
-            print(f"\n{heading}, which are not the {experiment.name}'s:")
-        start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
-        print(fill(finding.claim, initial_indent=start))
-        print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * 35))
-    print()
-    # Some experiments stop their runs long before they add.
-    if any(claim.needs.a_model_that_adds for claim in experiment.all_claims):
-        for recipe, runs in done.runs.groupby("recipe", sort=False):
-            kind = f"median of {len(runs)} seeds" if len(runs) > 1 else "one model"
-            print(f"{recipe}: {_accuracy(runs)} right ({kind})")
-    print(f"Report: {done.report}")
-
-
-def _accuracy(runs: "pd.DataFrame") -> str:
-    """By operation for a mixed recipe, in which a mean would hide the worse one."""
-    from carrylens.arithmetic.operations.choices import CHOICES, MIXED
-    from carrylens.studies.table import accuracy_column
-
-    medians = runs.filter(like="accuracy").median().dropna()
-    by_operation = [
-        f"{medians[column]:.2%} of {operation.noun}s"
-        for operation in CHOICES[MIXED]
-        if (column := accuracy_column(operation)) in medians
-    ]
-    return " and ".join(by_operation) or f"{medians['accuracy']:.2%} of whole answers"
-
-
-def _missed_bar(finding: "carrylens.Finding") -> str:
-    """Without its bar, a large effect reads as support."""
-    from carrylens.evidence.parts import SUPPORTED
-
-    if finding.verdict == SUPPORTED:
-        return ""
-    missed = [
-        (judged.recipe, part)
-        for judged in finding.recipes
-        for part in judged.parts
-        if part.decides and part.verdict == judged.verdict == finding.verdict
-    ]
-    if not missed:
-        return ""
-    recipe, part = missed[0]
-    where = f" in {recipe}" if len(finding.recipes) > 1 else ""
-    interval = f" ({part.interval})" if part.interval else ""
-    return f" '{part.name}' needs {part.bar}, and is {part}{interval}{where}."

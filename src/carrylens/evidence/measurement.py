@@ -31,12 +31,17 @@ class Requires(Enum):
 @dataclass(frozen=True)
 class Measurement:
     name: str  # of its CSV file
-    columns: tuple[str, ...]
+    columns: tuple[str, ...]  # none if a user's own function chooses them
     # Raise it whenever a change alters the table's numbers. Studies then measure it again.
     version: int
     compute: Callable[[Subject], pd.DataFrame] = field(compare=False, repr=False)
     requires: Requires = Requires.MODEL  # of the run. A study leaves the table out for any other
     needs: Offer = Offer.NOTHING  # of its model. A study stores the reason of one that lacks it
+    by_operation: bool = True  # False if it is made once, even of a mixed run
+
+    @property
+    def is_users(self) -> bool:
+        return not self.columns
 
     def applies_to(self, recipe: Recipe | None, imported_history: bool) -> bool:
         if self.requires is Requires.HISTORY:
@@ -49,14 +54,14 @@ class Measurement:
 
     def lacking(self, table: pd.DataFrame) -> list[str]:
         """The columns that a stored table should have, and has not."""
-        if OPERATION in table and table.empty:
+        if self.is_users or (OPERATION in table and table.empty):
             return []
         parts = [own_rows(table, each) for each in operations_of(table)] or [table]
         return [name for name in self.columns if any(name not in part for part in parts)]
 
     def measure(self, subject: Subject) -> pd.DataFrame:
         """Raises `UnmeasurableError` if the model lacks something that the table needs."""
-        if not subject.run.config.layout.has_sign:
+        if not (self.by_operation and subject.run.config.layout.has_sign):
             return self._of_one_operation(subject)
         return labelled({each: self._of_one_operation(own) for each, own in subject.parts.items()})
 
@@ -65,7 +70,8 @@ class Measurement:
             subject.model.config.require(self.needs)
         table = self.compute(subject)
         # A table of the rule has one more column if each sign of the answer has a rule.
-        if tuple(name for name in table.columns if name != ANSWER_SIGN) != self.columns:
+        made = tuple(name for name in table.columns if name != ANSWER_SIGN)
+        if self.columns and made != self.columns:
             raise RuntimeError(
                 f"the measurement {self.name} declares the columns {list(self.columns)}, "
                 f"but made {list(table.columns)}"

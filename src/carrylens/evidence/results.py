@@ -62,7 +62,7 @@ class Group:
     @property
     def is_labelled(self) -> bool:
         """Whether its tables name their operations, as those of a model with a sign do."""
-        return any(OPERATION in table for table in self.runs[0].stored.values())
+        return any(OPERATION in t for m, t in self.runs[0].stored.items() if not m.is_users)
 
     def by_operation(self) -> list["Group"]:
         """A group for each operation, whose tables are like those of a plain adder."""

@@ -17,6 +17,7 @@ from carrylens.instruments.circuits.head_roles import role_table, variable_table
 from carrylens.instruments.circuits.independence import independence
 from carrylens.instruments.circuits.neurons import neuron_table
 from carrylens.instruments.circuits.portraits import digit_maps, head_outputs
+from carrylens.instruments.learning.drops import brief_losses, drops
 from carrylens.instruments.learning.generalisation import recall
 from carrylens.instruments.learning.history import own_answers, own_heldout
 from carrylens.instruments.learning.phases import cascade_phases, late_changes
@@ -29,7 +30,6 @@ from carrylens.model.layout import LOWER_DIGITS_TELL
 from carrylens.model.offers import Offer
 from carrylens.model.transformer import own_model
 from carrylens.support.errors import UnmeasurableError
-from carrylens.training.drops import ORDINARY, drop_table
 
 
 def _questions_of(subject: Subject) -> tuple[int, bool, Operation]:
@@ -259,7 +259,16 @@ DROPS = Measurement(
     columns("trial place step last"),
     version=1,
     requires=Requires.TRAINED_HERE,
-    compute=lambda subject: drop_table({ORDINARY: subject.losses}),
+    compute=lambda subject: drops(subject.run, subject.losses),
+    by_operation=False,
+)
+LOSSES = Measurement(
+    "losses",
+    columns("step place loss"),
+    version=1,
+    requires=Requires.TRAINED_HERE,
+    compute=lambda subject: brief_losses(subject.run, subject.losses),
+    by_operation=False,
 )
 HELDOUT = Measurement(
     "heldout",

@@ -4,6 +4,7 @@ from carrylens.experiments.order import ORDER
 from carrylens.experiments.paper import PAPER
 from carrylens.experiments.rule import RULE
 from carrylens.experiments.subtraction import SUBTRACTION
+from carrylens.experiments.sweep import SWEEP
 
 # The first is the one that a study makes unless a preset names another.
-EXPERIMENTS = [PAPER, RULE, ORDER, SUBTRACTION]
+EXPERIMENTS = [PAPER, RULE, ORDER, SUBTRACTION, SWEEP]

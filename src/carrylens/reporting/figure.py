@@ -16,6 +16,7 @@ from carrylens.reporting.naming import for_reading
 # Where a figure can stand, besides in the `Section` with its id: on the first screen, under the
 # card of its first claim, or folded away at the end.
 OPENING, UNDER_CLAIM, DETAILS = "opening", "under its claim", "details"
+COMPARISON = "comparison"  # before all else, on the page of a grid
 LEARNING, COMPUTING = "learning", "computing"  # the ids of sections that experiments share
 MAX_SEEDS_DRAWN = 8  # charts of single seeds, for the main recipe; the others get one
 
@@ -31,6 +32,7 @@ class Figure:
     claims: tuple[Claim, ...] = ()  # those whose cards link to it
     operation: Operation | None = None  # whose questions it is of, if the recipe has several
     of_one_recipe: bool = True  # False if it compares them, so that its title names none
+    more_is: str = ""  # the heading of `more`, if those are not of other seeds
 
     @property
     def full_name(self) -> str:

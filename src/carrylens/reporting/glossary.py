@@ -55,7 +55,7 @@ def glossary(own: Sequence[Term], with_signs: bool = False) -> list[Term]:
 def linked(text: str, terms: Sequence[Term], names: Sequence[str] = ()) -> Markup:
     """The text, escaped, with a link from the first use of each term, but none from `names`."""
     uses, words = [], text
-    for name in names:
+    for name in (name for name in names if name in text):
         words = re.sub(rf"\b{re.escape(name)}\b", " " * len(name), words)
     for term in terms:
         if not term.is_common and (use := term.forms.search(words)):

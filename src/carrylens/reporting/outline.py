@@ -6,8 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from carrylens.evidence.comparison import grid_settings
 from carrylens.evidence.finding import Claim, Finding
 from carrylens.evidence.results import Group
+from carrylens.reporting.comparison.figures import comparison_figures
 from carrylens.reporting.figure import DETAILS, OPENING, Figure, Placed
 from carrylens.reporting.glossary import Term
 from carrylens.reporting.headings import Statement
@@ -45,9 +47,13 @@ class Page:
     terms: tuple[Term, ...] = ()  # besides those of `glossary.toml`
     main_first: Callable[[Sequence[Group]], list[Group]] = list
     has_explorer: bool = False
+    compares_always: bool = False  # otherwise it opens with a comparison only if there is a grid
     # For another layout: a template that extends `base.html.jinja`, and what it needs to be given.
     template: Path | None = None
     template_values: Callable[[Sequence[Group], Sequence[Finding]], Mapping[str, Any]] | None = None
+
+    def compares(self, groups: Sequence[Group]) -> bool:
+        return self.compares_always or bool(grid_settings(groups))
 
     def joined(self, other: "Page") -> "Page":
         """With the other's results after its own. Sections that share an id become one."""
@@ -74,6 +80,8 @@ def place_figures(page: Page, groups: Sequence[Group]) -> Iterator[Placed]:
 
     All others go among the details.
     """
+    for figure in comparison_figures(groups) if page.compares(groups) else ():
+        yield Placed(figure, "", figure.name, f"chart-{figure.name}", figure.section)
     numbers = {group.name: number for number, group in enumerate(groups, 1)}
     ordered, told_by = page.main_first(groups), dict[str, str]()
     for group in ordered[:MAX_RECIPES_DRAWN]:

@@ -15,6 +15,7 @@ from carrylens.evidence.own import SECTION as OWN_SECTION
 from carrylens.evidence.parts import shown
 from carrylens.evidence.results import Group
 from carrylens.reporting import cards
+from carrylens.reporting.comparison.figures import TERMS as COMPARISON_TERMS
 from carrylens.reporting.drawing.drawer import Drawer
 from carrylens.reporting.explorer.data import explorer_data
 from carrylens.reporting.figure import DETAILS, UNDER_CLAIM, Placed
@@ -97,7 +98,8 @@ def _templates(page: Page, groups: Sequence[Group], own_folder: Path) -> Environ
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    terms = glossary(page.terms, any(group.is_labelled for group in groups))
+    own_terms = page.terms + (COMPARISON_TERMS if page.compares(groups) else ())
+    terms = glossary(own_terms, any(group.is_labelled for group in groups))
     templates.tests["table"] = lambda content: isinstance(content, pd.DataFrame)
     templates.filters["linked"] = partial(
         linked, terms=terms, names=[group.name for group in groups]

@@ -3,7 +3,7 @@
 Each is one value in a folder of `experiments/`. Nothing below that folder names any of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -25,6 +25,7 @@ class Experiment:
     page: Page
     includes: tuple["Experiment", ...] = ()  # they share its runs and its page
     questions: int = QUESTIONS  # behind each run's accuracy
+    keeps_runs: bool = True  # False keeps only their tables
     other_presets: tuple[str, ...] = ()  # they choose it too, and its plan tells them apart
 
     def __post_init__(self) -> None:
@@ -52,6 +53,11 @@ class Experiment:
         """What a run gets unless the plan says otherwise: all that can be measured of it."""
         return tuple(m for m in self.all_tables if m.applies_to(member.recipe, member.history))
 
+    def completed(self, member: Member) -> Member:
+        """With all that the experiment decides for it."""
+        is_kept = self.keeps_runs or member.fingerprint is not None
+        return replace(member, tables=member.tables or self.usual_tables(member), is_kept=is_kept)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -61,10 +67,19 @@ class Plan:
     members: tuple[Member, ...]  # each with its tables
     questions: int  # behind each run's accuracy
 
+    @property
+    def own_tables(self) -> list[Measurement]:
+        """Those of a user's function, which every member gets."""
+        return [table for table in self.members[0].tables if table.is_users]
+
+    def with_own_tables(self, own: Sequence[Measurement]) -> "Plan":
+        members = (
+            replace(m, tables=(*(table for table in m.tables if not table.is_users), *own))
+            for m in self.members
+        )
+        return replace(self, members=tuple(members))
+
 
 def make_plan(experiment: Experiment, request: Request) -> Plan:
-    members = tuple(
-        replace(member, tables=member.tables or experiment.usual_tables(member))
-        for member in experiment.plan(request)
-    )
+    members = tuple(map(experiment.completed, experiment.plan(request)))
     return Plan(experiment, members, experiment.questions)

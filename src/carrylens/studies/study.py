@@ -12,17 +12,20 @@ import pandas as pd
 
 from carrylens.evidence.finding import Finding, find
 from carrylens.evidence.results import Group
+from carrylens.evidence.tables import DROPS, MASTERY
 from carrylens.reporting.page import write_report
 from carrylens.runs.run import Run
 from carrylens.studies.experiment import Experiment, Plan
+from carrylens.studies.outcomes import run_table
 from carrylens.studies.own.claims import outdate_own_claims, own_findings
 from carrylens.studies.stored.explored import read_explored, save_explored
 from carrylens.studies.stored.folder import PLAN, STUDY_FORMAT, Member
-from carrylens.studies.stored.plan import require_own_folder, settle_plan
+from carrylens.studies.stored.plan import note_versions, require_own_folder, settle_plan
 from carrylens.studies.stored.results import forget_results, is_done, read_groups, stale_tables
 from carrylens.studies.stored.sources import save_given, stored_run
-from carrylens.studies.table import run_table
+from carrylens.studies.tables import save_tidy, tidy_table
 from carrylens.studies.workers.jobs import (
+    Failures,
     Job,
     OnProgress,
     Work,
@@ -38,6 +41,7 @@ from carrylens.support.files import as_text, owning, with_nulls, write_json, wri
 from carrylens.support.text import printable
 
 REPORT = "report.html"
+_CAUSES_TOLD = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +79,8 @@ def run_study(
             _tell_of_stale_tables(folder, left, "They are being measured again.")
             if is_repeated:
                 _tell_of_reuse(folder, Counter(work.values()))
+                if left:
+                    note_versions(folder)
             stack = stack_size(options)
             jobs = make_jobs(folder.resolve(), left, given, options.device, stack, plan.questions)
             failures = run_jobs(
@@ -83,12 +89,24 @@ def run_study(
             working.close()  # drawing needs the memory that the workers hold
             if not failures:
                 return _finish(folder, plan, given)
-            lines = [f"{len(failures)} of {len(members)} runs failed:"]
-            lines += [f"  {name}: {cause}" for name, cause in failures.items()]
+            lines = _failures_in_words(failures, len(members))
             with suppress(InputError, OSError):  # no run is finished, or the disk is still full
                 _finish(folder, plan, given)
                 lines.append(f"{folder / REPORT} covers the others.")
     raise StudyError("\n".join([*lines, "The same command tries them again."]))
+
+
+def _failures_in_words(failures: Failures, runs: int) -> list[str]:
+    """A sweep's thousand runs may all fail alike, so each cause is told once."""
+    by_cause: dict[str, list[str]] = {}
+    for name, cause in failures.items():
+        by_cause.setdefault(cause, []).append(name)
+    lines = [f"{len(failures):,} of {runs:,} runs failed:"]
+    for cause, names in list(by_cause.items())[:_CAUSES_TOLD]:
+        if len(names) > _CAUSES_TOLD:
+            names = [f"{names[0]} and {len(names) - 1:,} more"]
+        lines += [f"  {name}: {cause}" for name in names]
+    return lines
 
 
 def _finish(folder: Path, plan: Plan, given: Mapping[str, Path]) -> Conclusion:
@@ -153,7 +171,9 @@ def conclude(folder: Path, plan: Plan) -> Conclusion:
         raise InputError(f"{folder} has no finished run yet; run the same study again to finish it")
     findings = [find(claim, groups) for claim in plan.experiment.all_claims]
     findings += own_findings(folder, groups)
-    return Conclusion(plan, groups, unfinished, tuple(findings), run_table(groups))
+    # A blank step means that a task was never mastered, so a sweep that did not look has none.
+    with_mastery = plan.experiment.keeps_runs or MASTERY in plan.members[0].tables
+    return Conclusion(plan, groups, unfinished, tuple(findings), run_table(groups, with_mastery))
 
 
 def save_conclusion(
@@ -161,6 +181,8 @@ def save_conclusion(
 ) -> Conclusion:
     write_json(folder / "findings.json", findings_document(found.findings, found.runs))
     write_table(folder / "results.csv", as_text(found.runs))
+    if any(run.has(DROPS) for group in found.groups for run in group.runs):
+        save_tidy(folder, DROPS.name, tidy_table(found.groups, DROPS, found.plan))
     if redraw:
         page = found.plan.experiment.whole_page
         explored = read_explored(folder, found.plan.members) if page.has_explorer else None

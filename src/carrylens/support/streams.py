@@ -43,6 +43,7 @@ class Stream(IntEnum):
     KNOCKOUTS = 22
     CERTIFICATE_CHECK = 23
     COUNTEREXAMPLES = 24
+    GUESSES = 25
     RULE_FIT = 50
     RULE_SCORES = 51
     RULE_FAILURES = 52

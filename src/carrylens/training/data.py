@@ -80,6 +80,15 @@ def stacked(parts: Sequence[Batch], axis: int) -> Batch:
     return torch.stack(tokens, axis), torch.stack(digits, axis)
 
 
+def changes_of_questions(run: Run) -> list[int]:
+    """The steps between which a run's questions are drawn in one way, with its first and last."""
+    steps = {run.step}
+    for stage in run.stages:
+        ends = [until for _, until in parse_curriculum(stage.recipe.curriculum)]
+        steps |= {stage.first_step, *ends}
+    return sorted(step for step in steps if run.first_step <= step <= run.step)
+
+
 def last_seen_by(run: Run, step: int, count: int) -> Questions:
     """The last questions trained on before a step, through all the stages of a run."""
     parts: list[Questions] = []

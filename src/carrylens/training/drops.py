@@ -23,13 +23,15 @@ ORDINARY = "ordinary"  # in a table of drops, the trial in which nothing was cha
 Drops = NDArray[np.float64]  # the step for each place, or infinity if it has not dropped
 
 
-def drop_steps(losses: NDArray[np.floating]) -> Drops:
-    """From the training losses `[step, place]`."""
+def drop_steps(losses: NDArray[np.floating], levels: NDArray[np.float64] | None = None) -> Drops:
+    """From the training losses `[step, place]`. By default, the levels suit uniform sums."""
     places = losses.shape[1]
     if len(losses) < WINDOW:
         return np.full(places, np.inf)
     smooth = np.lib.stride_tricks.sliding_window_view(losses, WINDOW, axis=0).mean(-1)
-    under = smooth < [*[LEVEL] * (places - 1), LEADING_LEVEL]
+    if levels is None:
+        levels = np.broadcast_to([*[LEVEL] * (places - 1), LEADING_LEVEL], losses.shape)
+    under = smooth < levels[WINDOW // 2 : -(WINDOW // 2)]
     return np.where(under.any(0), under.argmax(0) + WINDOW // 2, np.inf)
 
 

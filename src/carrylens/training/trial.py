@@ -55,7 +55,7 @@ class Trial:
         if count > 0:
             tokens, digits = data.stacked(list(islice(self.batches, count)), 0)
             taken = take_steps(self.state, self.recipe, self.step, tokens, digits)
-            self.losses = np.concatenate([self.losses, taken.numpy()])
+            self.losses = np.concatenate([self.losses, taken.cpu().numpy()])
         return self
 
     def train_until(self, done: Done, last: float = np.inf, stride: int = STRIDE) -> "Trial":

@@ -20,6 +20,7 @@ DESTRUCTIVE = {
     "training/on_disk/record.py": "test_a_users_files_in_our_run_survive",
     "training/repair.py": "test_a_users_files_in_our_run_survive",
     "training/on_disk/mending.py": "test_a_users_files_in_our_run_survive",
+    "studies/workers/jobs.py": "test_a_users_files_in_our_study_survive",
     "studies/workers/cluster.py": "test_a_run_from_a_worker_replaces_nothing_of_the_users",
     "studies/stored/results.py": "test_a_users_files_in_our_study_survive",
 }

@@ -34,8 +34,7 @@ def plan(request: Request) -> list[Member]:
 PAPER = Experiment(
     "paper",
     plan,
-    # The detector dates its digits, so the quick rule of `drops` would add nothing.
-    tables=tuple(table for table in declared_in(tables) if table is not tables.DROPS),
+    tables=declared_in(tables),
     claims=CLAIMS,
     page=PAGE,
     includes=(RULE,),

@@ -138,6 +138,11 @@ def save_chart(chart: Chart, path: Path) -> None:
     write_atomic(path, signed(drawn, ending))
 
 
+def drawn_width(chart: Chart) -> float:
+    """In the points of a PDF, with all its labels."""
+    return float(vl_convert.vegalite_to_scenegraph(chart_spec(chart))["width"])
+
+
 def start_drawing(executor: Executor, spec: Spec, ending: str) -> Future[str | bytes]:
     """Draw in another process, which need import only the converter."""
     return executor.submit(_WRITERS[ending], spec)

@@ -14,7 +14,7 @@ from carrylens.model.any_model import AnyModel
 from carrylens.model.config import own_shape
 from carrylens.model.scrambling import scrambled
 from carrylens.runs.run import Run
-from carrylens.studies.workers.local import worker_pool
+from carrylens.studies.workers.pool import worker_pool
 from carrylens.support.errors import InputError, StudyError, require_count
 from carrylens.support.progress import progress_bar
 from carrylens.support.streams import Stream
@@ -93,14 +93,14 @@ def _make(call: Call) -> Any:
     """One thread keeps results the same however the calls are spread."""
     try:
         with cpu_threads(1):
-            return _without_tensors(call.function(call.model()))
+            return without_tensors(call.function(call.model()))
     except Exception as error:
         error.add_note(f"This happened while measuring {call}.")
         raise
 
 
-def _without_tensors(result: Any) -> Any:
+def without_tensors(result: Any) -> Any:
     """A tensor may hold a graph of gradients, which can neither be sent nor go into a table."""
     if isinstance(result, dict):
-        return {key: _without_tensors(value) for key, value in result.items()}
+        return {key: without_tensors(value) for key, value in result.items()}
     return result.numpy(force=True) if isinstance(result, Tensor) else result

@@ -9,7 +9,8 @@ from pandas.api.types import is_numeric_dtype
 
 from carrylens.arithmetic.operations.choices import CHOICES, MIXED
 from carrylens.arithmetic.operations.tables import OPERATION
-from carrylens.studies.table import accuracy_column
+from carrylens.evidence.comparison import medians, require_one_row_each
+from carrylens.studies.outcomes import accuracy_column
 from carrylens.support.errors import InputError, InputWarning
 from carrylens.support.statistics import Estimate, across_seeds, proportion
 
@@ -20,7 +21,8 @@ def summarise(
     runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[str], baseline: str | None
 ) -> pd.DataFrame:
     """`runs` has the `run`, `recipe` and `seed` of all the study's runs."""
-    _check(runs, table, column, by)
+    require_columns(runs, table, column, by)
+    require_one_row_each(table, column, by)
     by = [name for name in by if name != "recipe"]
     values = _of_every_seed(runs, table, column, by)
     is_count = baseline is None and _holds_truths(table[column])
@@ -33,6 +35,9 @@ def summarise(
         missing = int((~np.isfinite(seeds["_value"])).sum())
         rows.append([*key, found.value, found.low, found.high, len(seeds), missing])
     summary = pd.DataFrame(rows, columns=["recipe", *by, *_RESULT])
+    if baseline is None and column == "step" and {"dropped", "last"} <= set(table):
+        recipes = runs.set_index("run").recipe
+        return _with_medians(summary, table.assign(recipe=table.run.map(recipes)), by)
     if summary.missing.any():
         warnings.warn(
             f"some seeds have no {column} in this table, so some rows have no mean. A mean is over "
@@ -43,7 +48,20 @@ def summarise(
     return summary
 
 
-def _check(runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[str]) -> None:
+def _with_medians(summary: pd.DataFrame, drops: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """A digit that never dropped leaves no mean, but a median can still be estimated."""
+    # A seed that diverged will never drop, so it has waited as long as any of its recipe.
+    waited = drops.groupby("recipe")["last"].transform("max")
+    seeds = drops.assign(value=drops.step.astype(float), censored_at=waited.where(~drops.dropped))
+    keys = ["recipe", *by]
+    found = medians(seeds.reset_index(drop=True), keys)
+    found = found.rename(columns={"low": "median_low", "high": "median_high"})
+    return summary.merge(found.drop(columns="missing"), on=[*keys, "seeds"], how="left")
+
+
+def require_columns(
+    runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[str]
+) -> None:
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("give a DataFrame with some rows, as from measure or table")
     for name in ["run", column, *by]:
@@ -59,16 +77,6 @@ def _check(runs: pd.DataFrame, table: pd.DataFrame, column: str, by: Sequence[st
         raise InputError(f"the column {column!r} does not hold numbers")
     if strangers := sorted(set(table.run) - set(runs.run), key=str):
         raise InputError(f"{strangers[0]!r} is not a run of this study")
-    keys = ["run", *(name for name in by if name != "recipe")]
-    repeated = table[table.duplicated(keys, keep=False)]
-    if len(repeated):
-        distinct = repeated.groupby(keys, dropna=False).nunique().max()
-        varying = [str(name) for name in distinct.index[distinct > 1] if name != column]
-        raise InputError(
-            f"{repeated.run.iloc[0]} has several rows, and a seed counts only once. Add what tells "
-            f"them apart to by= (they differ in: {', '.join(varying) or 'nothing else'}), or first "
-            "pick one or take their mean."
-        )
 
 
 def _holds_truths(values: "pd.Series[float]") -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from carrylens.evidence.measurement import Measurement
 from carrylens.runs.run import Run
 from carrylens.studies.planning.members import plan_forks, plan_given, plan_training
 from carrylens.studies.stored.folder import Member
@@ -24,6 +25,7 @@ class Request:
     parents: Sequence[StartLike] | None = None  # to fork
     runs: Sequence[Run] = ()  # to study as they are
     seeds_of: str | Sequence[str] | None = None
+    tables: Sequence[str | Measurement] = ()  # to measure besides; only `sweep` asks for any
     workers: WorkerOptions = field(default_factory=WorkerOptions)
 
     @property

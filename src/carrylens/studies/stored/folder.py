@@ -6,6 +6,7 @@ from pathlib import Path
 from carrylens.evidence.measurement import Measurement
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import Run
+from carrylens.support.files import SCRATCH
 from carrylens.training.forks import Fork
 
 STUDY_FORMAT = 1
@@ -30,6 +31,7 @@ class Member:
     start: str | None = None  # the fingerprint of the weights from which the study forks it
     unusual_start: str = ""  # as in `Group`
     tables: tuple[Measurement, ...] = ()  # to measure. A plan leaves it empty for the usual ones
+    is_kept: bool = True  # False if the run is deleted, or never written, once it is measured
     fork: Fork | None = field(default=None, compare=False)  # how to make it; never stored
     local_run: Run | None = field(default=None, compare=False)  # if only this process has it
 
@@ -40,7 +42,7 @@ class Member:
 
 
 def run_path(folder: Path, member: Member) -> Path:
-    return folder / "runs" / member.name
+    return folder / ("runs" if member.is_kept else f"{SCRATCH}runs") / member.name
 
 
 def results_path(folder: Path, member: Member) -> Path:

@@ -1,25 +1,39 @@
 """The plan in a study's folder, which keeps a study from being mixed with another."""
 
+import json
+import platform
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
-from pydantic import BaseModel, PositiveInt, model_validator
+import torch
+from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from carrylens.runs.recipe import differences
-from carrylens.runs.run import MANIFEST, load_run
+from carrylens.runs.run import MANIFEST, current_versions, load_run
 from carrylens.runs.settings import StoredRecipe, recipe_settings
 from carrylens.studies.experiment import Experiment, Plan
+from carrylens.studies.own.functions import NAME as OWN_TABLE, stored_own_table
+from carrylens.studies.planning.members import MAX_RUNS
 from carrylens.studies.stored.folder import MEND, PLAN, STUDY_FORMAT, Member, results_path, run_path
-from carrylens.studies.stored.results import sound_done
+from carrylens.studies.stored.results import is_done, sound_done
 from carrylens.support.errors import DamagedError, InputError, InputWarning
-from carrylens.support.files import Document, is_someone_elses, read_json, way_out, write_json
+from carrylens.support.files import (
+    Document,
+    is_someone_elses,
+    read_json,
+    require_file,
+    way_out,
+    write_json,
+)
 
 _OPENING = re.compile(rb'{\n "format": 1,\n "(recipes": {|experiment": ")')
+MAX_BYTES = 2**26
 
 
 class _PlannedRun(BaseModel):
@@ -38,34 +52,80 @@ class _PlannedRun(BaseModel):
 
 
 class _Plan(Document):
-    # The first releases stored neither of these.
+    # The first releases stored none of these four.
     experiment: str | None = None
     questions: PositiveInt = 50_000
+    versions: list[dict[str, str]] = Field(default_factory=list)  # each set that did some work
+    own_tables: dict[str, int] = Field(default_factory=dict)  # each with its function's fingerprint
     recipes: dict[str, StoredRecipe | None]
     runs: list[_PlannedRun]
 
     @model_validator(mode="after")
     def _every_run_has_a_recipe(self) -> Self:
+        if not 1 <= len(self.runs) <= MAX_RUNS or len({r.name for r in self.runs}) < len(self.runs):
+            raise ValueError(f"it must have from 1 to {MAX_RUNS:,} runs, each with its own name")
+        if not self.own_tables.keys() <= {OWN_TABLE}:
+            raise ValueError(f"its own table must be called {OWN_TABLE}")
         for run in self.runs:
+            # A name becomes a folder, and the file may be a stranger's.
+            if run.name in ("", ".", "..") or Path(run.name).name != run.name:
+                raise ValueError(f"{run.name!r} cannot be the name of a run")
             if run.group not in self.recipes:
                 raise ValueError(f"it lacks the recipe {run.group}")
         return self
 
 
 def read_plan(folder: Path, known: Sequence[Experiment]) -> Plan:
-    stored = _read(folder)
-    experiment = _experiment_of(folder, stored, known)
-    by_name, members = {table.name: table for table in experiment.all_tables}, []
+    return _as_plan(folder, _read(folder), known)
+
+
+def published_plan(file: Path, known: Sequence[Experiment]) -> Plan:
+    """The plan of a study.json from anywhere, to be trained again."""
+    require_file(file, MAX_BYTES)
+    if is_someone_elses(file):
+        raise InputError(f"carrylens did not write {file}; a grid of your own is written in TOML")
+    stored = read_json(file, STUDY_FORMAT, _Plan)
+    if any(run.fingerprint or run.start for run in stored.runs):
+        raise InputError(f"{file} has forks or given runs, which recipes alone cannot make again")
+    here = study_versions()
+    others = {f"{k} {v}" for there in stored.versions for k, v in there.items() if v != here.get(k)}
+    if others:
+        message = f"{file} was made with {', '.join(sorted(others))}"
+        warnings.warn(f"{message}, so the numbers may differ", InputWarning, stacklevel=4)
+    return _as_plan(file, stored, known)
+
+
+def _as_plan(source: Path, stored: _Plan, known: Sequence[Experiment]) -> Plan:
+    experiment = _experiment_of(source, stored, known)
+    own = [stored_own_table(name, version) for name, version in stored.own_tables.items()]
+    by_name, members = {table.name: table for table in (*experiment.all_tables, *own)}, []
     for run in stored.runs:
-        member = Member(**run.model_dump(exclude={"tables"}), recipe=stored.recipes[run.group])
-        tables = tuple(by_name[name] for name in run.tables) or experiment.usual_tables(member)
-        members.append(replace(member, tables=tables))
+        member = Member(
+            **run.model_dump(exclude={"tables"}),
+            recipe=stored.recipes[run.group],
+            tables=tuple(by_name[name] for name in run.tables),
+        )
+        members.append(experiment.completed(member))
     return Plan(experiment, tuple(members), stored.questions)
+
+
+def study_versions() -> dict[str, str]:
+    """All that decides how a run rounds."""
+    processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    libraries = {name: version(name) for name in ("numba", "scipy")}
+    return current_versions() | libraries | {"processor": processor}
+
+
+def note_versions(folder: Path) -> None:
+    """Before more work is done in a study. One that names no versions is left so."""
+    stored = json.loads((folder / PLAN).read_bytes())
+    if stored.get("versions") and study_versions() not in stored["versions"]:
+        write_json(folder / PLAN, stored | {"versions": [*stored["versions"], study_versions()]})
 
 
 def _experiment_of(folder: Path, stored: _Plan, known: Sequence[Experiment]) -> Experiment:
     """A plan that names none is of the first experiment that has every table that it lists."""
-    listed = {name for run in stored.runs for name in run.tables}
+    listed = {name for run in stored.runs for name in run.tables} - stored.own_tables.keys()
     lacking = {
         experiment: listed - {table.name for table in experiment.all_tables}
         for experiment in known
@@ -120,6 +180,11 @@ def settle_plan(folder: Path, plan: Plan, known: Sequence[Experiment]) -> Plan:
         return plan
     if stored.experiment.name != plan.experiment.name:
         changed = [f"its experiment is {stored.experiment.name}, not {plan.experiment.name}"]
+    elif stored.own_tables != plan.own_tables:
+        if not any(is_done(folder, member) for member in stored.members):  # as it had a bug, say
+            _save_plan(folder, stored.with_own_tables(plan.own_tables))
+            return settle_plan(folder, plan, known)
+        changed = ["it was given another function as measure, or other values for it to use"]
     else:
         changed = _changes(stored.members, plan.members)
     if changed:
@@ -135,6 +200,8 @@ def _save_plan(folder: Path, plan: Plan) -> None:
         "format": STUDY_FORMAT,
         "experiment": plan.experiment.name,
         "questions": plan.questions,
+        "versions": [study_versions()],
+        **({"own_tables": {m.name: m.version for m in plan.own_tables}} if plan.own_tables else {}),
         "recipes": {member.group: recipe_settings(member.recipe) for member in plan.members},
         "runs": [_stored_run(member, plan.experiment) for member in plan.members],
     }
@@ -167,7 +234,7 @@ def _is_work_of(folder: Path, member: Member) -> bool:
     if member.fingerprint is not None:
         done = sound_done(results_path(folder, member))
         return done is not None and done.fingerprint == member.fingerprint
-    if not (run_path(folder, member) / MANIFEST).exists():
+    if not (run_path(folder, member) / MANIFEST).exists():  # its results tell nothing of its recipe
         return not results_path(folder, member).exists()
     return member.was_trained_as(load_run(run_path(folder, member)))
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from carrylens.evidence.measurement import Measurement
 from carrylens.evidence.results import Group, Results
-from carrylens.runs.run import Status
+from carrylens.runs.run import Run, Status, fingerprint
 from carrylens.studies.stored.folder import (
     DONE,
     MEND,
@@ -38,6 +38,7 @@ class Done(Document):
     status: Status
     lines: dict[str, int] = Field(default_factory=dict)  # of each table, as a cut one still parses
     fingerprint: str | None = None  # of a run that was given
+    weights: str | None = None  # their fingerprint, for a run that is not kept
     run: str | None = None  # its name, which shows up results that were copied over another's
 
 
@@ -93,12 +94,14 @@ def save_reason(folder: Path, member: Member, measurement: Measurement, reason: 
         _file(path, measurement).unlink()
 
 
-def mark_done(folder: Path, member: Member, status: str) -> None:
+def mark_done(folder: Path, member: Member, run: Run) -> None:
     path = results_path(folder, member)
     lines = {m.name: count for m in member.tables if (count := _lines(path, m))}
-    done = {"format": STUDY_FORMAT, "status": status, "lines": lines, "run": member.name}
+    done = {"format": STUDY_FORMAT, "status": run.status, "lines": lines, "run": member.name}
     if member.fingerprint is not None:
         done["fingerprint"] = member.fingerprint
+    if not member.is_kept:
+        done["weights"] = fingerprint(run.own_model())
     write_json(path / DONE, done)
 
 
@@ -129,6 +132,15 @@ def read_groups(folder: Path, members: Sequence[Member]) -> tuple[list[Group], l
         first = seeds[0]
         groups.append(Group(name, first.digits, first.recipe, runs, first.unusual_start))
     return groups, [member.name for member in members if not is_done(folder, member)]
+
+
+def planned_groups(members: Sequence[Member]) -> list[Group]:
+    """The same with no tables, and so with nothing read."""
+    runs: dict[str, list[Results]] = {}
+    for member in members:
+        runs.setdefault(member.group, []).append(Results(member.name, member.seed, "", {}))
+    by_group = {member.group: member for member in members}
+    return [Group(name, m.digits, m.recipe, tuple(runs[name])) for name, m in by_group.items()]
 
 
 def _read_results(folder: Path, member: Member) -> Results:

@@ -64,6 +64,7 @@ def find_runs(folder: Path, members: Sequence[Member]) -> dict[str, Run]:
 
 def _find_run(folder: Path, member: Member) -> Run:
     """The very run that the study's tables describe."""
+    require_kept(folder, member)
     if member.fingerprint is None:
         if not run_path(folder, member).exists():
             raise InputError(
@@ -83,3 +84,12 @@ def _find_run(folder: Path, member: Member) -> Run:
         "study again, with the run where it is now. A wrapped model is not stored, so use the "
         "Study that this returns."
     )
+
+
+def require_kept(folder: Path, member: Member) -> None:
+    if not member.is_kept:
+        raise InputError(
+            f"{folder} is a sweep, which keeps no models. Give your function to the sweep as "
+            f"measure=, or make one run again with `carrylens train --rebuild "
+            f"{results_path(folder, member)} --out RUN`"
+        )

@@ -14,7 +14,7 @@ from typing import Any
 
 from carrylens.runs.run import MANIFEST, load_run
 from carrylens.studies.stored.folder import DONE, VERSIONS, results_path, run_path
-from carrylens.studies.workers.jobs import Failures, Job, begin_forks, do_job
+from carrylens.studies.workers.jobs import Failures, Job, begin_forks, discard_run, do_job
 from carrylens.support.errors import InputError, InputWarning, StudyError
 from carrylens.support.files import LOCK, SCRATCH, json_text, owning, write_atomic
 from carrylens.training.on_disk.record import drop_old_states
@@ -49,9 +49,10 @@ class ClusterWorkers:
         for member in job.members:
             if member.name in failures:
                 continue
-            if job.given is None:
+            if job.given is None and member.is_kept:
                 _store_run(runs[member.name], run_path(job.folder, member))
             _unpack(results[member.name], results_path(job.folder, member))
+            discard_run(job.folder, member)  # a fork is begun here
         return failures
 
     def _lost(self) -> StudyError:

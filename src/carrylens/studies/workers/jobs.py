@@ -1,15 +1,18 @@
 """A study's work as jobs, on any `concurrent.futures.Executor`."""
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
+from pickle import PicklingError
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
-from carrylens.evidence.measurement import Measurement
+from carrylens.evidence.measurement import Measurement, Requires
 from carrylens.evidence.subject import Subject
 from carrylens.runs.run import MANIFEST, TRAINING, Run, damaged_files, load_run
 from carrylens.studies.stored.folder import Member, run_path
@@ -28,13 +31,15 @@ from carrylens.support.errors import (
     is_out_of_memory,
 )
 from carrylens.support.files import owning
+from carrylens.training.in_memory import train_in_memory
 from carrylens.training.loop import train_runs
-from carrylens.training.machine import cpu_threads
+from carrylens.training.machine import MAX_AT_ONCE, cpu_threads
 from carrylens.training.on_disk.opening import begun, new_run, open_run
 
 # Told how much is done, in runs. Training counts as half of a run, and measuring as the rest.
 OnProgress = Callable[[float], None]
 _TRAINING_SHARE = 0.5
+HOPELESS = 20  # runs that fail alike, with none that succeeds
 
 Failures = dict[str, str]  # what went wrong, by run
 
@@ -108,24 +113,53 @@ def make_jobs(
 def do_job(job: Job) -> Failures:
     """Do what is left to do. One thread each keeps results the same however jobs are spread."""
     tables = {member.name: _tables_left(job, member) for member in job.members}
-    if len(job.members) > 1:
+    in_memory = _train_in_memory(job) if _needs_no_files(job) else {}
+    if len(job.members) > 1 and not in_memory:
         # One damaged or locked run stops the stack; below, each is then tried by itself.
         with suppress(InputError, OSError):
             _train(job, job.members)
     failures = {}
     for member in job.members:
         try:
-            run = member.local_run or (
-                load_run(job.given) if job.given else _train(job, [member])[0]
-            )
+            run = in_memory.get(member.name) or _run_of(job, member)
             subject = Subject(run, job.device, job.questions)
             with cpu_threads(1):
                 for measurement in tables[member.name]:
                     _measure(job.folder, member, measurement, subject)
-            mark_done(job.folder, member, run.status)
+            mark_done(job.folder, member, run)
+            discard_run(job.folder, member)
         except Exception as error:
             failures[member.name] = _cause(error)
     return failures
+
+
+def discard_run(folder: Path, member: Member) -> None:
+    """Once it is measured, unless it is to be kept."""
+    if not member.is_kept:
+        shutil.rmtree(run_path(folder, member), ignore_errors=True)
+
+
+def _needs_no_files(job: Job) -> bool:
+    """Test scores and checkpoints cost a third as much as the steps, and most sweeps read none."""
+    first = job.members[0]
+    if first.is_kept or first.fork or (first.recipe and first.recipe.repairs):
+        return False
+    without_files = (Requires.MODEL, Requires.TRAINED_HERE)
+    return all(table.requires in without_files for m in job.members for table in m.tables)
+
+
+def _train_in_memory(job: Job) -> dict[str, Run]:
+    first = job.members[0]
+    assert first.recipe is not None
+    seeds = [member.seed or 0 for member in job.members]
+    runs = train_in_memory(first.recipe, seeds, first.group, job.device)
+    return {member.name: run for member, run in zip(job.members, runs, strict=True)}
+
+
+def _run_of(job: Job, member: Member) -> Run:
+    if member.local_run:
+        return member.local_run
+    return load_run(job.given) if job.given else _train(job, [member])[0]
 
 
 def _measure(folder: Path, member: Member, measurement: Measurement, subject: Subject) -> None:
@@ -166,28 +200,42 @@ def begin_forks(job: Job) -> None:
 def _cause(error: Exception) -> str:
     if is_out_of_memory(error):
         return "it ran out of memory; try fewer jobs, or a smaller stack, batch or model"
+    if isinstance(error, PicklingError):
+        return (
+            "the function uses something that cannot be sent to another process, such as an open "
+            "file. Make that inside the function"
+        )
     return cause_of(error) if isinstance(error, InputError | OSError | StudyError) else repr(error)
 
 
 def run_jobs(workers: Workers, jobs: Sequence[Job], on_progress: OnProgress) -> Failures:
-    """One failure does not stop the others."""
+    """One failure does not stop the others. If all of the first fail alike, the rest would too."""
     # A local run is measured in this process, as sending it would take a pickle.
     here = [job for job in jobs if job.members[0].local_run]
-    pending, ended = {workers.start(job): job for job in jobs if job not in here}, 0
+    pending = {workers.start(job): job for job in jobs if not job.members[0].local_run}
+    finished: SimpleQueue[Future[Any]] = SimpleQueue()
+    for future in pending:
+        future.add_done_callback(finished.put)
     failures: Failures = {}
+    ended = 0
     for job in here:
         failures |= do_job(job)
         ended += 1
         on_progress(ended)
     while pending:
-        for future in wait(pending, timeout=1, return_when=FIRST_COMPLETED).done:
-            job = pending.pop(future)
+        with suppress(Empty):
+            job = pending.pop(future := finished.get(timeout=1))
             ended += len(job.members)
             try:
                 failures |= workers.finish(job, future)
             except Exception as error:
                 failures |= {member.name: _cause(error) for member in job.members}
-        running = [job for future, job in pending.items() if future.running()]
+        if ended >= HOPELESS and len(failures) == ended and len(set(failures.values())) == 1:
+            rest = [member for job in pending.values() for member in job.members]
+            cause = f"not tried, as the first {ended} all failed alike"
+            return failures | {member.name: cause for member in rest}
+        # Jobs start in order, so those under way are among the first.
+        running = [job for f, job in islice(pending.items(), MAX_AT_ONCE) if f.running()]
         trained = sum(_trained(job.folder, member) for job in running for member in job.members)
         on_progress(ended + _TRAINING_SHARE * trained)
     return failures

@@ -1,19 +1,13 @@
 """Workers on this machine, which write straight into the study's folder."""
 
-import os
-import signal
-import sys
 import threading
-import time
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-import loky
-
 from carrylens.studies.workers.jobs import Failures, Job, do_job
+from carrylens.studies.workers.pool import worker_pool
 from carrylens.support.errors import StudyError
 
 
@@ -69,24 +63,5 @@ def _process() -> Executor:
     return process
 
 
-def worker_pool(count: int) -> Any:
-    """Unlike the standard library's, it starts from a notebook or an unguarded script too."""
-    single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-    return loky.ProcessPoolExecutor(count, initializer=_serve, initargs=(os.getpid(),), env=single)
-
-
 def _kill(process: Any) -> None:
     process.shutdown(kill_workers=True)
-
-
-def _serve(driver: int) -> None:
-    """Leave Ctrl-C to the driver, and die with it: an orphan would keep its run locked."""
-
-    def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(0.2)
-        os._exit(1)
-
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()

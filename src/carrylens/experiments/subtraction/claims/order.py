@@ -33,7 +33,8 @@ USUAL_WINNER = 1  # the commonest in addition
 
 def drops(run: Results) -> Drops:
     """Without the leading 0, the places stand as a sum's do, with the sign last."""
-    return np.delete(of_sums.drops(run), -2)
+    own = of_sums.drops(run)
+    return np.append(own[:5], own[-1])
 
 
 def _come_first(run: Results, places: list[int]) -> bool:

@@ -1,7 +1,7 @@
-"""A study's one tidy table: a row per run, with the settings that vary and what came of them."""
+"""A row for each run of a study, with the settings that vary and what came of them."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Hashable, Sequence
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -12,38 +12,49 @@ from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.tables import operations_of
 from carrylens.arithmetic.tasks import DIGIT_TASKS
 from carrylens.evidence import tables
+from carrylens.evidence.comparison import setting_value
 from carrylens.evidence.results import Group, Results
 from carrylens.instruments.learning.timeline import mastered_everywhere
-from carrylens.runs.lists import setting_text
+from carrylens.runs.recipe import Recipe
 from carrylens.support.statistics import proportion
 
 
-def run_table(groups: Sequence[Group]) -> pd.DataFrame:
-    recipes = [asdict(group.recipe) for group in groups if group.recipe]
-    varied = [name for name in (recipes or [{}])[0] if len({r[name] for r in recipes}) > 1]
-    table = pd.DataFrame(
-        {"run": run.name, "recipe": group.name, "seed": run.seed}
-        | {name: _cell(group, name) for name in varied}
-        | {"status": run.status}
-        | _outcome(run)
-        for group in groups
-        for run in group.runs
-    )
+def varied_settings(groups: Sequence[Group]) -> pd.DataFrame:
+    """Indexed by recipe: every setting in which any two differ."""
+    recipes = [group.recipe for group in groups if group.recipe]
+    names = [setting.name for setting in fields(Recipe)]
+    varied = [name for name in names if len({getattr(recipe, name) for recipe in recipes}) > 1]
+    rows = [{name: setting_value(group, name) for name in varied} for group in groups]
+    table = pd.DataFrame(rows, index=[group.name for group in groups])
+    # A blank would turn these whole numbers into floats.
+    return table.astype({name: "Int64" for name in ("data_seed", "start_step") if name in table})
+
+
+def run_table(groups: Sequence[Group], with_mastery: bool = True) -> pd.DataFrame:
+    runs = [run for group in groups for run in group.runs]
+    recipes = [group.name for group in groups for _ in group.runs]
+    names = {"run": [run.name for run in runs], "recipe": recipes}
+    parts = [
+        pd.DataFrame(names | {"seed": pd.array([run.seed for run in runs], dtype="Int64")}),
+        varied_settings(groups).loc[recipes].reset_index(drop=True),
+        pd.DataFrame({"status": run.status} | _outcome(run, with_mastery) for run in runs),
+    ]
+    table = pd.concat(parts, axis=1)
     # Recipes with different operations each bring columns of their own.
     steps = [_step_column(each, task) for each in CHOICES[MIXED] for task in DIGIT_TASKS]
     table = pd.concat([table.drop(columns=steps, errors="ignore"), table.filter(steps)], axis=1)
-    # A blank would turn these whole numbers into floats.
-    whole = [name for name in ("seed", "data_seed", "start_step") if name in table]
-    table = table.astype(dict.fromkeys(whole, "Int64"))
-    return table.replace(np.inf, np.nan)  # JSON has no infinity
+    own = pd.DataFrame([_own_values(run) for run in runs])
+    own = own.rename(columns=lambda name: f"measure_{name}" if name in table else name)
+    return pd.concat([table, own], axis=1).replace([np.inf, -np.inf], np.nan)  # JSON has neither
 
 
-def _cell(group: Group, setting: str) -> object:
-    value = getattr(group.recipe, setting, None)
-    return setting_text(setting, value) if isinstance(value, tuple) else value
+def _own_values(run: Results) -> dict[Hashable, object]:
+    """What a user's function gave, if that is one row."""
+    own = [table for measurement, table in run.stored.items() if measurement.is_users]
+    return own[0].to_dict("records")[0] if own and len(own[0]) == 1 else {}
 
 
-def _outcome(run: Results) -> dict[str, float]:
+def _outcome(run: Results, with_mastery: bool) -> dict[str, float]:
     """Accuracy, and the step by which each task was mastered at every place."""
     scores, keys = run[tables.ACCURACY], ("accuracy", "low", "high", "loss")
     operations = operations_of(scores)
@@ -58,7 +69,7 @@ def _outcome(run: Results) -> dict[str, float]:
         own = run.for_operation(operation)
         if len(operations) > 1:
             outcome[accuracy_column(operation)] = own.accuracy
-        for task in DIGIT_TASKS:
+        for task in DIGIT_TASKS if with_mastery else ():
             outcome[_step_column(operation, task)] = _mastered(own, task)
     return outcome
 
