@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.arithmetic.operations.choices import answer
 from carrylens.arithmetic.questions import Questions
-from carrylens.model.any_model import AnyModel, Site
+from carrylens.model.any_model import AnyModel, Site, Tap
 from carrylens.model.editing import Edit, make_edit, replaced
-from carrylens.model.fast.engine.calls import can_run, engine_logits
+from carrylens.model.fast.engine.calls import can_run, engine_heads, engine_logits
 from carrylens.model.fast.folded import SKIPPED_KINDS, can_fold, folded_forward
 from carrylens.model.interventions import (
     Intervention,
@@ -26,9 +27,11 @@ from carrylens.model.interventions import (
 from carrylens.model.offers import Offer
 from carrylens.model.transformer import (
     Model,
+    finish_block,
     has_weights,
     is_at_every_position,
     own_model,
+    unembed,
 )
 from carrylens.support.errors import InputError, UnmeasurableError
 
@@ -247,14 +250,28 @@ def _one_pass(
                 raise _AllSeen
         return activation
 
+    tapped = {*sites, *((edit.change.layer, edit.change.kind) for edit, _ in changes)}
     with suppress(_AllSeen):
         if folded:
+            ours = own_model(model)
             tokens = torch.from_numpy(layout.tokens(questions, answers)).to(model.device)
-            seen[LOGITS] = folded_forward(own_model(model), tokens, positions, tap)
+            starts_at_z = not torch.is_grad_enabled() and (0, "pattern") not in tapped
+            forward = _from_the_engines_heads if starts_at_z and can_run(ours) else folded_forward
+            seen[LOGITS] = forward(ours, tokens, positions, tap)
         else:
-            tapped = {*sites, *((edit.change.layer, edit.change.kind) for edit, _ in changes)}
             seen[LOGITS] = model.run(questions, answers, positions, tap, tapped)
     return [seen[site] for site in sites]
+
+
+def _from_the_engines_heads(
+    model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap
+) -> Tensor:
+    """As `folded_forward`, but `tap` sees nothing before z. The engine attends faster."""
+    w, at = model.weights, torch.tensor(positions)
+    resid = F.embedding(tokens.index_select(1, at), w["embed.W_E"])
+    resid += w["pos_embed.W_pos"].index_select(0, at)
+    z = engine_heads(model, tokens, positions)
+    return unembed(model, finish_block(model, 0, resid, z, tap))
 
 
 def _chunks(

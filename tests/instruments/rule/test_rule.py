@@ -45,8 +45,8 @@ def oracle(monkeypatch):
             said = answers(questions)[:, model.config.places if places is None else places]
             return torch.eye(10)[torch.from_numpy(said).long()]
 
-        for module in ("circuits.accuracy", "rules.scoring"):
-            monkeypatch.setattr(f"carrylens.{module}.logits", one_hot)
+        for module in ("behaviour.accuracy", "rule.scoring"):
+            monkeypatch.setattr(f"carrylens.instruments.{module}.logits", one_hot)
         shape = build_adder(digits=digits).model.config
         return Model(replace(shape, layers=2, layout=Layout.parse(layout, digits)), {})
 

@@ -9,6 +9,7 @@ import torch
 from carrylens.model.fast.engine.calls import (
     Stretch,
     can_run,
+    engine_heads,
     engine_logits,
     engine_steps,
     last_gradients,
@@ -92,6 +93,14 @@ def test_logits(model, batch):
         expected = plain_forward(copied(model, torch.float64), tokens, positions)
         found = engine_logits(model, tokens, positions)
         torch.testing.assert_close(found.double(), expected, atol=2e-5, rtol=1e-5)
+
+
+def test_heads(model, batch):
+    tokens, positions, seen = batch(model, 300)[0], model.config.layout.positions[::-1], {}
+    exact = copied(model, torch.float64)
+    plain_forward(exact, tokens, positions, lambda layer, kind, x: seen.setdefault(kind, x))
+    found = engine_heads(model, tokens, positions)
+    torch.testing.assert_close(found.double(), seen["z"], atol=2e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("batch_size", [1, 200])  # the larger takes more than one chunk

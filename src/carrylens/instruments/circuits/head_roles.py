@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 from carrylens.arithmetic.operations.pairs import Variable, variables
@@ -40,10 +42,18 @@ def model_variables(config: AnyConfig, reach: int) -> list[Variable]:
 
 
 def head_pairs(model: AnyModel, variable: Variable) -> tuple[Pairs, Pairs]:
+    """Pairs to search on, and others to test on."""
+    return _leak_free_pairs(model.config, variable, PAIRS)
+
+
+@lru_cache(64)  # every seed of a recipe gets the same ones
+def _leak_free_pairs(config: AnyConfig, variable: Variable, count: int) -> tuple[Pairs, Pairs]:
     # Some layouts leak in nine pairs of ten, so many more are drawn than are used.
-    search, test = halves(model.config, variable, 10 * PAIRS)
-    layout = model.config.layout
-    return search.leak_free(layout)[:PAIRS], test.leak_free(layout)[:PAIRS]
+    search, test = (
+        pairs[np.flatnonzero(~pairs.leaks(config.layout))[:count]]
+        for pairs in halves(config, variable, 10 * count)
+    )
+    return search, test
 
 
 def head_groups(model: AnyModel) -> list[HeadGroup]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from carrylens.arithmetic.operations.choices import answer
 from carrylens.arithmetic.operations.pairs import Variable, draw_pairs
-from carrylens.arithmetic.questions import Mask, Questions, half
+from carrylens.arithmetic.questions import Integers, Mask, Questions, half
 from carrylens.arithmetic.tasks import BASE_TASKS
 from carrylens.model.any_model import AnyModel
 from carrylens.model.config import AnyConfig
@@ -32,7 +32,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.recipients)
 
-    def __getitem__(self, rows: slice | Mask) -> "Pairs":
+    def __getitem__(self, rows: slice | Mask | Integers) -> "Pairs":
         return Pairs(self.place, self.recipients[rows], self.donors[rows])
 
     @cached_property

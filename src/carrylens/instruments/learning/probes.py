@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from numpy.random import default_rng
 from numpy.typing import NDArray
-from scipy import linalg
 from torch import Tensor
 
 from carrylens.arithmetic import tasks
@@ -185,8 +184,9 @@ def _features(streams: Sequence[Tensor]) -> NDArray[np.float64]:
     for stream in streams:
         x = stream.nan_to_num(0, 0, 0).double().numpy()
         x -= x.mean(0)
-        largest = (max(x.shape[1] - COMPONENTS, 0), x.shape[1] - 1)
-        variances, axes = linalg.eigh(x.T @ x / len(x), subset_by_index=largest)
+        # Finding them all is quicker than asking for some. The largest come last.
+        variances, axes = np.linalg.eigh(x.T @ x / len(x))
+        variances, axes = variances[-COMPONENTS:], axes[:, -COMPONENTS:]
         parts.append(x @ (axes / np.sqrt(max(variances.mean(), 1e-18))))
     return np.concatenate(parts, 1)
 

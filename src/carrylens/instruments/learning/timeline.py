@@ -125,4 +125,10 @@ def loss_by_skill(heldout: pd.DataFrame, place: int, shares: Shares) -> pd.DataF
 
 
 def _by_case(heldout: pd.DataFrame, place: int, score: str) -> pd.DataFrame:
-    return heldout[heldout.place == place].pivot(index="step", columns="task", values=score)
+    """`[step, task]`. A report asks for hundreds, and pandas' `pivot` takes three times as long."""
+    own = heldout.place.to_numpy() == place
+    rows, steps = pd.factorize(heldout.step[own], sort=True)
+    columns, cases = pd.factorize(heldout.task[own], sort=True)
+    scores = np.full((len(steps), len(cases)), np.nan)
+    scores[rows, columns] = heldout[score].to_numpy()[own]
+    return pd.DataFrame(scores, steps.rename("step"), cases.rename("task"))

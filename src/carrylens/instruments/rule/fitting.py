@@ -8,10 +8,11 @@ Gauss-Newton steps here take about ten, which a study can afford for every run.
 """
 
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 
 import numpy as np
 from numpy.random import default_rng
-from scipy import linalg, sparse, special
+from scipy import linalg, special
 
 from carrylens.arithmetic.questions import Integers, Mask, Questions, join
 from carrylens.instruments.behaviour.accuracy import predictions
@@ -51,6 +52,15 @@ class _Answers:
     pairs: Integers  # [column, question]
     signs: Floats  # +1 where it carried, and -1 where it did not
     weights: Floats
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The tables that add up to one column's term, or to its gate."""
+
+    column: int
+    is_gate: bool
+    look_up: Floats  # [pair, number]
 
 
 def fit_place(model: AnyModel, target: Target) -> PlaceRule:
@@ -117,7 +127,7 @@ def _precision(target: Target) -> Floats:
 
 def _improved(target: Target, numbers: Floats, answers: _Answers) -> Floats:
     """Gauss-Newton steps on the weighted log loss, plus the prior's penalty."""
-    precision, look_up = _precision(target), _look_up(target)
+    precision, parts = _precision(target), _parts(target)
 
     def loss(numbers: Floats) -> float:
         agreement = answers.signs * _as_rule(target, numbers).margin(answers.pairs)
@@ -126,10 +136,9 @@ def _improved(target: Target, numbers: Floats, answers: _Answers) -> Floats:
 
     before = loss(numbers)
     for _ in range(_MAX_STEPS):
-        gradient, hessian = _derivatives(_as_rule(target, numbers), answers)
-        gradient = look_up.T @ gradient + precision @ numbers
-        hessian = (look_up.T @ hessian @ look_up).toarray() + precision
-        step = linalg.cho_solve(linalg.cho_factor(hessian), gradient)
+        gradient, hessian = _derivatives(_as_rule(target, numbers), parts, answers)
+        factors = linalg.cho_factor(hessian + precision)  # it reads only the upper half
+        step = linalg.cho_solve(factors, gradient + precision @ numbers)
         while (after := loss(numbers - step)) > before:
             step /= 2
         numbers = numbers - step
@@ -139,37 +148,46 @@ def _improved(target: Target, numbers: Floats, answers: _Answers) -> Floats:
     return numbers
 
 
-def _look_up(target: Target) -> sparse.csr_array:
-    """`[cell, number]`. The *cells* are a rule's `terms` and then its `gates`, both flattened."""
-    blocks = []
-    for column, kind in form.tables_of(target):
-        first = PAIRS * (column + (target.digits + 1 if kind == form.GATE else 0))
-        after = 2 * PAIRS * (target.digits + 1) - first - PAIRS
-        blocks.append(sparse.csr_array(np.pad(form.LOOK_UPS[kind], ((first, after), (0, 0)))))
-    return sparse.csr_array(sparse.hstack(blocks))
+def _parts(target: Target) -> list[_Part]:
+    """In the order of the rule's numbers."""
+    grouped = groupby(form.tables_of(target), lambda table: (table[0], table[1] == form.GATE))
+    return [
+        _Part(column, is_gate, np.hstack([form.LOOK_UPS[kind] for _, kind in tables]))
+        for (column, is_gate), tables in grouped
+    ]
 
 
-def _derivatives(rule: PlaceRule, answers: _Answers) -> tuple[Floats, sparse.csr_array]:
-    """The gradient and the Gauss-Newton Hessian of the log loss, by the cells."""
+def _derivatives(rule: PlaceRule, parts: list[_Part], answers: _Answers) -> tuple[Floats, Floats]:
+    """The gradient of the log loss, and the upper half of its Gauss-Newton Hessian.
+
+    A part sees only one column's pair of digits. So the questions are first summed by that pair,
+    or for a block of the Hessian by two such pairs, and only the sums meet the look-ups.
+    """
     miss = special.expit(-answers.signs * rule.margin(answers.pairs))
     rows = np.flatnonzero(miss > 1e-4)  # the rest are settled, and leaving them out saves time
     miss, signs, weights = miss[rows], answers.signs[rows], answers.weights[rows]
-    slopes = _margin_slopes(rule, answers.pairs[:, rows])
+    pairs = answers.pairs.take(rows, axis=1)
+    slopes = [_margin_slopes(rule, part, pairs) for part in parts]
+    pull = -weights * signs * miss
     # A confident miss has no curvature of its own, and would ask for an endless step.
     curvature = weights * miss * np.maximum(1 - miss, 0.05)
-    return slopes.T @ (-weights * signs * miss), slopes.T @ slopes.multiply(curvature[:, None])
+
+    ends = np.cumsum([0, *(part.look_up.shape[1] for part in parts)])
+    spans = [slice(*both) for both in pairwise(ends)]
+    gradient, hessian = np.zeros(ends[-1]), np.zeros((ends[-1], ends[-1]))
+    for i, part in enumerate(parts):
+        own, bent = pairs[part.column], curvature * slopes[i]
+        gradient[spans[i]] = np.bincount(own, pull * slopes[i], PAIRS) @ part.look_up
+        for j, other in enumerate(parts[i:], i):
+            sums = np.bincount(PAIRS * own + pairs[other.column], bent * slopes[j], PAIRS**2)
+            hessian[spans[i], spans[j]] = part.look_up.T @ (sums.reshape(PAIRS, -1) @ other.look_up)
+    return gradient, hessian
 
 
-def _margin_slopes(rule: PlaceRule, pairs: Integers) -> sparse.csr_array:
-    """`[question, cell]`: the derivative of each question's margin."""
-    columns, count = pairs.shape
-    cells, slopes = [], []
-    for column in range(columns):
-        cells.append(PAIRS * column + pairs[column])
-        slopes.append(rule.gain(pairs, column) if column in rule.voters else -np.ones(count))
-        if (column, form.GATE) in rule.tables:
-            cells.append(PAIRS * (columns + column) + pairs[column])
-            slopes.append(rule.gain(pairs, column) * rule.signal(pairs, below=column))
-    starts = len(cells) * np.arange(count + 1)
-    by_question = (np.ravel(slopes, order="F"), np.ravel(cells, order="F"), starts)
-    return sparse.csr_array(by_question, shape=(count, 2 * PAIRS * columns))
+def _margin_slopes(rule: PlaceRule, part: _Part, pairs: Integers) -> Floats:
+    """The derivative of each question's margin, by the value that it looks up in this part."""
+    if part.is_gate:
+        return rule.gain(pairs, part.column) * rule.signal(pairs, below=part.column)
+    if part.column in rule.voters:
+        return rule.gain(pairs, part.column)
+    return -np.ones(pairs.shape[1])

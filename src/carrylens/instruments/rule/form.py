@@ -100,12 +100,12 @@ class PlaceRule:
         signal = np.zeros(pairs.shape[1])
         for column in range(self.target.own_column if below is None else below):
             pair = pairs[column]
-            signal = self.terms[column, pair] + self.gates[column, pair] * signal
+            signal = self.terms[column][pair] + self.gates[column][pair] * signal
         return signal
 
     def threshold(self, pairs: Integers) -> Floats:
         columns = range(self.target.own_column, self.target.digits + 1)
-        return np.asarray(sum(self.terms[column, pairs[column]] for column in columns))
+        return np.asarray(sum(self.terms[column][pairs[column]] for column in columns))
 
     def margin(self, pairs: Integers) -> Floats:
         """The place carries where this is at least 0."""
@@ -115,7 +115,7 @@ class PlaceRule:
         """The factor by which the gates between a column and the place multiply its vote."""
         gain = np.ones(pairs.shape[1])
         for between in range(column + 1, self.target.own_column):
-            gain *= self.gates[between, pairs[between]]
+            gain *= self.gates[between][pairs[between]]
         return gain
 
     def weight(self, column: int) -> float:

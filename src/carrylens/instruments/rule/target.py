@@ -47,7 +47,9 @@ class Target:
     def pairs(self, questions: Questions) -> Integers:
         """`[column, question]`: the twins' pairs of digits. The extra column holds 0 + 0."""
         twins = self.twins(questions)
-        return np.pad(10 * twins.a.T + twins.b.T, ((0, 1), (0, 0)))
+        pairs = np.zeros((self.digits + 1, len(twins)), np.int64)
+        pairs[:-1] = (10 * twins.a + twins.b).T
+        return pairs
 
     def with_its_sign(self, questions: Questions) -> Questions:
         """The same questions, with the operands swapped where the answer had the other sign."""

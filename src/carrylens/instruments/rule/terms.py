@@ -6,6 +6,7 @@ that column goes from quiet to forcing, with Sum9 in every column between. In tr
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,7 @@ def term_table(model: AnyModel, rules: Sequence[PlaceRule]) -> pd.DataFrame:
 
 
 def rule_say(rule: PlaceRule, column: int) -> float:
-    questions = _quiet_then_forcing(rule.target, column)
+    questions = _quiet_then_forcing(rule.target, column, CONTRASTS)
     return _say(rule.target, questions, rule.digit(questions))
 
 
@@ -75,7 +76,7 @@ def says(model: AnyModel, target: Target) -> dict[int, float]:
     own, rng = target.own_column, default_rng([Stream.RULE_TERMS, target.place])
     plain = target.with_its_sign(target.operation.uniform(rng, 2 * CONTRASTS, target.digits))
     below = range(own - 1, max(own - REACH, 0) - 1, -1)
-    asked = [_quiet_then_forcing(target, column) for column in below]
+    asked = [_quiet_then_forcing(target, column, CONTRASTS) for column in below]
     said = predictions(model, join([plain, *asked]), target.place)
     of_plain, *lower = said.reshape(-1, 2 * CONTRASTS)
     found = {
@@ -93,10 +94,11 @@ def reach(terms: pd.DataFrame) -> "pd.Series[int]":
     return (terms.say >= HAS_A_SAY).astype(int).groupby(terms.place).sum()
 
 
-def _quiet_then_forcing(target: Target, column: int) -> Questions:
+@lru_cache(256)  # every checkpoint is asked the same ones
+def _quiet_then_forcing(target: Target, column: int, count: int) -> Questions:
     """Questions in which the column is quiet, and then the same with it forcing."""
     rng = default_rng([Stream.RULE_TERMS, target.place, column, 1])
-    questions, kinds = decided_by(rng, CONTRASTS, target, column), (tasks.QUIET, tasks.FORCED)
+    questions, kinds = decided_by(rng, count, target, column), (tasks.QUIET, tasks.FORCED)
     return join([with_kind(rng, target, questions, column, kind) for kind in kinds])
 
 

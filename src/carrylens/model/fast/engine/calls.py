@@ -52,8 +52,7 @@ def _covers(config: ModelConfig) -> bool:
 
 def engine_logits(model: Model, tokens: Tensor, positions: Sequence[int]) -> Tensor:
     """As `plain_forward`, with no tap and no gradient."""
-    config = model.config
-    weights = _matrices(config, {name: w.contiguous() for name, w in model.weights.items()})
+    config, weights = model.config, _weights(model)
     shape, ids = _shape(config, tokens, positions), _integers(tokens, config.vocabulary)
     logits = np.empty((len(ids), len(positions), config.outputs), np.float32)
     parts = _parts(config, len(ids) * len(positions))
@@ -62,6 +61,16 @@ def engine_logits(model: Model, tokens: Tensor, positions: Sequence[int]) -> Ten
         outs = [part.reshape(-1, config.outputs) for part in np.array_split(logits, parts)]
         list(each(score, np.array_split(ids, parts), outs))
     return torch.from_numpy(logits)
+
+
+def engine_heads(model: Model, tokens: Tensor, positions: Sequence[int]) -> Tensor:
+    """What the heads gather at these positions: z, `[q, p, h, e]`."""
+    config = model.config
+    shape, ids = _shape(config, tokens, positions), _integers(tokens, config.vocabulary)
+    z = np.empty((len(ids) * len(positions), config.heads * config.d_head), np.float32)
+    with _threads(config, 1):
+        questions.gather(_weights(model), shape, ids, z)
+    return torch.from_numpy(z).view(len(ids), len(positions), config.heads, config.d_head)
 
 
 @dataclass(frozen=True)
@@ -202,6 +211,10 @@ def _integers(values: Tensor, limit: int) -> Integers:
     if array.size and not 0 <= array.min() <= array.max() < limit:
         raise ValueError(f"tokens and digits must lie from 0 to {limit - 1}")
     return array
+
+
+def _weights(model: Model) -> Weights:
+    return _matrices(model.config, {name: w.contiguous() for name, w in model.weights.items()})
 
 
 def _matrices(config: ModelConfig, tensors: Mapping[str, Tensor]) -> Weights:

@@ -10,6 +10,7 @@ from carrylens.model.fast.engine.arrays import (
     Floats,
     Integers,
     Shape,
+    Weights,
     empty,
     entry,
     kernel,
@@ -17,7 +18,7 @@ from carrylens.model.fast.engine.arrays import (
     zeros,
 )
 from carrylens.model.fast.engine.attention import attend, attend_backward, readers_of
-from carrylens.model.fast.engine.head_tables import HeadTables
+from carrylens.model.fast.engine.head_tables import HeadTables, fold_heads
 from carrylens.model.fast.engine.mlp import finish, finish_backward
 from carrylens.model.fast.engine.mlp_tables import MlpTables
 
@@ -39,6 +40,17 @@ def score(tables: Tables, shape: Shape, tokens: Integers, logits: Floats) -> Non
         readers = readers_of(tokens[first : first + size], shape, tables.heads.scale)
         gathered = attend(tables.heads, readers, shape.heads).gathered
         put(logits[first * places :], finish(tables.mlp, readers, shape, gathered).logits)
+
+
+@entry
+def gather(w: Weights, shape: Shape, tokens: Integers, z: Floats) -> None:
+    """Stops after the heads, and so folds nothing else. Sets `z[n, h * e]`."""
+    folded, _, working = fold_heads(w, shape)
+    tables = HeadTables(folded.scale, folded.scores, working.value)  # even a wide head gives its z
+    places, size = len(shape.positions), shape.chunk
+    for first in range(0, len(tokens), size):
+        readers = readers_of(tokens[first : first + size], shape, tables.scale)
+        put(z[first * places :], attend(tables, readers, shape.heads).gathered.T)
 
 
 @entry
