@@ -10,7 +10,7 @@ import platform
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -70,6 +70,7 @@ class _Manifest(Document):
         return self
 
 
+@cache  # each look-up reads a package's metadata from disk
 def current_versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("carrylens", "torch", "numpy")}
     return packages | {"python": platform.python_version()}
