@@ -18,6 +18,7 @@ from carrylens.api.building_blocks import QuestionsLike, parsed
 from carrylens.arithmetic.addition.own_variables import VariableFunction
 from carrylens.arithmetic.operations.choices import own_task
 from carrylens.arithmetic.operations.families import FAMILY_TASKS, Family, find_families
+from carrylens.arithmetic.questions import SHORT_DIGITS, parse_as_written
 from carrylens.arithmetic.tasks import SUM9
 from carrylens.instruments.behaviour import accuracy as _accuracy
 from carrylens.instruments.behaviour.accuracy import Answer, Evaluation
@@ -38,31 +39,34 @@ from carrylens.instruments.rule.explaining import why_wrong
 from carrylens.instruments.rule.rule import Rule, rule_by_operation
 from carrylens.model.any_model import AnyModel
 from carrylens.model.by_operation import by_operation, model_for
+from carrylens.model.config import own_shape
 from carrylens.model.interventions import Interventions, as_list, require_within
 from carrylens.model.offers import Offer
 from carrylens.proof.certificate import Certificate
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
 from carrylens.runs.held import HeldRun
-from carrylens.runs.run import MANIFEST
+from carrylens.runs.run import MANIFEST, Run
 from carrylens.runs.saving import save_model
 from carrylens.support.errors import InputError, InputWarning, UnmeasurableError, require_count
 from carrylens.support.files import owning
 from carrylens.support.progress import progress_bar
 from carrylens.training.machine import require_threads
-from carrylens.training.presets import DEFAULT_SEED, DefaultText
+from carrylens.training.presets import DEFAULT_SEED, DefaultNumber, DefaultText
 
 _QUIET_QUESTIONS = 200_000  # scored too soon to need a progress bar
+_USUAL_COUNT, _LONG_COUNT = DefaultNumber(200_000), 10_000  # a long sum costs a hundred short ones
 _UNIFORM = DefaultText("uniform")
 
 
 def evaluate(
     run: RunLike,
     *,
-    questions: int | QuestionsLike = 200_000,
+    questions: int | QuestionsLike = _USUAL_COUNT,
     interventions: Interventions = (),
     seed: int = DEFAULT_SEED,
     distribution: str = _UNIFORM,
+    digits: int | None = None,
     step: int | None = None,
     device: str = "cpu",
     progress: bool = True,
@@ -72,13 +76,17 @@ def evaluate(
     `questions` is a count to draw, or your own. `distribution` is `uniform`, or `enriched` in Sum9
     or Diff0 columns as in Quirke, Neo and Barez. A mixed model gets half of each operation.
     A wrapped function is called once for each question, so it may miss a rare depth.
+    `digits` asks sums of another length than the model's own. Past 30, 10,000 are asked by default.
     """
-    model = open_model(run, step, device)
+    model = open_model(run if digits is None else open_run(run).at_digits(digits), step, device)
+    is_long = model.config.digits > SHORT_DIGITS
+    if questions is _USUAL_COUNT and is_long:
+        questions = _LONG_COUNT
     if isinstance(questions, int | float | np.number):
         require_count("questions", questions, _accuracy.MAX_QUESTIONS)
         count, name = int(questions), distribution.strip().lower()
         asks_each_depth = Offer.LOGITS in model.config.offers  # else each may cost money
-        with _evaluating(count, progress) as on_progress:
+        with _evaluating(count, progress, is_long) as on_progress:
             return _accuracy.evaluate(
                 model, count, seed, name, on_progress, interventions, asks_each_depth
             )
@@ -87,13 +95,14 @@ def evaluate(
             "seed and distribution say how to draw questions; with your own, drop them"
         )
     own = parsed(questions, model.config.digits)
-    with _evaluating(len(own), progress) as on_progress:
+    with _evaluating(len(own), progress, is_long) as on_progress:
         return _accuracy.evaluate_on(model, own, on_progress, interventions)
 
 
 @contextmanager
-def _evaluating(count: int, progress: bool) -> Iterator[Callable[[int], None]]:
-    with progress_bar("evaluating", count, progress and count > _QUIET_QUESTIONS) as update:
+def _evaluating(count: int, progress: bool, is_long: bool) -> Iterator[Callable[[int], None]]:
+    is_slow = count > (_QUIET_QUESTIONS // 100 if is_long else _QUIET_QUESTIONS)
+    with progress_bar("evaluating", count, progress and is_slow) as update:
         yield lambda done: update(done, "")
 
 
@@ -145,12 +154,30 @@ def ask(
     step: int | None = None,
     device: str = "cpu",
 ) -> Answer:
-    """The greedy answer to "22662+22342" or "123-456". If wrong, its `why` may say why."""
+    """The greedy answer to "22662+22342" or "123-456". If wrong, its `why` may say why.
+
+    A run that was trained on many lengths takes the question at the length that it is written in.
+    """
+    if not isinstance(run, AnyModel):
+        run = _at_length_of(question, open_run(run))
     model, changes = open_model(run, step, device), as_list(interventions)
     said = _accuracy.ask(model, question, changes)
-    if changes:  # the rule is that of the model as it stands
+    # The rule is that of the model as it stands, and would take hours to fit to long sums.
+    if changes or model.config.digits > SHORT_DIGITS:
         return said
     return replace(said, _explain=partial(why_wrong, model, said.question, said.answer))
+
+
+def _at_length_of(question: str, run: Run) -> Run:
+    """Any other run pads a short sum. It takes a longer one only if its recipe reaches further."""
+    recipe, written = run.recipe, parse_as_written(question)
+    if recipe is None:
+        return run
+    if recipe.min_digits is not None:
+        return run.at_digits(max(written.digits, recipe.min_digits))
+    needed = max(np.flatnonzero(written.a[0] + written.b[0]), default=0) + 1
+    reaches_further = recipe.max_digits or not own_shape(run.config).has_position_vectors
+    return run.at_digits(int(needed)) if reaches_further and needed > recipe.digits else run
 
 
 def neurons(

@@ -1,9 +1,9 @@
-"""Sums and differences as digit arrays, so that 30 digits are as exact as one."""
+"""Sums and differences as digit arrays, so that 200 digits are as exact as one."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from carrylens.support.errors import InputError, require_count
 
-MAX_DIGITS = 30
-_MAX_COLUMNS = 127  # the depth of a carry is counted in an int8
+MAX_DIGITS = 256
+# Past this, the work that tries every depth of carry, or every number of digits, is left out.
+SHORT_DIGITS = 30
 # Text that is pasted from a page may have a true minus sign, or a dash.
 _QUESTION = re.compile(r"\s*([0-9]+)\s*([-+\N{MINUS SIGN}\N{EN DASH}])\s*([0-9]+)\s*=?\s*")
 
 Digits = NDArray[np.int8]
+Depths = NDArray[np.int16]  # of a carry, which can cross more columns than an int8 counts
+SomeIntegers = TypeVar("SomeIntegers", Digits, Depths)
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
@@ -45,9 +48,9 @@ class Questions:
                 raise InputError("a and b must be NumPy integer arrays, both [question, column]")
             if array.size and not 0 <= array.min() <= array.max() <= 9:
                 raise InputError("a and b must hold digits, from 0 to 9")
-        if self.digits > _MAX_COLUMNS:
+        if self.digits > MAX_DIGITS:
             raise InputError(
-                f"a and b are [question, column], with at most {_MAX_COLUMNS} columns, not "
+                f"a and b are [question, column], with at most {MAX_DIGITS} columns, not "
                 f"{self.digits:,}"
             )
         if self.minus is not None:

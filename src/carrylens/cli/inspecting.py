@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import carrylens
-from carrylens.cli.options import Csv, Device, Json, RunPath, Step
+from carrylens.cli.options import Csv, Device, Json, OtherDigits, RunPath, Step
 from carrylens.cli.output import (
     print_json,
     print_paragraph,
@@ -29,7 +29,10 @@ _EXAMPLES = 100  # in JSON; --csv has all that were kept
 
 def evaluate(
     run: RunPath,
-    questions: Annotated[int, Option(help="How many questions.")] = 200_000,
+    questions: Annotated[
+        int | None, Option(help="How many questions. Default: 200,000, or past 30 digits 10,000.")
+    ] = None,
+    digits: OtherDigits = None,
     distribution: Annotated[
         str,
         Option(help="uniform, or enriched: in 40% of questions, 40% of columns are Sum9 or Diff0."),
@@ -43,10 +46,12 @@ def evaluate(
     """Accuracy on whole answers, at each place, and by carry depth."""
     import pandas as pd
 
+    from carrylens.arithmetic.questions import SHORT_DIGITS
     from carrylens.instruments.behaviour.accuracy import overall_scores
 
+    count: dict[str, Any] = {} if questions is None else {"questions": questions}
     scores = carrylens.evaluate(
-        run, questions=questions, seed=seed, distribution=distribution, step=step, device=device
+        run, seed=seed, distribution=distribution, digits=digits, step=step, device=device, **count
     )
     overall = overall_scores(scores) | {"wrong": scores.wrong, "distribution": scores.distribution}
     tables = {"accuracy": pd.DataFrame([overall]), "places": scores.places, "depths": scores.depths}
@@ -71,8 +76,12 @@ def evaluate(
     if len(scores.operations) > 1:
         for own in records(scores.operations):
             print(f"  {own['operation']}: of {own['questions']:,}, {_errors(own)}")
-    print("\nDigits right, teacher-forced. Each depth has questions of its own:")
     table = scores.places[[*keys, "accuracy"]].join(by_depth.add_prefix("depth "))
+    if scores.places.place.max() > SHORT_DIGITS + has_sign:
+        print("\nDigits right, teacher-forced, at the ten worst places. --csv has them all:")
+        table = table.nsmallest(10, "accuracy")[[*keys, "accuracy"]]
+    else:
+        print("\nDigits right, teacher-forced. Each depth has questions of its own:")
     print_table(table, percent=table.columns[len(keys) :])
     print_place_of_sign(run)
 

@@ -33,8 +33,8 @@ def train(
     preset: Annotated[
         str | None,
         Option(
-            help="quick (default), nanda, quirke, grokking, fifteen, deep, flawless, paper-order "
-            "or sum9-first."
+            help="quick (default), nanda, quirke, grokking, fifteen, deep, flawless, long, "
+            "subtract, mixed, paper-order or sum9-first."
         ),
     ] = None,
     seed: Annotated[

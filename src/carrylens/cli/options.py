@@ -25,7 +25,10 @@ Steps = Annotated[int | None, Option(help="Training steps.")]
 StartStep = Annotated[
     int | None, Option(help="The checkpoint of --start to go on from. Default: its last.")
 ]
-Digits = Annotated[int | None, Option(help="Digits in each number, 1 to 30.")]
+Digits = Annotated[int | None, Option(help="Digits in each number, 1 to 256.")]
+OtherDigits = Annotated[
+    int | None, Option(help="Ask sums of this length, if the model's positions reach that far.")
+]
 Layers = Annotated[int | None, Option(help="Transformer layers.")]
 Heads = Annotated[int | None, Option(help="Attention heads; they must divide d-model.")]
 Width = Annotated[int | None, Option(help="Width of the residual stream.")]

@@ -25,7 +25,7 @@ class Requires(Enum):
     MODEL = auto()  # any run has one
     HISTORY = auto()  # trained here, tracked, or imported with its checkpoints
     TRAINED_HERE = auto()  # so it has a recipe, a seed, and the loss at every step
-    FRESH_QUESTIONS = auto()  # trained here, and not on a fixed set
+    FRESH_QUESTIONS = auto()  # trained here, at one length, and not on a fixed set
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Measurement:
         if self.requires is Requires.TRAINED_HERE:
             return recipe is not None
         if self.requires is Requires.FRESH_QUESTIONS:
-            return recipe is not None and not recipe.train_size
+            return recipe is not None and not recipe.train_size and not recipe.min_digits
         return True
 
     def lacking(self, table: pd.DataFrame) -> list[str]:

@@ -33,6 +33,9 @@ _UNUSED_IN_VERSION_4 = (
 
 def lens_config(config: ModelConfig) -> dict[str, Any]:
     """Arguments for `HookedTransformerConfig` or `TransformerBridgeConfig`."""
+    if config.window is not None or config.positions not in ("learned", "rotary"):
+        lacked = f"positions={config.positions}" if config.window is None else "our window"
+        raise InputError(f"TransformerLens cannot run this model, as it has nothing like {lacked}")
     settings: dict[str, Any] = {
         "n_layers": config.layers,
         "n_heads": config.heads,

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from carrylens.arithmetic.operations.choices import ADD, CHOICES, operations_named
 from carrylens.arithmetic.operations.operation import MINUS, PLUS
-from carrylens.arithmetic.questions import MAX_DIGITS
+from carrylens.arithmetic.questions import SHORT_DIGITS
 from carrylens.model.layout import OP, SIGNED_LAYOUTS, Layout
 from carrylens.model.token_ids import TokenIds
 from carrylens.support.errors import InputError
@@ -45,7 +45,7 @@ def parse_layout(text: str, digits: int | None, operation: str) -> Layout:
 def possible_layouts(text: str, operation: str) -> list[Layout]:
     """What a shorthand may stand for, the longest first. With `c1 c0` that is 2 digits, or 1."""
     layouts = []
-    for digits in range(MAX_DIGITS, 0, -1):
+    for digits in range(SHORT_DIGITS, 0, -1):
         with suppress(InputError):
             layouts.append(Layout.parse(text, digits, operation))
     return layouts or [parse_layout(text, None, operation)]  # which then says what is wrong

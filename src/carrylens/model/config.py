@@ -1,7 +1,8 @@
 """A model's shape and the weights that it calls for, or what is known of someone else's model."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from pydantic import ConfigDict, with_config
@@ -12,7 +13,9 @@ from carrylens.model.offers import Offer
 from carrylens.support.errors import InputError, UnmeasurableError
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
-POSITIONS = ("learned", "rotary")
+# How a token's place in the text is told. "learned" has a vector for each index. "coupled" has one
+# for each column, which its three digits share. "rotary" turns queries and keys instead.
+POSITIONS = ("learned", "coupled", "rotary", "none")
 MAX_PARAMETERS = 200_000_000
 
 
@@ -65,9 +68,10 @@ class ModelConfig(_Config):
     layer_norm: bool = False
     attention_bias: bool = False
     output_bias: bool = False
-    positions: str = "learned"  # "rotary" turns queries and keys, and has no position embedding
+    positions: str = "learned"
     rotary_dim: int | None = None  # how many of a head's dimensions turn, if not all
     rotary_base: float = 10_000
+    window: int | None = None  # a token sees only those whose position is within this of its own
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
@@ -86,7 +90,7 @@ class ModelConfig(_Config):
         layout = self.layout
         needs = {
             "vocabulary": layout.vocabulary,
-            "context": layout.length,
+            "context": rows_needed(layout, self.positions),
             "outputs": layout.outputs,
         }
         for name, least in needs.items():
@@ -105,6 +109,23 @@ class ModelConfig(_Config):
     @property
     def kind(self) -> str:
         return "a bare model"
+
+    @property
+    def has_position_vectors(self) -> bool:
+        return self.positions in ("learned", "coupled")
+
+    def at_digits(self, digits: int) -> "ModelConfig":
+        """The shape with which the same weights take operands of another length."""
+        layout = self.layout.at_digits(digits)
+        needed = rows_needed(layout, self.positions)
+        if self.has_position_vectors and needed > self.context:
+            rows_a_digit = 1 if self.positions == "coupled" else 3
+            most = digits - math.ceil((needed - self.context) / rows_a_digit)
+            raise InputError(
+                f"its {self.positions} positions reach to {most} digits, and not to {digits}. A "
+                "model that is to be asked longer sums must be trained with max_digits"
+            )
+        return replace(self, layout=layout, context=max(self.context, needed))
 
     @property
     def turned_dimensions(self) -> int:
@@ -183,6 +204,11 @@ def own_shape(config: AnyConfig) -> ModelConfig:
     return config
 
 
+def rows_needed(layout: Layout, positions: str) -> int:
+    """Of the position embedding. Coupled, the start and the signs on either side take one each."""
+    return layout.digits + 4 if positions == "coupled" else layout.length
+
+
 def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
     """Names and axes are those of TransformerLens's HookedTransformer."""
     d, h, e, m = config.d_model, config.heads, config.d_head, config.d_mlp
@@ -194,7 +220,7 @@ def weight_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
         "pos_embed.W_pos": (config.context, d),
         "unembed.W_U": (d, config.outputs),
     }
-    if config.positions == "rotary":
+    if not config.has_position_vectors:
         del shapes["pos_embed.W_pos"]
     if config.attention_bias:
         block |= {f"attn.b_{x}": (h, e) for x in "QKV"} | {"attn.b_O": (d,)}

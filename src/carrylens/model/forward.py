@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from carrylens.arithmetic.operations.choices import answer
-from carrylens.arithmetic.questions import Questions
+from carrylens.arithmetic.questions import SHORT_DIGITS, Questions
 from carrylens.model.any_model import AnyModel, Site, Tap
 from carrylens.model.editing import Edit, make_edit, replaced
 from carrylens.model.fast.engine.calls import can_run, engine_heads, engine_logits
@@ -286,7 +286,8 @@ def _chunks(
         width = max(config.outputs, USUAL_WIDTH)
     per_question = positions * width
     # Fewer than 256 questions at a time is slow, and worth it only to keep a huge model in memory.
-    fewest = min(256, max(MAX_CHUNK_NUMBERS // per_question, 1))
+    most = MAX_CHUNK_NUMBERS if config.digits <= SHORT_DIGITS else 4 * CHUNK_NUMBERS
+    fewest = min(256, max(most // per_question, 1))
     size = max(numbers // per_question, fewest)
     return (slice(start, start + size) for start in range(0, len(questions), size))
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ SIGNED_LAYOUTS = {
 }
 # Why something cannot be measured where `sees_lower_digits`.
 LOWER_DIGITS_TELL = "in this layout, the lower answer digits already written give the carry away"
+
+START = 0  # the coupled position of a token before the question, which every other can see
 
 _WHOLE_NUMBER = re.compile(r"~?[abc]")
 
@@ -86,6 +89,43 @@ class Layout:
             digits = _digits_in_slots(words)
         words = [slot for word in words for slot in _spell(word, digits)]
         return Layout(tuple(words), operation=operation)
+
+    def at_digits(self, digits: int) -> "Layout":
+        """The same order of numbers and signs, for operands of another length."""
+        if digits == self.digits:
+            return self
+        require_digits(digits)
+        if self.digits == 1 or self.hidden_places or not self.has_leading_digit:
+            raise InputError(f"the layout '{self}' does not show how to write {digits} digits")
+        slots: list[str] = []
+        for number, together in groupby(self.slots, _number_of):
+            own = list(together)
+            if not number:
+                slots += own
+                continue
+            words = [word for word in (number, f"~{number}") if _spell(word, self.digits) == own]
+            if not words:
+                raise InputError(
+                    f"the layout '{self}' does not write each number whole and in order"
+                )
+            slots += _spell(words[0], digits)
+        return replace(self, slots=tuple(slots))
+
+    @cached_property
+    def coupled_positions(self) -> tuple[int, ...]:
+        """For each token that is read, its position if the digits of one column share theirs.
+
+        Column c has position c + 2. The signs stand next to the answer digit that is written
+        first: before the units, or above the leading digit. A start token has 0.
+        """
+        is_units_first = (
+            self.positions[0] < self.positions[self.digits + self.has_leading_digit - 1]
+        )
+        of_signs = 1 if is_units_first else self.digits + 3
+        found = [int(slot[1:]) + 2 if _number_of(slot) else of_signs for slot in self.slots]
+        if self.slots[0].isdigit():
+            found[0] = START
+        return tuple(found[: self.length])
 
     def __str__(self) -> str:
         return " ".join(self.slots)
@@ -219,6 +259,11 @@ def is_shorthand(text: str) -> bool:
     """Whether it leaves the number of digits open, as a name or "12 a 10 b 11 c1 c0" does."""
     words = _words(text)
     return any(map(_WHOLE_NUMBER.fullmatch, words)) and not _digits_in_slots(words)
+
+
+def _number_of(slot: str) -> str:
+    """Which of a, b and c it is a digit of, if any."""
+    return slot[0] if slot[0] in "abc" else ""
 
 
 def _digits_in_slots(words: list[str]) -> int:

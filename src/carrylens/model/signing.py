@@ -24,6 +24,8 @@ def for_operation(model: Model, operation: str) -> Model:
     if layout.has_sign:
         layout = replace(layout, operation=operation)
         return Model(replace(model.config, layout=layout), model.weights)
+    if model.config.positions == "coupled":
+        raise InputError("a sign cannot be added to a model with coupled positions")
     name = _name_of(layout)
     signed = Layout.parse(name, layout.digits, operation)
     signed = replace(signed, hidden_places=layout.hidden_places)

@@ -15,6 +15,7 @@ from torch import Tensor
 from carrylens.arithmetic.questions import Integers, Questions
 from carrylens.model.any_model import AnyModel, Site, Tap
 from carrylens.model.config import AnyConfig, ModelConfig
+from carrylens.model.layout import START
 from carrylens.model.offers import Offer
 
 LAYER_NORM_EPS = 1e-5
@@ -94,13 +95,24 @@ def own_model(model: AnyModel) -> Model:
 
 
 def plain_forward(
-    model: Model, tokens: Tensor, positions: Sequence[int], tap: Tap = untouched
+    model: Model,
+    tokens: Tensor,
+    positions: Sequence[int],
+    tap: Tap = untouched,
+    offsets: Tensor | None = None,
 ) -> Tensor:
-    """Logits `[question, len(positions), output]` from tokens `[question, position]`."""
+    """Logits `[question, len(positions), output]` from tokens `[question, position]`.
+
+    Training moves each question's coupled positions up by one of the `offsets`, so that short sums
+    teach every position's vector. Answers are given with none.
+    """
     w = model.weights
     resid = F.embedding(tokens, w["embed.W_E"])
-    if model.config.positions == "learned":
-        resid = resid + w["pos_embed.W_pos"][: tokens.shape[1]]
+    if model.config.has_position_vectors:
+        rows = _token_positions(model, tokens.shape[1])
+        if offsets is not None:
+            rows = torch.where(rows == START, START, rows + offsets[:, None])
+        resid = resid + F.embedding(rows, w["pos_embed.W_pos"])
     return from_layer(model, 0, resid, positions, tap)
 
 
@@ -134,10 +146,25 @@ def attend(model: Model, layer: int, resid: Tensor, reading: list[int], tap: Tap
         query = rotated(model.config, query, position[reading])
         key = rotated(model.config, key, position)
     scores = torch.einsum("qphe,qkhe->qphk", query, key) / math.sqrt(model.config.d_head)
-    future = position > position[reading, None, None]  # [p, 1, k]
-    scores = tap(layer, "scores", scores.masked_fill(future, -math.inf))
+    unseen = position > position[reading, None, None]  # [p, 1, k]: the future
+    if model.config.window is not None:
+        unseen |= _outside_window(model, reading, len(position))
+    scores = tap(layer, "scores", scores.masked_fill(unseen, -math.inf))
     pattern = tap(layer, "pattern", scores.softmax(-1))
     return torch.einsum("qphk,qkhe->qphe", pattern, value)
+
+
+def _token_positions(model: Model, length: int) -> Tensor:
+    if model.config.positions == "coupled":
+        return torch.tensor(model.config.layout.coupled_positions[:length], device=model.device)
+    return torch.arange(length, device=model.device)
+
+
+def _outside_window(model: Model, reading: list[int], length: int) -> Tensor:
+    """`[p, 1, k]`. With coupled positions, a start token is never outside."""
+    at = _token_positions(model, length)
+    is_far = (at - at[reading, None, None]).abs() > (model.config.window or 0)
+    return is_far & (at != START) if model.config.positions == "coupled" else is_far
 
 
 def rotated(config: ModelConfig, x: Tensor, position: Tensor) -> Tensor:

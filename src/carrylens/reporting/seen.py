@@ -20,6 +20,8 @@ def share_seen(recipe: Recipe) -> float:
     With uneven draws this is the most to expect, as those repeat themselves more than uniform ones.
     """
     steps, count = recipe.most_steps - (recipe.start_step or 0), question_count(recipe)
+    if recipe.min_digits:  # only the longest sums are among those questions
+        steps //= recipe.digits - recipe.min_digits + 1
     if recipe.train_size:  # a batch holds no question twice
         in_a_batch = min(recipe.batch_size / recipe.train_size, 1)
         return recipe.train_size / count * (1 - (1 - in_a_batch) ** steps)

@@ -8,8 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from carrylens.arithmetic.questions import require_digits
 from carrylens.model.any_model import AnyModel
-from carrylens.model.config import weight_shapes
+from carrylens.model.config import own_shape, weight_shapes
 from carrylens.model.transformer import Model, has_weights
 from carrylens.runs.run import Run
 from carrylens.support.errors import InputError
@@ -35,6 +36,40 @@ class HeldRun(Run):
 
     def logged_losses(self) -> pd.DataFrame:
         return pd.DataFrame(columns=["step", "loss"])
+
+
+@dataclass(frozen=True)
+class RunAtDigits(HeldRun):
+    """It holds the last model of its source, and can fetch the earlier ones."""
+
+    source: Run = field(kw_only=True, repr=False, compare=False)
+
+    def model(self, step: int | None = None) -> AnyModel:
+        if step is None:
+            return self.held
+        return Model(own_shape(self.config), self.source.own_model(step).weights)
+
+
+def at_digits(run: Run, digits: int) -> Run:
+    require_digits(digits)
+    if digits == run.config.digits:
+        return run
+    source = run.source if isinstance(run, RunAtDigits) else run
+    try:
+        config = own_shape(source.config).at_digits(digits)
+    except InputError as error:
+        raise InputError(f"{source.name} cannot be asked at {digits} digits: {error}") from None
+    return RunAtDigits(
+        source.path.resolve().with_name(f"{source.name}-at-{digits}"),
+        config,
+        f"{source.origin} at {digits} digits",
+        source.status,
+        source.step,
+        source.checkpoints[-1:],
+        seed=source.seed,
+        held=Model(config, source.own_model().weights),
+        source=source,
+    )
 
 
 def held_run(model: AnyModel, name: str = "model") -> HeldRun:

@@ -20,7 +20,7 @@ from pydantic import (
 
 from carrylens.arithmetic.addition.mixes import parse_curriculum
 from carrylens.arithmetic.operations.choices import ADD
-from carrylens.model.config import ModelConfig, weight_shapes
+from carrylens.model.config import ModelConfig, rows_needed, weight_shapes
 from carrylens.model.fast.support import PROVABLE, supports
 from carrylens.model.layout import Layout, require_signs_apart
 from carrylens.runs.lists import (
@@ -36,7 +36,7 @@ from carrylens.support.streams import MAX_SEED
 MAX_ACTIVATIONS = 500_000_000
 MAX_LAYERS = 256
 MAX_VOCABULARY = 4096
-MAX_SLOTS = 512  # 30 digits take 93
+MAX_SLOTS = 1024  # 200 digits take 603
 
 Count = Annotated[int, Field(gt=0, le=1_000_000)]
 CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -69,6 +69,7 @@ class Recipe:
     # The questions.
     operation: Annotated[str, AfterValidator(str.lower)] = field(default=ADD, kw_only=True)
     digits: Count = 5
+    min_digits: Count | None = field(default=None, kw_only=True)  # lengths then vary from this up
     layout: str = "standard"  # a name or slots
     train_size: CountOrZero = 0  # fixed questions; 0 draws fresh ones at every step
     sum9_batches: Share = 0.0  # in this share of batches...
@@ -87,7 +88,9 @@ class Recipe:
     layer_norm: bool = False
     attention_bias: bool = False
     output_bias: bool = False
-    positions: str = "learned"  # or "rotary"
+    positions: str = "learned"  # or "coupled", "rotary" or "none"
+    max_digits: Count | None = field(default=None, kw_only=True)  # that position vectors reach to
+    window: CountOrZero | None = field(default=None, kw_only=True)  # how far a token can see
     hidden_places: Numbers = ()  # answer digits that later positions cannot see
     init_scale: Positive = 1.0  # weights start with this deviation over sqrt(d_model)...
     unembed_std: Positive | None = None  # ...but for W_U, if this is set
@@ -144,6 +147,10 @@ class Recipe:
     def model_config(self) -> ModelConfig:
         layout = Layout.parse(self.layout, self.digits, self.operation)
         layout = replace(layout, hidden_places=self.hidden_places)
+        longest = layout
+        if self.max_digits and self.positions in ("learned", "coupled"):  # others reach any length
+            longest = layout.at_digits(max(self.max_digits, layout.digits))
+        is_coupled = self.positions == "coupled"
         return ModelConfig(
             layout=layout,
             layers=self.layers,
@@ -153,12 +160,13 @@ class Recipe:
             d_mlp=self.d_mlp,
             vocabulary=max(layout.vocabulary, self.outputs),
             outputs=max(self.outputs, layout.outputs) if layout.has_sign else self.outputs,
-            context=len(layout.slots),
+            context=rows_needed(longest, self.positions) if is_coupled else len(longest.slots),
             activation=self.activation,
             layer_norm=self.layer_norm,
             attention_bias=self.attention_bias,
             output_bias=self.output_bias,
             positions=self.positions,
+            window=self.window,
         )
 
 
@@ -221,12 +229,29 @@ def require_consistent(recipe: Recipe) -> Recipe:
             f"the layout lacks c{recipe.digits}, and training needs every answer digit"
         )
     _require_compatible(recipe)
+    _require_lengths(recipe)
     _require_place_weights(recipe)
     _require_frozen_weights(recipe)
     _require_head_start(recipe)
     if (last := max(recipe.listed_checkpoints, default=0)) > recipe.steps:
         raise InputError(f"checkpoints cannot hold {last}: there are only {recipe.steps} steps")
     return recipe
+
+
+def _require_lengths(recipe: Recipe) -> None:
+    if recipe.max_digits is not None and recipe.max_digits < recipe.digits:
+        raise InputError(f"max_digits cannot be {recipe.max_digits}: digits is {recipe.digits}")
+    if recipe.min_digits is None:
+        return
+    if recipe.min_digits > recipe.digits:
+        raise InputError(f"min_digits cannot be {recipe.min_digits}: digits is {recipe.digits}")
+    for name in ("train_size", "repairs", "hidden_places", "head_starts"):
+        if getattr(recipe, name):
+            setting = name.replace("head_starts", "head_start")
+            raise InputError(
+                f"{setting} is for sums of one length, so it cannot go with min_digits"
+            )
+    recipe.model_config().at_digits(recipe.min_digits)
 
 
 def _require_place_weights(recipe: Recipe) -> None:
@@ -303,7 +328,7 @@ def _require_compatible(recipe: Recipe) -> None:
     if recipe.repairs and not supports(PROVABLE, recipe.model_config()):
         raise InputError(
             "repairs end in a proof, which needs one layer, ReLU and no LayerNorm, with learned "
-            "positions and some neurons"
+            "positions, no window and some neurons"
         )
     if recipe.repairs and recipe.digits > 5:
         raise InputError("repairs end in a proof, which past 5 digits takes days; set repairs=0")

@@ -150,6 +150,12 @@ class Run:
                 raise DamagedError(f"the weights in {path} do not fit the shape in {MANIFEST}")
         return Model(config, {name: weights[name] for name in shapes})
 
+    def at_digits(self, digits: int) -> "Run":
+        """The same weights, to be asked sums of another length. It has no history of its own."""
+        from carrylens.runs.held import at_digits  # which is built on this class
+
+        return at_digits(self, digits)
+
     def own_model(self, step: int | None = None) -> Model:
         """The same, for code that needs its weights."""
         return own_model(self.model(step))
@@ -167,7 +173,10 @@ class Run:
         table = self._history("train")
         table = table[table.step < self.step] if self.recipe else table[table.step <= self.step]
         expected = self.step - self.first_step if self.recipe else len(self.history_steps)
-        if len(table) != expected or table.isna().any(axis=None):
+        # With many lengths, a step has no loss at the places that its sums lack.
+        has_gaps = any(stage.recipe.min_digits for stage in self.stages)
+        in_every_step = table.iloc[:, [0, 1, -1]] if has_gaps else table
+        if len(table) != expected or in_every_step.isna().any(axis=None):
             raise DamagedError(f"{self.path / 'train.csv'} is truncated: it lacks some steps")
         if not tidy:
             return table

@@ -44,6 +44,8 @@ class Stream(IntEnum):
     CERTIFICATE_CHECK = 23
     COUNTEREXAMPLES = 24
     GUESSES = 25
+    LENGTHS = 26
+    OFFSETS = 27
     RULE_FIT = 50
     RULE_SCORES = 51
     RULE_FAILURES = 52

@@ -7,9 +7,11 @@ A recipe's `data_seed` takes the seed's place for the questions.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.random import default_rng
 from torch import Tensor
 
@@ -25,6 +27,7 @@ from carrylens.runs.run import Run
 from carrylens.support.errors import InputError
 from carrylens.support.streams import Stream
 from carrylens.training.head_start import with_head_start
+from carrylens.training.lengths import digits_at
 
 # NumPy's cost is per call, so batches are prepared about this many questions at a time.
 _QUESTIONS_AT_ONCE = 8192
@@ -69,10 +72,28 @@ def train_set(recipe: Recipe, seed: int) -> Questions:
 
 def batches(recipe: Recipe, seed: int, start: int) -> Iterator[Batch]:
     """Tokens and true digits for each step from `start` on."""
+    if recipe.min_digits is not None:
+        yield from _of_many_lengths(recipe, seed, start)
+        return
     layout, size = recipe.model_config().layout, _batch_size(recipe)
     for questions in _stretches(recipe, seed, start, recipe.most_steps):
         tokens, digits = teacher_forced(layout, questions)
         yield from zip(torch.split(tokens, size), torch.split(digits, size), strict=True)
+
+
+def _of_many_lengths(recipe: Recipe, seed: int, start: int) -> Iterator[Batch]:
+    """A shorter sum has the low columns of a longest one. Zeros at the end give all batches one
+    shape, and `take_steps` cuts those off again."""
+    longest, size, step = recipe.model_config().layout, _batch_size(recipe), start
+    layout_of = cache(longest.at_digits)
+    for many in _stretches(recipe, seed, start, recipe.most_steps):
+        for first in range(0, len(many), size):
+            own, digits = many[first : first + size], digits_at(recipe, step)
+            own = Questions(own.a[:, :digits], own.b[:, :digits], own.minus)
+            tokens, wanted = teacher_forced(layout_of(digits), own)
+            spare_tokens, spare_places = longest.length - tokens.shape[1], recipe.digits - digits
+            yield F.pad(tokens, (0, spare_tokens)), F.pad(wanted, (0, spare_places))
+            step += 1
 
 
 def stacked(parts: Sequence[Batch], axis: int) -> Batch:

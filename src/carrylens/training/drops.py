@@ -29,6 +29,8 @@ def drop_steps(losses: NDArray[np.floating], levels: NDArray[np.float64] | None 
     if len(losses) < WINDOW:
         return np.full(places, np.inf)
     smooth = np.lib.stride_tricks.sliding_window_view(losses, WINDOW, axis=0).mean(-1)
+    if np.isnan(smooth).any():  # with many lengths, not every step has every place
+        smooth = pd.DataFrame(losses).rolling(WINDOW, min_periods=1).mean().to_numpy()[WINDOW - 1 :]
     if levels is None:
         levels = np.broadcast_to([*[LEVEL] * (places - 1), LEADING_LEVEL], losses.shape)
     under = smooth < levels[WINDOW // 2 : -(WINDOW // 2)]

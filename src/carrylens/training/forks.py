@@ -31,7 +31,7 @@ StartLike = Parent | str | os.PathLike[str]
 # The settings that a fork must share with its parent, besides the layout.
 _SHAPE = (
     *("digits", "layers", "heads", "d_model", "d_mlp", "outputs"),
-    *("activation", "layer_norm", "attention_bias", "output_bias", "positions"),
+    *("activation", "layer_norm", "attention_bias", "output_bias", "positions", "window"),
 )
 
 
@@ -229,6 +229,9 @@ def _changed(
                 f"a fork keeps the shape of its start, in which {name} is "
                 f"{getattr(config, name)!r}, not {asked!r}{whose}"
             )
+    reach = checked_setting("max_digits", stated.get("max_digits", inherited.max_digits))
+    if reach != inherited.max_digits:
+        raise InputError("a fork keeps the position vectors of its start, so drop max_digits")
     changes = {**stated, "start_step": step}
     if inherited.listed_checkpoints and "steps" in stated:  # a shorter fork drops the later ones
         steps = checked_setting("steps", stated["steps"])

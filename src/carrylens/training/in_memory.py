@@ -14,7 +14,7 @@ from carrylens.runs.held import HeldRun
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.run import COMPLETE, DIVERGED, Run
 from carrylens.support.errors import UnmeasurableError
-from carrylens.training import data
+from carrylens.training import data, lengths
 from carrylens.training.machine import choose_device, cpu_threads
 from carrylens.training.optimiser import stacked_state, unstacked
 from carrylens.training.trial import Trial, new_trial
@@ -71,7 +71,7 @@ def _stack(recipe: Recipe, seeds: Sequence[int], device: torch.device) -> Trial:
 def _as_run(
     recipe: Recipe, seed: int, origin: str, losses: NDArray[np.float32], kept: int, model: Model
 ) -> Run:
-    is_finite = np.isfinite(losses.sum(1))
+    is_finite = lengths.is_finite(recipe, 0, losses)
     step = len(losses) if is_finite.all() else int(is_finite.argmin())
     status = COMPLETE if step == kept == recipe.steps else DIVERGED
     return MemoryRun(

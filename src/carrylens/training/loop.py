@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from carrylens.model.transformer import Model
@@ -17,7 +18,7 @@ from carrylens.runs.run import COMPLETE, DIVERGED, MANIFEST, TRAINING, Run, load
 from carrylens.support.errors import DivergedError
 from carrylens.support.files import owning
 from carrylens.support.streams import require_seed
-from carrylens.training import data, heldout, repair
+from carrylens.training import data, heldout, lengths, repair
 from carrylens.training.forks import Fork
 from carrylens.training.machine import choose_device, cpu_threads, require_threads
 from carrylens.training.moments import OnStep
@@ -159,7 +160,7 @@ def _train(
             _record_steps(record, first, step, due, review)
         if time.monotonic() >= next_save:
             next_save = _save_progress(going, step)
-        on_step(step, float(going[0].losses[step - 1].mean()))
+        on_step(step, float(pd.Series(going[0].losses[step - 1]).mean()))
 
 
 def _first_model(run: Run) -> Model:
@@ -187,7 +188,7 @@ def _steps_per_call(steps: int, seconds: float) -> int:
 def _record_steps(
     record: Record, first: int, stop: int, due: Milestones, review: Callable[[Run], bool]
 ) -> None:
-    is_finite = np.isfinite(record.losses[first:stop].sum(1))
+    is_finite = lengths.is_finite(record.run.stages[-1].recipe, first, record.losses[first:stop])
     if not is_finite.all():
         save(record, first + int(is_finite.argmin()), DIVERGED)
         return

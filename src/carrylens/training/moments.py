@@ -75,7 +75,7 @@ def _replay(
                 count = min(STEPS_PER_CALL, end - first)
                 batches = data.stacked(list(islice(stream, count)), 0)
                 losses = take_steps(state, stage.recipe, first, *batches, stage.optimiser_start)
-                on_step(first + count, float(losses[-1].mean()))
+                on_step(first + count, float(losses[-1].nanmean()))
             stored = run.own_model(end)
             if not same_tensors(state.model.weights, stored.weights):
                 return None

@@ -1,17 +1,22 @@
 """AdamW steps, by the engine or by PyTorch, with their state as tensors that are easy to store."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from carrylens.arithmetic.questions import MAX_DIGITS
+from carrylens.model.config import ModelConfig
 from carrylens.model.fast.engine.calls import Stretch, can_run, engine_steps, make_learner
 from carrylens.model.fast.engine.steps import AdamW, Learner
 from carrylens.model.fast.folded import can_fold, folded_forward
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.recipe import Recipe
+from carrylens.training import lengths
 
 ADAM_EPS = 1e-8
 REPAIR_RATE = 0.3  # of the learning rate: enough to mend, too little to undo what was learnt
@@ -91,24 +96,31 @@ def take_steps(
     rates = [learning_rate(recipe, step, optimiser_start) for step in steps]
     age = first - optimiser_start
     is_stacked = tokens.ndim == 4
-    if recipe.folded and not is_stacked and state.forward is None and can_run(state.model):
+    is_usual = recipe.folded and recipe.min_digits is None and state.forward is None
+    if is_usual and not is_stacked and can_run(state.model):
         adam = AdamW(float(recipe.beta1), float(recipe.beta2), ADAM_EPS, float(recipe.weight_decay))
         stretch = Stretch(age, rates, tokens, digits)
         learner, place_weights = state.learner(recipe.frozen), recipe.place_weights or None
         return engine_steps(learner, state.model.config, adam, stretch, place_weights)
-    each = zip(range(age, age + len(rates)), rates, tokens, digits, strict=True)
+    each = zip(steps, range(age, age + len(rates)), rates, tokens, digits, strict=True)
     return torch.stack([_autograd_step(state, recipe, *batch) for batch in each])
 
 
 def _autograd_step(
-    state: State, recipe: Recipe, age: int, rate: float, tokens: Tensor, digits: Tensor
+    state: State, recipe: Recipe, step: int, age: int, rate: float, tokens: Tensor, digits: Tensor
 ) -> Tensor:
     trained = [name for name in state.model.weights if name not in recipe.frozen]
     weights = [state.model.weights[name] for name in trained]
-    device = weights[0].device
-    logits = _logits(state, recipe.folded, tokens.to(device))
-    losses = digit_loss(logits, digits.to(device)).mean(-2)
-    weighted = losses * losses.new_tensor(recipe.place_weights) if recipe.place_weights else losses
+    device, config = weights[0].device, state.model.config
+    places = list(config.places)
+    if recipe.min_digits is not None:
+        config = _at_digits(config, lengths.digits_at(recipe, step))
+        places = [*places[: config.digits], *places[recipe.digits :]]
+        tokens, digits = tokens[..., : config.layout.length], digits[..., : len(places)]
+    logits = _logits(state, config, recipe.folded, step, tokens.to(device))
+    losses = weighted = digit_loss(logits, digits.to(device)).mean(-2)
+    if recipe.place_weights:
+        weighted = losses * losses.new_tensor(recipe.place_weights)[places]
     gradients = torch.autograd.grad(weighted.mean(-1).sum(), weights, materialize_grads=True)
     with torch.no_grad():
         adamw(
@@ -127,17 +139,28 @@ def _autograd_step(
             eps=ADAM_EPS,
             maximize=False,
         )
-    return losses.detach()
+    # A shorter sum's leading digit and sign count as the longest one's, and it lacks some places.
+    recorded = losses.new_full((*losses.shape[:-1], len(state.model.config.places)), math.nan)
+    recorded[..., places] = losses.detach()
+    return recorded
 
 
-def _logits(state: State, folded: bool, tokens: Tensor) -> Tensor:
-    model = state.model
+_at_digits = lru_cache(MAX_DIGITS)(ModelConfig.at_digits)
+
+
+def _logits(state: State, config: ModelConfig, folded: bool, step: int, tokens: Tensor) -> Tensor:
     if state.forward:
-        return state.forward(model, tokens)
-    config, positions = model.config, model.config.layout.positions
-    forward = folded_forward if folded and can_fold(config) else plain_forward
-    if tokens.ndim == 2:
-        return forward(model, tokens, positions)
-    each_seed = torch.vmap(lambda weights, own: forward(Model(config, weights), own, positions))
-    logits: Tensor = each_seed(model.weights, tokens)
-    return logits
+        return state.forward(state.model, tokens)
+    offsets = None
+    if config.positions == "coupled":
+        drawn = lengths.offsets_at(config, step, count=tokens.shape[-2])
+        offsets = torch.from_numpy(drawn).to(tokens.device)
+
+    def of_one_seed(weights: dict[str, Tensor], own: Tensor) -> Tensor:
+        model, positions = Model(config, weights), config.layout.positions
+        if folded and can_fold(config):
+            return folded_forward(model, own, positions)
+        return plain_forward(model, own, positions, offsets=offsets)
+
+    forward = of_one_seed if tokens.ndim == 2 else torch.vmap(of_one_seed)
+    return forward(state.model.weights, tokens)

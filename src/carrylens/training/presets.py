@@ -53,6 +53,22 @@ PRESETS = {
     "flawless": Recipe(
         heads=8, sum9_spread=0.9, steps=14_000, batch_size=128, cooldown=0.5, repairs=8
     ),
+    # The digits of one column share a position, and a token sees only the columns beside its own.
+    # So whatever it learns from sums of 1 to 10 digits holds at any place.
+    "long": Recipe(
+        digits=10,
+        min_digits=1,
+        max_digits=200,
+        layout="12 a 10 b 11 ~c",
+        positions="coupled",
+        window=1,
+        heads=2,
+        layer_norm=True,
+        sum9_spread=0.9,
+        steps=10_000,
+        cooldown=0.5,
+        evaluations=60,
+    ),
     "subtract": replace(_DEEP, operation="subtract"),
     # Each operation's loss curves are made of the evaluations, so it has more of those.
     "mixed": replace(_DEEP, operation="mixed", steps=24_000, evaluations=400),
@@ -67,12 +83,12 @@ class DefaultText(str):
     """A default that `is` can tell from the same text stated, which must not be ignored."""
 
 
-class _DefaultNumber(int): ...
+class DefaultNumber(int): ...
 
 
 # A fork inherits its preset and seed unless they are stated. So these defaults equal "quick" and 0,
 # and yet `is` tells them from a "quick" or a 0 that a user wrote.
-DEFAULT_PRESET, DEFAULT_SEED = DefaultText("quick"), _DefaultNumber(0)
+DEFAULT_PRESET, DEFAULT_SEED = DefaultText("quick"), DefaultNumber(0)
 
 
 def named_recipe(preset: str) -> Recipe:

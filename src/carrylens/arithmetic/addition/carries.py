@@ -6,7 +6,7 @@ one more place than there are columns.
 
 import numpy as np
 
-from carrylens.arithmetic.questions import Digits, Mask, Questions
+from carrylens.arithmetic.questions import Depths, Digits, Mask, Questions
 from carrylens.arithmetic.tasks import DIGIT_TASKS, NEAR_MISS
 
 
@@ -22,10 +22,10 @@ def sum9(questions: Questions) -> Mask:
     return np.asarray(questions.a + questions.b == 9)
 
 
-def depth(questions: Questions) -> Digits:
+def depth(questions: Questions) -> Depths:
     """0 where no carry arrives; d where it was forced d columns below and crossed d - 1 Sum9s."""
     forced, nine = force_carry(questions), sum9(questions)
-    depths = np.zeros((len(questions), questions.digits + 1), np.int8)
+    depths = np.zeros((len(questions), questions.digits + 1), np.int16)
     for column in range(questions.digits):
         arriving = depths[:, column]
         passed_on = np.where(nine[:, column] & (arriving > 0), arriving + 1, 0)
@@ -35,7 +35,7 @@ def depth(questions: Questions) -> Digits:
 
 def digit_task(questions: Questions) -> Digits:
     """Index into `DIGIT_TASKS`. A carry is scored on the digit that receives it."""
-    return np.minimum(depth(questions), 2)
+    return np.minimum(depth(questions), 2).astype(np.int8)
 
 
 def near_miss(questions: Questions) -> Mask:

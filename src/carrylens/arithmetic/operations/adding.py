@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from carrylens.arithmetic.addition import carries, samplers, shares
 from carrylens.arithmetic.operations.operation import PLUS, Operation
-from carrylens.arithmetic.questions import Digits, Mask, Questions
+from carrylens.arithmetic.questions import Depths, Digits, Mask, Questions, SomeIntegers
 from carrylens.arithmetic.tasks import BASE_TASKS, DIGIT_TASKS
 
 
@@ -32,7 +32,7 @@ class Addition(Operation):
     def answer(self, questions: Questions) -> Digits:
         return _with_sign(carries.answer(questions), PLUS)
 
-    def depth(self, questions: Questions) -> Digits:
+    def depth(self, questions: Questions) -> Depths:
         return _with_sign(carries.depth(questions), 0)
 
     def answer_given(self, questions: Questions, carried: Mask | bool) -> Digits:
@@ -75,8 +75,8 @@ class Addition(Operation):
         return samplers.redraw(rng, questions, where, kind)
 
 
-def _with_sign(digits: Digits, sign: int) -> Digits:
-    return np.concatenate([digits, np.full((len(digits), 1), sign)], 1, dtype=np.int8)
+def _with_sign(by_place: SomeIntegers, of_sign: int) -> SomeIntegers:
+    return np.concatenate([by_place, np.full((len(by_place), 1), of_sign, by_place.dtype)], 1)
 
 
 ADDITION = Addition()

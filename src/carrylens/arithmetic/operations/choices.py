@@ -8,7 +8,7 @@ from numpy.random import Generator
 from carrylens.arithmetic.operations.adding import ADDITION
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.subtracting import SUBTRACTION
-from carrylens.arithmetic.questions import Digits, Mask, Questions
+from carrylens.arithmetic.questions import Depths, Digits, Mask, Questions, SomeIntegers
 from carrylens.arithmetic.tasks import task_named
 from carrylens.support.errors import InputError
 
@@ -64,11 +64,11 @@ def answer(questions: Questions) -> Digits:
     return _by_row(questions, lambda operation: operation.answer(questions))
 
 
-def depth(questions: Questions) -> Digits:
+def depth(questions: Questions) -> Depths:
     return _by_row(questions, lambda operation: operation.depth(questions))
 
 
-def _by_row(questions: Questions, compute: Callable[[Operation], Digits]) -> Digits:
+def _by_row(questions: Questions, compute: Callable[[Operation], SomeIntegers]) -> SomeIntegers:
     found = [compute(operation) for operation in operations_in(questions)]
     if len(found) == 1:
         return found[0]

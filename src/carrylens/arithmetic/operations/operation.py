@@ -15,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from carrylens.arithmetic.addition import carries, samplers
-from carrylens.arithmetic.questions import Digits, Mask, Questions
+from carrylens.arithmetic.questions import Depths, Digits, Mask, Questions
 from carrylens.arithmetic.tasks import BASE_ADD, DIGIT_TASKS, FORCE_CARRY, SUM9
 
 PLUS, MINUS = 10, 11  # the tokens of the two signs, between the operands and in the answer
@@ -76,7 +76,7 @@ class Operation(ABC):
     def answer(self, questions: Questions) -> Digits: ...
 
     @abstractmethod
-    def depth(self, questions: Questions) -> Digits:
+    def depth(self, questions: Questions) -> Depths:
         """0 where no carry arrives, and d where it was forced d columns below."""
 
     @abstractmethod

@@ -19,7 +19,7 @@ from carrylens.arithmetic import tasks
 from carrylens.arithmetic.addition import carries, samplers, shares
 from carrylens.arithmetic.addition.shares import FORCE_CARRY_SHARE, SUM9_SHARE
 from carrylens.arithmetic.operations.operation import MINUS, PLUS, Operation
-from carrylens.arithmetic.questions import Digits, Mask, Questions
+from carrylens.arithmetic.questions import Depths, Digits, Mask, Questions
 
 
 class Subtraction(Operation):
@@ -54,7 +54,7 @@ class Subtraction(Operation):
     def answer(self, questions: Questions) -> Digits:
         return self.answer_given(questions, self.depth(questions) > 0)
 
-    def depth(self, questions: Questions) -> Digits:
+    def depth(self, questions: Questions) -> Depths:
         of_sign = carries.depth(_twin(questions))[:, -1:]
         return np.concatenate([carries.depth(self.twins(questions, 0)), of_sign], 1)
 

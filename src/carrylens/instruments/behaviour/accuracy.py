@@ -14,7 +14,7 @@ from carrylens.arithmetic import tasks
 from carrylens.arithmetic.operations.choices import is_of, operations_in
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.tables import OPERATION, labelled
-from carrylens.arithmetic.questions import Questions
+from carrylens.arithmetic.questions import SHORT_DIGITS, Questions
 from carrylens.model.any_model import AnyModel
 from carrylens.model.batch import wanted_digits
 from carrylens.model.by_operation import model_for
@@ -30,7 +30,7 @@ from carrylens.support.streams import Stream, require_seed
 MAX_QUESTIONS = 100_000_000
 DISTRIBUTIONS = {"uniform": Operation.uniform, "enriched": Operation.enriched}
 GIVEN = "given"  # the distribution of a user's own questions
-_AT_ONCE = 20_000  # keeps memory flat
+_AT_ONCE, _LONG_AT_ONCE = 20_000, 500  # questions, which keeps memory flat
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,12 +128,14 @@ def evaluate_operation(
 ) -> Evaluation:
     """As `evaluate`, for a model of one operation. Its tables are not labelled with it."""
     rng, digits = default_rng([seed, Stream.EVALUATION]), model.config.digits
-    at_once = min(_AT_ONCE, most_at_once(model))
+    at_once = _at_once(model)
     sizes = [min(at_once, count - done) for done in range(0, count, at_once)]
     batches = (
         DISTRIBUTIONS[distribution](model.config.operation, rng, size, digits) for size in sizes
     )
     # A donor or a value that belongs to one question cannot serve the extra ones of `_by_depth`.
+    # And a long sum has too many places and depths for each pair to get questions of its own.
+    asks_each_depth = asks_each_depth and digits <= SHORT_DIGITS
     if not asks_each_depth or any(is_per_question(change) for change in changes):
         return _score(model, batches, count, changes, distribution, on_progress)
     each = min(max(count // (digits + 1) ** 2, 200), at_once)
@@ -152,7 +154,7 @@ def evaluate_on(
     if count == 0:
         raise InputError("there are no questions to run")
     model.config.layout.require_fitting(questions)
-    changes, at_once = settled(model, interventions, count), min(_AT_ONCE, most_at_once(model))
+    changes, at_once = settled(model, interventions, count), _at_once(model)
     found: dict[Operation, Evaluation] = {}
     for operation in operations_in(questions):
         rows = np.flatnonzero(is_of(operation, questions))
@@ -162,6 +164,12 @@ def evaluate_on(
         view = model_for(operation, model)
         found[operation] = _score(view, batches, len(rows), own_changes, GIVEN, progress)
     return _together(model, found)
+
+
+def _at_once(model: AnyModel) -> int:
+    return min(
+        _AT_ONCE if model.config.digits <= SHORT_DIGITS else _LONG_AT_ONCE, most_at_once(model)
+    )
 
 
 def _from(start: int, on_progress: Callable[[int], None]) -> Callable[[int], None]:

@@ -38,14 +38,13 @@ def drops(run: Run, losses: NDArray[np.float64]) -> pd.DataFrame:
 def brief_losses(run: Run, losses: NDArray[np.float64]) -> pd.DataFrame:
     """Each place's mean `loss` over stretches that grow with the `step`, as most happens early."""
     borders = np.unique((np.linspace(0, 1, POINTS + 1) ** 2 * len(losses)).round().astype(int))
+    stretch = np.repeat((borders[:-1] + borders[1:] - 1) // 2, np.diff(borders))
+    by_place = pd.DataFrame(losses)[_varying(run.config.layout)].groupby(stretch).mean().round(3)
     rows = [
-        (
-            run.first_step + (start + stop - 1) // 2,
-            place,
-            round(losses[start:stop, place].mean(), 3),
-        )
-        for start, stop in pairwise(borders)
-        for place in _varying(run.config.layout)
+        (run.first_step + step, place, loss)
+        for step, row in zip(by_place.index, by_place.to_numpy(), strict=True)
+        for place, loss in zip(by_place.columns, row, strict=True)
+        if not np.isnan(loss)
     ]
     return pd.DataFrame(rows, columns=["step", "place", "loss"])
 

@@ -30,10 +30,12 @@ def own_answers(run: Run) -> pd.DataFrame:
 
 def own_losses(run: Run, heldout: pd.DataFrame) -> pd.DataFrame:
     """As `Run.losses`. A mixed run's batches hold both operations, so it gives held-out losses.
+    So does a run of many lengths, whose batches each lack some places.
 
     `heldout` is the run's whole record, which shows it to be mixed even if it is seen as one part.
     """
-    if len(operations_of(heldout)) <= 1:
+    has_many_lengths = any(stage.recipe.min_digits for stage in run.stages)
+    if len(operations_of(heldout)) <= 1 and not has_many_lengths:
         return run.losses()
     config, losses = run.config, {}
     own = own_rows(heldout, config.operation)

@@ -109,7 +109,7 @@ def _digits(group: Group, seeds: int, is_mixed: bool) -> Iterator[Figure]:
 def _loss_drawn(group: Group, is_mixed: bool) -> str:
     """A batch that holds two operations gives no training loss of either."""
     recipe = group.recipe
-    if recipe is None or is_mixed:
+    if recipe is None or is_mixed or recipe.min_digits:
         return "Test loss"
     if group.has_sign and recipe.start_step is not None:  # it may have begun with both
         return "Loss"
