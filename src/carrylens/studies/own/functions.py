@@ -1,5 +1,6 @@
 """A user's function of a model, as a table that a study measures of each run."""
 
+import dis
 import hashlib
 import inspect
 from collections.abc import Mapping
@@ -104,9 +105,10 @@ def _description(value: Any, depth: int) -> object:
 
 
 def _names_in(code: CodeType) -> list[str]:
-    """With those of the lambdas and comprehensions inside it."""
+    """The global names that it reads, with those of the lambdas and comprehensions inside it."""
+    own = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
     inside = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return sorted({*code.co_names, *(name for each in inside for name in _names_in(each))})
+    return sorted({*own, *(name for each in inside for name in _names_in(each))})
 
 
 def _is_imported(thing: object, user: Any) -> bool:
