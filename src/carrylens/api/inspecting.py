@@ -4,7 +4,7 @@ import math
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,9 +43,11 @@ from carrylens.model.config import own_shape
 from carrylens.model.interventions import Interventions, as_list, require_within
 from carrylens.model.offers import Offer
 from carrylens.proof.certificate import Certificate
+from carrylens.proof.neighbourhoods.cases import require_local
+from carrylens.proof.neighbourhoods.stored import certificate_path, certify_length
 from carrylens.proof.stored import certify_run
 from carrylens.proof.tables import require_provable
-from carrylens.runs.held import HeldRun
+from carrylens.runs.held import HeldRun, RunAtDigits
 from carrylens.runs.run import MANIFEST, Run
 from carrylens.runs.saving import save_model
 from carrylens.support.errors import InputError, InputWarning, UnmeasurableError, require_count
@@ -109,13 +111,16 @@ def _evaluating(count: int, progress: bool, is_long: bool) -> Iterator[Callable[
 def certify(
     run: RunLike,
     *,
+    digits: int | None = None,
     time_limit: float | None = None,
     threads: int | None = None,
     step: int | None = None,
     progress: bool = True,
 ) -> Certificate:
-    """Prove how many of all questions a one-layer ReLU model without LayerNorm gets right.
+    """Prove how many of all questions a one-layer ReLU model gets right.
 
+    It must have no LayerNorm, or else coupled positions and a window of 1, like the preset `long`.
+    `digits` proves sums of another length than the model's own.
     It searches for at most `time_limit` seconds. Called again, it goes on where it stopped.
     """
     if time_limit is not None and not time_limit >= 0:
@@ -123,6 +128,8 @@ def certify(
     require_threads(threads)
     opened, seconds = open_run(run), math.inf if time_limit is None else time_limit
     opened.config.require(Offer.WEIGHTS)
+    if digits is not None:
+        opened = opened.at_digits(digits)
     if opened.config.layout.has_sign:
         raise InputError(
             "certify proves plain addition alone, and this model subtracts or writes a sign. To "
@@ -131,6 +138,9 @@ def certify(
     if not opened.config.layout.has_leading_digit:
         raise InputError("certify needs a layout with every answer digit, the leading one too")
     model = opened.own_model(step)
+    config = model.config
+    if config.positions == "coupled" or config.window is not None or config.digits > SHORT_DIGITS:
+        return _certify_long_sums(opened, step, seconds, threads, progress)
     require_provable(model)
     if isinstance(opened, HeldRun):
         with tempfile.TemporaryDirectory() as scratch:
@@ -143,6 +153,29 @@ def certify(
             seconds,
             threads,
             lambda share, wrong: update(share, f"{wrong:,} wrong so far"),
+        )
+
+
+def _certify_long_sums(
+    run: Run, step: int | None, seconds: float, threads: int | None, progress: bool
+) -> Certificate:
+    """The proofs of every length are kept with the stored run, if there is one."""
+    model = run.own_model(step)
+    require_local(model)
+    source, path = run.source if isinstance(run, RunAtDigits) else run, None
+    if not isinstance(source, HeldRun):
+        at_step = run.checkpoints[-1] if step is None else step
+        path = certificate_path(source.path, at_step, model.config.digits)
+    with (
+        owning(source.path, MANIFEST) if path else nullcontext(),
+        progress_bar("certifying", len(model.config.places), progress) as update,
+    ):
+        return certify_length(
+            model,
+            path,
+            seconds,
+            threads,
+            lambda done, faulty: update(done, f"errors at {faulty} of {done} places so far"),
         )
 
 

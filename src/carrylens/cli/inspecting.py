@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import carrylens
+from carrylens.cli.long_proof import print_long_proof
 from carrylens.cli.options import Csv, Device, Json, OtherDigits, RunPath, Step
 from carrylens.cli.output import (
     print_json,
@@ -96,6 +97,7 @@ def _errors(scores: Mapping[str, Any]) -> str:
 
 def certify(
     run: RunPath,
+    digits: OtherDigits = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop searching after this long.")
     ] = None,
@@ -106,12 +108,18 @@ def certify(
 ) -> None:
     """Prove how many of all questions a one-layer model gets right. Run again to resume.
 
-    The model must have ReLU and no LayerNorm. The first use spends up to a minute compiling, which
-    does not count towards the time limit.
+    The model must have ReLU. With coupled positions and a window of 1, as the preset long has, sums
+    of hundreds of digits can be proved. Any other model must have no LayerNorm, and the first use
+    then spends up to a minute compiling, which does not count towards the time limit.
     """
     import pandas as pd
 
-    proof = carrylens.certify(run, time_limit=time_limit, threads=threads, step=step)
+    from carrylens.proof.neighbourhoods.counting import LengthCertificate
+
+    proof = carrylens.certify(run, digits=digits, time_limit=time_limit, threads=threads, step=step)
+    if isinstance(proof, LengthCertificate):
+        print_long_proof(proof, as_json, csv)
+        return
     examples = list(proof.counterexamples)
     tables = {"places": proof.places, "counterexamples": pd.DataFrame({"question": examples})}
     save_tables(csv, "certify", tables)
@@ -130,7 +138,9 @@ def certify(
     print("This is proved, for exact arithmetic on the model's weights.")
     if proof.undecided:
         print(f"{proof.undecided:,} are undecided: their margin is too thin to tell from rounding.")
-    if not proof.finished:
+    if not proof.finished and digits not in (None, carrylens.load_run(run).config.digits):
+        print("The time ran out. For this model, only a proof at its own length is saved.")
+    elif not proof.finished:
         print(
             "The time ran out. The same command goes on from here."
             if high - low < total
