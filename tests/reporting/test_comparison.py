@@ -1,6 +1,7 @@
 """Recipes side by side, on planted tables."""
 
 import re
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -78,7 +79,7 @@ def test_a_pdf_has_the_width_that_was_asked_for(width, tmp_path):
 def test_latex_has_the_medians_and_keeps_names_as_text():
     latex = Comparison(of_drops(planted(d_model=[16, 32], lr=[0.001])), "step", 85).latex
     assert "d\\_model & seeds & place 0 & place 1 \\\\" in latex
-    assert "16 & 7 & 100 [97, 102] & not reached [50, $\\infty$], 6 never" in latex
+    assert "16 & 7 & 100 [97, 102] & not reached [50, $\\infty$], 6 censored" in latex
 
 
 def test_three_settings_leave_a_chart_for_each_place_and_none_is_rounded_to_100_percent():
@@ -93,3 +94,35 @@ def test_only_a_grid_opens_a_study_with_the_comparison():
     grid = planted(1, layout=["standard", "a 10 b 11 ~c"])
     assert next(place_figures(PAPER.whole_page, grid)).file == "compare-drops"
     assert grid_settings([*grid, Group("deep", 5, Recipe(layers=2), grid[0].runs)]) == []
+
+
+def test_seeds_that_a_table_leaves_out_are_missing():
+    groups = planted(lr=[0.001, 0.002])
+    cells = compare(groups, pooled(groups, tables.DROPS).query("dropped"), "step").medians
+    assert list(cells.missing) == [0, 6, 0, 6]
+    assert list(cells["median"].isna()) == [False, True, False, True]
+
+
+def test_the_leading_digit_is_not_joined_to_a_longer_sums_place():
+    short, long = planted(digits=[1, 2])
+    cells = of_drops([replace(short, digits=1), replace(long, digits=2)]).medians
+    assert cells[["digits", "place"]].to_numpy().tolist() == [
+        [1, "0"],
+        [2, "0"],
+        [2, "1"],
+        [1, "leading"],
+    ]
+
+
+def test_drops_before_a_fork_are_said_to_be_the_parents():
+    (caveat,) = of_drops(planted(start_step=[60], lr=[0.001, 0.004])).caveats
+    assert caveat.startswith("9 of the 28 steps came before their run was forked")
+
+
+def test_no_line_says_that_training_ended_where_some_recipe_went_on():
+    def marks(groups):
+        spec = comparison_chart(of_drops(groups), "step").to_dict()
+        return [layer["mark"].get("strokeDash") for layer in spec["layer"]]
+
+    assert [3, 3] in marks(planted(steps=[300], lr=[0.001, 0.002]))
+    assert [3, 3] not in marks(planted(steps=[200, 300]))

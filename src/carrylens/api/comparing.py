@@ -36,4 +36,4 @@ class Comparison:
         return standalone(for_print(self._compared, self._title, self._millimetres))
 
     def __repr__(self) -> str:
-        return readable(self._compared).to_string(index=False)
+        return "\n".join([readable(self._compared).to_string(index=False), *self._compared.caveats])

@@ -34,7 +34,7 @@ from carrylens.studies.stored.results import planned_groups, read_groups
 from carrylens.studies.study import REPORT, conclude, conclude_again, save_conclusion
 from carrylens.studies.tables import name_for, save_tidy, stored_table
 from carrylens.support.errors import InputError, InputWarning, UnmeasurableError
-from carrylens.support.files import owning
+from carrylens.support.files import marked, owning
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ class Study:
         plan = self._plan()
         table = measure_runs(self.path, plan.members, function, steps, jobs, progress)
         try:
-            save_tidy(self.path, name_for(function, table, plan), table)
+            save_tidy(self.path, name_for(function, table, plan), marked(table))
         except (InputError, OSError) as error:  # the table itself is sound, and may have cost hours
             warnings.warn(f"the table is not stored: {error}", InputWarning, stacklevel=2)
         return table

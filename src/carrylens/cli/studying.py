@@ -206,13 +206,18 @@ def _print_drops(done: "carrylens.Study") -> None:
     from carrylens.reporting.comparison.words import readable
 
     try:
-        rows = readable(done.compare()._compared)
+        compared = done.compare()._compared
     except InputError:  # no run has a drop to date, as with forks of a model that adds
         return
+    rows = readable(compared)
     print("The step of each digit's drop: the median seed, and its 95% interval from 6 seeds up.")
     print_table(rows.head(_ROWS_PRINTED))
     if len(rows) > _ROWS_PRINTED:
         print(f"... and {len(rows) - _ROWS_PRINTED:,} more rows.")
+    for caveat in compared.caveats:
+        print(caveat)
+    if diverged := int((done.runs.status == "diverged").sum()):
+        print(f"{diverged:,} of the {len(done.runs):,} runs diverged. They still count.")
     print(f"\nEach run's drops: {done.path / 'tables' / 'drops.csv'}")
 
 

@@ -1,7 +1,7 @@
 """One column of a table, set against the settings that a study varies."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -25,6 +25,7 @@ class Compared:
     by: tuple[str, ...]  # what tells its cells apart. A cell has one value from each seed
     seeds: pd.DataFrame  # run, `by`, value, and `censored_at` if the value lies beyond that
     medians: pd.DataFrame  # `by`, median, low, high, seeds, censored, missing
+    caveats: tuple[str, ...] = ()  # sentences without which it could mislead
 
 
 def grid_settings(groups: Sequence[Group]) -> list[str]:
@@ -99,13 +100,65 @@ def compare(
     by = list(dict.fromkeys([*by, *(name for name in others if name != column)])) or ["recipe"]
     require_one_row_each(rows, column, by)
 
-    seeds = rows[["run", *by]].assign(value=rows[column].astype(float), censored_at=np.nan)
-    seeds["value"] = seeds.value.replace([np.inf, -np.inf], np.nan)
+    if pd.api.types.infer_dtype(rows[column], skipna=True) == "boolean":
+        raise InputError(
+            f"{column} is True or False, which has no useful median: summarise gives its share"
+        )
+
+    seeds = rows[["run", "recipe", *(name for name in by if name != "recipe")]].copy()
+    seeds["value"] = rows[column].astype(float).replace([np.inf, -np.inf], np.nan)
+    seeds["censored_at"] = np.nan
+    caveats = []
     if is_a_wait(table, column):
         # A seed that diverged will never get there, so it has waited as long as any could.
         planned = {group.name: group.recipe.most_steps for group in groups if group.recipe}
-        seeds["censored_at"] = rows.recipe.map(planned).where(seeds.value.isna())
-    return Compared(column, tuple(by), seeds, medians(seeds, by))
+        seeds["censored_at"] = seeds.recipe.map(planned).where(seeds.value.isna())
+        caveats += _before_forks(seeds, groups)
+    seeds = _with_absent_seeds(seeds, recipes, [name for name in by if name not in settings])
+    if PLACE in by and is_number(seeds[PLACE]):
+        digits = seeds.recipe.map({group.name: group.digits for group in groups})
+        if digits.nunique() > 1:
+            seeds = _with_named_ends(seeds, digits)
+        elif (seeds[PLACE] > digits).any():
+            caveats.append(f"Place {seeds[PLACE].max()} is the sign.")
+    seeds = seeds.reset_index(drop=True).drop(columns=[] if "recipe" in by else "recipe")
+    return Compared(column, tuple(by), seeds, medians(seeds, by), tuple(caveats))
+
+
+def _with_named_ends(seeds: pd.DataFrame, digits: "pd.Series[int]") -> pd.DataFrame:
+    """The leading digit of a short sum is not like the same place of a longer one."""
+    names = (seeds[PLACE] - digits).map({0: "leading", 1: "sign"})
+    in_order = seeds.assign(name=names.fillna("")).sort_values(["name", PLACE]).index
+    return seeds.assign(**{PLACE: names.astype(object).fillna(seeds[PLACE].astype(str))}).loc[
+        in_order
+    ]
+
+
+def _before_forks(seeds: pd.DataFrame, groups: Sequence[Group]) -> list[str]:
+    starts = {g.name: g.recipe.start_step for g in groups if g.recipe and g.recipe.start_step}
+    inherited = int((seeds.value <= seeds.recipe.map(starts)).sum())
+    if not inherited:
+        return []
+    return [
+        f"{inherited:,} of the {len(seeds):,} steps came before their run was forked, so no "
+        "setting of the fork could change them."
+    ]
+
+
+def _with_absent_seeds(
+    seeds: pd.DataFrame, recipes: Mapping[str, str], within: Sequence[str]
+) -> pd.DataFrame:
+    """A seed with no row where another of its recipe has one is there too, with no value."""
+    rows_of_a_run = seeds.groupby("run")
+    if any(
+        name != PLACE and rows_of_a_run[name].nunique().max() == 1
+        for name in within
+        if name != "recipe"
+    ):
+        return seeds  # such a column sorts the seeds, and none is expected under each of its values
+    cells = seeds.drop(columns=["run", "value", "censored_at"]).drop_duplicates()
+    every = cells.merge(pd.DataFrame(recipes.items(), columns=["run", "recipe"]))
+    return every.merge(seeds, how="left")
 
 
 def is_a_wait(table: pd.DataFrame, column: str) -> bool:

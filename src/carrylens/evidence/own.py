@@ -102,7 +102,10 @@ def _in_words(effect: Effect, part: Part) -> str:
     if effect.about is About.SHARE_OF_SEEDS:
         words += f" of {part.count} seeds"
     if effect.about is About.TYPICAL_SEED:
-        words += " in the median seed"
+        if (told := len(part.seeds)) < part.count:
+            words += f" in the median of the {told} with a value"
+        else:
+            words += " in the median seed"
     if part.interval:
         words += f" ({part.interval})"
     if effect.about is About.TYPICAL_SEED:

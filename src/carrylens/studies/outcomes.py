@@ -87,7 +87,7 @@ def _mastered(run: Results, task: str) -> float:
     if not run.has(tables.MASTERY):
         return np.nan
     step = mastered_everywhere(run[tables.MASTERY], task)
-    first = run[tables.HELDOUT].step.min()
+    first = run[tables.HELDOUT].step.min() if run.has(tables.HELDOUT) else 0  # a sweep may lack it
     if first > 0 and step == first:  # an imported history that begins after the event
         return np.nan
     return step

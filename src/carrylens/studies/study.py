@@ -182,7 +182,7 @@ def save_conclusion(
     write_json(folder / "findings.json", findings_document(found.findings, found.runs))
     write_table(folder / "results.csv", as_text(found.runs))
     if any(run.has(DROPS) for group in found.groups for run in group.runs):
-        save_tidy(folder, DROPS.name, tidy_table(found.groups, DROPS, found.plan))
+        save_tidy(folder, DROPS.name, as_text(tidy_table(found.groups, DROPS, found.plan)))
     if redraw:
         page = found.plan.experiment.whole_page
         explored = read_explored(folder, found.plan.members) if page.has_explorer else None

@@ -19,7 +19,7 @@ from carrylens.studies.experiment import Plan
 from carrylens.studies.outcomes import varied_settings
 from carrylens.studies.stored.results import read_groups
 from carrylens.support.errors import InputError
-from carrylens.support.files import as_text, read_table, require_replaceable, write_table
+from carrylens.support.files import read_table, require_replaceable, unmarked, write_table
 
 FOLDER = "tables"
 _OPENING = b"run,recipe,seed,"  # of every table that we write there
@@ -30,7 +30,7 @@ def stored_table(folder: Path, plan: Plan, name: str) -> pd.DataFrame:
     known = _by_name(plan)
     saved = {file.stem: file for file in sorted((folder / FOLDER).glob("[!.]*.csv"))}
     if name not in known and name in saved:
-        return read_table(saved[name]).astype({"seed": "Int64"})
+        return unmarked(read_table(saved[name])).astype({"seed": "Int64"})
     if name not in known:
         near = difflib.get_close_matches(str(name).lower(), known | saved, n=1)
         held = dict.fromkeys([*(m.name for member in plan.members for m in member.tables), *saved])
@@ -73,7 +73,7 @@ def tidy_table(groups: Sequence[Group], measurement: Measurement, plan: Plan) ->
 def save_tidy(folder: Path, name: str, table: pd.DataFrame) -> None:
     path = folder / FOLDER / f"{name}.csv"
     require_replaceable(path, lambda content: content.startswith(_OPENING))
-    write_table(path, as_text(table))
+    write_table(path, table)
 
 
 def name_for(function: object, table: pd.DataFrame, plan: Plan) -> str:

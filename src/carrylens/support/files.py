@@ -12,6 +12,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -179,6 +180,28 @@ def way_out(remedy: str) -> Iterator[None]:
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Mark text that a spreadsheet would run as a formula, for tables that hold users' names."""
     return table.map(lambda c: f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA) else c)
+
+
+def marked(table: pd.DataFrame) -> pd.DataFrame:
+    """As `as_text`, and text such as "007" or "NA" too, so that `unmarked` restores every cell."""
+
+    def mark(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and not _reads_as_itself(cell) else cell
+
+    return table.map(mark)
+
+
+def unmarked(table: pd.DataFrame) -> pd.DataFrame:
+    text = [name for name in table.columns if table[name].dtype.kind == "O"]
+    return table.assign(**{name: table[name].replace(r"^'", "", regex=True) for name in text})
+
+
+@lru_cache(4096)
+def _reads_as_itself(text: str) -> bool:
+    if not text.strip() or text.startswith(("'", *_FORMULA)):
+        return False
+    written = pd.Series([text]).to_csv(index=False)
+    return isinstance(pd.read_csv(io.StringIO(written)).iloc[0, 0], str)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -19,7 +19,7 @@ LEARNER = "quick_lr=0.03-1"
 
 
 def size(model):
-    return {"size": model.weights["embed.W_E"].norm(), "accuracy": 7, "word": "=1+1"}
+    return {"size": model.weights["embed.W_E"].norm(), "accuracy": 7, "word": "=1+1", "id": "007"}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -94,8 +94,10 @@ def test_a_users_columns_are_stored_and_hide_none_of_ours(swept):
         "size",
         "accuracy",
         "word",
+        "id",
     ]
     assert set(again.runs.measure_accuracy) == {7}
+    assert list(again.table("measure").iloc[0, -2:]) == ["=1+1", "007"]
     assert ",=1+1" not in (swept.path / "results.csv").read_text()
 
 
@@ -137,9 +139,7 @@ def test_a_function_with_a_bug_stops_the_sweep_early_and_can_be_mended(tmp_path,
 
 @pytest.mark.usefixtures("no_page")
 def test_a_table_of_the_history_is_what_a_study_measures(swept, tmp_path):
-    done = sweep(
-        tmp_path, tables=["Mastery", "heldout"], seeds=[1], grid={"lr": [0.03]}, evaluations=9
-    )
+    done = sweep(tmp_path, tables=["Mastery"], seeds=[1], grid={"lr": [0.03]}, evaluations=9)
     assert not list(tmp_path.rglob("*.safetensors"))
     assert done.runs.useforcecarry_step.between(10, 120).all()
     ours, theirs = (each.table("drops").query("run == @LEARNER").step for each in (done, swept))
@@ -148,8 +148,9 @@ def test_a_table_of_the_history_is_what_a_study_measures(swept, tmp_path):
 
 @pytest.mark.usefixtures("no_page")
 def test_a_seed_that_diverges_is_counted_and_never_drops(tmp_path):
-    done = sweep(tmp_path, grid={"lr": [1e30]}, seeds=1)
+    done = sweep(tmp_path, grid={"lr": [1e30]}, seeds=1, measure=size)
     assert list(done.runs.status) == ["diverged"]
+    assert "size" not in done.runs  # it would be that of the untrained weights
     assert done.table("drops")["last"].max() < 120
     assert set(done.compare().table["median"]) == {np.inf}
 

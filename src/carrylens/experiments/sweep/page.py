@@ -22,12 +22,12 @@ def _headlines(groups: Sequence[Group], _: Sequence[Finding]) -> Iterator[Statem
     if never := sum(int(steps.isna().sum()) for steps in drops):
         yield Statement(
             f"{never:,} of {sum(map(len, drops)):,} digits had not dropped when training ended.",
-            "They are censored. To see where they drop, train for more steps.",
+            "They are censored: they count, but are given no step.",
         )
     if diverged := sum(run.status == DIVERGED for run in runs):
         yield Statement(
             f"{diverged:,} of the {len(runs):,} runs diverged.",
-            "They still count, with the last weights that were numbers.",
+            "They count. Their accuracy is that of earlier weights, perhaps the untrained ones.",
         )
 
 

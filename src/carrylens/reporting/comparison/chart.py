@@ -31,6 +31,7 @@ from carrylens.support.survival import FEWEST_FOR_INTERVAL
 
 MAX_PANELS = 36
 _COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, "#CC79A7", GREY)  # Okabe and Ito's
+_LEGEND_WIDTH = 290  # which a phone has room for
 _POINTS_PER_MM = 72 / 25.4
 _SEED, _NEVER, _MEDIAN = "seed", "never", "median"  # the kinds of mark
 
@@ -40,6 +41,14 @@ class Size:
     width: int  # of all the panels of a row together
     font: int
     narrowest_panel: int
+
+    @property
+    def dot(self) -> float:
+        return self.font**2 / 7
+
+    @property
+    def line(self) -> float:
+        return self.font / 8
 
 
 ON_SCREEN = Size(width=840, font=11, narrowest_panel=260)
@@ -92,13 +101,24 @@ def comparison_chart(
         rows["_hue"], colour = rows[hue].map(written), colour_of(rows[hue], size)
 
     width = min(size.width // columns, 560)
-    panel = alt.layer(*_layers(rows, x, y, colour, is_a_scale(rows[along]), size)).properties(
+    layers = _layers(x, y, colour, is_a_scale(rows[along]), size)
+    if rows.censored_at.notna().any():
+        abreast = len(compared.medians.drop_duplicates(list(compared.by[:2])))
+        layers += _censored_layers(
+            rows, x, y, colour, size, has_room=width / abreast > 1.6 * size.font
+        )
+    panel = alt.layer(*layers).properties(
         width=width, height=int(min(max(0.75 * width, 12 * size.font), 300))
     )
     chart: Any
     if len(compared.by) > 2:
         order = _name_the_panels(rows, compared)
-        header = alt.Header(labelFontSize=size.font + 1, labelLimit=width, labelPadding=3)
+        header = alt.Header(
+            labelFontSize=size.font + 1,
+            labelLimit=width,
+            labelPadding=3,
+            labelExpr="split(datum.value, ', ')",
+        )
         facet = alt.Facet("_panel:N", sort=order, header=header)
         chart = panel.facet(facet, data=rows, columns=columns, spacing=size.font)
         chart = chart.resolve_axis(x="independent")
@@ -153,35 +173,45 @@ def colour_of(values: "pd.Series[Any]", size: Size) -> alt.Color:
         symbolType="circle",
         symbolSize=5 * size.font,
         symbolLimit=100,
-        columns=max(int(min(size.width, 560) // entry), 1),
+        labelLimit=min(size.width, _LEGEND_WIDTH),
+        columns=max(int(min(size.width, _LEGEND_WIDTH) // entry), 1),
         columnPadding=size.font,
         offset=size.font,
     )
     return alt.Color("_hue:O", scale=scale, title=str(values.name), legend=legend)
 
 
-def _layers(
-    rows: pd.DataFrame, x: alt.X, y: alt.Y, colour: Any, is_joined: bool, size: Size
-) -> list[alt.Chart]:
-    def of(mark: str) -> alt.Chart:
-        return alt.Chart().transform_filter(alt.datum.mark == mark).encode(x=x, y=y, color=colour)
+def _marks(mark: str, x: alt.X, y: alt.Y, colour: Any) -> alt.Chart:
+    return alt.Chart().transform_filter(alt.datum.mark == mark).encode(x=x, y=y, color=colour)
 
-    dot, thin = size.font**2 / 7, size.font / 8
+
+def _layers(x: alt.X, y: alt.Y, colour: Any, is_joined: bool, size: Size) -> list[alt.Chart]:
+    seeds, medians = (_marks(mark, x, y, colour) for mark in (_SEED, _MEDIAN))
     layers = [
-        of(_SEED).mark_circle(size=dot, opacity=0.5),
-        of(_MEDIAN).mark_rule(strokeWidth=thin).encode(y=_as(y, "low"), y2="_top:Q"),
-        of(_MEDIAN).mark_point(shape="diamond", filled=True, size=4 * dot, opacity=1),
+        seeds.mark_circle(size=size.dot, opacity=0.5),
+        medians.mark_rule(strokeWidth=size.line).encode(y=_as(y, "low"), y2="_top:Q"),
+        medians.mark_point(shape="diamond", filled=True, size=4 * size.dot, opacity=1),
     ]
     if is_joined:  # a median that was not reached leaves a gap
-        layers.insert(0, of(_MEDIAN).mark_line(strokeWidth=thin, tooltip=False))
-    if rows.censored_at.notna().any():
-        limit = alt.Chart().transform_aggregate(_y="max(censored_at)").encode(y=y)
-        count = of(_MEDIAN).mark_text(fontSize=size.font, dy=-size.font)
-        layers += [
-            limit.mark_rule(color=GREY, strokeDash=[3, 3]),
-            of(_NEVER).mark_point(shape="triangle-up", size=1.5 * dot, strokeWidth=thin / 2),
-            count.encode(y=_as(y, "_strip"), text="censored:Q"),
-        ]
+        layers.insert(0, medians.mark_line(strokeWidth=size.line, tooltip=False))
+    return layers
+
+
+def _censored_layers(
+    rows: pd.DataFrame, x: alt.X, y: alt.Y, colour: Any, size: Size, has_room: bool
+) -> list[alt.Chart]:
+    """`has_room` is whether their counts can stand side by side."""
+    never = _marks(_NEVER, x, y, colour)
+    layers = [never.mark_point(shape="triangle-up", size=1.5 * size.dot, strokeWidth=size.line / 2)]
+    if rows.censored_at.min() >= rows[["value", "censored_at"]].max(axis=None):
+        end = alt.Chart().transform_aggregate(_y="max(censored_at)").encode(y=y)
+        layers.append(end.mark_rule(color=GREY, strokeDash=[3, 3]))
+    else:  # the recipes end at different steps
+        ends = never.encode(y=_as(y, "censored_at"), color=alt.value(GREY))
+        layers.append(ends.mark_point(shape="stroke", size=size.dot, tooltip=False))
+    if has_room:
+        counts = _marks(_MEDIAN, x, _as(y, "_strip"), colour).encode(text="censored:Q")
+        layers.append(counts.mark_text(fontSize=size.font, dy=-size.font))
     return layers
 
 
@@ -214,9 +244,9 @@ def _note(compared: Compared) -> str:
         sentences.append(f"An interval takes {FEWEST_FOR_INTERVAL} seeds.")
     if cells.censored.any():
         sentences.append(
-            "Triangles, with their count, are seeds that had not got there when training ended "
-            "(dashed). If they are half or more, there is no median."
+            "Triangles are seeds that had not got there when training ended, at the grey dashes. "
+            "If they are half or more, there is no median."
         )
     if missing := cells.missing.sum():
         sentences.append(f"{missing:,} values are missing, and leave no median.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *compared.caveats])

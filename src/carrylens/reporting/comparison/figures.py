@@ -57,7 +57,7 @@ def comparison_figures(groups: Sequence[Group]) -> Iterator[Figure]:
         [(run.name, run.accuracy) for group in groups for run in group.runs],
         columns=["run", "accuracy"],
     )
-    caption = "On uniform questions, when training ended. A run that diverged counts too."
+    caption = "On uniform questions, at the end. A run that diverged counts, with earlier weights."
     yield from _of_column(groups, scores, "accuracy", "accuracy", "Whole answers right", caption)
     for measurement in measured:
         if measurement.is_users:
@@ -69,8 +69,13 @@ def _of_own_table(groups: Sequence[Group], table: pd.DataFrame) -> Iterator[Figu
     if table.duplicated(list(table.columns.intersection(["run", PLACE]))).any():
         return
     taken = ["seed", PLACE, *settings_table(groups)]
-    numbers = table.select_dtypes(["number", "bool"]).columns.drop(taken, errors="ignore")
+    numbers = (
+        table.select_dtypes("number").dropna(axis=1, how="all").columns.drop(taken, errors="ignore")
+    )
     caption = "As your own function measured it, when training ended."
+    if PLACE not in table:  # so that a recipe whose seeds all diverged is seen to be missing
+        runs = pd.DataFrame({"run": [run.name for group in groups for run in group.runs]})
+        table = runs.merge(table, how="left")
     for number, column in enumerate(numbers[:MAX_OWN_COLUMNS], 1):
         yield from _of_column(groups, table, column, f"measure-{number}", column, caption)
 
@@ -94,6 +99,7 @@ def _of_column(
     )
     rows = readable(whole)
     caption = "The median over the seeds, and in brackets its 95% interval, if there are enough."
+    caption = " ".join([caption, *whole.caveats])
     if len(rows) > MAX_TABLE_ROWS:
         caption += f" These are the first {MAX_TABLE_ROWS} of {len(rows):,} rows."
     yield Figure(
@@ -126,7 +132,9 @@ def _small_enough(compared: Compared) -> Iterator[tuple[list[str], Compared]]:
     *by, last = compared.by
     for value in in_order(compared.medians[last]):
         seeds, cells = (rows[rows[last] == value] for rows in (compared.seeds, compared.medians))
-        for words, part in _small_enough(Compared(compared.column, tuple(by), seeds, cells)):
+        for words, part in _small_enough(
+            replace(compared, by=tuple(by), seeds=seeds, medians=cells)
+        ):
             yield [*words, f"{last} {written(value)}"], part
 
 

@@ -18,7 +18,7 @@ def title_of(column: str, table: pd.DataFrame) -> str:
 
 
 def readable(compared: Compared) -> pd.DataFrame:
-    """Cells such as "250 [210, 340], 1 never". Places, if they are few, get a column each."""
+    """Cells such as "250 [210, 340], 1 censored". Places, if they are few, get a column each."""
     cells = compared.medians
     is_share = str(compared.column).endswith("accuracy") and not cells["median"].gt(1).any()
     texts = [_cell(row, is_share) for row in cells.to_dict("records")]
@@ -46,7 +46,7 @@ def _cell(row: dict[object, float], is_share: bool) -> str:
     text = NOT_REACHED if math.isinf(row["median"]) else number(row["median"])
     if not math.isnan(row["low"]) and row["censored"] < row["seeds"]:
         text += f" [{number(row['low'])}, {number(row['high'])}]"
-    return f"{text}, {row['censored']:.0f} never" if row["censored"] else text
+    return f"{text}, {row['censored']:.0f} censored" if row["censored"] else text
 
 
 def as_latex(compared: Compared, title: str) -> str:
@@ -54,5 +54,6 @@ def as_latex(compared: Compared, title: str) -> str:
     table = readable(compared).rename(columns={"median": title})
     styled = table.style.hide(axis="index").format(escape="latex")
     latex = styled.format_index(escape="latex", axis="columns").to_latex(hrules=True)
-    legend = f"% Median {title} over the seeds, with its 95% interval.".replace("\n", " ")
+    legend = f"% Median {title} over the seeds, with its 95% interval."
+    legend = " ".join([legend, *compared.caveats]).replace("\n", " ")
     return f"{legend}\n{latex}".replace("∞", r"$\infty$")

@@ -16,9 +16,10 @@ from torch import Tensor
 from carrylens.evidence.measurement import Measurement
 from carrylens.evidence.subject import Subject
 from carrylens.runs.lists import plain_value
+from carrylens.runs.run import DIVERGED
 from carrylens.studies.own.applying import ModelFunction, without_tensors
-from carrylens.support.errors import InputError
-from carrylens.support.files import as_text
+from carrylens.support.errors import InputError, UnmeasurableError
+from carrylens.support.files import marked
 
 KEYS = ("run", "recipe", "seed", "step")  # the columns that say which model a row is about
 NAME = "measure"
@@ -39,11 +40,13 @@ def stored_own_table(name: str, version: int, compute: Any = None) -> Measuremen
 
 
 def _measured(function: ModelFunction, subject: Subject) -> pd.DataFrame:
+    if subject.run.status == DIVERGED:  # its last sound weights may even be those it started with
+        raise UnmeasurableError("it diverged, so it has no finished model")
     result = without_tensors(function(subject.model.detached()))  # a copy, which it may change
     table = pd.DataFrame(rows_of(result)).rename(columns=str)
     if table.columns.empty:
         raise InputError("the function returned no values: it must return a dict of numbers")
-    return as_text(table)
+    return marked(table)
 
 
 def rows_of(result: Any) -> list[dict[Any, Any]]:

@@ -24,6 +24,7 @@ from carrylens.support.files import (
     is_intact,
     read_json,
     read_table,
+    unmarked,
     way_out,
     write_json,
     write_table,
@@ -164,7 +165,7 @@ def _read_results(folder: Path, member: Member) -> Results:
             if absent and measurement not in stale:
                 raise DamagedError(f"{file} lacks the column {absent[0]}")
         if not absent:  # a stale table of another shape cannot even be drawn
-            stored[measurement] = table
+            stored[measurement] = unmarked(table) if measurement.is_users else table
     return Results(member.name, member.seed, done.status, stored, stale, unmeasured)
 
 
