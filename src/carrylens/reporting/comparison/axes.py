@@ -40,8 +40,11 @@ def _is_geometric(values: Sequence[float]) -> bool:
 
 def x_axis(
     values: "pd.Series[Any]", offsets: "pd.Series[float]", font: int
-) -> tuple["pd.Series[float]", alt.X]:
-    """Each row's position, and the axis. An offset of ±0.5 reaches halfway to the next value."""
+) -> tuple["pd.Series[float]", alt.X, float]:
+    """Each row's position, the axis, and the share of its length that an offset of 1 covers.
+
+    An offset of ±0.5 reaches halfway to the next value.
+    """
     ticks = in_order(values)
     style: dict[str, Any] = {"labelFontSize": font, "titleFontSize": font + 1, "grid": False}
     if not is_a_scale(values):
@@ -56,7 +59,7 @@ def x_axis(
         )
         scale = alt.Scale(domain=[-0.5, len(ticks) - 0.5], nice=False, zero=False)
         at = values.map({tick: number for number, tick in enumerate(ticks)}) + offsets
-        return at, alt.X("_x:Q", title=str(values.name), scale=scale, axis=axis)
+        return at, alt.X("_x:Q", title=str(values.name), scale=scale, axis=axis), 1 / len(ticks)
 
     is_log = _is_geometric(ticks)
     there, back = (np.log, np.exp) if is_log else (np.positive, np.positive)
@@ -67,7 +70,8 @@ def x_axis(
     style |= {"values": ticks} if len(ticks) <= _MOST_TICKS else {"tickCount": 5}
     axis = alt.Axis(format=".6~g", labelOverlap="greedy", labelSeparation=4, **style)
     at = pd.Series(back(there(values.to_numpy(float)) + room * offsets.to_numpy()), values.index)
-    return at, alt.X("_x:Q", title=str(values.name), scale=scale, axis=axis)
+    x = alt.X("_x:Q", title=str(values.name), scale=scale, axis=axis)
+    return at, x, float(room / (np.ptp(spaced) + room))
 
 
 def y_axis(

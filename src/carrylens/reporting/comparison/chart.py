@@ -92,7 +92,8 @@ def comparison_chart(
     along, hue, *_ = (*compared.by, None)
     assert along is not None
     rows = _rows(compared)
-    rows["_x"], x = x_axis(rows[along], _offsets(rows, compared), size.font)
+    offsets, band = _offsets(rows, compared)
+    rows["_x"], x, share = x_axis(rows[along], offsets, size.font)
     is_share = str(compared.column).endswith("accuracy") and not rows.value.abs().gt(1).any()
     y, strip = y_axis(rows.value, rows.censored_at, title, is_share, size.font)
     _place_on_y(rows, strip)
@@ -103,10 +104,8 @@ def comparison_chart(
     width = min(size.width // columns, 560)
     layers = _layers(x, y, colour, is_a_scale(rows[along]), size)
     if rows.censored_at.notna().any():
-        abreast = len(compared.medians.drop_duplicates(list(compared.by[:2])))
-        layers += _censored_layers(
-            rows, x, y, colour, size, has_room=width / abreast > 1.6 * size.font
-        )
+        count_width = 0.62 * size.font * len(str(compared.medians.censored.max()))
+        layers += _censored_layers(rows, x, y, colour, size, band * share * width > count_width)
     panel = alt.layer(*layers).properties(
         width=width, height=int(min(max(0.75 * width, 12 * size.font), 300))
     )
@@ -139,8 +138,11 @@ def _rows(compared: Compared) -> pd.DataFrame:
     return rows.replace(np.inf, np.nan)
 
 
-def _offsets(rows: pd.DataFrame, compared: Compared) -> "pd.Series[float]":
-    """Colours stand side by side, and within a colour the seeds do, so that none hides another."""
+def _offsets(rows: pd.DataFrame, compared: Compared) -> tuple["pd.Series[float]", float]:
+    """Colours stand side by side, and within a colour the seeds do, so that none hides another.
+
+    Also gives the distance from one median to the next.
+    """
     hue = pd.Series(0, rows.index)
     if len(compared.by) > 1:
         values = rows[compared.by[1]]
@@ -150,7 +152,7 @@ def _offsets(rows: pd.DataFrame, compared: Compared) -> "pd.Series[float]":
     hues = hue.max() + 1
     # On a scale they keep close, or they would seem to have other values of the setting.
     band = min((0.45 if is_a_scale(rows[compared.by[0]]) else 0.7) / hues, 0.3)
-    return band * (hue - (hues - 1) / 2 + 0.7 * (within - 0.5))
+    return band * (hue - (hues - 1) / 2 + 0.7 * (within - 0.5)), band if hues > 1 else 1
 
 
 def _place_on_y(rows: pd.DataFrame, strip: float) -> None:
