@@ -31,7 +31,8 @@ install: .venv/.installed
 
 # ARGS=--slow adds the full-size repeats of a few tests.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+		--max-worker-restart 0 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ from carrylens.cli import main
 from carrylens.evidence.measurement import Measurement
 from carrylens.evidence.results import Group, Results
 from carrylens.evidence.subject import Subject
+from carrylens.experiments import EXPERIMENTS
 from carrylens.experiments.paper import PAPER
 from carrylens.experiments.rule import RULE
 from carrylens.model import handbuilt
@@ -27,6 +28,8 @@ from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model
+from carrylens.studies.stored.plan import read_plan
+from carrylens.studies.stored.results import read_groups
 
 MEASUREMENTS = {measurement.name: measurement for measurement in PAPER.all_tables}
 SAMPLE_SIZES = (
@@ -69,10 +72,13 @@ def pytest_collection_modifyitems(items):
     )
 
 
-def pytest_collection_finish():
+def pytest_collection():
     """Spare the garbage collector from walking through every imported library again and again."""
-    gc.freeze()
     gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -80,6 +86,28 @@ def shared_folder(tmp_path_factory):
     """The same in all the processes of one run of the tests."""
     base = tmp_path_factory.getbasetemp()
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def made_once(shared_folder):
+    """What `make(folder)` returns. Only the first process to ask for this name calls it."""
+
+    def made(name, make):
+        stored = shared_folder / f"{name}.pickle"
+        with FileLock(f"{stored}.lock"):
+            if not stored.exists():
+                stored.write_bytes(pickle.dumps(make(shared_folder / name)))
+            return pickle.loads(stored.read_bytes())
+
+    return made
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """No test can cut the power. Those that are about `fsync` put their own in its place."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -150,16 +178,31 @@ def brief_rules(monkeypatch):
         monkeypatch.setattr(f"carrylens.instruments.rule.{name}", size)
 
 
+@pytest.fixture
+def brief_searches(monkeypatch):
+    """Enough questions and steps to find a variable in a hand-built adder."""
+    sizes = {
+        "arithmetic.addition.own_variables.EXAMPLES": 10_000,
+        "instruments.own_variables.own_pairs.DRAWS": 10_000,
+        "instruments.own_variables.alignment.PAIRS": 400,
+        "instruments.own_variables.direction_search.STEPS": 60,
+        "instruments.learning.own_probes.QUESTIONS": 1500,
+    }
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"carrylens.{name}", size)
+
+
 @pytest.fixture(scope="session")
-def tiny_study(tiny_settings, shared_folder):
+def tiny_study(tiny_settings, made_once):
     """Two seeds, trained in worker processes. Shared, like `tiny_run`."""
-    out = shared_folder / "tiny-study"
-    with FileLock(f"{out}.lock"):
-        made = out.with_suffix(".pickle")
-        if not made.exists():
-            study = carrylens.study(out=out, seeds=2, jobs=2, progress=False, **tiny_settings)
-            made.write_bytes(pickle.dumps(study))
-        return pickle.loads(made.read_bytes())
+    asked = tiny_settings | {"seeds": 2, "jobs": 2, "progress": False}
+    return made_once("tiny-study", lambda out: carrylens.study(out=out, **asked))
+
+
+@pytest.fixture(scope="session")
+def tiny_group(tiny_study):
+    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path, EXPERIMENTS).members)
+    return group
 
 
 @pytest.fixture(scope="session")
@@ -235,6 +278,18 @@ def no_page(monkeypatch):
     monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
 
 
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """The charts are made, but not drawn."""
+    monkeypatch.setattr("carrylens.reporting.drawing.drawer.Drawer.start", lambda *_: "")
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """The page's words alone."""
+    monkeypatch.setattr("carrylens.reporting.page.place_figures", lambda *_: [])
+
+
 @pytest.fixture(scope="session")
 def measure_once(shared_folder):
     """`Measurement.measure`, but a run is not measured again if one with the same bytes was.
@@ -259,12 +314,21 @@ def measure_once(shared_folder):
     return remembered
 
 
+class InThisProcess(ThreadPoolExecutor):
+    """In the place of a pool of processes."""
+
+    def __init__(self, *_, **__):
+        super().__init__(1)
+
+    def shutdown(self, kill_workers=False):
+        super().shutdown()
+
+
 @pytest.fixture
 def no_workers(monkeypatch, measure_once):
-    """Studies run in this process, which saves each worker's import of PyTorch."""
+    """Studies run in this process, which saves importing PyTorch and starting Vega again."""
     monkeypatch.setattr(Measurement, "measure", measure_once)
-    monkeypatch.setattr("carrylens.studies.workers.local._process", lambda: ThreadPoolExecutor(1))
-    monkeypatch.setattr("carrylens.studies.workers.local._kill", ThreadPoolExecutor.shutdown)
+    monkeypatch.setattr("loky.ProcessPoolExecutor", InThisProcess)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
 
 

@@ -52,8 +52,7 @@ def test_a_diverged_run_exits_1(cli, tiny, tmp_path):
     assert "diverged at step" in done.err
 
 
-def test_study_and_report(cli, cli_json, tiny, tiny_study, tmp_path, no_workers, monkeypatch):
-    monkeypatch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+def test_study_and_report(cli, cli_json, tiny, tiny_study, tmp_path, no_workers, no_page):
     out = shutil.copytree(tiny_study.path, tmp_path / "study")
     document = cli_json("study", "--out", out, "--seeds", 2, *tiny)
     verdicts = [(finding["id"], finding["verdict"]) for finding in document["findings"]]

@@ -43,7 +43,7 @@ def test_accuracy(cli_json, run):
         ("99999+00001", "099900", "100000"),
     ],
 )
-def test_greedy_answers(question, answer, expected, cli_json, run):
+def test_greedy_answers(question, answer, expected, cli_json, run, brief_rules):
     said = cli_json("ask", run.path, question)
     assert (said["answer"], said["expected"]) == (answer, expected)
 

@@ -12,6 +12,7 @@ from typer.main import get_command
 import carrylens
 from carrylens.cli import app, main
 from carrylens.experiments import EXPERIMENTS
+from carrylens.experiments.paper.figures.learning import HISTORY
 from carrylens.training.presets import PRESETS
 
 ROOT = Path(__file__).parents[2]
@@ -63,7 +64,7 @@ def test_the_quick_commands_run(page, tiny_study, tmp_path):
             main([SMALLER.get(word, word) for word in command])
 
 
-@pytest.mark.usefixtures("_brief_presets", "brief_rules")
+@pytest.mark.usefixtures("_brief_presets", "brief_rules", "brief_searches")
 @pytest.mark.parametrize(
     "page", ["README.md", "circuits.md", "detector.md", "rule.md", "training.md"]
 )
@@ -74,7 +75,8 @@ def test_snippets_run(page):
 
 
 @pytest.mark.usefixtures("_brief_presets", "few_questions", "no_workers", "no_page")
-def test_the_experiments_run(capsys):
+def test_the_experiments_run(capsys, monkeypatch, measure_only):
+    measure_only(monkeypatch, *HISTORY)  # enough for the chart that it saves
     code = "\n".join(blocks("experiments.md", "python"))
     exec(code.replace("seeds=5", "seeds=1").replace("steps=1500", "steps=20"), {})
     assert "not_tested" in capsys.readouterr().out  # in 20 steps, no model learns to add
@@ -93,7 +95,7 @@ def test_the_toy_experiment_needs_one_line_elsewhere(cli, tiny_settings):
         assert len(carrylens.load_study("growth").table("growth")) == 5
     finally:
         EXPERIMENTS.pop()
-    assert 'id="embedding-grows"' in Path("growth/report.html").read_text("utf-8")
+    assert 'id="chart-1-growth"' in Path("growth/report.html").read_text("utf-8")
 
 
 @pytest.mark.usefixtures("no_workers", "no_page")

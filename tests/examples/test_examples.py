@@ -19,7 +19,9 @@ def test_patch_a_head_finds_the_planted_head(monkeypatch, capsys):
 
 
 @pytest.mark.usefixtures("no_workers", "accuracy_alone", "no_page")
-def test_the_follow_up_claims_come_out_as_planted(tmp_path):
+def test_the_follow_up_claims_come_out_as_planted(tmp_path, monkeypatch):
+    sample = carrylens.sample  # a fifth of the questions settles every claim
+    monkeypatch.setattr(carrylens, "sample", lambda count, **more: sample(count // 5, **more))
     adder = carrylens.handbuilt(out=tmp_path / "adder")
     no_cascades = carrylens.handbuilt("no-usesum9", out=tmp_path / "no-cascades")
     study = carrylens.study(adder, no_cascades, out=tmp_path / "study", progress=False)

@@ -93,8 +93,10 @@ def trained(tmp_path_factory):
     return {2: train(2, 600), 3: train(3, 900)}
 
 
-@pytest.mark.parametrize("digits", [2, 3])
-@pytest.mark.parametrize("checkpoint", [-1, -2])
+@pytest.mark.parametrize(
+    ("digits", "checkpoint"),
+    [(2, -1), (2, -2), (3, -1), pytest.param(3, -2, marks=pytest.mark.slow)],
+)
 def test_trained_and_half_trained_models(trained, digits, checkpoint):
     run = trained[digits]
     proof = assert_exact(run.model(run.checkpoints[checkpoint]))
@@ -105,7 +107,8 @@ def test_trained_and_half_trained_models(trained, digits, checkpoint):
     ("layout", "digits", "sharpness", "heads"),
     [
         ("standard", 1, 1, 1),
-        ("standard", 3, 0.4, 2),
+        ("standard", 2, 0.4, 2),
+        pytest.param("standard", 3, 0.4, 2, marks=pytest.mark.slow),
         ("reversed", 2, 8, 6),
         ("reversed-answer", 2, 0.1, 3),
         ("quanta-maths", 2, 2, 5),

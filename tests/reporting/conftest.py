@@ -2,18 +2,16 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from carrylens.evidence import tables
 from carrylens.evidence.finding import find
-from carrylens.experiments import EXPERIMENTS
 from carrylens.experiments.paper import PAPER
 from carrylens.reporting.page import write_report
 from carrylens.studies.stored.explored import read_explored
-from carrylens.studies.stored.plan import read_plan
-from carrylens.studies.stored.results import read_groups
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -48,18 +46,16 @@ def visit(browser):
 
 
 @pytest.fixture(scope="session")
-def tiny_group(tiny_study):
-    (group,), _ = read_groups(tiny_study.path, read_plan(tiny_study.path, EXPERIMENTS).members)
-    return group
-
-
-@pytest.fixture(scope="session")
-def two_recipes(tiny_study, tiny_group, tmp_path_factory):
+def two_recipes(tiny_study, tiny_group, made_once):
     """A page of a recipe that does not add, and one that is said to, so that claims are judged.
 
     The second has a name that holds HTML.
     """
-    name, folder = '../"></script><blink x="1">a & b</blink>', tmp_path_factory.mktemp("two")
+    return made_once("two-recipes", partial(draw_two_recipes, tiny_study, tiny_group))
+
+
+def draw_two_recipes(tiny_study, tiny_group, folder):
+    name = '../"></script><blink x="1">a & b</blink>'
 
     def adding(run, own_name):
         stored = run.stored | {tables.ACCURACY: run[tables.ACCURACY].assign(accuracy=0.9)}

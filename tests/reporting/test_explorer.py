@@ -28,6 +28,8 @@ from carrylens.reporting.page import write_report
 from carrylens.runs.saving import save_model
 from carrylens.studies.stored.explored import explored_document
 
+pytestmark = pytest.mark.usefixtures("no_charts")  # but `adder_page` has its own
+
 NEURONS = {"add": [0, 1, 2, 3], "subtract": [4, 5, 6, 7]}  # planted as a task's
 
 

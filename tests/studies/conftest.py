@@ -11,32 +11,29 @@ import carrylens
 from carrylens.experiments.paper import PAPER
 
 
-@pytest.fixture
-def no_charts(monkeypatch):
-    """The page's words alone."""
-    monkeypatch.setattr("carrylens.reporting.page.place_figures", lambda *_: [])
-
-
 @pytest.fixture(scope="session")
-def adders_folder(tmp_path_factory, measure_only):
+def adders_folder(made_once, measure_only):
     """Five seeds of two recipes that learn to add one digit, with no table but accuracy."""
-    out = tmp_path_factory.mktemp("adders")
-    shape = {"digits": 1, "d_model": 32, "d_mlp": 64, "heads": 2}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("carrylens.studies.study.write_report", lambda *_: None)
-        measure_only(patch)
-        patch.setitem(vars(PAPER), "questions", 1000)
-        patch.setattr("carrylens.studies.workers.local._process", lambda: ThreadPoolExecutor(1))
-        patch.setattr("carrylens.studies.workers.local._kill", ThreadPoolExecutor.shutdown)
-        carrylens.study(
-            out=out,
-            seeds=5,
-            grid={"weight_decay": [0, 1]},
-            jobs=1,
-            progress=False,
-            **shape | {"lr": 0.01, "steps": 400, "evaluations": 2, "checkpoints": 1},
-        )
-    return out
+
+    def make(out):
+        shape = {"digits": 1, "d_model": 32, "d_mlp": 64, "heads": 2}
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("carrylens.studies.study.write_report", lambda *_: None)
+            measure_only(patch)
+            patch.setitem(vars(PAPER), "questions", 1000)
+            patch.setattr("carrylens.studies.workers.local._process", lambda: ThreadPoolExecutor(1))
+            patch.setattr("carrylens.studies.workers.local._kill", ThreadPoolExecutor.shutdown)
+            carrylens.study(
+                out=out,
+                seeds=5,
+                grid={"weight_decay": [0, 1]},
+                jobs=1,
+                progress=False,
+                **shape | {"lr": 0.01, "steps": 400, "evaluations": 2, "checkpoints": 1},
+            )
+        return out
+
+    return made_once("adders", make)
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ def test_a_second_study_on_a_busy_folder_is_refused(study, folder):
         study(folder)
 
 
-def test_the_report_needs_only_the_saved_results(folder, tiny_study):
+def test_the_report_needs_only_the_saved_results(folder, tiny_study, no_drawing):
     shutil.rmtree(folder / "runs")
     (folder / "report.html").unlink()
     (folder / "findings.json").unlink()
@@ -211,8 +211,10 @@ def test_a_stopped_study_leaves_no_workers_and_is_finished_by_the_same_call(
     same_as_tiny_study(tmp_path)
 
 
-def test_a_killed_worker_costs_its_own_run_only(tiny_settings, until, tmp_path, no_page):
-    call = partial(carrylens.study, out=tmp_path, seeds=2, jobs=1, progress=False, **tiny_settings)
+@pytest.mark.usefixtures("no_page", "accuracy_alone")
+def test_a_killed_worker_costs_its_own_run_only(tiny_settings, until, tmp_path):
+    settings = tiny_settings | {"operation": "mixed"}  # no other test sends one to a process
+    call = partial(carrylens.study, out=tmp_path, seeds=2, jobs=1, progress=False, **settings)
     with ThreadPoolExecutor(1) as background:
         running = background.submit(call)
         until(lambda: (tmp_path / "runs" / "quick-0" / "run.json").exists())

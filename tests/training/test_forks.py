@@ -32,7 +32,6 @@ class Killed(BaseException):
 
 @pytest.fixture(autouse=True)
 def _alone(monkeypatch, tmp_path):
-    monkeypatch.setattr("os.fsync", lambda descriptor: None)
     monkeypatch.setattr(moments, "_replayed", {})
     monkeypatch.chdir(tmp_path)
 

@@ -42,8 +42,8 @@ def stand_in(monkeypatch):
             said = answers(questions)[:, model.config.places if places is None else places]
             return torch.eye(12)[torch.from_numpy(said).long()]
 
-        for module in ("circuits.accuracy", "rules.scoring"):
-            monkeypatch.setattr(f"carrylens.{module}.logits", one_hot)
+        for module in ("behaviour.accuracy", "rule.scoring"):
+            monkeypatch.setattr(f"carrylens.instruments.{module}.logits", one_hot)
         shape, layout = build_adder().model.config, Layout.parse("standard", digits, operation)
         return Model(replace(shape, layers=2, layout=layout, vocabulary=13, outputs=12), {})
 

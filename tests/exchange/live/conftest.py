@@ -96,9 +96,3 @@ def twin_sites():
 def adder():
     """Two digits, all right."""
     return build_adder(digits=2).model
-
-
-@pytest.fixture
-def no_page(monkeypatch):
-    """The charts are made, but not drawn."""
-    monkeypatch.setattr("carrylens.reporting.drawing.drawer.Drawer.start", lambda *_: "")

@@ -100,7 +100,7 @@ def test_a_function_is_called_no_more_than_it_is_told(operation, limit, checks, 
     assert len(calls) == 101
 
 
-@pytest.mark.usefixtures("few_questions", "no_page")
+@pytest.mark.usefixtures("few_questions", "no_drawing")
 def test_the_rule_of_a_function_comes_from_its_answers_alone(tmp_path):
     run = carrylens.wrap(one_column_back, digits=2)
     assert "weights of a wrapped model are not read" in carrylens.rule(run).caveats[-1]

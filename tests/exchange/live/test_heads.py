@@ -13,8 +13,7 @@ WIDTH, HEADS = 16, 4
 
 
 @pytest.fixture(autouse=True)
-def seeded_and_unsearched(monkeypatch):
-    monkeypatch.setattr("carrylens.api.exchanging.layout_doubt", lambda *_: None)
+def seeded_and_unsearched(no_doubts):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         yield

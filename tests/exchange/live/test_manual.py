@@ -21,7 +21,7 @@ THEIRS = {
 }
 
 
-@pytest.mark.usefixtures("few_questions", "no_page")
+@pytest.mark.usefixtures("few_questions", "no_drawing")
 def test_the_snippets_run(adder, twin, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     torch.save(twin(adder).state_dict(), "model.pt")

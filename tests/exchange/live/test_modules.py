@@ -50,8 +50,8 @@ def test_every_form_of_output(adder, twin, form):
     assert carrylens.evaluate(run, questions=300).accuracy == 1
 
 
-@weak
 @pytest.mark.parametrize("last_only", [False, True])
+@pytest.mark.usefixtures("no_doubts")
 def test_each_site_is_read_and_edited_as_in_our_own_model(deep, twin, twin_sites, last_only):
     run = carrylens.wrap(twin(deep, last_only), digits=2, sites=twin_sites)
     intact = carrylens.logits(run, SUMS)
@@ -73,7 +73,7 @@ def test_each_site_is_read_and_edited_as_in_our_own_model(deep, twin, twin_sites
                 assert (theirs - intact).abs().max() > 1e-3
 
 
-@pytest.mark.usefixtures("few_questions")
+@pytest.mark.usefixtures("few_questions", "no_doubts")
 def test_the_planted_circuit_is_found(adder, twin, twin_sites):
     found, planted = (
         carrylens.circuit(model)
@@ -84,6 +84,7 @@ def test_the_planted_circuit_is_found(adder, twin, twin_sites):
     pd.testing.assert_frame_equal(found.neuron_sets, planted.neuron_sets, atol=0.02)
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_a_variable_is_found_in_the_model_and_not_in_its_untrained_twin(adder, twin, monkeypatch):
     def carry(questions):
         return questions.a[:, 0] + questions.b[:, 0] >= 10
@@ -101,7 +102,7 @@ def test_a_variable_is_found_in_the_model_and_not_in_its_untrained_twin(adder, t
     torch.testing.assert_close(module.state_dict(), before, atol=0, rtol=0)
 
 
-@pytest.mark.usefixtures("few_questions")
+@pytest.mark.usefixtures("few_questions", "no_doubts")
 def test_probes_read_the_one_site_that_there_is(adder, twin):
     module = twin(adder)
     scores = {}
@@ -115,6 +116,7 @@ def test_probes_read_the_one_site_that_there_is(adder, twin):
     assert scores["resid_pre"] < 0.7  # before attention, that position holds only the = sign
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_the_module_is_left_as_it_was_even_by_a_failure(adder, twin, twin_sites):
     module = twin(adder)
     module.tokens.eval()
@@ -134,7 +136,7 @@ def test_the_module_is_left_as_it_was_even_by_a_failure(adder, twin, twin_sites)
     assert torch.get_rng_state().equal(random_state)
 
 
-@weak
+@pytest.mark.usefixtures("no_doubts")
 def test_a_part_of_the_model_is_never_taken_for_the_whole(deep, twin):
     module = twin(deep)
     run = carrylens.wrap(module, digits=2, sites={"mlp.post": module.stack[1].mlp[1]})
@@ -146,6 +148,7 @@ def test_a_part_of_the_model_is_never_taken_for_the_whole(deep, twin):
             analysis(first)
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_heads_are_ablated_without_any_other_site(adder, twin):
     sites = {"z": "stack.*.mix:input"}
     run = carrylens.wrap(twin(adder), digits=2, sites=sites, heads=adder.config.heads)
@@ -155,6 +158,7 @@ def test_heads_are_ablated_without_any_other_site(adder, twin):
     pd.testing.assert_frame_equal(theirs, ours)
 
 
+@pytest.mark.usefixtures("no_doubts")
 def test_what_needs_weights_or_sites_says_so(adder, twin, tmp_path):
     run = carrylens.wrap(twin(adder), digits=2)
     for analysis in (carrylens.neurons, carrylens.knockouts, carrylens.circuit, carrylens.probes):
@@ -188,6 +192,7 @@ class Encoder(nn.Module):
 
 @weak
 @torch.no_grad()
+@pytest.mark.usefixtures("no_doubts")
 def test_zeroing_a_neuron_of_pytorchs_own_layer_is_zeroing_its_weights():
     module = Encoder()
     run = carrylens.wrap(module, digits=2, sites={"mlp.post": "layer.linear2:input"})
@@ -202,6 +207,7 @@ def test_zeroing_a_neuron_of_pytorchs_own_layer_is_zeroing_its_weights():
 
 @weak
 @torch.no_grad()
+@pytest.mark.usefixtures("no_doubts")
 def test_a_llama_with_rms_norm_rotary_positions_and_a_gated_mlp():
     transformers = pytest.importorskip("transformers")
     shape = {"hidden_size": 16, "intermediate_size": 6, "num_hidden_layers": 2, "vocab_size": 12}
@@ -283,6 +289,7 @@ def test_a_module_that_would_be_misread_is_refused(adder, twin, make, cause):
         ({"sites": {"mlp.post": "idle"}}, "does not change the logits"),
     ],
 )
+@pytest.mark.usefixtures("no_doubts")
 def test_a_bad_argument_is_named(adder, twin, arguments, cause):
     module = twin(adder)
     module.idle = nn.Identity()  # it only looks on

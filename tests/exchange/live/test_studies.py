@@ -19,8 +19,7 @@ from carrylens.studies.stored.plan import read_plan
 from carrylens.studies.workers.jobs import Work, work_left
 from carrylens.training.data import random_model
 
-pytestmark = pytest.mark.usefixtures("few_questions", "no_page")
-weak = pytest.mark.filterwarnings("ignore:the model gets")
+pytestmark = pytest.mark.usefixtures("few_questions", "no_drawing")
 
 
 def sentences(study):
@@ -102,7 +101,7 @@ def bare(adder, tmp_path):
     return save
 
 
-@weak
+@pytest.mark.usefixtures("no_doubts")
 def test_only_declared_runs_form_a_group(bare, recurrent):
     runs = [bare("a", 0), bare("b", 1), *(carrylens.wrap(recurrent(s), digits=2) for s in (0, 1))]
     assert len({member.group for member in plan_given(runs)}) == 4
@@ -111,7 +110,7 @@ def test_only_declared_runs_form_a_group(bare, recurrent):
     assert [member.group for member in members] == ["ours", "ours", "gru", "gru"]
 
 
-@weak
+@pytest.mark.usefixtures("no_doubts")
 def test_runs_that_cannot_be_seeds_of_one_recipe(bare, recurrent, tiny_run):
     first, gru = bare("a", 0), carrylens.wrap(recurrent(), digits=2)
     wider = carrylens.wrap(recurrent(1, width=8), digits=2)
@@ -128,7 +127,7 @@ def test_runs_that_cannot_be_seeds_of_one_recipe(bare, recurrent, tiny_run):
             plan_given(runs, seeds_of)
 
 
-@weak
+@pytest.mark.usefixtures("no_doubts")
 def test_checkpoints_of_one_run_are_doubted_as_seeds(recurrent):
     early, late = recurrent(), recurrent()
     late.out.bias.data += 1

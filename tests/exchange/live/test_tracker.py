@@ -52,7 +52,7 @@ def test_planted_changes_are_found_and_a_model_that_learns_nothing_has_none(trac
     assert carrylens.phases(tmp_path).changes.empty
 
 
-@pytest.mark.usefixtures("no_workers", "no_page")
+@pytest.mark.usefixtures("no_workers", "no_drawing")
 def test_declared_seeds_are_judged_together(tracked, tmp_path):
     study = carrylens.study(*tracked, out=tmp_path, seeds_of="mine", progress=False)
     findings = {finding.id: finding for finding in study.findings}

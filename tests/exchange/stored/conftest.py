@@ -38,13 +38,6 @@ def adder():
 
 
 @pytest.fixture
-def no_doubts(monkeypatch):
-    """Skip the search for a better layout or settings, which is long if nothing fits."""
-    monkeypatch.setattr("carrylens.exchange.stored.storing.layout_doubt", lambda *_: None)
-    monkeypatch.setattr("carrylens.exchange.stored.storing.settings_doubt", lambda *_: None)
-
-
-@pytest.fixture
 def imported(tmp_path):
     """Save `content` as model.pt, with JSON files beside it, and import it into a new folder."""
     numbers = itertools.count()

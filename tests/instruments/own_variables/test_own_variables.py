@@ -19,21 +19,10 @@ from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model
 from carrylens.training.data import initial_model
 
+pytestmark = pytest.mark.usefixtures("brief_searches")
+
 CARRY_HEADS, FORCE_CARRY_HEAD = [2, 3, 4], [2]  # of the 3-digit adder, at place 2
 CARRY_DIMENSIONS = [handbuilt._FORCED, handbuilt._NINE_UP, handbuilt._DEEP]
-
-
-@pytest.fixture(autouse=True)
-def _smaller(monkeypatch):
-    sizes = {
-        "arithmetic.addition.own_variables.EXAMPLES": 10_000,
-        "instruments.own_variables.own_pairs.DRAWS": 10_000,
-        "instruments.own_variables.alignment.PAIRS": 400,
-        "instruments.own_variables.direction_search.STEPS": 60,
-        "instruments.learning.own_probes.QUESTIONS": 1500,
-    }
-    for name, size in sizes.items():
-        monkeypatch.setattr(f"carrylens.{name}", size)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,6 @@ from carrylens.evidence.results import Group
 from carrylens.experiments.paper import PAPER
 from carrylens.experiments.paper.page import closing, main_first
 from carrylens.experiments.paper.worked import worked_rows
-from carrylens.studies.own.summary import summarise
 
 ADDITIONS_WORDS = re.compile(r"(?i)carr(?:y|ies)\b|sum9|baseadd|column's sum|paper's algorithm")
 
@@ -42,10 +41,10 @@ def signed(results_of):
     return group
 
 
-@pytest.mark.usefixtures("few_questions", "brief_rules")
+@pytest.mark.usefixtures("few_questions", "no_workers")
 def test_a_mixed_study_tells_of_each_operation_in_its_own_words(tiny_settings, tmp_path):
     settings = tiny_settings | {"operation": "mixed"}
-    study = carrylens.study(out=tmp_path, seeds=1, jobs=1, progress=False, **settings)
+    study = carrylens.study(out=tmp_path, seeds=1, progress=False, **settings)
     page = study.report.read_text("utf-8")
     assert "learns to add and subtract</h1>" in page
     assert "The model does not add." in page
@@ -94,20 +93,6 @@ def test_an_adder_leads_and_a_subtractor_beside_it_is_named(signed, results_of):
     assert [group.name for group in main_first(groups)] == ["a", "carry", "b"]
     assert said(groups).startswith("The model adds.")
     assert "The recipe carry is for subtraction. It gets 90.00%" in said(groups)
-
-
-def test_a_summary_by_operation_misses_only_what_a_recipe_should_have():
-    runs = pd.DataFrame({"run": ["a", "s", "m"], "recipe": ["a", "s", "m"], "seed": 0})
-    runs = runs.assign(add_accuracy=[None, None, 0.9], subtract_accuracy=[None, None, 0.1])
-    steps = pd.DataFrame({"run": runs.run, "operation": ["add", "subtract", "add"], "step": 5})
-    with pytest.warns(carrylens.InputWarning, match="some seeds have no step"):
-        found = summarise(runs, steps, "step", ["operation"], None)
-    assert found[["recipe", "operation", "missing"]].to_numpy().tolist() == [
-        ["a", "add", 0],
-        ["s", "subtract", 0],
-        ["m", "add", 0],
-        ["m", "subtract", 1],
-    ]
 
 
 def test_the_worked_difference_shows_every_task():

@@ -12,7 +12,7 @@ from carrylens.support.errors import InputError
 CLEAN = "seeds = 2\n[settings]\nd_mlp = 8\n[grid]\nlr = [1e-3, 0.01]\n"
 
 
-def test_a_grid_gives_one_tidy_table(tiny_settings, tmp_path, no_workers, no_page, few_questions):
+def test_a_grid_gives_one_tidy_table(tiny_settings, tmp_path, no_workers, no_page, accuracy_alone):
     file = tmp_path / "grid.toml"
     file.write_text('seeds = 1\n[grid]\nlr = [1e-3, 0.01]\ncurriculum = ["no-carry:5"]\n')
     carrylens.study(grid=file, out=tmp_path / "out", progress=False, **tiny_settings)
@@ -24,13 +24,15 @@ def test_a_grid_gives_one_tidy_table(tiny_settings, tmp_path, no_workers, no_pag
     assert table.loss[0] != table.loss[1]
 
 
-def test_a_name_that_is_a_formula_stays_text(tiny_run, tmp_path, no_workers, no_page):
+def test_a_name_that_is_a_formula_stays_text(
+    tiny_run, tmp_path, no_workers, no_page, accuracy_alone
+):
     carrylens.study(shutil.copytree(tiny_run.path, tmp_path / "=1+1"), out=tmp_path / "out")
     assert pd.read_csv(tmp_path / "out" / "results.csv").run.tolist() == ["'=1+1"]
 
 
 def test_the_example_grid_has_every_combination():
-    asked = read_grid(Path(__file__).parents[2] / "examples" / "grid.toml")
+    asked = read_grid(Path(__file__).parents[3] / "examples" / "grid.toml")
     members = plan_training([asked.preset], asked.seeds, asked.settings, asked.grid)
     points = {(member.recipe.lr, member.recipe.heads, member.seed) for member in members}
     assert len(points) == len({member.name for member in members}) == 16

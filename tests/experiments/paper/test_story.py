@@ -1,4 +1,4 @@
-"""What the report says in words, and what its cards draw."""
+"""What the paper's page says in words."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from carrylens.arithmetic.operations.adding import ADDITION
 from carrylens.arithmetic.questions import Questions
 from carrylens.evidence import tables
 from carrylens.evidence.finding import Finding, RecipeFinding, find
-from carrylens.evidence.parts import Bar, Part
+from carrylens.evidence.parts import Part
 from carrylens.evidence.results import Group
 from carrylens.experiments.paper import PAPER, story
 from carrylens.experiments.paper.claims import digit_order, grokking
@@ -19,9 +19,8 @@ from carrylens.experiments.paper.figures.mistakes import mistake_figures
 from carrylens.experiments.paper.page import closing, main_first
 from carrylens.experiments.rule import claims as rule
 from carrylens.instruments.learning.timeline import MASTERY, mastery
-from carrylens.reporting import cards
-from carrylens.reporting.charts import curve_charts
 from carrylens.reporting.charts.style import chart_spec
+from carrylens.runs.recipe import Recipe
 
 
 def with_tables(run, **changed):
@@ -32,6 +31,11 @@ def scoring(group, *accuracies):
     run = group.runs[0]
     runs = (with_tables(run, accuracy=pd.DataFrame({"accuracy": [a]})) for a in accuracies)
     return replace(group, runs=tuple(runs))
+
+
+def part(values, unit="share", **others):
+    seeds = {f"run-{seed}": value for seed, value in enumerate(values)}
+    return replace(Part("p", "refuted", 0.5, 0.4, 0.6, 0.9, True, unit, seeds), **others)
 
 
 def finding(claim, verdict, parts=(), **by_recipe):
@@ -177,84 +181,29 @@ def test_a_tasks_line_meets_the_bar_at_the_step_of_its_mastery(tiny_group):
     }
 
 
-def part(values, unit="share", **others):
-    seeds = {f"run-{seed}": value for seed, value in enumerate(values)}
-    return replace(Part("p", "refuted", 0.5, 0.4, 0.6, 0.9, True, unit, seeds), **others)
-
-
-def test_equal_seeds_are_piled_up_and_each_is_named():
-    equal = part([1, 1, 1, 0.25, 1])
-    assert cards.strip(equal).piles == [[25], [100] * 4]
-    labels = {f"run-{seed}": str(seed) for seed in range(5)}
-    assert cards.seed_values(equal, labels) == [
-        ("25%", "seed 3"),
-        ("100%", "seeds 0\N{EN DASH}2, 4"),
-    ]
-
-
-def test_a_strip_has_room_for_its_control_and_for_an_endless_interval():
-    marks = cards.strip(part([0.5], "number", control=2.0, high=np.inf))
-    assert (marks.effect, marks.bar, marks.control, marks.high) == (25, 45, 100, 100)
-
-
 @pytest.mark.parametrize(
-    ("values", "unit", "bar", "ends"),
+    ("recipe", "words", "is_beside_the_score"),
     [
-        ([0.004, 0.012, 0.021], "points", 0, ("-1 points", "+3 points")),
-        ([0.3, 0.31, 0.32], "points", 0.25, ("-10 points", "+40 points")),
-        ([0.9996, 0.9997, 0.9998], "share", 0.9999, ("99.95%", "100%")),
-        ([1000.1, 1000.2, 1000.3], "number", 1000, ("999.9", "1,000.4")),
-        ([7, 7, 7], "number", 7, ("0", "7")),
-        ([0, 0, 0], "number", 0, ("-1", "1")),
+        (Recipe(digits=2, steps=1000), "about 99.8% of all 10,000 possible", True),
+        (Recipe(digits=2, train_size=700), "about 7.0% of all 10,000 possible", True),
+        (Recipe(digits=2, steps=1000, start_step=999), "besides those it saw before", True),
+        (Recipe(digits=5), "under 1% of all possible", False),
+        (Recipe(digits=30), "under 1% of all possible", False),
+        (None, "unknown", False),
     ],
 )
-def test_a_close_up_spans_the_seeds_and_the_bar_though_the_interval_has_no_bounds(
-    values, unit, bar, ends
+def test_a_score_on_questions_that_were_trained_on_says_so(
+    tiny_group, recipe, words, is_beside_the_score
 ):
-    low, high = Bar(bar, unit=unit).limits
-    unbounded = part(values, unit, effect=values[1], threshold=bar, low=low, high=high)
-    marks = cards.strip(unbounded, is_close_up=True)
-    assert marks.ends == ends
-    assert (marks.low, marks.high, marks.runs_off) == (0, 100, True)
+    group = replace(tiny_group, recipe=recipe)
+    assert words in story.seen_in_words(group)
+    assert (words in story.accuracy(group).text) == is_beside_the_score
 
 
-def test_the_count_of_a_part_names_seeds_or_pairs():
-    seeds = part([1, 1, 0], count=3, count_for=2, count_against=1)
-    labels = dict.fromkeys(seeds.seeds, "")
-    assert cards.sides(seeds, labels) == "Of the 3 seeds, 2 count for it and 1 against."
-    pairs = replace(seeds, seeds={"run-0 and run-1": 1}, count_for=1, count_against=0)
-    assert cards.sides(pairs, labels) == (
-        "Of the 3 pairs of seeds, 1 counts for it, none against and 2 for neither side."
-    )
-
-
-@pytest.mark.parametrize(
-    ("verdicts", "drawn"),
-    [
-        ({"a": "supported", "b": "inconclusive", "c": "refuted"}, ["a", "c"]),
-        ({"a": "refuted", "b": "refuted", "c": "supported"}, ["a", "c"]),
-        ({"a": "inconclusive", "b": "refuted", "c": "supported"}, ["a"]),
-    ],
-)
-def test_a_card_draws_the_deciding_recipe_and_one_that_contradicts_it(verdicts, drawn):
-    found = finding(digit_order.DIGIT_PHASES, "inconclusive", **verdicts)
-    assert [judged.recipe for judged in cards.leading_recipes(found)] == drawn
-
-
-@pytest.mark.parametrize(("start", "later", "top"), [(30, 1, 3), (30, 5.5, 6), (2.6, 9, None)])
-def test_a_wild_start_is_cut_off_but_a_later_rise_is_not(tiny_group, start, later, top):
-    curve = pd.DataFrame({"step": [0, 10, 20, 30, 40], "value": [start, 2.3, 0.7, later, 0.1]})
-    curves = pd.concat(curve.assign(curve=f"place {place}") for place in range(3))
-    run = with_tables(tiny_group.runs[0], curves=curves)
-    for draw in (curve_charts.all_digits, curve_charts.digit_losses):
-        spec = chart_spec(draw(run, tiny_group, "Test loss"))
-        y = spec.get("spec", spec)["layer"][0]["encoding"]["y"]
-        assert y["scale"].get("domain") == (top and [0, top])
-        assert y["title"] == (f"loss, cut off at {top}" if top else "loss")
-
-
-def test_a_loss_that_never_gets_down_to_guessing_is_drawn_whole(tiny_group):
-    curve = pd.DataFrame({"curve": "place 0", "step": [0, 10, 20], "value": [30, 22, 10]})
-    run = with_tables(tiny_group.runs[0], curves=curve)
-    y = chart_spec(curve_charts.all_digits(run, tiny_group, "Loss"))["layer"][0]["encoding"]["y"]
-    assert "domain" not in y["scale"]
+def test_no_caption_promises_new_questions(tiny_study, tiny_group):
+    captions = " ".join(
+        figure.caption for figure in PAPER.whole_page.figures(tiny_group, [tiny_group])
+    ).lower()
+    assert "test digits" in captions
+    assert not [word for word in ("held-out", "held out", "fresh", "unseen") if word in captions]
+    assert story.seen_in_words(tiny_group) in tiny_study.report.read_text(encoding="utf-8")

@@ -61,9 +61,8 @@ def test_the_lone_winner_is_not_said_to_vanish_unless_it_does():
 
 
 @pytest.mark.parametrize("kind", ["main", "signed", "order"])
-def test_own_claims_open_the_page_with_every_seed_drawn(kind, monkeypatch, tmp_path):
+def test_own_claims_open_the_page_with_every_seed_drawn(kind, no_charts, tmp_path):
     """Three seeds set no bounds on the interval."""
-    monkeypatch.setattr(page, "place_figures", lambda *_: [])
 
     def recipe(name):
         group = order_group(name, LONE, 3)

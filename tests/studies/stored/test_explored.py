@@ -34,6 +34,7 @@ def test_the_quick_model_keeps_its_first_and_last_checkpoints_within_2_mb(tmp_pa
         ({"layout": Layout.parse("a1 a0 10 b1 b0 11 c1 c0", 2)}, "leading digit"),
     ],
 )
+@pytest.mark.usefixtures("no_charts")
 def test_a_page_without_an_explorer_says_why(tiny_run, results_of, settings, reason, tmp_path):
     run = replace(tiny_run, config=replace(tiny_run.config, **settings))
     groups = [Group("model", 2, None, (results_of("model", {}),))]

@@ -14,6 +14,7 @@ from scipy import stats
 import carrylens
 from carrylens import InputError, InputWarning
 from carrylens.reporting.charts.style import chart_spec
+from carrylens.studies.own.summary import summarise
 
 HERE = {"jobs": 1, "progress": False}
 PLAIN, DECAYED = "quick weight_decay=0", "quick weight_decay=1"
@@ -35,7 +36,7 @@ def test_loading_a_study_gives_its_findings_and_writes_nothing(tiny_study):
 
 
 def test_a_study_of_the_first_release_loads():
-    study = carrylens.load_study(Path(__file__).parents[1] / "fixtures" / "study-format-1")
+    study = carrylens.load_study(Path(__file__).parents[2] / "fixtures" / "study-format-1")
     assert len(study.table("accuracy")) == len(study.runs)
 
 
@@ -212,6 +213,33 @@ def test_a_run_has_the_charts_that_it_has_in_a_study(tiny_study):
     assert alone["digit-loss"].to_dict() == carrylens.charts(tiny_study)["digit-loss"].to_dict()
 
 
-def test_charts_of_several_recipes_need_a_choice(adders):
+def test_charts_of_a_grid_compare_its_recipes(adders):
+    assert list(carrylens.charts(adders)) == ["compare-accuracy"]
     with pytest.raises(InputError, match=DECAYED):
-        carrylens.charts(adders)
+        carrylens.charts(adders, recipe="another")
+
+
+def test_a_measured_table_is_stored_but_not_over_a_users_file(adders):
+    def accuracy(model):
+        return {"x": 1}
+
+    table = adders.measure(accuracy, jobs=1, progress=False)
+    pd.testing.assert_frame_equal(carrylens.load_study(adders.path).table("own_accuracy"), table)
+    (adders.path / "tables" / "x.csv").write_text("mine")
+    with pytest.warns(InputWarning, match="not stored"):
+        assert len(adders.measure(lambda model: {"x": 2}, jobs=1, progress=False)) == 10
+    assert (adders.path / "tables" / "x.csv").read_text() == "mine"
+
+
+def test_a_summary_by_operation_misses_only_what_a_recipe_should_have():
+    runs = pd.DataFrame({"run": ["a", "s", "m"], "recipe": ["a", "s", "m"], "seed": 0})
+    runs = runs.assign(add_accuracy=[None, None, 0.9], subtract_accuracy=[None, None, 0.1])
+    steps = pd.DataFrame({"run": runs.run, "operation": ["add", "subtract", "add"], "step": 5})
+    with pytest.warns(carrylens.InputWarning, match="some seeds have no step"):
+        found = summarise(runs, steps, "step", ["operation"], None)
+    assert found[["recipe", "operation", "missing"]].to_numpy().tolist() == [
+        ["a", "add", 0],
+        ["s", "subtract", 0],
+        ["m", "add", 0],
+        ["m", "subtract", 1],
+    ]

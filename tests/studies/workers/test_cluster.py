@@ -20,8 +20,10 @@ from carrylens.support.errors import InputError, StudyError
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
 
-# Dask's watch on itself costs more than the tiny jobs do.
-UNWATCHED = {
+LIBRARIES = ["distributed", "numba", "pandas", "scipy.optimize", "scipy.stats", "torch"]
+SETTINGS = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # Dask's watch on itself costs more than the tiny jobs do.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.system-monitor.interval": "10s",
@@ -46,11 +48,14 @@ def client(scratch, measure_once):
         return measure_once(measurement, subject)
 
     (scratch / "held").mkdir()
+    with dask.config.set(SETTINGS):  # so they are imported once, and not by each worker
+        distributed.utils.get_mp_context().set_forkserver_preload(LIBRARIES)
     with (
-        dask.config.set(UNWATCHED),
+        dask.config.set(SETTINGS),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
+            death_timeout=120,
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
