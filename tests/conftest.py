@@ -300,6 +300,8 @@ def measure_once(shared_folder):
     measure, folder = Measurement.measure, shared_folder / "measured"
 
     def remembered(measurement, subject):
+        if not subject.run.path.exists():  # it is in memory, and has no bytes to know it by
+            return measure(measurement, subject)
         sizes = [pkgutil.resolve_name(f"carrylens.{size}") for size in SAMPLE_SIZES]
         key = hashlib.sha256(repr((measurement, subject.device, subject.questions, sizes)).encode())
         for path in sorted(subject.run.path.rglob("*")):

@@ -3,6 +3,7 @@
 import errno
 import importlib
 import importlib.util
+import multiprocessing
 import os
 import sys
 import threading
@@ -67,6 +68,14 @@ def test_a_process_waits_while_another_compiles(imported, tmp_path):
         assert not results
     waiting.join()
     assert results == [4]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_that_was_forked_after_the_import_can_compile(imported):
+    child = multiprocessing.get_context("fork").Process(target=imported(5))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def zeros_in_the_machine_code(stored):

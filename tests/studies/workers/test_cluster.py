@@ -101,6 +101,22 @@ def test_the_results_equal_the_local_ones(study, tmp_path, same_as_tiny_study):
     same_as_tiny_study(tmp_path)
 
 
+def test_a_sweep_sends_its_function_and_brings_back_no_weights(
+    client, tiny_settings, tmp_path, no_page
+):
+    done = carrylens.sweep(
+        out=tmp_path,
+        scheduler=client.scheduler.address,
+        seeds=2,
+        tables="mastery",
+        measure=lambda model: {"width": model.config.d_model},
+        progress=False,
+        **tiny_settings,
+    )
+    assert list(done.runs.width) == [16, 16]
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
 def test_a_given_run_travels_to_the_worker(client, tiny_run, tiny_study, tmp_path, no_page):
     done = carrylens.study(tiny_run, out=tmp_path, scheduler=client.scheduler.address)
     assert done.runs.accuracy[0] == tiny_study.runs.accuracy[0]

@@ -87,9 +87,10 @@ def _self_contained(compile: Callable[[Any], Any], name: str) -> Callable[[Any],
 
 def _in_turn(compile: Callable[[Any], Any], folder: str) -> Callable[[Any], Any]:
     """One process compiles while the others wait, and they then find the code in the cache."""
-    lock = FileLock(Path(folder) / "compiling.lock", is_singleton=True)
 
     def compile_in_turn(signature: Any) -> Any:
+        # Made here, as a lock that a forked process inherits is of no use to it.
+        lock = FileLock(Path(folder) / "compiling.lock", is_singleton=True)
         with ExitStack() as held:
             with suppress(OSError, NotImplementedError):  # without locks, work is done twice
                 held.enter_context(lock)
