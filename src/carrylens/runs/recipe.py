@@ -107,6 +107,7 @@ class Recipe:
     cooldown: Share = 0.0  # the last share of steps, over which lr falls to 0
     place_weights: LossWeights = ()  # of each place's loss, units first; 1 each by default
     frozen: Names = ()  # weights that never change
+    far_penalty: LossWeight = field(default=0.0, kw_only=True)  # on attention to far positions
 
     # After `steps`, at most this many rounds on counterexamples, until it is proved to have none.
     repairs: Annotated[int, Field(ge=0, le=100)] = 0
@@ -241,6 +242,12 @@ def require_consistent(recipe: Recipe) -> Recipe:
 def _require_lengths(recipe: Recipe) -> None:
     if recipe.max_digits is not None and recipe.max_digits < recipe.digits:
         raise InputError(f"max_digits cannot be {recipe.max_digits}: digits is {recipe.digits}")
+    has_room = recipe.positions == "coupled" and (recipe.max_digits or 0) > recipe.digits
+    if recipe.far_penalty and not has_room:
+        raise InputError(
+            "far_penalty needs positions that a sum leaves unused: set positions=coupled, and "
+            "max_digits to more than digits"
+        )
     if recipe.min_digits is None:
         return
     if recipe.min_digits > recipe.digits:

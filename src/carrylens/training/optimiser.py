@@ -117,11 +117,12 @@ def _autograd_step(
         config = _at_digits(config, lengths.digits_at(recipe, step))
         places = [*places[: config.digits], *places[recipe.digits :]]
         tokens, digits = tokens[..., : config.layout.length], digits[..., : len(places)]
-    logits = _logits(state, config, recipe.folded, step, tokens.to(device))
+    logits, penalty = _forward(state, config, recipe, step, tokens.to(device))
     losses = weighted = digit_loss(logits, digits.to(device)).mean(-2)
     if recipe.place_weights:
         weighted = losses * losses.new_tensor(recipe.place_weights)[places]
-    gradients = torch.autograd.grad(weighted.mean(-1).sum(), weights, materialize_grads=True)
+    total = weighted.mean(-1) + penalty
+    gradients = torch.autograd.grad(total.sum(), weights, materialize_grads=True)
     with torch.no_grad():
         adamw(
             weights,
@@ -148,19 +149,26 @@ def _autograd_step(
 _at_digits = lru_cache(MAX_DIGITS)(ModelConfig.at_digits)
 
 
-def _logits(state: State, config: ModelConfig, folded: bool, step: int, tokens: Tensor) -> Tensor:
+def _forward(
+    state: State, config: ModelConfig, recipe: Recipe, step: int, tokens: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The logits, and what `far_penalty` adds to the loss."""
+    nothing = torch.zeros((), device=tokens.device)
     if state.forward:
-        return state.forward(state.model, tokens)
+        return state.forward(state.model, tokens), nothing
     offsets = None
     if config.positions == "coupled":
         drawn = lengths.offsets_at(config, step, count=tokens.shape[-2])
         offsets = torch.from_numpy(drawn).to(tokens.device)
 
-    def of_one_seed(weights: dict[str, Tensor], own: Tensor) -> Tensor:
+    def of_one_seed(weights: dict[str, Tensor], own: Tensor) -> tuple[Tensor, Tensor]:
         model, positions = Model(config, weights), config.layout.positions
-        if folded and can_fold(config):
-            return folded_forward(model, own, positions)
-        return plain_forward(model, own, positions, offsets=offsets)
+        if lengths.is_penalised(recipe, step) and offsets is not None:
+            logits, taken = lengths.with_far_attention(model, own, offsets)
+            return logits, recipe.far_penalty * taken
+        if recipe.folded and can_fold(config):
+            return folded_forward(model, own, positions), nothing
+        return plain_forward(model, own, positions, offsets=offsets), nothing
 
     forward = of_one_seed if tokens.ndim == 2 else torch.vmap(of_one_seed)
     return forward(state.model.weights, tokens)

@@ -1,0 +1,1 @@
+"""What is done to one seed, besides training it."""
