@@ -1,6 +1,7 @@
 """What the tables must show. The bars of the two targets and the forecast were set beforehand."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -39,8 +40,8 @@ def share_right(table: pd.DataFrame, **where: object) -> Reading:
     return mean_of_shares([row.right / row.questions], [row.questions])
 
 
-def _group(name: str, groups: Sequence[Group], table: Measurement) -> Group | None:
-    return next((g for g in groups if g.name == name and g.has(table)), None)
+def _group(name: str, groups: Sequence[Group]) -> Group | None:
+    return next((group for group in groups if group.name == name), None)
 
 
 def _on_both_kinds(group: Group, table: Measurement, bar: Bar) -> tuple[str, list[Effect]]:
@@ -65,18 +66,13 @@ def _window(group: Group, _: Sequence[Group]) -> Evidence:
 
 
 def _penalty(group: Group, groups: Sequence[Group]) -> Evidence | str:
-    plain = _group(plan.NO_PENALTY, groups, tables.BY_LENGTH)
+    plain = _group(plan.NO_PENALTY, groups)
     if plain is None:
         return "It needs its control, the same recipe without the penalty."
     sentence, parts = _on_both_kinds(group, tables.PENALTY_TARGET, PENALTY_BAR)
-    digits = group.runs[0][tables.PENALTY_TARGET].digits.iloc[0]
-    control = typical_seed(
-        "no penalty, on uniform questions",
-        PENALTY_BAR,
-        plain,
-        lambda run: share_right(run[tables.BY_LENGTH], digits=digits),
-    )
-    return controlled(sentence, [(part, control) for part in parts])
+    _, controls = _on_both_kinds(plain, tables.PENALTY_TARGET, PENALTY_BAR)
+    named = [replace(control, name=plain.name) for control in controls]
+    return controlled(sentence, list(zip(parts, named, strict=True)))
 
 
 def edited(group: Group, edit: str, digits: int, name: str = "") -> Effect:
@@ -157,7 +153,7 @@ def _apart(name: str, group: Group) -> Effect:
 
 
 def _together(group: Group, groups: Sequence[Group]) -> Evidence | str:
-    ordinary = _group(plan.ONE_LENGTH, groups, CHANGES)
+    ordinary = _group(plan.ONE_LENGTH, groups)
     if ordinary is None:
         return "It needs its control, a model of one length."
     present = share_of_cases(
@@ -235,7 +231,7 @@ PENALTY_REACHES = Claim(
     "With a penalty on far attention and no window, a model trained on 10 digits adds 140.",
     f"The typical seed gets {PENALTY_BAR} of whole answers right, on uniform and on enriched "
     f"questions. The control has the same recipe without the penalty. {CONTROL_RULE}",
-    Needs((tables.PENALTY_TARGET,), a_model_that_adds=False, control_tables=(tables.BY_LENGTH,)),
+    Needs((tables.PENALTY_TARGET,), a_model_that_adds=False),
     _penalty,
     recipe=plan.PENALTY,
 )

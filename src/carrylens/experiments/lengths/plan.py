@@ -47,7 +47,9 @@ DESIGNS = {
         _asked(8) | {tables.PENALTY_TARGET: 8, tables.COLUMN_ATTENTION: 1},
     ),
     # The penalty's control. It also tries the forecast on a recipe that it was not fitted to.
-    NO_PENALTY: Design(_LONGER, FIRST_SEED, {tables.BY_LENGTH: 5, tables.FORECAST: 5}),
+    NO_PENALTY: Design(
+        _LONGER, FIRST_SEED, {tables.BY_LENGTH: 5, tables.PENALTY_TARGET: 5, tables.FORECAST: 5}
+    ),
     **{
         name: Design(replace(_SMALL, positions=positions), FIRST_SEED, _asked(3))
         for positions, name in OTHER_POSITIONS.items()
