@@ -185,12 +185,13 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
             f"The {left_out} claims of the paper and of carrylens are not tested: they are about "
             "plain addition, and these answers have a sign."
         )
+    id_width = max((len(finding.id) for finding in findings), default=0) + 2
     for finding in findings:
         if heading := headings.pop(finding.section, None):
             print(f"\n{heading}, which are not the {experiment.name}'s:")
-        start = f"{finding.verdict.replace('_', ' '):13}{finding.id:22}"
+        start = f"{finding.verdict.replace('_', ' '):13}{finding.id:{id_width}}"
         print(fill(finding.claim, initial_indent=start))
-        print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * 35))
+        print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * len(start)))
     print()
     if not experiment.all_claims:
         _print_drops(done)
