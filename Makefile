@@ -3,7 +3,7 @@ OUT ?= out/quick
 BIN := .venv/bin
 OLDEST := .venv-oldest
 # The pages of docs/ that a study fills.
-PAGES := findings order subtraction
+PAGES := findings order subtraction lengths
 # The install compiles nothing, so each module must be free to cache its bytecode when first used.
 unexport PYTHONDONTWRITEBYTECODE
 

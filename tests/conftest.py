@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from filelock import FileLock
 
 import carrylens
@@ -24,8 +25,10 @@ from carrylens.experiments import EXPERIMENTS
 from carrylens.experiments.paper import PAPER
 from carrylens.experiments.rule import RULE
 from carrylens.model import handbuilt
+from carrylens.model.config import ModelConfig, weight_shapes
 from carrylens.model.handbuilt import build_adder
 from carrylens.model.layout import Layout
+from carrylens.model.transformer import Model
 from carrylens.runs.recipe import Recipe
 from carrylens.runs.saving import save_model
 from carrylens.studies.stored.plan import read_plan
@@ -164,6 +167,62 @@ def voting_adder():
         return handbuilt._assemble(layout, width, heads, neurons)
 
     return build
+
+
+@pytest.fixture(scope="session")
+def coupled_adder():
+    """An adder with coupled positions that reach to 50 digits, and no window.
+
+    Head 0 gives its own column a score of 30, and the start token 15. Every other token gets
+    `idle`, but that `thief` names a place and a column which it prefers to its own. Head 1 has the
+    column below, whose a + b - c is 9 or 10 if it carries, and otherwise -1 or 0.
+    """
+
+    def build(idle=0.0, thief=None):
+        rows, digit, total, logits, first = 54, 0, 1, 2, 12  # the last four are dimensions
+        layout = Layout.parse("12 a 10 b 11 ~c", 10)
+        config = ModelConfig(
+            layout, 1, 2, first + rows, rows, 22, 13, 10, rows, positions="coupled"
+        )
+        scores = torch.stack(
+            [idle + (30 - idle) * torch.eye(rows).roll(1, 1), 30 * torch.eye(rows)]
+        )
+        scores[0, :, 0] = 15
+        if thief:
+            scores[0, thief[0] + 1, thief[1] + 2] = 33
+        w = {name: torch.zeros(shape) for name, shape in weight_shapes(config).items()}
+        w["embed.W_E"][:10, digit] = torch.arange(10)
+        w["pos_embed.W_pos"][:, first:] = w["blocks.0.attn.W_K"][:, first:] = torch.eye(rows)
+        w["blocks.0.attn.W_Q"][:, first:] = scores * rows**0.5
+        w["blocks.0.attn.W_V"][:, digit, 0] = 1
+        w["blocks.0.attn.W_O"][:, 0, total] = torch.tensor([2, 0.3])
+        # The neurons read the column's sum plus (a + b - c) / 10, and three make a peak at each.
+        w["blocks.0.mlp.W_in"][total], w["blocks.0.mlp.W_in"][digit] = 1, -0.2
+        w["blocks.0.mlp.b_in"] = 1.05 - torch.arange(22)
+        for peak in range(20):
+            w["blocks.0.mlp.W_out"][peak : peak + 3, logits + peak % 10] = torch.tensor([1, -2, 1])
+        w["unembed.W_U"][logits:first] = torch.eye(10)
+        return Model(config, w)
+
+    return build
+
+
+@pytest.fixture
+def few_long_sums(monkeypatch):
+    """Few questions in the lengths study, and none that `coupled_adder` cannot reach."""
+    sizes = {
+        "trials.asking.QUESTIONS": 30,
+        "trials.asking.LADDER": (10, 20, 30),
+        "trials.asking.GRID": (10, 20),
+        "trials.asking.GRID_QUESTIONS": 30,
+        "trials.asking.LOOK_QUESTIONS": 30,
+        "trials.forecast.LONGEST": 30,
+        "trials.theft.LADDER": (25,),
+        "tables.WINDOW_TEST": (30, 30),
+        "tables.PENALTY_TEST": (20, 30),
+    }
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"carrylens.experiments.lengths.{name}", size)
 
 
 @pytest.fixture

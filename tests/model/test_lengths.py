@@ -148,6 +148,8 @@ def test_each_scheme_reaches_as_far_as_it_can(positions, reach):
         ({"min_digits": 11}, "min_digits cannot be 11"),
         ({"max_digits": 9}, "max_digits cannot be 9"),
         ({"max_digits": 257}, "256"),
+        ({"far_penalty": 1, "positions": "rotary"}, "set positions=coupled"),
+        ({"far_penalty": 1, "max_digits": 10}, "max_digits to more than digits"),
         ({"train_size": 10, "sum9_spread": 0}, "one length"),
     ],
 )
@@ -159,3 +161,39 @@ def test_what_cannot_be_is_refused(settings, cause, tmp_path):
 def test_no_other_tool_is_given_a_model_that_it_would_run_otherwise(run, tmp_path):
     with pytest.raises(InputError, match="TransformerLens cannot run"):
         carrylens.export(run, out=tmp_path / "model.safetensors")
+
+
+def test_far_attention_counts_only_tokens_that_a_question_does_not_show(coupled_adder):
+    model = coupled_adder(thief=(3, 25))  # at offset 20, column 5 stands where the thief does
+    tokens = torch.from_numpy(model.config.layout.tokens(*_sums_and_answers(40)))
+
+    def taken(model, second_offset):
+        offsets = torch.tensor([0, second_offset] * 20)
+        logits, taken = lengths.with_far_attention(model, tokens, offsets)
+        positions = model.config.layout.positions
+        assert torch.equal(logits, plain_forward(model, tokens, positions, offsets=offsets))
+        return float(taken)
+
+    assert taken(model, 20) > 0.05
+    assert taken(model, 35) < 1e-4  # no question has a token there
+    assert taken(coupled_adder(), 20) < 1e-4
+    assert taken(coupled_adder(thief=(3, 9)), 0) == 0
+
+
+def _sums_and_answers(count):
+    questions = carrylens.sample(count, digits=10)
+    return questions, carrylens.expected(questions).numpy()
+
+
+def test_the_far_penalty_starts_halfway_and_lowers_far_attention_in_a_stack_too():
+    recipe = replace(RECIPE, window=None, far_penalty=10)
+    plain, penalised = (new_trial(recipe, 0, far_penalty=w).train_to(12) for w in (0, 10))
+    assert fingerprint(plain.model) == fingerprint(penalised.model)
+    tokens, _ = next(data.batches(replace(recipe, min_digits=None), 1, 0))
+    without, taken = (
+        lengths.with_far_attention(trial.train_to(24).model, tokens, 4 * torch.arange(8))[1]
+        for trial in (plain, penalised)
+    )
+    assert taken < 0.98 * without
+    stacked, _ = train_in_memory(recipe, [0, 1], "long", "cpu")
+    np.testing.assert_allclose(stacked.losses().drop(columns="step"), penalised.losses, rtol=1e-3)

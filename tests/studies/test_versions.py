@@ -130,7 +130,9 @@ class PlantedRun(Run):
 
 
 @pytest.fixture
-def subjects_for(few_questions, monkeypatch, voting_adder, tiny_settings, tmp_path):
+def subjects_for(
+    few_questions, few_long_sums, monkeypatch, voting_adder, coupled_adder, tiny_settings, tmp_path
+):
     """By operation, the runs on which to try a table. The one that has learnt is stored, since
     another processor would train it to other weights."""
     for name, value in SMALLER.items():
@@ -151,7 +153,11 @@ def subjects_for(few_questions, monkeypatch, voting_adder, tiny_settings, tmp_pa
     def subjects(operation):
         settings = tiny_settings | BRIEF | {"operation": operation, "progress": False}
         tiny = carrylens.train(out=tmp_path / operation, **settings)
-        runs = [*adders, tiny] if operation == "add" else [tiny]
+        runs = (
+            [*adders, tiny, held_run(coupled_adder(thief=(3, 17)))]
+            if operation == "add"
+            else [tiny]
+        )
         return [Subject(run, questions=2000) for run in runs]
 
     return subjects
