@@ -174,7 +174,6 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
     if as_json:
         print_json(findings_document(done.findings, done.runs) | {"report": str(done.report)})
         return
-    fill = partial(textwrap.fill, width=110, subsequent_indent=" " * 35)
     experiment = done._plan().experiment
     headings = {OWN_SECTION: "Your own claims"}
     for other in experiment.includes:
@@ -186,12 +185,14 @@ def _print_study(done: "carrylens.Study", as_json: bool) -> None:
             "plain addition, and these answers have a sign."
         )
     id_width = max((len(finding.id) for finding in findings), default=0) + 2
+    indent = " " * (13 + id_width)
+    fill = partial(textwrap.fill, width=110, subsequent_indent=indent)
     for finding in findings:
         if heading := headings.pop(finding.section, None):
             print(f"\n{heading}, which are not the {experiment.name}'s:")
         start = f"{finding.verdict.replace('_', ' '):13}{finding.id:{id_width}}"
         print(fill(finding.claim, initial_indent=start))
-        print(fill(finding.sentence + _missed_bar(finding), initial_indent=" " * len(start)))
+        print(fill(finding.sentence + _missed_bar(finding), initial_indent=indent))
     print()
     if not experiment.all_claims:
         _print_drops(done)

@@ -23,7 +23,7 @@ def _first(parts: Sequence[Part]) -> tuple[str, str]:
     return (
         f"The sign and the top place are learnt first in {of_its_seeds(first)}.",
         "The explanation of a sum's order predicted that. The two lowest places, which need the "
-        f"fewest borrows, come first in {control_of(first)}. Only one layer was tested.",
+        f"fewest borrows, come first in {control_of(first)}. These models have one layer.",
     )
 
 
