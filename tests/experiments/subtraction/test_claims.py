@@ -21,10 +21,9 @@ OPERATIONS = ("add", "subtract")
 
 
 def drops(low, top=90, sign=50):
-    """The leading 0, which is place 5, always drops at once."""
-    steps = [*low, top, 5, sign]
-    table = pd.DataFrame({"trial": ORDINARY, "place": range(7), "step": steps, "last": 2000})
-    return {DROPS: table.assign(operation="subtract")}
+    """A difference's leading 0, which is place 5, has no row."""
+    table = pd.DataFrame({"trial": ORDINARY, "place": [0, 1, 2, 3, 4, 6], "last": 2000})
+    return {DROPS: table.assign(step=[*low, top, sign])}
 
 
 def transfers(heads=1.0, direction=1.0, other_heads=0.1, untrained=0.1):

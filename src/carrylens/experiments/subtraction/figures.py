@@ -10,6 +10,7 @@ from carrylens.arithmetic.operations.choices import CHOICES, MIXED
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.evidence.finding import Claim
 from carrylens.evidence.results import Group, Results
+from carrylens.experiments.order.claims.common import drops
 from carrylens.experiments.subtraction.claims import order, sharing, start
 from carrylens.experiments.subtraction.tables import ERRORS
 from carrylens.experiments.subtraction.trials.starts import ADDER, EVERY, LAST, NEW, NOISE
@@ -24,7 +25,7 @@ _DROP = "step of the drop"
 
 def _places(group: Group) -> Chart:
     def of(place: int) -> Callable[[Results], float]:
-        return lambda run: order.drops(run)[place]
+        return lambda run: drops(run)[place]
 
     rows = {"the sign": of(order.SIGN), "the top place": of(order.TOP)}
     rows |= {f"place {place}": of(place) for place in reversed(range(group.digits - 1))}
@@ -33,7 +34,7 @@ def _places(group: Group) -> Chart:
 
 def _turns(group: Group) -> Chart:
     def of(turn: int) -> Callable[[Results], float]:
-        return lambda run: rule.nth_low(order.drops(run), turn)
+        return lambda run: rule.nth_low(drops(run), turn)
 
     names = ("first", "second", "third")
     rows = {f"the {name} low place": of(turn) for turn, name in enumerate(names, 1)}
@@ -41,7 +42,7 @@ def _turns(group: Group) -> Chart:
 
 
 def _winners(group: Group) -> Chart:
-    return winners_by_row(group, {"subtraction": lambda run: rule.winner(order.drops(run))})
+    return winners_by_row(group, {"subtraction": lambda run: rule.winner(drops(run))})
 
 
 def _transfers(group: Group) -> pd.DataFrame:

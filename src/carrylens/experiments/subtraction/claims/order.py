@@ -14,8 +14,7 @@ from carrylens.evidence.over_seeds import Effect, Outcome, share_of_seeds, tally
 from carrylens.evidence.parts import HARDLY_ANY, NEARLY_ALL
 from carrylens.evidence.results import Group, Results
 from carrylens.evidence.tables import DROPS
-from carrylens.experiments.order.claims import common as of_sums
-from carrylens.experiments.order.claims.common import comes_by, last_step, negated, typical
+from carrylens.experiments.order.claims.common import comes_by, drops, last_step, negated, typical
 from carrylens.experiments.order.trials.rivals import LATE
 from carrylens.experiments.subtraction.claims.common import (
     CONTROL_RULE,
@@ -27,14 +26,9 @@ from carrylens.experiments.subtraction.plan import ONE_LAYER
 from carrylens.training import drops as rule
 from carrylens.training.drops import Drops
 
-SIGN, TOP = -1, -2  # where `drops` has them
+# A difference has no leading digit to learn, so its drops stand as a sum's do, with the sign last.
+SIGN, TOP = -1, -2
 USUAL_WINNER = 1  # the commonest in addition
-
-
-def drops(run: Results) -> Drops:
-    """Without the leading 0, the places stand as a sum's do, with the sign last."""
-    own = of_sums.drops(run)
-    return np.append(own[:5], own[-1])
 
 
 def _come_first(run: Results, places: list[int]) -> bool:
