@@ -167,6 +167,9 @@ def test_its_study_json_trains_it_again_elsewhere(swept, tmp_path, cli, no_page)
     assert results(tmp_path / "again") == ours
     assert cli("sweep", "--grid", file, "--out", tmp_path / "other", "--seeds=3").status == 2
 
+    stored["runs"][0]["seed"] = -5
+    file.write_text(json.dumps(stored))
+    assert "the seed must be" in cli("sweep", "--grid", file, "--out", tmp_path / "other").err
     stored["runs"][0]["name"] = "../../elsewhere"
     file.write_text(json.dumps(stored))
     assert "cannot be the name" in cli("study", "--grid", file, "--out", tmp_path / "other").err

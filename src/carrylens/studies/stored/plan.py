@@ -5,7 +5,7 @@ import platform
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,8 @@ import pandas as pd
 import torch
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
-from carrylens.runs.recipe import differences
+from carrylens.instruments.behaviour.accuracy import MAX_QUESTIONS
+from carrylens.runs.recipe import differences, make_recipe
 from carrylens.runs.run import MANIFEST, current_versions, load_run
 from carrylens.runs.settings import StoredRecipe, recipe_settings
 from carrylens.studies.experiment import Experiment, Plan
@@ -22,7 +23,7 @@ from carrylens.studies.own.functions import NAME as OWN_TABLE, stored_own_table
 from carrylens.studies.planning.members import MAX_RUNS
 from carrylens.studies.stored.folder import MEND, PLAN, STUDY_FORMAT, Member, results_path, run_path
 from carrylens.studies.stored.results import is_done, sound_done
-from carrylens.support.errors import DamagedError, InputError, InputWarning
+from carrylens.support.errors import DamagedError, InputError, InputWarning, require_count
 from carrylens.support.files import (
     Document,
     is_someone_elses,
@@ -31,6 +32,7 @@ from carrylens.support.files import (
     way_out,
     write_json,
 )
+from carrylens.support.streams import require_seed
 
 _OPENING = re.compile(rb'{\n "format": 1,\n "(recipes": {|experiment": ")')
 MAX_BYTES = 2**26
@@ -85,8 +87,14 @@ def published_plan(file: Path, known: Sequence[Experiment]) -> Plan:
     if is_someone_elses(file):
         raise InputError(f"carrylens did not write {file}; a grid of your own is written in TOML")
     stored = read_json(file, STUDY_FORMAT, _Plan)
-    if any(run.fingerprint or run.start for run in stored.runs):
+    if None in stored.recipes.values() or any(run.fingerprint or run.start for run in stored.runs):
         raise InputError(f"{file} has forks or given runs, which recipes alone cannot make again")
+    # A stored study opens whatever its size, but new training keeps to the limits.
+    require_count("questions", stored.questions, MAX_QUESTIONS)
+    for recipe in filter(None, stored.recipes.values()):
+        make_recipe(asdict(recipe))
+    for run in stored.runs:
+        require_seed(-1 if run.seed is None else run.seed)
     here = study_versions()
     others = {f"{k} {v}" for there in stored.versions for k, v in there.items() if v != here.get(k)}
     if others:
