@@ -72,6 +72,8 @@ def _penalty(group: Group, groups: Sequence[Group]) -> Evidence | str:
     sentence, parts = _on_both_kinds(group, tables.PENALTY_TARGET, PENALTY_BAR)
     _, controls = _on_both_kinds(plain, tables.PENALTY_TARGET, PENALTY_BAR)
     named = [replace(control, name=plain.name) for control in controls]
+    if group.name != plain.name:
+        sentence += f" Without the penalty, the median seed gets {controls[0]} of uniform ones."
     return controlled(sentence, list(zip(parts, named, strict=True)))
 
 
@@ -122,7 +124,7 @@ def _forecast(group: Group, _: Sequence[Group]) -> Evidence:
     off = misses(group)
 
     def is_closer(run: Results) -> Outcome:
-        forecast, median = off.loc[run.name]
+        forecast, median = off["forecast"][run.name], off["median"][run.name]
         return None if forecast == median else bool(forecast < median)
 
     name = "How far off it is, as a share of the length found"
@@ -168,7 +170,7 @@ def _together(group: Group, groups: Sequence[Group]) -> Evidence | str:
     )
     found = controlled(
         f"In the median seed, {present} of places have a phase change, and {apart} of pairs of "
-        "places have theirs at clearly different times.",
+        f"places have theirs at clearly different times. In the control, {control} of pairs do.",
         [(apart, control)],
     )
     return Evidence(found.sentence, (present, *found.parts), ruled_out=found.ruled_out)

@@ -49,7 +49,7 @@ def _by_length(groups: Sequence[Group]) -> Chart:
     scale, axis = alt.Scale(type="log", nice=False), alt.Axis(values=[2, 5, 10, 20, 50, 100, 200])
     x = alt.X("digits:Q", title="digits of each operand", scale=scale, axis=axis)
     chart = _curves(_rows(groups, tables.BY_LENGTH), "recipe", x)
-    return noted(chart, f"A line is a seed. Training stopped at {groups[0].digits} digits.")
+    return noted(chart, f"A line is a seed. Training had at most {groups[0].digits} digits.")
 
 
 def _reach(groups: Sequence[Group]) -> pd.DataFrame:
@@ -63,17 +63,19 @@ def _reach(groups: Sequence[Group]) -> pd.DataFrame:
 
 def _by_both_lengths(groups: Sequence[Group]) -> Chart:
     rows = _with_accuracy(_rows(groups, tables.BY_BOTH_LENGTHS))
-    means = rows.groupby(["recipe", "first", "second"], sort=False).accuracy.mean().reset_index()
+    medians = (
+        rows.groupby(["recipe", "first", "second"], sort=False).accuracy.median().reset_index()
+    )
     base = alt.Chart().encode(
         x=alt.X("first:O", title="digits of the first operand", axis=alt.Axis(labelAngle=0)),
         y=alt.Y("second:O", title="digits of the second", sort="descending"),
     )
     cells = base.mark_rect(color=BLUE).encode(opacity=shade("accuracy", [0.03, 0.5]))
     numbers = base.mark_text(color=INK, fontSize=10).encode(text="percent:Q")
-    means["percent"] = (100 * means.accuracy).round()
-    chart = _panels(alt.layer(cells, numbers).properties(**_SQUARE), means)
+    medians["percent"] = (100 * medians.accuracy).round()
+    chart = _panels((cells + numbers).properties(**_SQUARE), medians)
     seeds = rows.groupby("recipe").run.nunique().max()
-    return noted(chart, f"Whole answers right, in percent. Means over the first {seeds} seeds.")
+    return noted(chart, f"Whole answers right, in percent. Medians of the first {seeds} seeds.")
 
 
 def _first_wrong(groups: Sequence[Group]) -> Chart:
@@ -201,7 +203,8 @@ _FIGURES: tuple[
             "far-attention",
             "Attention on far columns, where an answer first goes wrong",
             f"In sums of {asking.LOOKED_AT} digits, over all seeds. It is the share that the worst "
-            "head gives them.",
+            "head gives them. The places at either end have the most far columns, so this alone "
+            "shows no cause.",
             section=MISTAKES,
         ),
     ),

@@ -48,7 +48,7 @@ _HEADLINES = (
     (
         Headings(
             claims.PENALTY_REACHES,
-            "A penalty on far attention does the work of a window.",
+            "With a penalty on far attention, the typical seed needs no window.",
             "A penalty on far attention is not enough for 140 digits.",
             "a penalty on far attention is enough for 140 digits",
         ),

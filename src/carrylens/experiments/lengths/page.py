@@ -15,8 +15,9 @@ PAGE = Page(
     introduction=(
         "Transformers of one layer learn sums of 1 to 10 digits, and write the units first. They "
         "are then asked sums of up to 200. The recipe long has coupled positions and a window. The "
-        "others are smaller and have no window: two with coupled positions, of which one has a far "
-        "penalty, and three with other kinds. Each claim was fixed before its seeds were trained."
+        "others are smaller and have no window. They have coupled positions too, unless their name "
+        "says otherwise, but for one length, which is an ordinary 5-digit model. Each claim was "
+        "fixed before its seeds were trained."
     ),
     headlines=headlines,
     sections=(

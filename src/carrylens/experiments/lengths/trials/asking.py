@@ -56,7 +56,7 @@ def wrong_digits(
     def tap(layer: int, kind: str, activation: Tensor) -> Tensor:
         return edit(activation) if kind == "scores" else activation
 
-    parts = tokens.to(model.device).split(at_once)
+    parts = torch.split(tokens.to(model.device), at_once)
     said = [plain_forward(model, part, layout.positions, tap).argmax(-1) for part in parts]
     return torch.cat(said).cpu() != wanted
 

@@ -5,6 +5,7 @@
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
@@ -50,7 +51,7 @@ def _hide_share(scores: Tensor, distances: Tensor, share: float, sign: int) -> T
     return scores.masked_fill(rank < share * is_far.sum(-1, keepdim=True), -math.inf)
 
 
-_EDITS = {
+_EDITS: dict[str, Callable[..., Tensor]] = {
     UNCHANGED: lambda scores, distances: scores,
     HIDDEN: _hidden,
     LEVELLED: _levelled,
