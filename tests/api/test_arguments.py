@@ -186,7 +186,7 @@ def test_inference_mode_leaves_nothing_that_spoils_later_training(
         ({"outputs": 1_000_000}, "outputs cannot be 1,000,000: the limit is 4,096"),
         ({"layers": 1_000_000, "d_model": 1, "heads": 1, "d_mlp": 1}, "the limit is 256"),
         ({"layout": "a 10 b 99999 c"}, "token id in the layout cannot be 99,999"),
-        ({"layout": "10 " * 600 + "a b c"}, "the limit is 512"),
+        ({"layout": "10 " * 1100 + "a b c"}, "the limit is 1,024"),
         ({"heads": 2048, "d_model": 2048, "batch_size": 5000}, "activations; the limit is"),
         ({"layout": "a 8 b 9 c"}, "uses the digit 8 as a sign"),
     ],

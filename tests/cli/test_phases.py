@@ -85,7 +85,9 @@ def test_learning_the_prior_in_two_stages_is_no_phase_change(tiny_run):
     losses = np.select([STEPS < 1000, STEPS < 6000], [1.5, np.log(2)], 0.05)
     table = pd.DataFrame({"step": STEPS / 400} | {f"place_{p}": losses for p in range(3)})
     parts = {name: getattr(tiny_run, name) for name in ("recipe", "config", "heldout", "answers")}
-    changes = run_phases(SimpleNamespace(losses=lambda: table, tracked_steps=(), **parts)).changes
+    changes = run_phases(
+        SimpleNamespace(stages=(), losses=lambda: table, tracked_steps=(), **parts)
+    ).changes
     assert changes[changes.curve == "place 2"].before.tolist() == pytest.approx([0.69], abs=0.02)
     assert (changes.curve == "place 0").sum() == 2
 

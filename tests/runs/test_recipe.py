@@ -26,7 +26,7 @@ def test_text_and_numpy_numbers_are_converted():
         ({"unembed_std": -1}, "unembed_std cannot be -1"),
         ({"sum9_batches": 20}, "sum9_batches cannot be 20"),
         ({"heads": 3}, "3 heads do not divide a d_model of 64"),
-        ({"digits": 31}, "from 1 to 30, not 31"),
+        ({"digits": 257}, "from 1 to 256, not 257"),
         ({"outputs": 9}, "outputs of at least 10"),
         ({"activation": "swish"}, "unknown activation 'swish'"),
         ({"layout": "a0 10 b0 11 c1 c0"}, "the layout has 1 digits, but digits is 5"),

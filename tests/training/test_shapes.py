@@ -30,7 +30,7 @@ def test_an_attention_only_model_trains_and_has_no_neurons_to_measure(tiny_setti
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"positions": "alibi"}, "choose from learned, rotary"),
+        ({"positions": "alibi"}, "choose from learned, coupled, rotary"),
         ({"positions": "rotary", "d_model": 6}, "must be even, not 3"),
         ({"positions": "rotary", "repairs": 1}, "learned positions"),
         ({"attn_only": True}, "set d_mlp=0"),

@@ -122,8 +122,8 @@ def test_a_malformed_sum_is_refused(text):
 def test_digit_limits():
     with pytest.raises(InputError, match="6 digits, and this model takes 5"):
         Questions.parse("1+123456", 5)
-    for digits in (0, 31):
-        with pytest.raises(InputError, match="from 1 to 30"):
+    for digits in (0, 257):
+        with pytest.raises(InputError, match="from 1 to 256"):
             Questions.parse("1+1", digits)
 
 

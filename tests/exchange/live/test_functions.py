@@ -60,7 +60,7 @@ def test_thirty_digits_are_exact():
         (lambda a, b, count=itertools.count(): next(count), {}, "different answers"),  # noqa: B008
         (max, {"layout": "reversed"}, "takes only digits"),
         (max, {"digits": None}, "how many digits"),
-        (max, {"digits": 31}, "from 1 to 30"),
+        (max, {"digits": 257}, "from 1 to 256"),
     ],
 )
 def test_a_bad_function_is_refused(add, arguments, cause):

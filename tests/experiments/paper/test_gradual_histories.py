@@ -29,7 +29,9 @@ def group_with(tiny_run, group_of):
         }
         table = pd.DataFrame({"step": STEPS} | losses)
         parts = {key: getattr(tiny_run, key) for key in ("recipe", "config", "heldout", "answers")}
-        found = run_phases(SimpleNamespace(losses=lambda: table, tracked_steps=(), **parts))
+        found = run_phases(
+            SimpleNamespace(stages=(), losses=lambda: table, tracked_steps=(), **parts)
+        )
         tables = {
             "changes": found.changes,
             "gradual": found.gradual,

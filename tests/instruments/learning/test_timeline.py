@@ -71,6 +71,7 @@ def losses(case):
 def planted_run(record, train_losses, **settings):
     recipe = Recipe(digits=DIGITS, **settings)
     return SimpleNamespace(
+        stages=(),
         recipe=recipe,
         config=recipe.model_config(),
         tracked_steps=(),

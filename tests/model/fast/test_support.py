@@ -22,7 +22,7 @@ from carrylens.support.errors import InputError
 
 @dataclass(frozen=True)
 class LaterConfig(ModelConfig):
-    window: int = 0
+    sinks: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ def later(model, **setting):
 
 def test_an_unknown_setting_is_refused_or_takes_the_plain_pass(random_model, draw, monkeypatch):
     model = random_model(dtype=torch.float32)
-    local = later(model, window=3)
+    local = later(model, sinks=3)
     assert not can_run(local)
     assert not can_fold(local.config)
-    with pytest.raises(InputError, match="this one has window=3"):
+    with pytest.raises(InputError, match="this one has sinks=3"):
         require_provable(local)
     assert fingerprint(local) != fingerprint(model)
 
@@ -71,7 +71,7 @@ def test_a_later_setting_is_stored_only_where_it_is_used(random_model, tmp_path)
     model = random_model()
     plain = stored(model, "plain")
     assert stored(later(model), "default") == plain
-    assert stored(later(model, window=3), "used") == plain | {"window": 3}
+    assert stored(later(model, sinks=3), "used") == plain | {"sinks": 3}
     assert recipe_settings(LaterRecipe()) == recipe_settings(Recipe())
     assert recipe_settings(LaterRecipe(head_start=3))["head_start"] == 3
 
