@@ -11,9 +11,11 @@ import carrylens
 from carrylens import InputError
 from carrylens.arithmetic.operations.choices import depth
 from carrylens.arithmetic.questions import Questions
+from carrylens.cli.options import settings_from
 from carrylens.model.layout import Layout
 from carrylens.model.transformer import Model, digit_loss, plain_forward
 from carrylens.runs.held import held_run
+from carrylens.runs.recipe import Recipe, make_recipe
 from carrylens.runs.run import fingerprint
 from carrylens.training import data, lengths
 from carrylens.training.in_memory import train_in_memory
@@ -197,3 +199,15 @@ def test_the_far_penalty_starts_halfway_and_lowers_far_attention_in_a_stack_too(
     assert taken < 0.98 * without
     stacked, _ = train_in_memory(recipe, [0, 1], "long", "cpu")
     np.testing.assert_allclose(stacked.losses().drop(columns="step"), penalised.losses, rtol=1e-3)
+
+
+def test_none_is_a_word_for_positions_and_nothing_for_a_window():
+    typed = make_recipe(settings_from(["positions=none", "window=none", "curriculum=none"]))
+    in_a_grid = make_recipe({"positions": "none", "window": "None"})
+    assert typed == in_a_grid == Recipe(positions="none")
+
+
+def test_no_search_for_a_rule_is_told_of_where_none_was_made(run, cli):
+    said = cli("ask", run.path, "1" * 31 + "+1").out
+    assert "the model: wrong" in said
+    assert "rule" not in said

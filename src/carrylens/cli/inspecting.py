@@ -163,6 +163,8 @@ def ask(
 
     A wrong answer is explained if the model's rule fits well, and makes the same mistake.
     """
+    from carrylens.arithmetic.questions import SHORT_DIGITS
+
     said = carrylens.ask(run, " ".join(question), step=step, device=device)
     if as_json:
         texts = {"question": said.question, "answer": said.answer, "expected": said.expected}
@@ -178,7 +180,8 @@ def ask(
     print_table(places, percent=["confidence"])
     if said.expected.startswith("-"):
         print("The sign's depth and task are those of the question as it is written.")
-    if said.answer != said.expected:
+    was_searched = len(said.question) // 2 <= SHORT_DIGITS
+    if said.answer != said.expected and was_searched:
         print_paragraph(said.why or "No rule that fits this model was found to make this mistake.")
 
 

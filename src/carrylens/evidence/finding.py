@@ -187,7 +187,10 @@ def _judge_recipe(claim: Claim, group: Group, groups: Sequence[Group]) -> Recipe
         if isinstance(again, str) or len(group.adding) == 1:  # one model speaks for no recipe
             again = replace(evidence, ruled_out=frozenset([REFUTED]))
         among_adders, their_parts = again, _parts(again)
-        notes.append(f"{failed} of the {len(group.runs)} seeds never learnt to add, and count too.")
+        count = "counts" if failed == 1 else "count"
+        notes.append(
+            f"{failed} of the {len(group.runs)} seeds never learnt to add, and {count} too."
+        )
 
     def verdict_of_recipe(without: str = "") -> str:
         verdict = _verdict(evidence, parts, without)

@@ -211,12 +211,19 @@ def checked_setting(name: str, value: object) -> Any:
 
 def _converted(settings: Mapping[str, Any]) -> Recipe:
     try:
-        return _RECIPES.validate_python(dict(settings))
+        return _RECIPES.validate_python({name: _with_none(name, v) for name, v in settings.items()})
     except ValidationError as error:
         first = error.errors()[0]
         cause = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
         verb = "hold" if isinstance(first["loc"][-1], int) else "be"  # an item of a list
         raise InputError(f"{first['loc'][0]} cannot {verb} {first['input']!r}: {cause}") from None
+
+
+def _with_none(name: str, value: object) -> object:
+    """A command line cannot tell the word "none" from Python's None, and TOML lacks the latter."""
+    if value is not None and not (isinstance(value, str) and value.strip().lower() == "none"):
+        return value
+    return {"positions": "none", "curriculum": ""}.get(name)
 
 
 def require_consistent(recipe: Recipe) -> Recipe:

@@ -17,7 +17,7 @@ from carrylens.model.config import AnyConfig, ModelConfig, own_shape
 from carrylens.model.offers import Offer
 from carrylens.model.signing import for_operation
 from carrylens.model.transformer import Model
-from carrylens.runs.held import held_run
+from carrylens.runs.held import HeldRun, held_run
 from carrylens.runs.lineage import Start
 from carrylens.runs.recipe import Recipe, checked_setting, require_settings
 from carrylens.runs.run import MANIFEST, Run, fingerprint, load_run, warn_if_cut_short
@@ -149,6 +149,8 @@ def _opened(given: StartLike, out: Path | None) -> Parent:
         return held_run(given).own_model()
     if isinstance(given, Run):
         given.config.require(Offer.WEIGHTS)
+    if isinstance(given, HeldRun):
+        raise InputError(f"{given.name} is in memory, and has no history: start from its model()")
     if not isinstance(given, Run | str | os.PathLike):
         raise InputError(
             f"start must be a run, its path or run.model(step), not {type(given).__name__}"

@@ -219,7 +219,8 @@ FORETOLD = Claim(
     "failing-length-foretold",
     SECTION,
     "The weights foretell the length at which a model fails.",
-    "A model fails at the first length at which under half of its answers are right. The forecast "
+    "A model fails at the first length, from the longest that it was trained on, at which under "
+    "half of its answers are right. The forecast "
     f"is the first at which its table of scores gives far columns {TOO_MUCH:.0%} of some head's "
     f"attention, at some place. In the typical seed, it is off by at most {CLOSE.threshold:.0%}. "
     "The rival always guesses the median of these seeds, and has no say in the verdict.",

@@ -46,7 +46,7 @@ def _curves(rows: pd.DataFrame, by: str, x: alt.X) -> Chart:
 
 
 def _by_length(groups: Sequence[Group]) -> Chart:
-    scale, axis = alt.Scale(type="log", nice=False), alt.Axis(values=[2, 5, 10, 20, 50, 100, 200])
+    scale, axis = alt.Scale(type="log", nice=False), alt.Axis(values=[2, 5, 10, 20, 50, 200])
     x = alt.X("digits:Q", title="digits of each operand", scale=scale, axis=axis)
     chart = _curves(_rows(groups, tables.BY_LENGTH), "recipe", x)
     return noted(chart, f"A line is a seed. Training had at most {groups[0].digits} digits.")
@@ -139,8 +139,7 @@ def _midpoints(groups: Sequence[Group]) -> Chart:
 
     def of(group: Group) -> Chart:
         rows = {f"place {p}": partial(midpoint, group, p) for p in reversed(range(group.digits))}
-        chart = steps_by_row(group, rows, f"{group.name}: midpoint of the phase change, in steps")
-        return chart.properties(height=28 * group.digits)
+        return steps_by_row(group, rows, f"{group.name}: step of the midpoint")
 
     shown = [group for group in groups if group.name in (plan.WINDOW, plan.ONE_LENGTH)]
     return alt.vconcat(*(of(group.having(CHANGES)) for group in shown))
@@ -214,7 +213,7 @@ _FIGURES: tuple[
         partial(
             Figure,
             "attention",
-            "Where attention goes, without the penalty and with it",
+            "Where attention goes in a model that fails, and in one with the penalty",
             "A place needs only its own column and the one below, which make the diagonal. The "
             "signs and the start token are left out.",
             section=MISTAKES,
@@ -239,7 +238,8 @@ _FIGURES: tuple[
             Figure,
             "forecasts",
             "The length at which each seed fails",
-            "In digits. The last is the rival's guess.",
+            "In digits. The search starts at 10, so a seed at 10 may fail on shorter sums too. The "
+            "last is the rival's guess.",
             section=UNDER_CLAIM,
             claims=(claims.FORETOLD,),
         ),

@@ -5,13 +5,15 @@ import textwrap
 from carrylens.reporting.charts.style import Spec
 
 WIDTH = 290  # of a panel, which leaves a 360-pixel screen room for the axis
-_NOTE_LETTERS = 56  # of the small print, in a line as wide as a panel
+_NOTE_LETTERS = 46  # of the small print, in a line that even a narrow panel has room for
+# Room on the right for a wider font than the one that the text was measured in.
+_PADDING = {"left": 5, "right": 30, "top": 5, "bottom": 5}
 
 
 def narrow(spec: Spec) -> Spec:
     config = spec["config"]
     legend = config["legend"] | {"columns": 2, "columnPadding": 16}
-    return _stacked(spec) | {"config": config | {"legend": legend}, "padding": 5}
+    return _stacked(spec) | {"config": config | {"legend": legend}, "padding": _PADDING}
 
 
 def _stacked(spec: Spec) -> Spec:
