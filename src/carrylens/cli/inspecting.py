@@ -79,8 +79,8 @@ def evaluate(
             print(f"  {own['operation']}: of {own['questions']:,}, {_errors(own)}")
     table = scores.places[[*keys, "accuracy"]].join(by_depth.add_prefix("depth "))
     if scores.places.place.max() > SHORT_DIGITS + has_sign:
-        print("\nDigits right, teacher-forced, at the ten worst places. --csv has them all:")
-        table = table.nsmallest(10, "accuracy")[[*keys, "accuracy"]]
+        print("\nThe worst places with a wrong digit, teacher-forced. --csv has every place:")
+        table = table[table.accuracy < 1].nsmallest(10, "accuracy")[[*keys, "accuracy"]]
     else:
         print("\nDigits right, teacher-forced. Each depth has questions of its own:")
     print_table(table, percent=table.columns[len(keys) :])

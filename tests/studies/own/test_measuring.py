@@ -243,3 +243,11 @@ def test_a_summary_by_operation_misses_only_what_a_recipe_should_have():
         ["m", "add", 0],
         ["m", "subtract", 1],
     ]
+
+
+def test_a_shorter_sum_does_not_miss_the_places_of_a_longer_one():
+    runs = pd.DataFrame({"run": ["a", "b"], "recipe": ["a", "b"], "seed": 0, "digits": [1, 2]})
+    table = pd.DataFrame({"run": ["a", "a", "b", "b", "b"], "place": [0, 1, 0, 1, 2], "x": 1.0})
+    assert list(summarise(runs, table, "x", ["place"], None).missing) == [0] * 5
+    with pytest.warns(InputWarning, match="some seeds have no x"):
+        assert summarise(runs, table.drop(1), "x", ["place"], None).missing.sum() == 1

@@ -1,5 +1,5 @@
 // What a chart can do in a browser: unpack when its fold opens, show tooltips, and be downloaded.
-// drawing.py packs the charts, and chart_data.py says how a mark points to its row of the data.
+// drawer.py packs the charts, and chart_data.py says how a mark points to its row of the data.
 (() => {
   const REACH = 30; // in pixels: how near to a mark the pointer must be
 

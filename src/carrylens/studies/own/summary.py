@@ -94,6 +94,12 @@ def _of_every_seed(
         wanted = wanted.merge(given[list(by)].drop_duplicates(), how="cross")
     if OPERATION in by:
         wanted = wanted.merge(_operations_by_recipe(all_columns, given), on=["recipe", OPERATION])
+    if "place" in by and "digits" in all_columns and is_numeric_dtype(wanted.place):
+        # A shorter sum is not missing the places of a longer one. Only a sign lies above its own.
+        by_run = all_columns.set_index("run")
+        highest = given.groupby(given.run.map(by_run.recipe)).place.max()
+        own = wanted.run.map(by_run.digits).clip(lower=wanted.recipe.map(highest))
+        wanted = wanted[~(wanted.place > own).fillna(False)]
     return wanted.merge(given, on=["run", *by], how="left")
 
 

@@ -1,4 +1,4 @@
-// The data that explorer.py made, and the small helpers that the other scripts share.
+// The data that data.py made, and the small helpers that the other scripts share.
 const find = (name) => document.getElementById(`explorer-${name}`);
 const range = (count) => [...Array(count).keys()];
 
