@@ -18,7 +18,7 @@ PLAIN = set((Path(__file__).parent / "plain_words.txt").read_text("utf-8").split
 ENDINGS = ("", "s", "es", "d", "ed", "ing", "ly", "r", "er", "st", "est")
 # These hold no words for the reader.
 WORDLESS = {"drawing", "style.py", "glossary.py", "tables.py", "plan.py", "trials"}
-VERDICTS = ("needs.py", "over_seeds.py", "own.py", "parts.py", "verdicts.py")
+VERDICTS = ("controls.py", "needs.py", "over_seeds.py", "own.py", "parts.py", "verdicts.py")
 
 
 def sentences_in(file):

@@ -12,9 +12,9 @@ def experiment_presets() -> dict[str, Experiment]:
     return {name: each for each in EXPERIMENTS for name in (each.name, *each.other_presets)}
 
 
-def split_presets(given: str | Sequence[str]) -> tuple[Experiment, list[str]]:
+def split_presets(given: Sequence[str]) -> tuple[Experiment, list[str]]:
     """The experiment that they choose, and the presets that are left for its plan."""
-    presets = [preset.strip().lower() for preset in ([given] if isinstance(given, str) else given)]
+    presets = [preset.strip().lower() for preset in given]
     known = experiment_presets()
     for preset in presets:
         if preset not in known and preset not in PRESETS:

@@ -1,7 +1,7 @@
 """Commands that write a run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -23,9 +23,6 @@ from carrylens.cli.options import (
 )
 from carrylens.cli.output import print_run
 from carrylens.support.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 def train(

@@ -30,7 +30,7 @@ from carrylens.runs.lists import (
     none_one_or_several,
     sorted_once,
 )
-from carrylens.support.errors import InputError
+from carrylens.support.errors import InputError, hint_for
 from carrylens.support.streams import MAX_SEED
 
 MAX_ACTIVATIONS = 500_000_000
@@ -184,8 +184,7 @@ def require_settings(settings: Mapping[str, Any]) -> None:
     unknown = [name for name in settings if name not in names]
     if unknown:
         name = unknown[0]
-        near = difflib.get_close_matches(str(name), names, n=1)
-        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
+        hint = hint_for(str(name), names)
         if name in ("start", "seed"):  # each is close to the name of a setting
             hint = f"{name} is given by itself, and not among the settings"
         if name in ("attn_only", "attention_only"):

@@ -1,6 +1,5 @@
 """A study's tables over all its runs: those that it measured, and those of `Study.measure`."""
 
-import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from carrylens.evidence.tables import DROPS
 from carrylens.studies.experiment import Plan
 from carrylens.studies.outcomes import varied_settings
 from carrylens.studies.stored.results import read_groups
-from carrylens.support.errors import InputError
+from carrylens.support.errors import InputError, hint_for
 from carrylens.support.files import read_table, require_replaceable, unmarked, write_table
 
 FOLDER = "tables"
@@ -32,9 +31,8 @@ def stored_table(folder: Path, plan: Plan, name: str) -> pd.DataFrame:
     if name not in known and name in saved:
         return unmarked(read_table(saved[name])).astype({"seed": "Int64"})
     if name not in known:
-        near = difflib.get_close_matches(str(name).lower(), known | saved, n=1)
         held = dict.fromkeys([*(m.name for member in plan.members for m in member.tables), *saved])
-        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(held)}"
+        hint = hint_for(str(name).lower(), known | saved, listed=held)
         raise InputError(f"this study has no table {name!r}; {hint}")
     measurement = known[name]
     members = [replace(m, tables=(measurement,)) for m in plan.members if measurement in m.tables]

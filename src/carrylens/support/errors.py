@@ -1,6 +1,8 @@
 """The errors and the warning that carrylens addresses to its user."""
 
+import difflib
 import re
+from collections.abc import Collection
 from numbers import Integral
 
 
@@ -34,6 +36,13 @@ def require_count(name: str, count: object, most: int) -> None:
         raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}")
     if not 1 <= int(count) <= most:
         raise InputError(f"{name} must be from 1 to {most:,}, not {int(count):,}")
+
+
+def hint_for(typed: str, names: Collection[str], listed: Collection[str] | None = None) -> str:
+    """The nearest of the `names`, or if none is near, all of them, or only those `listed`."""
+    if near := difflib.get_close_matches(typed, names, n=1):
+        return f"did you mean {near[0]}?"
+    return f"choose from {', '.join(names if listed is None else listed)}"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from carrylens.evidence.controls import CONTROL_RULE, controlled
 from carrylens.evidence.finding import Claim, Evidence, Needs
 from carrylens.evidence.measurement import Measurement
 from carrylens.evidence.over_seeds import (
@@ -25,7 +26,6 @@ from carrylens.experiments.lengths.trials import theft
 from carrylens.experiments.lengths.trials.asking import NEAR, SAMPLERS
 from carrylens.experiments.lengths.trials.forecast import TOO_MUCH
 from carrylens.experiments.paper.claims.digit_order import SEPARABLE
-from carrylens.experiments.subtraction.claims.common import CONTROL_RULE, controlled
 from carrylens.instruments.learning.phases import main_changes, separable
 from carrylens.support.statistics import Reading, mean_of_shares
 

@@ -1,6 +1,5 @@
 """A sweep's runs are any that are asked for. Each gets few tables."""
 
-import difflib
 from dataclasses import replace
 
 from carrylens.evidence import tables
@@ -10,7 +9,7 @@ from carrylens.experiments.rule import tables as rule_tables
 from carrylens.studies.planning.request import Request, as_requested
 from carrylens.studies.stored.folder import Member
 from carrylens.studies.stored.results import planned_groups
-from carrylens.support.errors import InputError
+from carrylens.support.errors import InputError, hint_for
 
 OFFERED = (*declared_in(tables), *declared_in(rule_tables))
 
@@ -36,9 +35,7 @@ def _table(asked: str | Measurement) -> Measurement:
         return asked
     by_name, name = {table.name: table for table in OFFERED}, str(asked).strip().lower()
     if name not in by_name:
-        near = difflib.get_close_matches(name, by_name, n=1)
-        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(by_name)}"
-        raise InputError(f"there is no table {asked!r}; {hint}")
+        raise InputError(f"there is no table {asked!r}; {hint_for(name, by_name)}")
     return by_name[name]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from carrylens.evidence.controls import CONTROL_RULE, controlled
 from carrylens.evidence.finding import Claim, Evidence
 from carrylens.evidence.over_seeds import Effect, Outcome, share_of_seeds, tally
 from carrylens.evidence.parts import HARDLY_ANY, NEARLY_ALL
@@ -16,12 +17,7 @@ from carrylens.evidence.results import Group, Results
 from carrylens.evidence.tables import DROPS
 from carrylens.experiments.order.claims.common import comes_by, drops, last_step, negated, typical
 from carrylens.experiments.order.trials.rivals import LATE
-from carrylens.experiments.subtraction.claims.common import (
-    CONTROL_RULE,
-    SECTION,
-    controlled,
-    reading,
-)
+from carrylens.experiments.subtraction.claims.common import SECTION, reading
 from carrylens.experiments.subtraction.plan import ONE_LAYER
 from carrylens.training import drops as rule
 from carrylens.training.drops import Drops

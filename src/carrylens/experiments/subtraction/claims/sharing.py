@@ -6,17 +6,13 @@ from itertools import permutations
 from carrylens.arithmetic.operations.choices import CHOICES, MIXED
 from carrylens.arithmetic.operations.operation import Operation
 from carrylens.arithmetic.operations.tables import OPERATION
+from carrylens.evidence.controls import CONTROL_RULE, controlled
 from carrylens.evidence.finding import Claim, Evidence
 from carrylens.evidence.over_seeds import Effect, typical_seed
 from carrylens.evidence.parts import NEARLY_ALL, shown
 from carrylens.evidence.results import Group, Results
 from carrylens.experiments.subtraction import plan
-from carrylens.experiments.subtraction.claims.common import (
-    CONTROL_RULE,
-    SECTION,
-    controlled,
-    reading,
-)
+from carrylens.experiments.subtraction.claims.common import SECTION, reading
 from carrylens.experiments.subtraction.tables import TRANSFERS
 from carrylens.experiments.subtraction.trials.sharing import (
     DIRECTION,

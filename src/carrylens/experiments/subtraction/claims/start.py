@@ -4,17 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from carrylens.evidence.controls import CONTROL_RULE, controlled
 from carrylens.evidence.finding import Claim, Evidence
 from carrylens.evidence.over_seeds import Outcome, share_of_seeds, tally
 from carrylens.evidence.parts import shown
 from carrylens.evidence.results import Group, Results
 from carrylens.experiments.order.claims.common import MATTERS, typical
-from carrylens.experiments.subtraction.claims.common import (
-    CONTROL_RULE,
-    SECTION,
-    controlled,
-    reading,
-)
+from carrylens.experiments.subtraction.claims.common import SECTION, reading
 from carrylens.experiments.subtraction.plan import ADDERS
 from carrylens.experiments.subtraction.tables import STARTS
 from carrylens.experiments.subtraction.trials.starts import ADDER, NEW, NOISE
